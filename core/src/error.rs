@@ -1,0 +1,97 @@
+//! The one error type of the engine and of every store.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::sync::Arc;
+
+/// The result of a leaseq call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in a form to match on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A name, setting or argument is not allowed.
+    Invalid,
+    /// A size, count or duration is past its limit.
+    TooLarge,
+    /// The queue was never declared, or has been dropped.
+    NoQueue,
+    /// The queue is at its cap, or the directory or the disk has no room.
+    Full,
+    /// A transaction held a receipt that is no longer good.
+    StaleReceipt,
+    /// The store lacks a feature that the call uses.
+    Unsupported,
+    /// Another engine has the directory open.
+    Locked,
+    /// Stored data is missing or fails its checksum.
+    Damaged,
+    /// A newer version of leaseq wrote the directory.
+    NewerFormat,
+    /// The operating system failed a call.
+    Io,
+    /// The engine has been closed.
+    Closed,
+}
+
+/// A failed call. Its text says what failed, on what, and what to do next.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    text: String,
+    source: Option<io::Error>,
+}
+
+impl Error {
+    /// Makes an error, for a store of your own to return.
+    #[cold]
+    pub fn new(kind: ErrorKind, text: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, text: text.into(), source: None }))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    #[cold]
+    pub(crate) fn invalid(text: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, text)
+    }
+
+    /// A failed system call. `action` completes "cannot ...".
+    #[cold]
+    pub(crate) fn io(action: impl Display, source: io::Error) -> Self {
+        let (kind, advice) = match source.kind() {
+            io::ErrorKind::StorageFull
+            | io::ErrorKind::QuotaExceeded
+            | io::ErrorKind::FileTooLarge => {
+                (ErrorKind::Full, "; free some disk space, or let the queues drain")
+            }
+            _ => (ErrorKind::Io, ""),
+        };
+        let text = format!("cannot {action}: {source}{advice}");
+        Self(Arc::new(Details { kind, text, source: Some(source) }))
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.text)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.text)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_ref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,7 @@
+//! Concurrency building blocks.
+//!
+//! Code that threads share takes its primitives from [`shim`] alone. The `loom-tests` crate compiles
+//! the same source files against a shim of its own, so the checked code is the shipped code.
+
+pub(crate) mod shim;
+pub(crate) mod signal;

@@ -1,0 +1,45 @@
+//! The primitives that the loom models replace. `loom-tests/src/shim.rs` has the same names.
+
+#![allow(unsafe_code)]
+
+pub(crate) use std::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+};
+pub(crate) use std::thread::yield_now;
+
+pub(crate) use crossbeam_epoch::{Guard, pin};
+pub(crate) use crossbeam_utils::Backoff;
+pub(crate) use event_listener::{Event, EventListener, Listener};
+pub(crate) use parking_lot::{Mutex, MutexGuard};
+
+/// True in the loom models, which shrink sizes so that a few calls cross every boundary.
+pub(crate) const MODEL: bool = false;
+
+/// Stands between a `SeqCst` write and a `SeqCst` read that must not overtake it.
+///
+/// The orderings already promise that. Loom treats them as acquire and release, so its shim puts a
+/// fence here.
+#[inline(always)]
+pub(crate) fn write_then_read() {}
+
+/// Wakes `count` more listeners of `event`.
+pub(crate) fn wake(event: &Event, count: usize) {
+    event.notify_additional(count);
+}
+
+/// Views words of mapped memory as atomics. Loom cannot follow a cast, so its shim keeps a shadow.
+pub(crate) struct Words;
+
+impl Words {
+    pub(crate) fn new(_bytes: usize) -> Self {
+        Self
+    }
+
+    /// # Safety
+    /// `word` is aligned, lies `_offset` bytes into the mapping, and stays valid as long as `self`.
+    #[inline(always)]
+    pub(crate) unsafe fn at(&self, word: *mut u64, _offset: usize) -> &AtomicU64 {
+        // SAFETY: the caller vouches for alignment and lifetime.
+        unsafe { AtomicU64::from_ptr(word) }
+    }
+}

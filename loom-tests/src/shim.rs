@@ -1,0 +1,102 @@
+//! Loom's side of `core/src/sync/shim.rs`.
+
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+
+pub(crate) use loom::sync::MutexGuard;
+pub(crate) use loom::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+};
+pub(crate) use loom::thread::yield_now;
+
+pub(crate) use crate::event::{Event, EventListener, Listener, wake};
+
+pub(crate) const MODEL: bool = true;
+
+pub(crate) fn write_then_read() {
+    fence(Ordering::SeqCst);
+}
+
+/// A loom mutex with parking_lot's interface.
+pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap()
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.0.try_lock().ok()
+    }
+}
+
+/// Never spins, so that a model reaches the sleeping path at once.
+pub(crate) struct Backoff;
+
+impl Backoff {
+    pub(crate) fn new() -> Self {
+        Self
+    }
+
+    pub(crate) fn spin(&self) {}
+
+    pub(crate) fn snooze(&self) {
+        yield_now();
+    }
+
+    pub(crate) fn is_completed(&self) -> bool {
+        true
+    }
+}
+
+thread_local! {
+    // Loom runs all of a model's threads on one thread of the operating system.
+    static GARBAGE: RefCell<Vec<Box<dyn FnOnce()>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Stands in for an epoch guard: what is retired lives until the execution ends.
+pub(crate) struct Guard;
+
+pub(crate) fn pin() -> Guard {
+    Guard
+}
+
+impl Guard {
+    /// # Safety
+    /// As for crossbeam's: `free` may run at any later time.
+    pub(crate) unsafe fn defer_unchecked<'a, R>(&self, free: impl FnOnce() -> R + 'a) {
+        let free: Box<dyn FnOnce() + 'a> = Box::new(move || drop(free()));
+        // SAFETY: only the lifetime changes, and the caller vouches for that.
+        let free: Box<dyn FnOnce()> = unsafe { std::mem::transmute(free) };
+        GARBAGE.with_borrow_mut(|garbage| garbage.push(free));
+    }
+
+    pub(crate) fn flush(&self) {}
+}
+
+/// Frees what an execution retired.
+pub(crate) fn collect_garbage() {
+    while let Some(free) = GARBAGE.with_borrow_mut(Vec::pop) {
+        free();
+    }
+}
+
+/// A loom atomic for each word of a mapping.
+pub(crate) struct Words(Vec<AtomicU64>);
+
+impl Words {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self((0..bytes / 8).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    /// # Safety
+    /// Always safe here; the shipped one is not.
+    pub(crate) unsafe fn at(&self, _word: *mut u64, offset: usize) -> &AtomicU64 {
+        &self.0[offset / 8]
+    }
+}
