@@ -1,6 +1,38 @@
 //! A durable message engine that a program links, as it would link SQLite.
+//!
+//! An [`Engine`] owns one directory. Its [`Queue`]s lease each message to one consumer at a time, and
+//! deliver it again until it is acknowledged or becomes a dead letter.
+//!
+//! ```
+//! use leaseq::{Engine, QueueSpec};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let engine = Engine::open(dir.path())?;
+//! let jobs = engine.declare(QueueSpec::new("jobs").max_attempts(5))?;
+//! jobs.enqueue("resize 42")?; // on disk when this returns
+//!
+//! let lease = jobs.receive()?; // hidden from others for 30 s
+//! assert_eq!(lease.payload(), "resize 42");
+//! jobs.ack(lease.receipt())?; // gone for good
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod api;
+mod clock;
+mod engine;
 mod error;
+mod limits;
+mod log;
+mod queue;
 mod sync;
 
+pub use api::{
+    DeadLetter, Enqueued, Lease, Message, MessageId, MessageParts, MessageState, Nack, Page,
+    PageParts, Peeked, QueueSettings, QueueSpec, QueueStats, Receipt, Receive, ReceiveParts,
+    StoredMessage,
+};
+pub use bytes::Bytes;
+pub use clock::ManualClock;
+pub use engine::{Engine, EngineOptions, Queue, Transaction};
 pub use error::{Error, ErrorKind, Result};
+pub use log::{Durability, OpenReport, Skipped};

@@ -1,0 +1,100 @@
+//! The encoding of a message's optional parts: a run of fields, each a tag, a length and a value.
+
+use bytes::BufMut;
+
+use crate::clock::Millis;
+
+const DELIVER_AT: u8 = 1;
+const EXPIRES_AT: u8 = 2;
+const GROUP: u8 = 3;
+const DEDUPE_KEY: u8 = 4;
+/// Always followed by its value.
+const HEADER_NAME: u8 = 5;
+const HEADER_VALUE: u8 = 6;
+
+/// The optional parts of a message that is being stored.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct NewAttributes<'a> {
+    pub(crate) deliver_at: Option<Millis>,
+    pub(crate) expires_at: Option<Millis>,
+    pub(crate) group: Option<&'a str>,
+    pub(crate) dedupe_key: Option<&'a str>,
+    pub(crate) headers: &'a [(String, Vec<u8>)],
+}
+
+impl NewAttributes<'_> {
+    pub(crate) fn encoded_bytes(&self) -> usize {
+        let mut bytes = 0;
+        self.each_field(|_, value| bytes += 4 + value.len());
+        bytes
+    }
+
+    pub(crate) fn encode(&self, out: &mut impl BufMut) {
+        self.each_field(|tag, value| {
+            out.put_u32_le(u32::from(tag) | (value.len() as u32) << 8);
+            out.put_slice(value);
+        });
+    }
+
+    fn each_field(&self, mut field: impl FnMut(u8, &[u8])) {
+        for (tag, time) in [(DELIVER_AT, self.deliver_at), (EXPIRES_AT, self.expires_at)] {
+            time.inspect(|time| field(tag, &time.0.to_le_bytes()));
+        }
+        for (tag, text) in [(GROUP, self.group), (DEDUPE_KEY, self.dedupe_key)] {
+            text.inspect(|text| field(tag, text.as_bytes()));
+        }
+        for (name, value) in self.headers {
+            field(HEADER_NAME, name.as_bytes());
+            field(HEADER_VALUE, value);
+        }
+    }
+}
+
+/// Encoded attributes. Reading stops at the first field that is cut short.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Attributes<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Attributes<'a> {
+    pub(crate) fn deliver_at(self) -> Option<Millis> {
+        self.time(DELIVER_AT)
+    }
+
+    pub(crate) fn expires_at(self) -> Option<Millis> {
+        self.time(EXPIRES_AT)
+    }
+
+    pub(crate) fn group(self) -> Option<&'a str> {
+        str::from_utf8(self.find(GROUP)?).ok()
+    }
+
+    pub(crate) fn dedupe_key(self) -> Option<&'a str> {
+        str::from_utf8(self.find(DEDUPE_KEY)?).ok()
+    }
+
+    pub(crate) fn headers(self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        let mut fields = self.fields();
+        std::iter::from_fn(move || {
+            let (_, name) = fields.find(|field| field.0 == HEADER_NAME)?;
+            Some((str::from_utf8(name).ok()?, fields.next()?.1))
+        })
+    }
+
+    fn time(self, tag: u8) -> Option<Millis> {
+        Some(Millis(u64::from_le_bytes(self.find(tag)?.try_into().ok()?)).min(Millis::NEVER))
+    }
+
+    fn find(self, tag: u8) -> Option<&'a [u8]> {
+        self.fields().find(|field| field.0 == tag).map(|field| field.1)
+    }
+
+    fn fields(self) -> impl Iterator<Item = (u8, &'a [u8])> {
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let (head, tail) = rest.split_first_chunk()?;
+            let head = u32::from_le_bytes(*head);
+            let (value, tail) = tail.split_at_checked((head >> 8) as usize)?;
+            rest = tail;
+            Some((head as u8, value))
+        })
+    }
+}

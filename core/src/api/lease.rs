@@ -1,0 +1,71 @@
+//! A delivery, and the ways to give one back.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use super::id::Receipt;
+use super::stored::StoredMessage;
+use crate::error::Result;
+use crate::limits;
+
+/// One delivery of a message, which nobody else receives until the lease lapses.
+///
+/// It derefs to the [`StoredMessage`], for `id()`, `payload()` and the rest. Dropping it does nothing:
+/// the lease runs to its deadline, and the message is then delivered again.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    message: StoredMessage,
+    issuer: u64,
+    delivery: u64,
+    attempt: u32,
+}
+
+impl Lease {
+    /// Makes a lease, for a store of your own. `token` goes into its [`Receipt`].
+    #[inline]
+    pub fn new(message: StoredMessage, token: u128, attempt: u32) -> Self {
+        let Receipt { issuer, delivery, .. } = Receipt::new(message.id, token);
+        Self { message, issuer, delivery, attempt }
+    }
+
+    /// What `ack`, `nack`, `release` and `extend` take.
+    #[inline]
+    pub fn receipt(&self) -> Receipt {
+        Receipt { id: self.message.id, issuer: self.issuer, delivery: self.delivery }
+    }
+
+    /// Which attempt this is, counting from 1.
+    #[inline]
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+}
+
+impl Deref for Lease {
+    type Target = StoredMessage;
+
+    #[inline]
+    fn deref(&self) -> &StoredMessage {
+        &self.message
+    }
+}
+
+/// What to do with a message whose attempt failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Nack {
+    /// Try again after this long. On the last attempt the message becomes a dead letter instead.
+    After(Duration),
+    /// Give the message up, with a reason. One longer than 4 KiB is cut.
+    DeadLetter(String),
+}
+
+impl Nack {
+    /// Checks the delay against the limit that every store shares.
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self::After(delay) => limits::span("a retry delay", *delay).map(drop),
+            Self::DeadLetter(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! A message on its way in.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::id::MessageId;
+use crate::error::{Error, Result};
+use crate::limits;
+
+/// A payload to enqueue, with its options.
+///
+/// Limits are checked at the enqueue, which then stores nothing.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let message = leaseq::Message::new(b"resize 43")
+///     .priority(7)
+///     .delay(Duration::from_secs(5))
+///     .group("user-9")
+///     .dedupe_key("43")
+///     .header("trace", "a1b2");
+/// assert_eq!(message.parts().group, Some("user-9"));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Message<'a> {
+    payload: Payload<'a>,
+    pub(crate) priority: u8,
+    /// Boxed, so that a plain message is small.
+    options: Option<Box<Options<'a>>>,
+}
+
+#[derive(Clone, Debug)]
+enum Payload<'a> {
+    Borrowed(&'a [u8]),
+    Owned(Bytes),
+}
+
+#[derive(Clone, Debug, Default)]
+struct Options<'a> {
+    delay: Duration,
+    ttl: Option<Duration>,
+    group: Option<Cow<'a, str>>,
+    dedupe_key: Option<Cow<'a, str>>,
+    headers: Vec<(String, Vec<u8>)>,
+}
+
+/// What a [`Message`] holds, for a store of your own to read.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct MessageParts<'a> {
+    /// The payload.
+    pub payload: &'a [u8],
+    /// 0 to 9; higher goes first.
+    pub priority: u8,
+    /// Zero if it is deliverable at once.
+    pub delay: Duration,
+    /// Its own time to live, which overrides the queue's.
+    pub ttl: Option<Duration>,
+    /// Its group.
+    pub group: Option<&'a str>,
+    /// Its dedupe key.
+    pub dedupe_key: Option<&'a str>,
+    /// Names and values, in the order given.
+    pub headers: &'a [(String, Vec<u8>)],
+}
+
+impl<'a> Message<'a> {
+    /// A message that borrows its payload.
+    #[inline]
+    pub fn new(payload: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { payload: Payload::Borrowed(payload.as_ref()), priority: 0, options: None }
+    }
+
+    /// A message that owns its payload.
+    pub fn owned(payload: impl Into<Bytes>) -> Self {
+        Self { payload: Payload::Owned(payload.into()), priority: 0, options: None }
+    }
+
+    /// Sets the priority, from 0 (the default) to 9, which goes first.
+    pub fn priority(mut self, priority: u8) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// Holds the message back for this long. It then takes its place by the time of its enqueue.
+    pub fn delay(self, delay: Duration) -> Self {
+        self.with(|options| options.delay = delay)
+    }
+
+    /// Stops delivering the message this long after its enqueue, whatever the queue's setting.
+    pub fn ttl(self, ttl: Duration) -> Self {
+        self.with(|options| options.ttl = Some(ttl))
+    }
+
+    /// Puts the message in a group, whose members are delivered one at a time.
+    pub fn group(self, group: impl Into<Cow<'a, str>>) -> Self {
+        self.with(|options| options.group = Some(group.into()))
+    }
+
+    /// Stores the message only if no other has this key, or had it within the queue's window.
+    pub fn dedupe_key(self, key: impl Into<Cow<'a, str>>) -> Self {
+        self.with(|options| options.dedupe_key = Some(key.into()))
+    }
+
+    /// Adds a header. Headers keep their order, and a name may repeat.
+    pub fn header(self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+        self.with(|options| options.headers.push((name.into(), value.as_ref().to_vec())))
+    }
+
+    /// Copies whatever the message borrows.
+    pub fn into_owned(self) -> Message<'static> {
+        let own = |text: Option<Cow<'_, str>>| text.map(|text| Cow::Owned(text.into_owned()));
+        let options = self.options.map(|options| {
+            let Options { delay, ttl, group, dedupe_key, headers } = *options;
+            Options { delay, ttl, group: own(group), dedupe_key: own(dedupe_key), headers }.into()
+        });
+        Message {
+            payload: Payload::Owned(self.payload.into_bytes()),
+            priority: self.priority,
+            options,
+        }
+    }
+
+    /// The payload and the options.
+    #[inline]
+    pub fn parts(&self) -> MessageParts<'_> {
+        let (payload, priority) = (self.payload(), self.priority);
+        let Some(options) = &self.options else {
+            return MessageParts { payload, priority, ..MessageParts::default() };
+        };
+        MessageParts {
+            payload,
+            priority,
+            delay: options.delay,
+            ttl: options.ttl,
+            group: options.group.as_deref(),
+            dedupe_key: options.dedupe_key.as_deref(),
+            headers: &options.headers,
+        }
+    }
+
+    /// Checks a batch against the limits that every store shares, given a store's largest payload.
+    #[inline]
+    pub fn check_batch(messages: &[Self], max_payload_bytes: usize) -> Result<()> {
+        Self::check_all(messages.iter(), messages.len(), max_payload_bytes)
+    }
+
+    /// Checks the messages of a batch or transaction of `operations` operations in all.
+    #[inline]
+    pub(crate) fn check_all<'m>(
+        messages: impl Iterator<Item = &'m Self>,
+        operations: usize,
+        max_payload_bytes: usize,
+    ) -> Result<()>
+    where
+        'a: 'm,
+    {
+        limits::batch(operations)?;
+        let mut bytes = 0;
+        for message in messages {
+            bytes += message.check(max_payload_bytes)?;
+        }
+        limits::at_most("a batch", bytes, limits::BATCH_BYTES, "bytes")
+    }
+
+    #[inline]
+    pub(crate) fn payload(&self) -> &[u8] {
+        match &self.payload {
+            Payload::Borrowed(payload) => payload,
+            Payload::Owned(payload) => payload,
+        }
+    }
+
+    pub(crate) fn into_payload(self) -> Bytes {
+        self.payload.into_bytes()
+    }
+
+    #[inline]
+    pub(crate) fn has_options(&self) -> bool {
+        self.options.is_some()
+    }
+
+    /// Returns the bytes that count towards a batch's limit.
+    #[inline]
+    fn check(&self, max_payload_bytes: usize) -> Result<usize> {
+        let payload_bytes = self.payload().len();
+        limits::at_most("a payload", payload_bytes, max_payload_bytes, "bytes")?;
+        if self.priority > limits::HIGHEST_PRIORITY {
+            let text = format!("priority {} is not allowed; use 0 to 9", self.priority);
+            return Err(Error::invalid(text));
+        }
+        Ok(payload_bytes + self.options.as_deref().map_or(Ok(0), Options::check)?)
+    }
+
+    fn with(mut self, set: impl FnOnce(&mut Options<'a>)) -> Self {
+        set(self.options.get_or_insert_default());
+        self
+    }
+}
+
+impl Options<'_> {
+    /// Returns the size of the headers.
+    fn check(&self) -> Result<usize> {
+        limits::span("a delay", self.delay)?;
+        self.ttl.map(|ttl| limits::positive_span("a time to live", ttl)).transpose()?;
+        self.group.iter().try_for_each(|group| limits::label("a group", group))?;
+        self.dedupe_key.iter().try_for_each(|key| limits::label("a dedupe key", key))?;
+        limits::at_most("a header count", self.headers.len(), limits::HEADERS, "headers")?;
+        let bytes = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        limits::at_most("a header size", bytes, limits::HEADER_BYTES, "bytes in all")?;
+        Ok(bytes)
+    }
+}
+
+impl Payload<'_> {
+    fn into_bytes(self) -> Bytes {
+        match self {
+            Self::Borrowed(payload) => Bytes::copy_from_slice(payload),
+            Self::Owned(payload) => payload,
+        }
+    }
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Message<'a> {
+    #[inline]
+    fn from(payload: &'a T) -> Self {
+        Self::new(payload)
+    }
+}
+
+macro_rules! from_owned {
+    ($($payload:ty),*) => {$(
+        impl From<$payload> for Message<'_> {
+            fn from(payload: $payload) -> Self {
+                Self::owned(payload)
+            }
+        }
+    )*};
+}
+from_owned!(String, Vec<u8>, Bytes);
+
+/// The answer to an enqueue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Enqueued {
+    id: MessageId,
+    is_duplicate: bool,
+}
+
+impl Enqueued {
+    /// Holds a place until the answer comes.
+    pub(crate) const NONE: Self = Self::new(MessageId::from_u128(0), false);
+
+    /// Makes an answer, for a store of your own.
+    #[inline]
+    pub const fn new(id: MessageId, is_duplicate: bool) -> Self {
+        Self { id, is_duplicate }
+    }
+
+    /// The message's id. For a duplicate, that of the first message with its key.
+    pub const fn id(&self) -> MessageId {
+        self.id
+    }
+
+    /// Whether the dedupe key was taken, so that nothing was stored.
+    pub const fn is_duplicate(&self) -> bool {
+        self.is_duplicate
+    }
+}

@@ -1,0 +1,119 @@
+//! What to receive, and what to list.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::id::MessageId;
+use crate::error::{Error, Result};
+use crate::limits;
+
+/// A request for leases.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let request = leaseq::Receive::up_to(64)
+///     .visibility(Duration::from_secs(10))
+///     .wait(Duration::from_secs(1))
+///     .consumer("resizer-3");
+/// assert_eq!(request.parts().count, 64);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Receive {
+    count: usize,
+    visibility: Option<Duration>,
+    wait: Duration,
+    consumer: Option<Arc<str>>,
+}
+
+/// What a [`Receive`] holds, for a store of your own to read.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ReceiveParts<'a> {
+    /// The most messages to lease.
+    pub count: usize,
+    /// How long the leases last, if not as long as the queue's setting says.
+    pub visibility: Option<Duration>,
+    /// How long to wait for the first message.
+    pub wait: Duration,
+    /// The consumer's name.
+    pub consumer: Option<&'a str>,
+}
+
+impl Receive {
+    /// Asks for as many messages as are deliverable, up to `count`, which is 1 to 10,000.
+    #[inline]
+    pub fn up_to(count: usize) -> Self {
+        Self { count, visibility: None, wait: Duration::ZERO, consumer: None }
+    }
+
+    /// Hides the messages from others for this long, in place of the queue's setting.
+    pub fn visibility(mut self, visibility: Duration) -> Self {
+        self.visibility = Some(visibility);
+        self
+    }
+
+    /// Waits this long, in real time, for the first message. `Duration::MAX` waits for ever.
+    #[inline]
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.wait = wait;
+        self
+    }
+
+    /// Names the consumer, for `peek` to show.
+    pub fn consumer(mut self, name: impl AsRef<str>) -> Self {
+        self.consumer = Some(name.as_ref().into());
+        self
+    }
+
+    /// The request's values.
+    #[inline]
+    pub fn parts(&self) -> ReceiveParts<'_> {
+        let Self { count, visibility, wait, .. } = *self;
+        ReceiveParts { count, visibility, wait, consumer: self.consumer.as_deref() }
+    }
+
+    /// Checks the request against the limits that every store shares.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.count == 0 {
+            return Err(Error::invalid("a receive asks for 0 messages; ask for at least 1"));
+        }
+        limits::batch(self.count)?;
+        self.visibility.map(limits::visibility).transpose()?;
+        self.consumer.iter().try_for_each(|name| limits::label("a consumer name", name))
+    }
+}
+
+/// A part of a listing, which is in id order.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Page(PageParts);
+
+/// What a [`Page`] holds, for a store of your own to read.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct PageParts {
+    /// The most entries to list.
+    pub count: usize,
+    /// Only greater ids are listed.
+    pub after: Option<MessageId>,
+}
+
+impl Page {
+    /// The first `count` entries.
+    pub fn first(count: usize) -> Self {
+        Self(PageParts { count, after: None })
+    }
+
+    /// Goes on after the last id of the page before.
+    pub fn after(self, id: MessageId) -> Self {
+        Self(PageParts { after: Some(id), ..self.0 })
+    }
+
+    /// The page's values.
+    pub fn parts(&self) -> PageParts {
+        self.0
+    }
+}

@@ -1,0 +1,27 @@
+//! A queue's counts.
+
+use std::time::Duration;
+
+/// What a queue holds. The counts are exact when no call is in flight.
+///
+/// A store of your own starts from `QueueStats::default()` and sets the fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueStats {
+    /// Messages that can be delivered, or that wait only for their group or the end of a pause.
+    pub ready: u64,
+    /// Messages that wait for a delay or for a retry.
+    pub delayed: u64,
+    /// Messages whose lease is running.
+    pub leased: u64,
+    /// Dead letters.
+    pub dead: u64,
+    /// The payload bytes of all of those.
+    pub bytes: u64,
+    /// How many messages have ever been discarded, by a call or under one of the discard settings.
+    pub discarded: u64,
+    /// How long ago the oldest ready message was enqueued.
+    pub oldest_ready_age: Option<Duration>,
+    /// Whether deliveries are paused.
+    pub is_paused: bool,
+}

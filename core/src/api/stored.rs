@@ -1,0 +1,190 @@
+//! A message on its way out, and the listings that show one without leasing it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+use super::attributes::{Attributes, NewAttributes};
+use super::id::MessageId;
+use super::message::Message;
+use crate::clock::Millis;
+
+/// What was enqueued. A [`Lease`](crate::Lease), a [`DeadLetter`] and a [`Peeked`] each deref to one.
+#[derive(Clone)]
+pub struct StoredMessage {
+    pub(crate) id: MessageId,
+    pub(crate) payload: Bytes,
+    pub(crate) attributes: Option<Bytes>,
+    pub(crate) enqueued_at: Millis,
+    pub(crate) priority: u8,
+}
+
+impl StoredMessage {
+    /// Makes one from a message that has passed [`Message::check_batch`], for a store of your own.
+    pub fn new(id: MessageId, message: Message<'_>, enqueued_at: SystemTime) -> Self {
+        let parts = message.parts();
+        let (group, dedupe_key, headers) = (parts.group, parts.dedupe_key, parts.headers);
+        let mut encoded = Vec::new();
+        NewAttributes { group, dedupe_key, headers, ..Default::default() }.encode(&mut encoded);
+        Self {
+            id,
+            attributes: (!encoded.is_empty()).then(|| encoded.into()),
+            enqueued_at: Millis::from_system_time(enqueued_at),
+            priority: parts.priority,
+            payload: message.into_payload(),
+        }
+    }
+
+    /// The id that the enqueue answered with.
+    #[inline]
+    pub fn id(&self) -> MessageId {
+        self.id
+    }
+
+    /// The payload. From an engine it points into the log, and stays valid for as long as it is held.
+    #[inline]
+    pub fn payload(&self) -> &Bytes {
+        &self.payload
+    }
+
+    /// Its priority, from 0 to 9.
+    pub fn priority(&self) -> u8 {
+        self.priority
+    }
+
+    /// When it was enqueued, to the millisecond.
+    pub fn enqueued_at(&self) -> SystemTime {
+        self.enqueued_at.to_system_time()
+    }
+
+    /// Its group.
+    pub fn group(&self) -> Option<&str> {
+        self.attributes().group()
+    }
+
+    /// Its dedupe key.
+    pub fn dedupe_key(&self) -> Option<&str> {
+        self.attributes().dedupe_key()
+    }
+
+    /// Its headers, in the order in which they were given.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.attributes().headers()
+    }
+
+    /// The value of the first header with this name.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers().find(|header| header.0 == name).map(|header| header.1)
+    }
+
+    fn attributes(&self) -> Attributes<'_> {
+        Attributes(self.attributes.as_deref().unwrap_or_default())
+    }
+}
+
+impl fmt::Debug for StoredMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoredMessage")
+            .field("id", &self.id)
+            .field("payload_bytes", &self.payload.len())
+            .field("priority", &self.priority)
+            .field("group", &self.group())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A message that was given up. It stays until it is redriven, discarded or purged.
+#[derive(Clone, Debug)]
+pub struct DeadLetter {
+    message: StoredMessage,
+    attempts: u32,
+    reason: String,
+    died_at: SystemTime,
+}
+
+impl DeadLetter {
+    /// The reason of a message that lapsed, or was to be retried, on its last attempt.
+    pub const MAX_ATTEMPTS: &str = "max attempts exceeded";
+    /// The reason of a message that outlived its time to live.
+    pub const EXPIRED: &str = "expired";
+
+    /// Makes one, for a store of your own.
+    pub fn new(message: StoredMessage, attempts: u32, reason: String, died_at: SystemTime) -> Self {
+        Self { message, attempts, reason, died_at }
+    }
+
+    /// How often it was delivered.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// Why it was given up.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// When it was given up.
+    pub fn died_at(&self) -> SystemTime {
+        self.died_at
+    }
+}
+
+impl Deref for DeadLetter {
+    type Target = StoredMessage;
+
+    fn deref(&self) -> &StoredMessage {
+        &self.message
+    }
+}
+
+/// Where a message that is not dead stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MessageState {
+    /// It can be delivered, or waits only for its group.
+    Ready,
+    /// It waits for a delay, or for its retry.
+    #[non_exhaustive]
+    Delayed {
+        /// When it becomes ready.
+        until: SystemTime,
+    },
+    /// A consumer has it.
+    #[non_exhaustive]
+    Leased {
+        /// When the lease lapses.
+        until: SystemTime,
+        /// The name that the consumer gave.
+        consumer: Option<String>,
+    },
+}
+
+/// A message as [`Queue::peek`](crate::Queue::peek) shows it.
+#[derive(Clone, Debug)]
+pub struct Peeked {
+    pub(crate) message: StoredMessage,
+    pub(crate) attempts: u32,
+    pub(crate) state: MessageState,
+}
+
+impl Peeked {
+    /// How many attempts it has spent, a running one included.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> &MessageState {
+        &self.state
+    }
+}
+
+impl Deref for Peeked {
+    type Target = StoredMessage;
+
+    fn deref(&self) -> &StoredMessage {
+        &self.message
+    }
+}

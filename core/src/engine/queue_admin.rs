@@ -1,0 +1,107 @@
+//! A queue as operators use it.
+
+use super::queue::Queue;
+use crate::api::{DeadLetter, MessageId, Page, Peeked, QueueStats};
+use crate::error::Result;
+use crate::queue::{Done, Step};
+
+impl Queue {
+    /// Counts the messages by state.
+    pub fn stats(&self) -> Result<QueueStats> {
+        self.shared().run(|| self.state.stats().map(Done::now))
+    }
+
+    /// The async twin of [`stats`](Self::stats).
+    pub async fn stats_async(&self) -> Result<QueueStats> {
+        self.shared().run_async(|| self.state.stats().map(Done::now)).await
+    }
+
+    /// Lists ready, delayed and leased messages in id order, and leases none.
+    pub fn peek(&self, page: Page) -> Result<Vec<Peeked>> {
+        self.shared().run(|| self.state.peek(page).map(Done::now))
+    }
+
+    /// The async twin of [`peek`](Self::peek).
+    pub async fn peek_async(&self, page: Page) -> Result<Vec<Peeked>> {
+        self.shared().run_async(|| self.state.peek(page).map(Done::now)).await
+    }
+
+    /// Lists dead letters in id order.
+    pub fn dead_letters(&self, page: Page) -> Result<Vec<DeadLetter>> {
+        self.shared().run(|| self.state.dead_letters(page).map(Done::now))
+    }
+
+    /// The async twin of [`dead_letters`](Self::dead_letters).
+    pub async fn dead_letters_async(&self, page: Page) -> Result<Vec<DeadLetter>> {
+        self.shared().run_async(|| self.state.dead_letters(page).map(Done::now)).await
+    }
+
+    /// Returns a dead letter to its old place in the queue, with its attempts and its time to live
+    /// reset. False if the id names no dead letter.
+    pub fn redrive(&self, id: MessageId) -> Result<bool> {
+        self.shared().run(|| self.state.redrive(id))
+    }
+
+    /// The async twin of [`redrive`](Self::redrive).
+    pub async fn redrive_async(&self, id: MessageId) -> Result<bool> {
+        self.shared().run_async(|| self.state.redrive(id)).await
+    }
+
+    /// Redrives every dead letter, one by one, and returns the count.
+    pub fn redrive_all(&self) -> Result<u64> {
+        self.shared().run(self.redrive_all_step())
+    }
+
+    /// The async twin of [`redrive_all`](Self::redrive_all).
+    pub async fn redrive_all_async(&self) -> Result<u64> {
+        self.shared().run_async(self.redrive_all_step()).await
+    }
+
+    /// Removes a ready, delayed or dead message, and frees its dedupe key. False if the message is
+    /// leased or gone.
+    pub fn discard(&self, id: MessageId) -> Result<bool> {
+        self.shared().run(|| self.state.discard(id))
+    }
+
+    /// The async twin of [`discard`](Self::discard).
+    pub async fn discard_async(&self, id: MessageId) -> Result<bool> {
+        self.shared().run_async(|| self.state.discard(id)).await
+    }
+
+    /// Removes every message, leased and dead ones too, and frees all groups and dedupe keys.
+    /// Returns how many messages there were.
+    pub fn purge(&self) -> Result<u64> {
+        self.shared().run(|| self.state.purge())
+    }
+
+    /// The async twin of [`purge`](Self::purge).
+    pub async fn purge_async(&self) -> Result<u64> {
+        self.shared().run_async(|| self.state.purge()).await
+    }
+
+    /// Stops deliveries until [`resume`](Self::resume), across restarts too. Enqueues and running
+    /// leases go on.
+    pub fn pause(&self) -> Result<()> {
+        self.shared().run(|| self.state.set_paused(true).map(Done::from))
+    }
+
+    /// The async twin of [`pause`](Self::pause).
+    pub async fn pause_async(&self) -> Result<()> {
+        self.shared().run_async(|| self.state.set_paused(true).map(Done::from)).await
+    }
+
+    /// Ends a pause.
+    pub fn resume(&self) -> Result<()> {
+        self.shared().run(|| self.state.set_paused(false).map(Done::from))
+    }
+
+    /// The async twin of [`resume`](Self::resume).
+    pub async fn resume_async(&self) -> Result<()> {
+        self.shared().run_async(|| self.state.set_paused(false).map(Done::from)).await
+    }
+
+    fn redrive_all_step(&self) -> impl FnMut() -> Step<Done<u64>> {
+        let (mut last, mut count) = (None, 0);
+        move || self.state.redrive_all(&mut last, &mut count).map(|ticket| Done(count, ticket))
+    }
+}

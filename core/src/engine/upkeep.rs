@@ -1,0 +1,95 @@
+//! The engine's four background threads. Each sleeps until it has work, or for about a second.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::reclaim::Urgency;
+use super::shared::Shared;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::shim::pin;
+
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+/// How many tidy intervals an idle engine lets pass between visits to its queues.
+const IDLE_INTERVALS: u32 = 60;
+
+type Duty = fn(&Shared);
+
+/// Starts the threads, adding each to `threads`. They end once the log has stopped.
+pub(super) fn start(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<()>>) -> Result<()> {
+    let duties: [(&str, Duty); 4] = [
+        ("leaseq-prepare", prepare),
+        ("leaseq-sync", sync),
+        ("leaseq-reclaim", reclaim),
+        ("leaseq-alarms", alarms),
+    ];
+    for (name, duty) in duties {
+        let shared = shared.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || duty(&shared));
+        threads.push(thread.map_err(|error| Error::io("start a background thread", error))?);
+    }
+    Ok(())
+}
+
+/// Has the next segment ready before the active one fills.
+fn prepare(shared: &Shared) {
+    while shared.log.check().is_ok() {
+        note(shared.log.prepare());
+        shared.reclaim_wanted.ring();
+        shared.log.rolled.wait(None);
+    }
+    // The log may have failed under callers who sleep.
+    shared.wake_all();
+}
+
+/// Syncs for async callers, and flushes what nobody waits for.
+fn sync(shared: &Shared) {
+    let mut flush_at = Instant::now() + shared.flush_interval;
+    while shared.log.check().is_ok() {
+        note(shared.log.serve_tickets());
+        if Instant::now() >= flush_at {
+            flush_at = Instant::now() + shared.flush_interval;
+            note(shared.log.flush());
+        }
+        shared.log.sync_wanted.wait(Some(flush_at));
+    }
+}
+
+fn reclaim(shared: &Shared) {
+    let (mut tidy_at, mut tail) = (Instant::now() + TIDY_INTERVAL, shared.log.tail(&pin()));
+    let mut idle_intervals = 0;
+    while shared.log.check().is_ok() {
+        if Instant::now() >= tidy_at {
+            tidy_at = Instant::now() + TIDY_INTERVAL;
+            let old_tail = std::mem::replace(&mut tail, shared.log.tail(&pin()));
+            idle_intervals = if tail == old_tail { idle_intervals % IDLE_INTERVALS + 1 } else { 0 };
+            if idle_intervals > 1 {
+                shared.log.unmap_deleted();
+                shared.reclaim_wanted.wait(Some(tidy_at));
+                continue;
+            }
+            note(shared.tidy());
+            shared.catalog.all().iter().for_each(|queue| queue.shrink());
+        }
+        note(shared.reclaim(Urgency::Routine));
+        shared.reclaim_wanted.wait(Some(tidy_at));
+    }
+}
+
+/// Wakes sleepers when a lease lapses or a delay ends.
+fn alarms(shared: &Shared) {
+    let (time, bell) = (&shared.log.time, &shared.alarms.bell);
+    time.watch(bell);
+    while shared.log.check().is_ok() {
+        let next = shared.alarms.serve(time.now().millis());
+        bell.wait(next.and_then(|next| time.instant_of(next)));
+    }
+}
+
+/// Nobody waits for upkeep. The caller who needs what failed tries again, and gets the error.
+fn note(outcome: Result<()>) {
+    match outcome {
+        Err(error) if error.kind() != ErrorKind::Closed => tracing::warn!(%error, "upkeep failed"),
+        _ => {}
+    }
+}

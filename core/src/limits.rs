@@ -1,0 +1,98 @@
+//! The limits that every store enforces.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use crate::clock::span_ms;
+use crate::error::{Error, ErrorKind, Result};
+
+pub(crate) const DEFAULT_PAYLOAD_BYTES: usize = 16 << 20;
+pub(crate) const NAME_CHARS: usize = 64;
+pub(crate) const HEADERS: usize = 64;
+pub(crate) const HEADER_BYTES: usize = 64 << 10;
+/// Of a group, a dedupe key or a consumer name.
+pub(crate) const LABEL_BYTES: usize = 256;
+/// Of a dead-letter reason, which is cut rather than refused, and of a description.
+pub(crate) const TEXT_BYTES: usize = 4 << 10;
+pub(crate) const BATCH_OPERATIONS: usize = 10_000;
+pub(crate) const BATCH_BYTES: usize = 64 << 20;
+pub(crate) const QUEUES: usize = 100_000;
+pub(crate) const HIGHEST_PRIORITY: u8 = 9;
+/// Ten years, with their leap days.
+pub(crate) const SPAN_MS: u64 = 3653 * 24 * 60 * 60 * 1000;
+
+/// Refuses a `value` above `limit`, naming both.
+#[inline]
+pub(crate) fn at_most(what: &str, value: usize, limit: usize, unit: &str) -> Result<()> {
+    if value <= limit { Ok(()) } else { Err(too_large(what, value, limit, unit)) }
+}
+
+/// A duration of at most ten years, in milliseconds.
+#[inline]
+pub(crate) fn span(what: &str, duration: Duration) -> Result<u64> {
+    match span_ms(duration) {
+        span_ms @ ..=SPAN_MS => Ok(span_ms),
+        _ => Err(too_large(what, duration.as_millis(), SPAN_MS, "ms (10 years)")),
+    }
+}
+
+/// As [`span`], for a duration that makes no sense at zero.
+#[inline]
+pub(crate) fn positive_span(what: &str, duration: Duration) -> Result<u64> {
+    if duration.is_zero() {
+        return Err(Error::invalid(format!("{what} is 0; it must be at least 1 ms")));
+    }
+    span(what, duration)
+}
+
+#[inline]
+pub(crate) fn visibility(duration: Duration) -> Result<u64> {
+    positive_span("a visibility", duration)
+}
+
+#[inline]
+pub(crate) fn batch(operations: usize) -> Result<()> {
+    at_most("a batch", operations, BATCH_OPERATIONS, "operations")
+}
+
+/// Collects a batch. One that is too long, or endless, is not read to its end.
+pub(crate) fn collect_batch<T>(items: impl IntoIterator<Item: Into<T>>) -> Result<Vec<T>> {
+    let mut items = items.into_iter();
+    let collected: Vec<T> = items.by_ref().take(BATCH_OPERATIONS + 1).map(Into::into).collect();
+    let unread = if collected.len() > BATCH_OPERATIONS { items.size_hint().0 } else { 0 };
+    batch(collected.len().saturating_add(unread)).map(|()| collected)
+}
+
+/// Checks a group, a dedupe key or a consumer name.
+pub(crate) fn label(what: &str, text: &str) -> Result<()> {
+    if text.is_empty() {
+        return Err(Error::invalid(format!("{what} is empty; give it a value or leave it out")));
+    }
+    at_most(what, text.len(), LABEL_BYTES, "bytes")
+}
+
+/// Checks the name of a queue.
+pub(crate) fn name(what: &str, name: &str) -> Result<()> {
+    let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-');
+    if (1..=NAME_CHARS).contains(&name.len()) && name.bytes().all(allowed) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{what} name {:?} ({} bytes) is not allowed; use 1 to {NAME_CHARS} characters of a-z 0-9 . _ -",
+        cut(name, 2 * NAME_CHARS),
+        name.len(),
+    )))
+}
+
+/// The longest start of `text` that has at most `bytes` bytes and whole characters.
+pub(crate) fn cut(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or("")
+}
+
+#[cold]
+fn too_large(what: &str, value: impl Display, limit: impl Display, unit: &str) -> Error {
+    Error::new(
+        ErrorKind::TooLarge,
+        format!("{what} of {value} is past the limit of {limit} {unit}"),
+    )
+}

@@ -1,0 +1,145 @@
+//! Space in the log that one caller owns until it publishes.
+
+use super::frame::{HEADER_BYTES, Header, MEMBER, framed, kind};
+use super::position::Position;
+use super::segment::Segment;
+
+/// A record to be written.
+pub(crate) trait Encode {
+    /// Its kind, its flags and its subject.
+    fn tag(&self) -> (u8, u8, u32);
+    fn body_bytes(&self) -> usize;
+    /// Fills `body`, which is exactly `body_bytes` long.
+    fn encode(&self, body: &mut [u8]);
+
+    /// The space that it takes in the log.
+    #[inline]
+    fn framed_bytes(&self) -> usize {
+        framed(self.body_bytes())
+    }
+}
+
+/// Claimed space. Whatever is unused when it is dropped becomes padding.
+///
+/// The mark cannot pass a claim. So a caller claims first, which may fail, then changes its state in
+/// memory, and then writes, which cannot fail.
+pub(crate) struct Claim<'g> {
+    segment: &'g Segment,
+    next: u32,
+    end: u32,
+}
+
+impl<'g> Claim<'g> {
+    /// The caller has taken `bytes` at `offset` from `segment`.
+    #[inline]
+    pub(super) fn new(segment: &'g Segment, offset: u32, bytes: u32) -> Self {
+        Self { segment, next: offset, end: offset + bytes }
+    }
+
+    #[inline]
+    pub(super) fn segment_number(&self) -> u64 {
+        self.segment.number
+    }
+
+    /// Writes and publishes one record.
+    #[inline]
+    pub(crate) fn write(mut self, record: &impl Encode) -> Position {
+        self.put(record)
+    }
+
+    /// Starts `count` records that are published together.
+    #[inline]
+    pub(crate) fn batch(self, count: usize) -> Batch<'g> {
+        let first = self.next + Batch::overhead_bytes(count) as u32;
+        assert!(first <= self.end, "a batch outgrew its claim");
+        Batch { next: first, claim: self, is_framed: count > 1 }
+    }
+
+    #[inline]
+    fn put(&mut self, record: &impl Encode) -> Position {
+        let offset = self.next;
+        self.next = self.put_at(offset, record, 0);
+        Position::new(self.segment.number, offset)
+    }
+
+    /// Returns the end of the record.
+    #[inline]
+    fn put_at(&mut self, offset: u32, record: &impl Encode, more_flags: u8) -> u32 {
+        let body_bytes = record.body_bytes();
+        assert!(framed(body_bytes) <= (self.end - offset) as usize, "a record outgrew its claim");
+        let start = (offset + HEADER_BYTES) as usize;
+        // SAFETY: the range is inside this claim, and no published header leads to it yet.
+        let body = unsafe { self.segment.mapping.bytes_mut(start..start + body_bytes) };
+        record.encode(body);
+        let (kind, flags, subject) = record.tag();
+        let header =
+            Header { body_bytes: body_bytes as u32, kind, flags: flags | more_flags, subject };
+        self.segment.publish(offset, header, body);
+        offset + framed(body_bytes) as u32
+    }
+}
+
+impl Drop for Claim<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.segment.pad(self.next, self.end);
+    }
+}
+
+/// Records that count together or not at all. A batch of one is written as a plain record.
+pub(crate) struct Batch<'g> {
+    claim: Claim<'g>,
+    next: u32,
+    is_framed: bool,
+}
+
+impl Batch<'_> {
+    /// What to claim beyond the space of `count` records.
+    #[inline]
+    pub(crate) fn overhead_bytes(count: usize) -> usize {
+        if count > 1 { HEADER_BYTES as usize } else { 0 }
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, record: &impl Encode) -> Position {
+        if !self.is_framed {
+            return self.claim.put(record);
+        }
+        let offset = self.next;
+        self.next = self.claim.put_at(offset, record, MEMBER);
+        Position::new(self.claim.segment.number, offset)
+    }
+
+    #[inline]
+    pub(crate) fn publish(mut self) {
+        if self.is_framed {
+            let start = std::mem::replace(&mut self.claim.next, self.next);
+            self.claim.segment.publish(start, Header::own(kind::BATCH, self.next - start), &[]);
+        }
+    }
+}
+
+/// What [`Log::append`](super::Log::append) hands its caller twice: first to measure, then to write.
+pub(crate) enum Writer<'g> {
+    Measuring { count: usize, bytes: usize },
+    Writing(Batch<'g>),
+}
+
+impl Writer<'_> {
+    /// The position means nothing while measuring.
+    #[inline]
+    pub(crate) fn add(&mut self, record: &impl Encode) -> Position {
+        match self {
+            Self::Measuring { count, bytes } => {
+                (*count, *bytes) = (*count + 1, *bytes + record.framed_bytes());
+                Position::default()
+            }
+            Self::Writing(batch) => batch.add(record),
+        }
+    }
+
+    /// Whether the space has been claimed, so that nothing can fail any more.
+    pub(crate) fn is_writing(&self) -> bool {
+        matches!(self, Self::Writing(_))
+    }
+}

@@ -1,0 +1,260 @@
+//! Group commit: the first waiter syncs for everyone.
+
+use std::sync::OnceLock;
+
+use super::frame::kind;
+use super::mark::{self, Mark};
+use super::position::Position;
+use super::segment::{self, Segment};
+use super::{Durability, Log};
+use crate::error::{Error, Result};
+use crate::sync::shim::Ordering::SeqCst;
+use crate::sync::shim::{AtomicU64, Mutex, pin};
+use crate::sync::signal::Signal;
+
+/// Names the first sync that covers everything published before the ticket was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+/// Work that must follow a sync, and must happen even if the caller has gone.
+pub(crate) type Completion = Box<dyn FnOnce() + Send>;
+
+pub(super) struct Commit {
+    rounds: Mutex<Rounds>,
+    /// The last round that has been synced and has run its completions.
+    completed: AtomicU64,
+    /// Set when no later round will ever complete.
+    aborted: OnceLock<Error>,
+    finished: Signal,
+    /// Held across a sync. The kernel reports a write error once, so two syncs must not overlap.
+    syncing: Mutex<()>,
+    /// A position: every record before it has been published.
+    published: AtomicU64,
+    /// A position: every record before it is on disk.
+    synced: AtomicU64,
+}
+
+#[derive(Default)]
+struct Rounds {
+    started: u64,
+    has_leader: bool,
+    /// The highest ticket given out.
+    wanted: u64,
+    /// For the next round, in the order of their tickets.
+    completions: Vec<Completion>,
+}
+
+impl Commit {
+    pub(super) fn new(synced: Position) -> Self {
+        Self {
+            rounds: Mutex::new(Rounds::default()),
+            completed: AtomicU64::new(0),
+            aborted: OnceLock::new(),
+            finished: Signal::new(),
+            syncing: Mutex::new(()),
+            published: AtomicU64::new(synced.0),
+            synced: AtomicU64::new(synced.0),
+        }
+    }
+
+    /// Fails every ticket that has not completed.
+    pub(super) fn abort(&self, error: Error) -> Error {
+        let error = self.aborted.get_or_init(|| error).clone();
+        let never_run = std::mem::take(&mut self.rounds.lock().completions);
+        drop(never_run);
+        self.finished.notify_all();
+        error
+    }
+
+    /// Completes every ticket, now and later: the log is sealed, and all of it is on disk.
+    pub(super) fn finish(&self) {
+        self.completed.store(u64::MAX, SeqCst);
+    }
+
+    fn outcome(&self, ticket: Ticket) -> Option<Result<()>> {
+        if self.completed.load(SeqCst) >= ticket.0 {
+            return Some(Ok(()));
+        }
+        self.aborted.get().cloned().map(Err)
+    }
+
+    pub(super) fn synced(&self) -> Position {
+        Position(self.synced.load(SeqCst))
+    }
+
+    pub(super) fn raise_synced(&self, to: Position) {
+        self.synced.fetch_max(to.0, SeqCst);
+    }
+}
+
+impl Log {
+    /// Asks for a sync. Someone must then [`wait`](Self::wait), or ring `sync_wanted`.
+    pub(crate) fn ticket(&self, completion: Option<Completion>) -> Ticket {
+        let mut rounds = self.commit.rounds.lock();
+        rounds.completions.extend(completion);
+        rounds.wanted = rounds.started + 1;
+        Ticket(rounds.wanted)
+    }
+
+    /// The ticket that a change just published must wait for, if the mode makes changes wait.
+    #[inline]
+    pub(crate) fn commit(&self) -> Option<Ticket> {
+        self.waits_for_disk().then(|| self.ticket(None))
+    }
+
+    #[inline]
+    pub(crate) fn waits_for_disk(&self) -> bool {
+        self.config.durability == Durability::Disk
+    }
+
+    /// Blocks until the ticket's sync is done, and does that sync if nobody else is syncing.
+    /// The caller must hold no lock that a completion takes.
+    pub(crate) fn wait(&self, ticket: Ticket) -> Result<()> {
+        loop {
+            if let Some(outcome) = self.commit.outcome(ticket) {
+                return outcome;
+            }
+            let mut rounds = self.commit.rounds.lock();
+            if rounds.has_leader {
+                // Listening under the lock: the leader takes it before it notifies.
+                let sleeper = self.commit.finished.listen();
+                drop(rounds);
+                if self.commit.outcome(ticket).is_none() {
+                    sleeper.wait(None);
+                }
+            } else if rounds.started < ticket.0 {
+                (rounds.has_leader, rounds.started) = (true, ticket.0);
+                let completions = std::mem::take(&mut rounds.completions);
+                drop(rounds);
+                self.lead(ticket, completions);
+            }
+        }
+    }
+
+    /// Waits for a sync that another thread does. Ring `sync_wanted` first.
+    pub(crate) async fn wait_async(&self, ticket: Ticket) -> Result<()> {
+        loop {
+            let sleeper = self.commit.finished.listen();
+            match self.commit.outcome(ticket) {
+                Some(outcome) => return outcome,
+                None => sleeper.wait_async(None).await,
+            }
+        }
+    }
+
+    /// Does the syncs that tickets have asked for.
+    pub(crate) fn serve_tickets(&self) -> Result<()> {
+        let wanted = self.commit.rounds.lock().wanted;
+        self.wait(Ticket(wanted))
+    }
+
+    /// Syncs whatever is unsynced, and then the mark. Does nothing on an idle log.
+    pub(crate) fn flush(&self) -> Result<()> {
+        if self.commit.synced() < self.tail(&pin()) {
+            self.wait(self.ticket(None))?;
+        }
+        let mut marks = self.marks.lock();
+        self.advance_mark(&mut marks)?;
+        marks.sync().map_err(|error| self.mark_failed(error))
+    }
+
+    fn lead(&self, round: Ticket, completions: Vec<Completion>) {
+        let synced = self.sync_from(0).and_then(|synced| {
+            self.commit.raise_synced(synced);
+            // Whoever holds the file is syncing it, and the next flush catches up.
+            self.marks.try_lock().map_or(Ok(()), |mut marks| self.advance_mark(&mut marks))
+        });
+        if synced.is_ok() {
+            completions.into_iter().for_each(|complete| complete());
+            self.commit.completed.fetch_max(round.0, SeqCst);
+        }
+        self.commit.rounds.lock().has_leader = false;
+        self.commit.finished.notify_all();
+    }
+
+    fn advance_mark(&self, marks: &mut mark::MarkFile) -> Result<()> {
+        let synced = self.commit.synced();
+        if synced <= marks.mark.synced || self.commit.aborted.get().is_some() {
+            return Ok(());
+        }
+        let mark = Mark { synced, time: self.time.now().millis(), ..marks.mark };
+        marks.write(mark).map_err(|error| self.mark_failed(error))
+    }
+
+    pub(super) fn mark_failed(&self, error: std::io::Error) -> Error {
+        self.fail(&self.io_error("write", mark::FILE_NAME, error))
+    }
+
+    /// Syncs all that has been published in segment `head` and later ones, gaps or not, and returns
+    /// the end of the gapless part. A failure stops the log: the sync is never tried again.
+    pub(super) fn sync_from(&self, head: u64) -> Result<Position> {
+        let _syncing = self.commit.syncing.lock();
+        if let Some(error) = self.commit.aborted.get() {
+            return Err(error.clone());
+        }
+        let start = self.commit.synced().max(Position::start_of(head));
+        let published = self.published()?;
+        let tail = self.tail(&pin());
+        for number in start.segment()..=tail.segment() {
+            let from = if number == start.segment() { start.offset() } else { 0 };
+            let to = if number == tail.segment() { tail.offset() } else { u32::MAX };
+            if from.max(segment::HEADER_BYTES) < to {
+                self.sync_segment(number, from, to).map_err(|error| self.fail(&error))?;
+            }
+        }
+        Ok(published)
+    }
+
+    fn sync_segment(&self, number: u64, from: u32, to: u32) -> Result<()> {
+        // No pin is held across the sync, since that would hold back all reclamation of memory.
+        let look = |segment: &Segment| {
+            (segment.mapping.clone(), segment.size(), segment.is_listed.swap(true, SeqCst))
+        };
+        let Some((mapping, size, was_listed)) = self.segment(number, &pin()).map(look) else {
+            return Ok(());
+        };
+        let name = segment::file_name(number);
+        let from = if from <= segment::HEADER_BYTES { 0 } else { from };
+        self.storage
+            .sync_range(&name, &mapping, from as usize..to.min(size) as usize)
+            .and_then(|()| if was_listed { Ok(()) } else { self.storage.sync_directory() })
+            .map_err(|error| self.io_error("sync", &name, error))
+    }
+
+    /// Closes the lanes, and returns the end of the prefix in which every claim has been published.
+    pub(crate) fn published(&self) -> Result<Position> {
+        let tail = self.tail(&pin());
+        let mut next = Position(self.commit.published.load(SeqCst));
+        while next < tail {
+            let guard = pin();
+            let number = next.segment();
+            next = match self.segment(number, &guard) {
+                Some(segment) => self.published_in(segment, next, tail)?,
+                // Deleted, so another caller has been past it.
+                None => Position::start_of(number + 1),
+            };
+            if next.segment() == number {
+                break;
+            }
+        }
+        Ok(next.max(Position(self.commit.published.fetch_max(next.0, SeqCst))))
+    }
+
+    fn published_in(&self, segment: &Segment, from: Position, tail: Position) -> Result<Position> {
+        segment.close_lane();
+        let end = if tail.segment() == segment.number { tail.offset() } else { u32::MAX };
+        let mut offset = from.offset();
+        while offset < end && segment.is_published(offset) {
+            segment.mapping.prefetch(offset + 2048);
+            let position = Position::new(segment.number, offset);
+            match segment.record(offset) {
+                None => return Err(self.fail(&self.damaged(position))),
+                Some(record) if record.kind() == kind::END => {
+                    return Ok(Position::start_of(segment.number + 1));
+                }
+                Some(record) => offset = record.end(),
+            }
+        }
+        Ok(Position::new(segment.number, offset))
+    }
+}

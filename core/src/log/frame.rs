@@ -1,0 +1,198 @@
+//! The frame around every record: its header, its checksum, and how it is read.
+
+use bytes::Bytes;
+use twox_hash::XxHash3_64;
+
+use super::position::Position;
+use super::segment::Segment;
+use crate::sync::shim::Ordering::{Acquire, Relaxed};
+
+/// Records start at multiples of this, so any gap has room for a header and none spans two sectors.
+pub(super) const ALIGN: u32 = 16;
+pub(super) const HEADER_BYTES: u32 = 16;
+
+/// The log's own kinds. Those from 16 up belong to its users.
+pub(super) mod kind {
+    /// Space that holds nothing.
+    pub(crate) const PAD: u8 = 1;
+    /// The last record of a segment.
+    pub(crate) const END: u8 = 2;
+    /// Records that count together or not at all.
+    pub(crate) const BATCH: u8 = 3;
+}
+
+/// The flag of a record inside a batch, which is never accepted alone.
+pub(super) const MEMBER: u8 = 0x80;
+
+/// The space that a record with a body of `body_bytes` takes.
+#[inline]
+pub(crate) const fn framed(body_bytes: usize) -> usize {
+    (HEADER_BYTES as usize + body_bytes).next_multiple_of(ALIGN as usize)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Header {
+    pub(super) body_bytes: u32,
+    pub(super) kind: u8,
+    pub(super) flags: u8,
+    pub(super) subject: u32,
+}
+
+impl Header {
+    /// The header of one of the log's own records, `bytes` long in all.
+    pub(super) fn own(kind: u8, bytes: u32) -> Self {
+        Self { body_bytes: bytes - HEADER_BYTES, kind, flags: 0, subject: 0 }
+    }
+
+    /// The two words of this header at `offset`. `body` is empty for the log's own kinds.
+    ///
+    /// The first has the body's length, kind, flags and a 16-bit guard on those; the second has the
+    /// checksum, which is never zero, and the subject.
+    #[inline]
+    pub(super) fn words(self, salt: u64, offset: u32, body: &[u8]) -> [u64; 2] {
+        let fields =
+            u64::from(self.body_bytes) | u64::from(self.kind) << 32 | u64::from(self.flags) << 40;
+        let mixed = mix(salt, offset, fields);
+        let checksum = checksum(mixed, self.subject, body);
+        [fields | mixed & !FIELDS, u64::from(checksum) | u64::from(self.subject) << 32]
+    }
+}
+
+const FIELDS: u64 = (1 << 48) - 1;
+
+#[inline]
+fn mix(salt: u64, offset: u32, fields: u64) -> u64 {
+    let place = salt ^ u64::from(offset).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let product = u128::from(place ^ fields) * 0xd6e8_feb8_6659_fd93;
+    (product >> 64) as u64 ^ product as u64
+}
+
+#[inline]
+fn checksum(mixed: u64, subject: u32, body: &[u8]) -> u32 {
+    let seed = mixed ^ u64::from(subject).wrapping_mul(0xa076_1d64_78bd_642f);
+    (XxHash3_64::oneshot_with_seed(seed, body) as u32).max(1)
+}
+
+/// A published record whose header passes its guard. [`is_intact`](Self::is_intact) checks the rest.
+#[derive(Clone, Copy)]
+pub(crate) struct Record<'a> {
+    segment: &'a Segment,
+    offset: u32,
+    header: Header,
+    checksum: u32,
+    mixed: u64,
+}
+
+impl Segment {
+    /// Whether anything has been published at `offset`, where a claim started.
+    #[inline]
+    pub(super) fn is_published(&self, offset: u32) -> bool {
+        // Only zero or not matters here; `record` orders the reads that follow.
+        offset + HEADER_BYTES <= self.size() && self.mapping.word(offset + 8).load(Relaxed) != 0
+    }
+
+    /// The record at `offset`, if one has been published there.
+    #[inline]
+    pub(super) fn record(&self, offset: u32) -> Option<Record<'_>> {
+        let room = self.size().checked_sub(offset)?.checked_sub(HEADER_BYTES)?;
+        // Pairs with the release in `Segment::publish`: the first word and the body are in place.
+        let second = u64::from_le(self.mapping.word(offset + 8).load(Acquire));
+        if second == 0 {
+            return None;
+        }
+        let first = u64::from_le(self.mapping.word(offset).load(Relaxed));
+        let mixed = mix(self.salt, offset, first & FIELDS);
+        let header = Header {
+            body_bytes: first as u32,
+            kind: (first >> 32) as u8,
+            flags: (first >> 40) as u8,
+            subject: (second >> 32) as u32,
+        };
+        let is_sound = (first ^ mixed) & !FIELDS == 0 && header.body_bytes <= room;
+        is_sound.then_some(Record { segment: self, offset, header, checksum: second as u32, mixed })
+    }
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub(crate) fn position(&self) -> Position {
+        Position::new(self.segment.number, self.offset)
+    }
+
+    #[inline]
+    pub(crate) fn kind(&self) -> u8 {
+        self.header.kind
+    }
+
+    #[inline]
+    pub(crate) fn flags(&self) -> u8 {
+        self.header.flags & !MEMBER
+    }
+
+    /// The number of the queue that the record is about.
+    #[inline]
+    pub(crate) fn subject(&self) -> u32 {
+        self.header.subject
+    }
+
+    /// The epoch in which the record was written.
+    #[inline]
+    pub(crate) fn epoch(&self) -> u32 {
+        self.segment.epoch
+    }
+
+    /// Empty for the log's own kinds, whose space others may have written to.
+    #[inline]
+    pub(crate) fn body(&self) -> &'a [u8] {
+        if self.header.kind <= kind::BATCH {
+            return &[];
+        }
+        let start = (self.offset + HEADER_BYTES) as usize;
+        // SAFETY: the record is published, and its body is never written again.
+        unsafe { self.segment.mapping.bytes(start..start + self.header.body_bytes as usize) }
+    }
+
+    /// A part of the body, as bytes that keep the segment mapped.
+    #[inline]
+    pub(crate) fn share(&self, part: &'a [u8]) -> Bytes {
+        if part.is_empty() {
+            return Bytes::new();
+        }
+        let start = part.as_ptr().addr() - self.segment.mapping.raw().as_ptr().addr();
+        self.segment.shared.slice(start..start + part.len())
+    }
+
+    /// Whether the checksum holds. That of a batch does not cover its members.
+    #[inline]
+    pub(crate) fn is_intact(&self) -> bool {
+        checksum(self.mixed, self.header.subject, self.body()) == self.checksum
+    }
+
+    #[inline]
+    pub(crate) fn is_batch(&self) -> bool {
+        self.header.kind == kind::BATCH
+    }
+
+    /// The members of a batch, up to the first that is unreadable; or else this record alone.
+    #[inline]
+    pub(crate) fn parts(self) -> impl Iterator<Item = Record<'a>> {
+        let member_at = move |offset: u32| {
+            let member = (offset < self.end()).then(|| self.segment.record(offset))??;
+            (member.is_member() && member.end() <= self.end()).then_some(member)
+        };
+        let first =
+            if self.is_batch() { member_at(self.offset + HEADER_BYTES) } else { Some(self) };
+        std::iter::successors(first, move |part| member_at(part.end()))
+    }
+
+    #[inline]
+    pub(super) fn is_member(&self) -> bool {
+        self.header.flags & MEMBER != 0
+    }
+
+    /// The offset of the next record.
+    #[inline]
+    pub(super) fn end(&self) -> u32 {
+        self.offset + framed(self.header.body_bytes as usize) as u32
+    }
+}

@@ -1,0 +1,99 @@
+//! A segment's memory.
+//!
+//! # Soundness
+//!
+//! Every byte has one writer, once: the holder of the [`Claim`](super::claim::Claim) that covers it. Readers
+//! reach a record's body only through its header, whose second word the writer stores last, with
+//! release. So nobody holds a reference to bytes that are changing. A segment is never reused, and is
+//! cut only past its last record. Payloads keep the mapping alive by a reference count.
+//!
+//! That reasoning ends where the operating system's promises do. Another process that edits a segment
+//! changes bytes under a reference. One that cuts it, a media error on a page that must be read back, or
+//! a full copy-on-write file system raises `SIGBUS`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use memmap2::MmapRaw;
+
+use crate::sync::shim::{AtomicU64, Words};
+
+pub(crate) struct Mapping {
+    raw: MmapRaw,
+    words: Words,
+}
+
+impl Mapping {
+    pub(crate) fn new(raw: MmapRaw) -> Self {
+        Self { words: Words::new(raw.len()), raw }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.raw.len()
+    }
+
+    pub(super) fn raw(&self) -> &MmapRaw {
+        &self.raw
+    }
+
+    /// One of a record's two header words.
+    #[inline]
+    pub(super) fn word(&self, offset: u32) -> &AtomicU64 {
+        let offset = offset as usize;
+        assert!(offset.is_multiple_of(8));
+        // SAFETY: the word is inside the mapping, which starts on a page boundary.
+        unsafe { self.words.at(self.start_of(&(offset..offset + 8)).cast(), offset) }
+    }
+
+    /// # Safety
+    /// Nobody writes to `range` while the result lives.
+    #[inline]
+    pub(crate) unsafe fn bytes(&self, range: Range<usize>) -> &[u8] {
+        // SAFETY: the range is inside the mapping, and the caller rules out writers.
+        unsafe { std::slice::from_raw_parts(self.start_of(&range), range.len()) }
+    }
+
+    /// # Safety
+    /// Nobody else reads or writes `range` while the result lives.
+    #[inline]
+    #[allow(clippy::mut_from_ref)]
+    pub(crate) unsafe fn bytes_mut(&self, range: Range<usize>) -> &mut [u8] {
+        // SAFETY: the range is inside the mapping, and the caller has it alone.
+        unsafe { std::slice::from_raw_parts_mut(self.start_of(&range), range.len()) }
+    }
+
+    /// Asks for a cache line ahead of its use. The offset may lie outside the mapping.
+    #[inline]
+    pub(super) fn prefetch(&self, _offset: u32) {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            let line = self.raw.as_ptr().wrapping_add(_offset as usize);
+            // SAFETY: a prefetch never faults, and every x86-64 has the instruction.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) };
+        }
+    }
+
+    /// The whole mapping, to be sliced into payloads. It must not be read itself, and is made before
+    /// any claim on the mapping.
+    pub(super) fn share(self: &Arc<Self>) -> Bytes {
+        Bytes::from_owner(Shared(self.clone()))
+    }
+
+    #[inline]
+    fn start_of(&self, range: &Range<usize>) -> *mut u8 {
+        assert!(range.start <= range.end && range.end <= self.len());
+        self.raw.as_mut_ptr().wrapping_add(range.start)
+    }
+}
+
+struct Shared(Arc<Mapping>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: `Bytes::from_owner` calls this once, in `share`, and keeps only the address.
+        unsafe { self.0.bytes(0..self.0.len()) }
+    }
+}

@@ -1,0 +1,117 @@
+//! Reading one segment at recovery, trusting nothing.
+
+use std::ops::Range;
+
+use super::frame::{self, Record, kind};
+use super::segment::{self, Segment};
+
+/// Yields a segment's whole records and batches in order, stepping over anything else, and notes what
+/// must be mended before the mark may pass the segment.
+pub(crate) struct Scan<'a> {
+    segment: &'a Segment,
+    /// Everything before this offset was synced whole, so a gap that starts there is damage.
+    synced: u32,
+    /// The start of the record last yielded.
+    last: u32,
+    pub(super) found: Found,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Found {
+    /// The end of the last record accepted, and where the end record belongs.
+    pub(super) end: u32,
+    /// Whether the end record is there.
+    pub(super) is_ended: bool,
+    pub(super) has_records: bool,
+    /// Ranges before `end` that must become padding.
+    pub(super) gaps: Vec<Range<u32>>,
+    /// Ranges that were synced, and cannot be used.
+    pub(super) damage: Vec<Range<u32>>,
+    /// Bytes of unconfirmed records that are dropped.
+    pub(super) torn_bytes: u64,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(segment: &'a Segment, synced: u32) -> Self {
+        let found = Found { end: segment::HEADER_BYTES, ..Found::default() };
+        Self { segment, synced, last: 0, found }
+    }
+
+    /// Whether the record last yielded is before the mark.
+    pub(crate) fn is_synced(&self) -> bool {
+        self.last < self.synced
+    }
+
+    /// Drops the record last yielded for good, because something that it depends on was lost.
+    pub(crate) fn void(&mut self) {
+        self.found.torn_bytes += u64::from(self.found.end - self.last);
+        self.found.gaps.push(self.last..self.found.end);
+    }
+
+    /// Reports that the record last yielded has a sound checksum and makes no sense.
+    pub(crate) fn reject(&mut self) {
+        self.found.damage.push(self.last..self.found.end);
+        self.found.gaps.push(self.last..self.found.end);
+    }
+
+    #[inline]
+    fn whole_at(&self, offset: u32) -> Option<Record<'a>> {
+        let record = self.segment.record(offset)?;
+        let members_fill_it = || {
+            let end = record.parts().try_fold(0, |_, member| {
+                (member.kind() > kind::BATCH && member.is_intact()).then(|| member.end())
+            });
+            end == Some(record.end())
+        };
+        let is_whole = !record.is_member() && record.is_intact();
+        (is_whole && (!record.is_batch() || members_fill_it())).then_some(record)
+    }
+
+    /// Looks for the next whole record after a gap. Checksums are salted with the offset and a secret,
+    /// so neither stale bytes nor a payload that imitates a record can pass.
+    #[cold]
+    fn cross_gap(&mut self) -> Option<Record<'a>> {
+        let start = self.found.end;
+        let mut cells = (start..self.segment.size()).step_by(frame::ALIGN as usize);
+        let mut written_bytes = 0;
+        let record = cells.find_map(|offset| {
+            let record = self.whole_at(offset);
+            if record.is_none() && self.segment.is_published(offset) {
+                written_bytes += u64::from(frame::ALIGN);
+            }
+            record
+        });
+        let end = record.map_or(self.segment.size().max(start), |next| next.position().offset());
+        if start < self.synced {
+            self.found.damage.push(start..end.min(self.synced));
+        } else {
+            self.found.torn_bytes += written_bytes;
+        }
+        if record.is_some() {
+            self.found.gaps.push(start..end);
+        }
+        record
+    }
+}
+
+impl<'a> Iterator for Scan<'a> {
+    type Item = Record<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Record<'a>> {
+        while !self.found.is_ended {
+            self.segment.mapping.prefetch(self.found.end + 2048);
+            let record = self.whole_at(self.found.end).or_else(|| self.cross_gap())?;
+            self.last = record.position().offset();
+            if record.kind() == kind::END {
+                (self.found.end, self.found.is_ended) = (self.last, true);
+                break;
+            }
+            (self.found.end, self.found.has_records) = (record.end(), true);
+            if record.kind() != kind::PAD {
+                return Some(record);
+            }
+        }
+        None
+    }
+}

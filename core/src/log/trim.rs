@@ -1,0 +1,181 @@
+//! Giving space back: walking the oldest segments, deleting them, and closing.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Log;
+use super::frame::{Record, kind};
+use super::mark::Mark;
+use super::position::Position;
+use super::segment::{self, Segment};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::shim::{Guard, pin, yield_now};
+
+impl Log {
+    /// Where the oldest record is.
+    pub(crate) fn head(&self) -> Position {
+        Position::start_of(self.marks.lock().mark.head)
+    }
+
+    /// How much log lies at or after `from`. A tiny segment counts for more, since it costs a mapping.
+    pub(crate) fn bytes_from(&self, from: Position) -> u64 {
+        let guard = pin();
+        let tail = self.tail(&guard);
+        let extent = |segment: &Segment| match segment.number == tail.segment() {
+            true => tail.offset(),
+            false => segment.size().max(self.config.segment_bytes / 64),
+        };
+        let segments = (from.segment()..=tail.segment()).filter_map(|n| self.segment(n, &guard));
+        let bytes: u64 = segments.map(|segment| u64::from(extent(segment))).sum();
+        bytes.saturating_sub(from.offset().into())
+    }
+
+    /// The record at `position` in the published prefix, unverified, and the position after it.
+    /// A batch is entered, so that its members come next.
+    #[inline]
+    pub(crate) fn step<'g>(
+        &'g self,
+        position: Position,
+        guard: &'g Guard,
+    ) -> Result<(Record<'g>, Position)> {
+        let (number, offset) = (position.segment(), position.offset());
+        let record = self.segment(number, guard).and_then(|segment| {
+            segment.mapping.prefetch(offset + 2048);
+            segment.record(offset)
+        });
+        let record = record.ok_or_else(|| self.damaged(position))?;
+        let next = match record.kind() {
+            kind::END => Position::start_of(number + 1),
+            kind::BATCH => Position::new(number, offset + super::frame::HEADER_BYTES),
+            _ => Position::new(number, record.end()),
+        };
+        Ok((record, next))
+    }
+
+    /// Deletes the segments before `head`, in which nothing is live. Blocks. False if a writer is
+    /// stalled in mid-append, and nothing could be deleted yet.
+    ///
+    /// Whatever emptied them has claimed its space by now, and is synced first. The segments themselves
+    /// are not synced, so messages that came and went between two flushes never reach the disk.
+    pub(crate) fn delete_before(&self, head: u64) -> Result<bool> {
+        if head <= self.head().segment() {
+            self.unmap_deleted();
+            return Ok(true);
+        }
+        if !self.await_writers(Some(Instant::now() + Duration::from_millis(200)))? {
+            return Ok(false);
+        }
+        let synced = self.sync_from(head)?;
+        let old_head = self.write_mark(head, synced)?;
+        self.commit.raise_synced(synced);
+        let space = self.space.lock();
+        (old_head..head).try_for_each(|number| self.delete_segment(number))?;
+        drop(space);
+        self.unmap_deleted();
+        Ok(true)
+    }
+
+    /// Unmaps the deleted segments that nothing points into, which returns their blocks.
+    pub(crate) fn unmap_deleted(&self) {
+        // Readers that were pinned are gone within a few turns of the epoch. A payload that a user
+        // holds keeps its segment for a later call.
+        for _ in 0..16 {
+            let mut deleted = self.deleted.lock();
+            deleted.retain(|mapping| Arc::strong_count(mapping) > 1);
+            if deleted.is_empty() {
+                return;
+            }
+            drop(deleted);
+            pin().flush();
+            yield_now();
+        }
+    }
+
+    /// Makes every later call fail as closed. Calls that have claimed space still finish.
+    pub(crate) fn refuse_calls(&self) {
+        let path = self.storage.path("");
+        let text = format!("the engine on {} is closed; open it again", path.display());
+        self.stop(Error::new(ErrorKind::Closed, text));
+    }
+
+    /// Brings the mark to the tail and unlocks the directory. Follows `refuse_calls`, once.
+    pub(crate) fn close(&self) -> Result<()> {
+        let closed = self.seal_and_sync();
+        if let Err(refusal) = self.check() {
+            self.commit.abort(refusal);
+        }
+        // A sync that was under way has let go of the mark file, and no later one writes it.
+        drop(self.marks.lock());
+        self.unmap_deleted();
+        self.storage.unlock();
+        closed
+    }
+
+    fn seal_and_sync(&self) -> Result<()> {
+        let space = self.space.lock();
+        let dropped = self.drop_spare();
+        drop(space);
+        let last = self.active_number();
+        if let Some(segment) = self.segment(last, &pin()) {
+            segment.seal();
+        }
+        // Even a log that has failed waits for its writers: the next engine may cut these files.
+        self.await_writers(None)?;
+        dropped?;
+        self.wait(self.ticket(None))?;
+        self.commit.finish();
+        self.write_mark(0, self.commit.synced())?;
+        self.cut_after_end(last)
+    }
+
+    /// Gives back the space after the end record of a segment that is wholly published.
+    pub(crate) fn cut_after_end(&self, number: u64) -> Result<()> {
+        let guard = pin();
+        let Some(segment) = self.segment(number, &guard) else { return Ok(()) };
+        let Some(size) = segment.end().filter(|end| segment.size() - end >= 4096) else {
+            return Ok(());
+        };
+        segment.set_size(size);
+        drop(guard);
+        let name = segment::file_name(number);
+        let cut = self.storage.open(&name).and_then(|file| file.resize(size.into()));
+        cut.map_err(|error| self.io_error("cut", &name, error))
+    }
+
+    /// Waits until every claim made so far has been published. False if `deadline` came first.
+    fn await_writers(&self, deadline: Option<Instant>) -> Result<bool> {
+        let tail = self.tail(&pin());
+        for tries in 0_u32.. {
+            if self.published()? >= tail {
+                break;
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(false);
+            }
+            if tries < 64 { yield_now() } else { std::thread::sleep(Duration::from_micros(200)) }
+        }
+        Ok(true)
+    }
+
+    /// Raises the head and the synced position in both copies of the mark. Returns the old head.
+    fn write_mark(&self, head: u64, synced: Position) -> Result<u64> {
+        let mut marks = self.marks.lock();
+        let old = marks.mark;
+        let (head, synced) = (head.max(old.head), synced.max(old.synced));
+        let mark = Mark { head, synced, time: self.time.now().millis(), ..old };
+        marks.write_both(mark).map_err(|error| self.mark_failed(error))?;
+        Ok(old.head)
+    }
+
+    /// Removes the first or the last segment. The caller holds the space lock.
+    pub(super) fn delete_segment(&self, number: u64) -> Result<()> {
+        let guard = pin();
+        let Some(segment) = self.segment(number, &guard) else { return Ok(()) };
+        self.deleted.lock().push(segment.mapping.clone());
+        self.segments.remove_with(&guard, |all| all.iter().position(|one| one.number == number));
+        drop(guard);
+        let name = segment::file_name(number);
+        let removed = self.storage.remove(&name);
+        removed.map_err(|error| self.fail(&self.io_error("remove", &name, error)))
+    }
+}

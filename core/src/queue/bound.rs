@@ -1,0 +1,38 @@
+//! A lower bound of many deadlines, kept without a lock.
+
+use crate::clock::Millis;
+use crate::sync::shim::Ordering::SeqCst;
+use crate::sync::shim::{AtomicU64, write_then_read};
+
+/// No deadline below it is earlier. Settling a message leaves it alone, so it is usually too low, and
+/// is tightened only when the clock reaches it.
+pub(super) struct Bound(AtomicU64);
+
+impl Bound {
+    pub(super) fn new(time: Millis) -> Self {
+        Self(AtomicU64::new(time.0))
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> Millis {
+        Millis(self.0.load(SeqCst))
+    }
+
+    /// Covers a deadline that has just been stored with `SeqCst`. True if that lowered the bound.
+    #[inline]
+    pub(super) fn cover(&self, deadline: Millis) -> bool {
+        write_then_read();
+        deadline < self.get() && deadline.0 < self.0.fetch_min(deadline.0, SeqCst)
+    }
+
+    /// Raises the bound to the `earliest` deadline.
+    ///
+    /// A deadline stored meanwhile may have been covered by the old bound. So look again afterwards:
+    /// either that look sees the deadline, or its `cover` sees the new bound.
+    pub(super) fn tighten(&self, earliest: impl Fn() -> Millis) {
+        self.0.swap(earliest().0, SeqCst);
+        write_then_read();
+        self.0.fetch_min(earliest().0, SeqCst);
+        write_then_read();
+    }
+}

@@ -1,0 +1,147 @@
+//! A queue's side of compaction: which old records it needs, and writing those again at the tail.
+
+use std::ops::Range;
+
+use super::QueueState;
+use super::drive::Step;
+use super::locked::Locked;
+use super::message_record::{Carried, Stored};
+use super::order::Seq;
+use super::record::{self, Decoded, Event};
+use super::word::{Stage, Word};
+use crate::log::{Encode, Need, Position, Record};
+use crate::sync::shim::{Guard, pin};
+
+/// Numbers whose messages are known to be gone, so that a walk over them asks the queue once.
+#[derive(Default)]
+pub(crate) struct DeadRange(Range<Seq>);
+
+/// The space that a queue's live records take.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Footprint {
+    /// At least what a fresh copy would take.
+    pub(crate) bytes: u64,
+    pub(crate) messages: u64,
+}
+
+impl QueueState {
+    pub(crate) fn footprint(&self) -> Footprint {
+        let (held, guard) = (self.tally.held(), pin());
+        let settings = self.rules(&guard).settings();
+        let declaration_bytes = 176 + settings.description.len() + settings.owner.len();
+        let message_bytes = held.messages * 56 + held.payload_bytes + held.attribute_bytes;
+        let bytes = declaration_bytes as u64 + message_bytes + self.table.lock().stored_bytes();
+        Footprint { bytes, messages: held.messages }
+    }
+
+    /// Whether deleting `record` would lose something.
+    #[inline]
+    pub(crate) fn needs(&self, record: &Record<'_>, dead: &mut DeadRange, guard: &Guard) -> bool {
+        let position = record.position();
+        match record::decode(record) {
+            Some(Decoded::Message(Stored { seq, .. })) => {
+                !dead.0.contains(&seq) && self.needs_message(seq, position, dead, guard)
+            }
+            Some(Decoded::Event(Event::Declared { .. })) => {
+                self.table.lock().declared_at == position
+            }
+            Some(Decoded::Event(Event::Window { seq, until, .. })) => {
+                until > self.log.time.now().millis()
+                    && self
+                        .table
+                        .lock()
+                        .keys
+                        .window_position(until, seq)
+                        .is_some_and(|at| *at == position)
+            }
+            Some(Decoded::Event(_)) => false,
+            // Damaged since it was written. Carrying it will say so.
+            None => true,
+        }
+    }
+
+    /// Writes a needed record again. False if it belongs to an enqueue that has not finished.
+    pub(crate) fn carry(&self, record: &Record<'_>, guard: &Guard) -> Step<bool> {
+        let position = record.position();
+        let Some(decoded) = record.is_intact().then(|| record::decode(record)).flatten() else {
+            return Err(self.log.fail(&self.log.damaged(position)).into());
+        };
+        let mut locked = self.lock(guard)?;
+        match decoded {
+            Decoded::Message(stored) => return locked.carry_message(stored),
+            Decoded::Event(Event::Declared { .. }) => {
+                locked.write_declaration(locked.rules, Need::Settle)?;
+            }
+            Decoded::Event(Event::Window { seq, epoch, until, key }) => {
+                let copy = locked.about(Event::Window { seq, epoch, until, key });
+                if let Some(at) = locked.table.keys.window_position(until, seq) {
+                    *at = self.log.append(Need::Settle, guard, |writer| writer.add(&copy))?;
+                }
+            }
+            Decoded::Event(_) => {}
+        }
+        Ok(true)
+    }
+
+    fn needs_message(
+        &self,
+        seq: Seq,
+        position: Position,
+        dead: &mut DeadRange,
+        guard: &Guard,
+    ) -> bool {
+        // The ring first, since a message moves from there to the table.
+        let ring_next = match self.ring.slot(seq, guard) {
+            Some(slot) if slot.word().is_live() => return slot.position() == position,
+            Some(slot) => {
+                let in_use = slot.block.slots_from(seq).find(|slot| slot.word() != Word::GONE);
+                in_use.map_or(slot.block.end, |slot| slot.seq)
+            }
+            None => self.ring.next_in_use(seq, guard),
+        };
+        match self.table.lock().from(seq).next() {
+            Some((next, entry)) if next == seq => entry.position == position,
+            table_next => {
+                dead.0 = seq..table_next.map_or(ring_next, |next| next.0.min(ring_next));
+                dead.0.is_empty()
+            }
+        }
+    }
+}
+
+impl Locked<'_> {
+    fn carry_message(&mut self, stored: Stored<'_>) -> Step<bool> {
+        let Self { queue, guard, .. } = *self;
+        let (seq, copy) = (stored.seq, Carried(queue.number, stored));
+        while let Some(slot) = queue.ring.taken_slot(seq, guard) {
+            let word = slot.word();
+            match word.stage() {
+                Stage::Unpublished => return Ok(false),
+                Stage::Gone => break,
+                Stage::Ready if !slot.block.is_sparse() => {
+                    // The swap fails any lease that was claimed in an older segment than this copy.
+                    let claim = queue.log.claim(Need::Settle, copy.framed_bytes(), guard)?;
+                    if slot.swap(word, word.bumped()) {
+                        slot.move_record(claim.write(&copy));
+                        return Ok(true);
+                    }
+                }
+                // A straggler, which would pin its block.
+                Stage::Ready | Stage::Leased => drop(self.adopt(slot, word)),
+            }
+        }
+        let Some(entry) = self.table.get(seq) else { return Ok(true) };
+        if entry.is_hidden {
+            return Ok(false);
+        }
+        let state = self.about(Event::Changed { seq, state: &entry.state });
+        // Always a batch, which keeps it at the tail, ahead of any transaction that removes it.
+        let position = queue.log.append(Need::Settle, guard, |writer| {
+            let position = writer.add(&copy);
+            writer.add(&state);
+            position
+        })?;
+        self.table.move_record(seq, position);
+        Ok(true)
+    }
+}

@@ -1,0 +1,205 @@
+//! Running a call to its end, blocking or async. Every public call is a thin door to one of these two.
+
+use std::time::{Duration, Instant};
+
+use super::QueueState;
+use crate::error::{Error, ErrorKind, Result};
+use crate::log::{Demand, Log, Ticket};
+use crate::sync::shim::Backoff;
+use crate::sync::signal::{Signal, Sleeper};
+
+/// Why a call cannot go on.
+pub(crate) enum Stall {
+    /// The log needs a new segment.
+    Room(Demand),
+    /// Nothing is deliverable.
+    Empty,
+    /// The queue is at its cap, and this is the error for a caller who gives up.
+    AtCap(Error),
+    Failed(Error),
+}
+
+pub(crate) type Step<T> = Result<T, Stall>;
+
+impl Stall {
+    /// The error for a caller who will not try again.
+    pub(crate) fn into_error(self) -> Error {
+        match self {
+            Self::AtCap(error) | Self::Failed(error) => error,
+            Self::Room(_) | Self::Empty => {
+                Error::new(ErrorKind::Full, "the call would have to wait")
+            }
+        }
+    }
+}
+
+impl From<Demand> for Stall {
+    fn from(demand: Demand) -> Self {
+        Self::Room(demand)
+    }
+}
+
+impl From<Error> for Stall {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// A call's answer, which the caller gets once the ticket's sync is done.
+pub(crate) struct Done<T>(pub(crate) T, pub(crate) Option<Ticket>);
+
+impl<T> Done<T> {
+    /// An answer that needs no sync.
+    #[inline]
+    pub(crate) fn now(value: T) -> Self {
+        Self(value, None)
+    }
+}
+
+impl From<Option<Ticket>> for Done<()> {
+    #[inline]
+    fn from(ticket: Option<Ticket>) -> Self {
+        Self((), ticket)
+    }
+}
+
+/// What a call needs from the engine.
+pub(crate) trait Host {
+    fn log(&self) -> &Log;
+    /// Blocks until a claim for `demand` is worth another try.
+    fn make_room(&self, demand: Demand) -> Result<()>;
+    fn make_room_async(&self, demand: Demand) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// How long a call may wait for a message, or for room under a cap.
+pub(crate) struct Patience<'q> {
+    queue: Option<&'q QueueState>,
+    wait: Duration,
+    /// Set at the first stall, so that a call that never waits reads no clock for it.
+    deadline: Option<Option<Instant>>,
+    sleeper: Option<Sleeper<'q>>,
+    /// The signal whose wake-up this call has taken and not yet used.
+    woken_by: Option<&'q Signal>,
+}
+
+enum Next<'q> {
+    Retry,
+    MakeRoom(Demand),
+    Sleep(Sleeper<'q>, Option<Instant>),
+    GiveUp,
+}
+
+impl<'q> Patience<'q> {
+    #[inline]
+    pub(crate) fn none() -> Self {
+        Self { queue: None, wait: Duration::ZERO, deadline: None, sleeper: None, woken_by: None }
+    }
+
+    #[inline]
+    pub(crate) fn on(queue: &'q QueueState, wait: Duration) -> Self {
+        Self { queue: Some(queue), wait, deadline: None, sleeper: None, woken_by: None }
+    }
+
+    /// A message often comes within microseconds, so a thread spins a little before it sleeps.
+    #[cold]
+    fn after(&mut self, stall: Stall, backoff: Option<&Backoff>) -> Result<Next<'q>> {
+        let refusal = match stall {
+            Stall::Room(demand) => return Ok(Next::MakeRoom(demand)),
+            Stall::Failed(error) => return Err(error),
+            Stall::Empty => None,
+            Stall::AtCap(error) => Some(error),
+        };
+        self.woken_by = None;
+        let Some((queue, deadline)) = self.queue.zip(self.time_left()) else {
+            return refusal.map_or(Ok(Next::GiveUp), Err);
+        };
+        if let Some(backoff) = backoff.filter(|backoff| !backoff.is_completed()) {
+            backoff.snooze();
+            return Ok(Next::Retry);
+        }
+        let signal = if refusal.is_some() { &queue.room } else { &queue.deliverable };
+        if let Some(sleeper) = self.sleeper.take() {
+            self.woken_by = Some(signal);
+            return Ok(Next::Sleep(sleeper, deadline));
+        }
+        self.sleeper = Some(signal.listen());
+        queue.set_alarm();
+        Ok(Next::Retry)
+    }
+
+    /// `None` once the time is up, and otherwise the deadline if there is one.
+    fn time_left(&mut self) -> Option<Option<Instant>> {
+        if self.wait.is_zero() {
+            return None;
+        }
+        let deadline = *self.deadline.get_or_insert_with(|| Instant::now().checked_add(self.wait));
+        deadline.is_none_or(|deadline| Instant::now() < deadline).then_some(deadline)
+    }
+
+    #[inline]
+    fn succeed(mut self) {
+        self.woken_by = None;
+    }
+}
+
+impl Drop for Patience<'_> {
+    /// A call that was woken, and then failed or was cancelled, hands its wake-up on.
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(signal) = self.woken_by {
+            signal.notify(1);
+        }
+    }
+}
+
+/// Runs `step` until it is done and durable. `None` if there was nothing to receive in time.
+#[inline]
+pub(crate) fn run<T>(
+    host: &impl Host,
+    mut patience: Patience<'_>,
+    mut step: impl FnMut() -> Step<Done<T>>,
+) -> Result<Option<T>> {
+    let backoff = Backoff::new();
+    loop {
+        match step() {
+            Ok(Done(value, ticket)) => {
+                patience.succeed();
+                return ticket
+                    .map_or(Ok(()), |ticket| host.log().wait(ticket))
+                    .map(|()| Some(value));
+            }
+            Err(stall) => match patience.after(stall, Some(&backoff))? {
+                Next::Retry => {}
+                Next::MakeRoom(demand) => host.make_room(demand)?,
+                Next::Sleep(sleeper, deadline) => sleeper.wait(deadline),
+                Next::GiveUp => return Ok(None),
+            },
+        }
+    }
+}
+
+/// The async twin of [`run`]. Dropped at any await, it leaves nothing half done.
+pub(crate) async fn run_async<T>(
+    host: &impl Host,
+    mut patience: Patience<'_>,
+    mut step: impl FnMut() -> Step<Done<T>>,
+) -> Result<Option<T>> {
+    loop {
+        match step() {
+            Ok(Done(value, ticket)) => {
+                patience.succeed();
+                if let Some(ticket) = ticket {
+                    host.log().sync_wanted.ring();
+                    host.log().wait_async(ticket).await?;
+                }
+                return Ok(Some(value));
+            }
+            Err(stall) => match patience.after(stall, None)? {
+                Next::Retry => {}
+                Next::MakeRoom(demand) => host.make_room_async(demand).await?,
+                Next::Sleep(sleeper, deadline) => sleeper.wait_async(deadline).await,
+                Next::GiveUp => return Ok(None),
+            },
+        }
+    }
+}

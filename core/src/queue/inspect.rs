@@ -1,0 +1,108 @@
+//! Looking at a queue: stats, peeks and dead letters.
+
+use super::QueueState;
+use super::drive::Step;
+use super::locked::Locked;
+use super::order::Seq;
+use super::state::{Phase, State};
+use super::word::Stage;
+use crate::api::{DeadLetter, MessageState, Page, Peeked, QueueStats};
+use crate::clock::Millis;
+use crate::log::Position;
+use crate::sync::shim::pin;
+
+impl QueueState {
+    pub(crate) fn stats(&self) -> Step<QueueStats> {
+        let guard = pin();
+        let (locked, now) = self.lock_now(&guard)?;
+        let (index, held) = (&locked.table.index, self.tally.held());
+        let leased = index.leased + self.tally.leased_in_ring();
+        let (delayed, dead) = (index.delayed.len() as u64, index.dead.len() as u64);
+        Ok(QueueStats {
+            ready: held.messages.saturating_sub(leased + delayed + dead),
+            delayed,
+            leased,
+            dead,
+            bytes: held.payload_bytes,
+            discarded: locked.table.discarded,
+            oldest_ready_age: locked.oldest_ready().map(|since| now.millis().since(since)),
+            is_paused: locked.rules.is_paused,
+        })
+    }
+
+    /// The messages that are not dead, in id order.
+    pub(crate) fn peek(&self, page: Page) -> Step<Vec<Peeked>> {
+        let guard = pin();
+        let (locked, _) = self.lock_now(&guard)?;
+        let (from, count) = bounds(page);
+        let in_ring = self.ring.slots_from(from, &guard).filter_map(|slot| {
+            let word = slot.word();
+            let state = match word.stage() {
+                Stage::Ready => State::new(None, None),
+                Stage::Leased => self.ring_lease(word, &guard),
+                Stage::Unpublished | Stage::Gone => return None,
+            };
+            Some((slot.seq, slot.position(), state))
+        });
+        let in_table = locked.table.from(from).filter_map(|(seq, entry)| {
+            let is_shown = !entry.is_hidden && entry.state.phase != Phase::Dead;
+            is_shown.then(|| (seq, entry.position, entry.state.clone()))
+        });
+        let mut found: Vec<(Seq, Position, State)> =
+            in_ring.take(count).chain(in_table.take(count)).collect();
+        found.sort_by_key(|found| found.0);
+        let mut peeked = Vec::new();
+        for (_, position, state) in found.into_iter().take(count) {
+            match self.read(position, &guard) {
+                Ok(message) => {
+                    peeked.push(Peeked { message, attempts: state.attempts, state: shown(&state) });
+                }
+                // It has been acknowledged meanwhile.
+                Err(_) if self.log.is_deleted(position, &guard) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(peeked)
+    }
+
+    pub(crate) fn dead_letters(&self, page: Page) -> Step<Vec<DeadLetter>> {
+        let guard = pin();
+        let (locked, _) = self.lock_now(&guard)?;
+        let (from, count) = bounds(page);
+        let seqs = locked.table.index.dead.range(from..).take(count);
+        let letters = seqs.filter_map(|&seq| locked.table.get(seq)).map(|entry| {
+            let State { attempts, at, ref note, .. } = entry.state;
+            let reason = note.as_deref().unwrap_or_default().to_owned();
+            let message = self.read(entry.position, &guard)?;
+            Ok(DeadLetter::new(message, attempts, reason, at.to_system_time()))
+        });
+        letters.collect()
+    }
+}
+
+impl Locked<'_> {
+    /// When the oldest ready message was enqueued.
+    fn oldest_ready(&self) -> Option<Millis> {
+        let in_ring = self.queue.ring.oldest(self.guard).map(|front| front.slot.position());
+        let in_table = self.table.index.ready.first().and_then(|&seq| self.table.get(seq));
+        let positions = in_ring.into_iter().chain(in_table.map(|entry| entry.position));
+        positions.filter_map(|at| Some(self.queue.glance(at, self.guard)?.enqueued_at)).min()
+    }
+}
+
+/// The first number that a page may list, and its length.
+fn bounds(page: Page) -> (Seq, usize) {
+    let page = page.parts();
+    (page.after.map_or(Seq(0), |id| Seq(id.seq.saturating_add(1))), page.count)
+}
+
+fn shown(state: &State) -> MessageState {
+    let until = state.at.to_system_time();
+    match state.phase {
+        Phase::Delayed => MessageState::Delayed { until },
+        Phase::Leased => {
+            MessageState::Leased { until, consumer: state.note.as_deref().map(str::to_owned) }
+        }
+        Phase::Ready | Phase::Dead => MessageState::Ready,
+    }
+}

@@ -1,0 +1,97 @@
+//! Dedupe keys: taken while their message exists, and for a window after its ack.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::order::Seq;
+use crate::clock::Millis;
+use crate::log::{Position, framed};
+
+#[derive(Default)]
+pub(super) struct Keys {
+    taken: HashMap<Arc<str>, Holder>,
+    /// The keys whose message has been acknowledged, by the end of their window.
+    windows: BTreeMap<(Millis, Seq), Window>,
+    window_bytes: u64,
+}
+
+/// The message that took a key.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Holder {
+    pub(super) seq: Seq,
+    pub(super) epoch: u32,
+    /// `NEVER` while the message exists.
+    pub(super) until: Millis,
+}
+
+struct Window {
+    key: Arc<str>,
+    position: Position,
+}
+
+impl Keys {
+    pub(super) fn holder(&self, key: &str, now: Millis) -> Option<Holder> {
+        self.taken.get(key).copied().filter(|holder| now < holder.until)
+    }
+
+    /// Gives a key to a message. Of two that claim one, after lost records, the later keeps it.
+    pub(super) fn take(&mut self, key: Arc<str>, holder: Holder) {
+        let current = self.taken.entry(key).or_insert(holder);
+        if current.seq <= holder.seq {
+            *current = holder;
+        }
+    }
+
+    /// Frees a key, if that message still has it.
+    pub(super) fn free(&mut self, key: Arc<str>, seq: Seq) {
+        if let std::collections::hash_map::Entry::Occupied(entry) = self.taken.entry(key)
+            && entry.get().seq == seq
+        {
+            entry.remove();
+        }
+    }
+
+    /// Keeps a key taken until `holder.until`, as the record at `position` says.
+    pub(super) fn open_window(&mut self, key: Arc<str>, holder: Holder, position: Position) {
+        self.take(key.clone(), holder);
+        let bytes = window_bytes(&key);
+        if self.windows.insert((holder.until, holder.seq), Window { key, position }).is_none() {
+            self.window_bytes += bytes;
+        }
+    }
+
+    /// Where the record of a running window is.
+    pub(super) fn window_position(&mut self, until: Millis, seq: Seq) -> Option<&mut Position> {
+        self.windows.get_mut(&(until, seq)).map(|window| &mut window.position)
+    }
+
+    /// Forgets up to `most` windows that have ended. True if more are left.
+    pub(super) fn prune(&mut self, now: Millis, most: usize) -> bool {
+        for _ in 0..most {
+            let Some(ended) = self.windows.first_entry().filter(|first| first.key().0 <= now)
+            else {
+                return false;
+            };
+            let ((_, seq), Window { key, .. }) = ended.remove_entry();
+            self.window_bytes -= window_bytes(&key);
+            self.free(key, seq);
+        }
+        true
+    }
+
+    /// Gives memory back after a burst.
+    pub(super) fn shrink(&mut self) {
+        if self.taken.len() < self.taken.capacity() / 8 {
+            self.taken.shrink_to(self.taken.len() * 2);
+        }
+    }
+
+    /// The space that the windows' records take.
+    pub(super) fn stored_bytes(&self) -> u64 {
+        self.window_bytes
+    }
+}
+
+fn window_bytes(key: &str) -> u64 {
+    framed(20 + key.len()) as u64
+}

@@ -1,0 +1,174 @@
+//! A queue with its table locked, and the steps that all locking calls share.
+
+use std::sync::Arc;
+
+use super::QueueState;
+use super::block::Slot;
+use super::drive::Step;
+use super::keys::Holder;
+use super::order::Seq;
+use super::record::{About, Event};
+use super::rules::Rules;
+use super::state::State;
+use super::table::{Entry, Table};
+use super::word::{Stage, Word};
+use crate::clock::{Millis, Moment};
+use crate::log::{Need, Position, Writer};
+use crate::sync::shim::Ordering::SeqCst;
+use crate::sync::shim::{Guard, MutexGuard};
+
+/// Dropping it tells the lock-free calls what has changed, and wakes whoever that concerns.
+pub(super) struct Locked<'g> {
+    pub(super) queue: &'g QueueState,
+    pub(super) table: MutexGuard<'g, Table>,
+    pub(super) rules: &'g Rules,
+    pub(super) guard: &'g Guard,
+}
+
+/// A dedupe window that has been written: its end, and its record.
+pub(super) type Window = Option<(Millis, Position)>;
+
+impl QueueState {
+    /// Locks the table of a queue that can still be used.
+    pub(super) fn lock<'g>(&'g self, guard: &'g Guard) -> Step<Locked<'g>> {
+        let table = self.table.lock();
+        Ok(Locked { queue: self, table, rules: self.check(guard)?, guard })
+    }
+
+    /// Locks the table, and applies whatever the clock has brought.
+    pub(super) fn lock_now<'g>(&'g self, guard: &'g Guard) -> Step<(Locked<'g>, Moment)> {
+        let mut locked = self.lock(guard)?;
+        let now = self.log.time.now();
+        locked.catch_up(now.millis())?;
+        Ok((locked, now))
+    }
+}
+
+impl Locked<'_> {
+    /// Moves a message from the ring to the table, if its word is still `word`.
+    pub(super) fn adopt(&mut self, slot: Slot<'_>, word: Word) -> bool {
+        let queue = self.queue;
+        if word.stage() == Stage::Ready {
+            // First, so that a receiver who finds the slot gone knows to look here.
+            queue.table_first.fetch_min(slot.rank(word).0, SeqCst);
+        }
+        if !queue.ring.vacate(slot, word, self.guard) {
+            return false;
+        }
+        let stored = word.expires().then(|| queue.glance(slot.position(), self.guard)).flatten();
+        let mut state = State::new(None, stored.and_then(|stored| stored.attributes.expires_at()));
+        if word.stage() == Stage::Leased {
+            queue.tally.unlease();
+            state = State { expires_at: state.expires_at, ..queue.ring_lease(word, self.guard) };
+        }
+        let entry = Entry::new(slot.position(), slot.size(), word.priority(), state);
+        self.table.insert(slot.seq, entry, self.rules);
+        true
+    }
+
+    /// The entry of a message, after moving it here if it is in the ring at `stage`.
+    pub(super) fn find(&mut self, seq: Seq, stage: Stage) -> Option<&Entry> {
+        if let Some(slot) = self.queue.ring.slot(seq, self.guard) {
+            while let Some(word) = Some(slot.word()).filter(|word| word.stage() == stage) {
+                self.adopt(slot, word);
+            }
+        }
+        self.table.get(seq).filter(|entry| !entry.is_hidden)
+    }
+
+    /// Stores and applies a new state.
+    pub(super) fn change(&mut self, seq: Seq, state: State, need: Need) -> Step<()> {
+        let record = self.about(Event::Changed { seq, state: &state });
+        self.queue.log.append(need, self.guard, |writer| writer.add(&record))?;
+        self.table.set_state(seq, state, true, self.rules);
+        Ok(())
+    }
+
+    /// Adds the records that acknowledge a message.
+    pub(super) fn write_ack(&self, seq: Seq, now: Moment, writer: &mut Writer<'_>) -> Window {
+        writer.add(&self.about(Event::Removed { first: seq, count: 1 }));
+        let (key, epoch) =
+            self.table.get(seq)?.key.as_ref().filter(|_| self.rules.window_ms > 0)?;
+        let until = now.after(self.rules.window_ms);
+        Some((until, writer.add(&self.about(Event::Window { seq, epoch: *epoch, until, key }))))
+    }
+
+    /// Adds the records that discard messages.
+    pub(super) fn write_discards(&self, seqs: &[Seq], writer: &mut Writer<'_>) {
+        for &first in seqs {
+            writer.add(&self.about(Event::Removed { first, count: 1 }));
+        }
+        if !seqs.is_empty() {
+            let total = self.table.discarded.saturating_add(seqs.len() as u64);
+            writer.add(&self.about(Event::Discarded { total }));
+        }
+    }
+
+    /// Removes a message whose removal has been published, and frees what it held.
+    pub(super) fn remove(&mut self, seq: Seq, window: Window) {
+        let Some(entry) = self.table.remove(seq, self.rules) else { return };
+        match (entry.key, window) {
+            (Some((key, epoch)), Some((until, position))) => {
+                self.table.keys.open_window(key, Holder { seq, epoch, until }, position);
+            }
+            (Some((key, _)), None) => self.table.keys.free(key, seq),
+            (None, _) => {}
+        }
+        self.queue.count_out(entry.size.into());
+    }
+
+    /// As `remove`, after `write_discards`.
+    pub(super) fn remove_discarded(&mut self, seqs: &[Seq]) {
+        seqs.iter().for_each(|&seq| self.remove(seq, None));
+        self.table.discarded = self.table.discarded.saturating_add(seqs.len() as u64);
+    }
+
+    pub(super) fn discard(&mut self, seq: Seq) -> Step<()> {
+        self.queue
+            .log
+            .append(Need::Free, self.guard, |writer| self.write_discards(&[seq], writer))?;
+        self.remove_discarded(&[seq]);
+        Ok(())
+    }
+
+    pub(super) fn about<'a>(&self, event: Event<'a>) -> About<'a> {
+        About(self.queue.number, event)
+    }
+
+    /// Lets receivers see the table's first message before the lock is let go.
+    pub(super) fn show_first(&self) {
+        if self.queue.table_first() != self.table.first() {
+            self.queue.table_first.store(self.table.first().0, SeqCst);
+        }
+    }
+
+    /// As `show_first`, for the next timer.
+    pub(super) fn show_due(&self) {
+        if self.queue.table_due.load(SeqCst) != self.table.due().0 {
+            self.queue.table_due.store(self.table.due().0, SeqCst);
+        }
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.show_first();
+        self.show_due();
+        match std::mem::take(&mut self.table.index.offers) {
+            0 => {}
+            offers => self.queue.deliverable.notify(offers),
+        }
+        self.queue.set_alarm();
+    }
+}
+
+impl QueueState {
+    /// The state of a lease in the ring, with its expiry left as enqueued.
+    pub(super) fn ring_lease(&self, word: Word, guard: &Guard) -> State {
+        let place = usize::from(word.consumer()).checked_sub(1);
+        let consumer = place.and_then(|place| self.consumers.load(guard).get(place));
+        let state =
+            State::first_lease(self.log.epoch, word.due(), consumer.map(|&n| Arc::clone(n)));
+        State { version: word.version(), ..state }
+    }
+}

@@ -1,0 +1,282 @@
+//! Changes that must be decided under locks and stored as one: transactions, and enqueues with delays,
+//! groups, dedupe keys or discarding.
+//!
+//! Each queue is locked, in the order of their numbers, and its part is checked. Then one batch is
+//! published, and only then does anything change in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::QueueState;
+use super::drive::{Stall, Step};
+use super::enqueue::{Arrival, refusal};
+use super::keys::Holder;
+use super::locked::{Locked, Window};
+use super::message_record::{New, is_plain};
+use super::order::Seq;
+use super::state::State;
+use super::table::Entry;
+use super::tally::Amount;
+use super::word::Word;
+use crate::api::{Enqueued, Message, MessageId, Receipt};
+use crate::clock::Moment;
+use crate::error::{Error, ErrorKind};
+use crate::log::{Need, Position, Ticket, Writer};
+use crate::sync::shim::{Guard, pin};
+
+/// What a change does to one queue. Its acks count as coming before its enqueues.
+pub(crate) struct Part<'a> {
+    pub(crate) queue: &'a QueueState,
+    pub(crate) acks: &'a [Receipt],
+    pub(crate) messages: &'a [Message<'a>],
+}
+
+/// Applies all of `parts` or nothing. They are sorted by queue, one for each. `answer` gets each
+/// enqueue's outcome in order.
+pub(crate) fn apply(parts: &[Part<'_>], mut answer: impl FnMut(Enqueued)) -> Step<Option<Ticket>> {
+    let Some(log) = parts.first().map(|part| &part.queue.log) else { return Ok(None) };
+    let guard = pin();
+    let mut plans = parts.iter().map(|part| Plan::new(part, &guard)).collect::<Step<Vec<_>>>()?;
+    let grows = plans.iter().any(|plan| plan.entered.messages > 0);
+    let need = if grows { Need::Grow } else { Need::Free };
+    log.append(need, &guard, |writer| plans.iter_mut().for_each(|plan| plan.write(writer)))?;
+
+    let mut unshown = Vec::new();
+    for plan in &mut plans {
+        let arrivals = plan.apply(&mut answer);
+        match log.waits_for_disk() {
+            true => unshown.push((plan.locked.queue.this.clone(), arrivals)),
+            false => arrivals.show(&mut plan.locked),
+        }
+    }
+    let show = move || {
+        for (queue, arrivals) in unshown {
+            let (queue, guard) = (queue.upgrade(), pin());
+            if let Some(mut locked) = queue.as_ref().and_then(|queue| queue.lock(&guard).ok()) {
+                arrivals.show(&mut locked);
+            }
+        }
+    };
+    // A duplicate waits too: the message that it names may not have been synced yet.
+    Ok(log.waits_for_disk().then(|| log.ticket(Some(Box::new(show)))))
+}
+
+/// One queue's checked part. Dropped before it is applied, it gives back its room under the caps.
+struct Plan<'g> {
+    locked: Locked<'g>,
+    now: Moment,
+    acks: BTreeMap<Seq, Window>,
+    /// The oldest waiting messages, which go to make room.
+    victims: Vec<Seq>,
+    items: Vec<Item<'g>>,
+    entered: Amount,
+}
+
+enum Item<'g> {
+    New {
+        new: New<'g>,
+        is_plain: bool,
+        position: Position,
+    },
+    Duplicate(MessageId),
+    /// A duplicate of the item at this index.
+    Repeat(usize),
+}
+
+/// Stored messages that receivers cannot see yet.
+#[derive(Default)]
+struct Arrivals {
+    in_ring: Vec<Arrival>,
+    in_table: Vec<Seq>,
+}
+
+impl<'g> Plan<'g> {
+    fn new(part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
+        let (locked, now) = part.queue.lock_now(guard)?;
+        let mut plan = Self {
+            locked,
+            now,
+            acks: BTreeMap::new(),
+            victims: Vec::new(),
+            items: Vec::with_capacity(part.messages.len()),
+            entered: Amount::default(),
+        };
+        let credit = plan.check_acks(part.acks)?;
+        let amount = plan.check_keys(part.messages);
+        plan.check_caps(amount, credit)?;
+        Ok(plan)
+    }
+
+    /// Returns the room that the acks free.
+    fn check_acks(&mut self, receipts: &[Receipt]) -> Step<Amount> {
+        let mut credit = Amount::default();
+        for &receipt in receipts {
+            match self.locked.leased(receipt).map(|entry| entry.size) {
+                Some(size) if self.acks.insert(Seq(receipt.id.seq), None).is_none() => {
+                    credit += size
+                }
+                _ => return Err(self.stale(receipt)),
+            }
+        }
+        Ok(credit)
+    }
+
+    /// Returns the room that the messages which are no duplicates need.
+    fn check_keys(&mut self, messages: &'g [Message<'g>]) -> Amount {
+        let Locked { queue, rules, .. } = self.locked;
+        let (mut amount, mut first_with_key) = (Amount::default(), BTreeMap::new());
+        for (index, message) in messages.iter().enumerate() {
+            let new = New::new(queue.number, message, self.now, rules);
+            let duplicate = new.attributes.dedupe_key.and_then(|key| {
+                let repeat = || {
+                    // One message repeats nothing, and need not pay for the map.
+                    let first =
+                        (messages.len() > 1).then(|| *first_with_key.entry(key).or_insert(index));
+                    first.filter(|&first| first != index).map(Item::Repeat)
+                };
+                self.holder_of(key).map(Item::Duplicate).or_else(repeat)
+            });
+            self.items.push(duplicate.unwrap_or_else(|| {
+                amount += new.size();
+                Item::New { new, is_plain: is_plain(message), position: Position::default() }
+            }));
+        }
+        amount
+    }
+
+    fn holder_of(&mut self, key: &str) -> Option<MessageId> {
+        let Locked { queue, rules, table, .. } = &mut self.locked;
+        // More windows end here than can begin, so they never pile up.
+        table.keys.prune(self.now.millis(), 2);
+        let Holder { seq, epoch, .. } = table.keys.holder(key, self.now.millis())?;
+        let is_freed = rules.window_ms == 0 && self.acks.contains_key(&seq);
+        (!is_freed).then_some(MessageId { epoch, queue: queue.number, seq: seq.0 })
+    }
+
+    fn check_caps(&mut self, amount: Amount, mut credit: Amount) -> Step<()> {
+        let Locked { queue, rules, .. } = self.locked;
+        let mut from = Seq(0);
+        while let Err(cap) = queue.enter(amount, credit, rules) {
+            let refusal = refusal(cap, amount, rules);
+            let may_discard =
+                rules.settings().discard_oldest_when_full && matches!(refusal, Stall::AtCap(_));
+            let victim = may_discard.then(|| self.oldest_waiting(from)).flatten().ok_or(refusal)?;
+            from = victim.plus(1);
+            if let Some(entry) = self.locked.table.get(victim)
+                && !self.acks.contains_key(&victim)
+            {
+                credit += entry.size;
+                self.victims.push(victim);
+            }
+        }
+        self.entered = amount;
+        Ok(())
+    }
+
+    /// The first ready or delayed message from `from` on, moved to the table.
+    fn oldest_waiting(&mut self, from: Seq) -> Option<Seq> {
+        loop {
+            let index = &self.locked.table.index;
+            let first = |seqs: &BTreeSet<Seq>| seqs.range(from..).next().copied();
+            let in_table = first(&index.ready).into_iter().chain(first(&index.delayed)).min();
+            match self.locked.queue.ring.oldest(self.locked.guard) {
+                Some(front) if in_table.is_none_or(|seq| front.slot.seq < seq) => {
+                    self.locked.adopt(front.slot, front.word);
+                }
+                _ => return in_table,
+            }
+        }
+    }
+
+    fn write(&mut self, writer: &mut Writer<'_>) {
+        let Locked { queue, guard, .. } = self.locked;
+        for (&seq, window) in &mut self.acks {
+            *window = self.locked.write_ack(seq, self.now, writer);
+        }
+        self.locked.write_discards(&self.victims, writer);
+        let count = self.entered.messages as usize;
+        let mut seq =
+            if writer.is_writing() && count > 0 { queue.ring.take(count) } else { Seq(0) };
+        for item in &mut self.items {
+            let Item::New { new, is_plain, position } = item else { continue };
+            (new.seq, seq) = (seq, seq.plus(1));
+            *position = writer.add(new);
+            if writer.is_writing() && *is_plain {
+                queue.fill_slot(new, *position, guard);
+            }
+        }
+    }
+
+    fn apply(&mut self, mut answer: impl FnMut(Enqueued)) -> Arrivals {
+        self.entered = Amount::default();
+        self.acks.iter().for_each(|(&seq, &window)| self.locked.remove(seq, window));
+        self.locked.remove_discarded(&self.victims);
+        let (queue, mut arrivals) = (self.locked.queue, Arrivals::default());
+        for item in &self.items {
+            let original = if let Item::Repeat(index) = *item { &self.items[index] } else { item };
+            match original {
+                Item::New { new, .. } => {
+                    answer(Enqueued::new(queue.new_id(new.seq), matches!(item, Item::Repeat(_))));
+                }
+                Item::Duplicate(id) => answer(Enqueued::new(*id, true)),
+                Item::Repeat(_) => unreachable!("a repeat names the first message with its key"),
+            }
+            match item {
+                Item::New { new, is_plain: true, .. } => arrivals.in_ring.push(Arrival::of(new)),
+                Item::New { new, position, .. } => {
+                    if self.locked.insert(new, *position) {
+                        arrivals.in_table.push(new.seq);
+                    }
+                }
+                Item::Duplicate(_) | Item::Repeat(_) => {}
+            }
+        }
+        arrivals
+    }
+
+    #[cold]
+    fn stale(&self, receipt: Receipt) -> Stall {
+        let text = format!(
+            "receipt {receipt} is not good for queue {:?}: its message has been settled or leased \
+             again; the transaction changed nothing",
+            self.locked.rules.spec.name()
+        );
+        Error::new(ErrorKind::StaleReceipt, text).into()
+    }
+}
+
+impl Drop for Plan<'_> {
+    fn drop(&mut self) {
+        if self.entered.messages > 0 {
+            self.locked.queue.count_out(self.entered);
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// Puts a new message into the table. True if it is hidden until its sync.
+    fn insert(&mut self, new: &New<'_>, position: Position) -> bool {
+        let Self { queue, guard, rules, .. } = *self;
+        let (attributes, epoch) = (new.attributes, queue.log.epoch);
+        let state = State::new(attributes.deliver_at, attributes.expires_at);
+        let entry = Entry::new(position, new.size(), new.priority, state);
+        let mut entry =
+            self.table.enrol(new.seq, epoch, entry, attributes.group, attributes.dedupe_key);
+        entry.is_hidden = queue.log.waits_for_disk();
+        self.table.insert(new.seq, entry, rules);
+        if let Some(slot) = queue.ring.taken_slot(new.seq, guard) {
+            queue.ring.vacate(slot, Word::UNPUBLISHED, guard);
+        }
+        queue.log.waits_for_disk()
+    }
+}
+
+impl Arrivals {
+    /// The table's go first: a receiver who sees them waits for the lock, and so finds all in order.
+    fn show(self, locked: &mut Locked<'_>) {
+        self.in_table.iter().for_each(|&seq| locked.table.reveal(seq, locked.rules));
+        if !self.in_ring.is_empty() {
+            locked.show_first();
+            locked.queue.show(self.in_ring, locked.guard);
+        }
+    }
+}

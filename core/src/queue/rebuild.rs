@@ -1,0 +1,264 @@
+//! Building a queue from its records.
+//!
+//! Any subset of the unsynced records may be missing, and a state record may precede its message within
+//! a segment. So nothing here depends on order: removals are final, and the highest version wins.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::block::{Block, MAX_RUNS, RUN_SLOTS, Run};
+use super::keys::Holder;
+use super::message_record::Stored;
+use super::order::Seq;
+use super::record::Event;
+use super::ring::Ring;
+use super::rules::Rules;
+use super::state::State;
+use super::table::{Entry, Table};
+use super::tally::Amount;
+use super::word::Word;
+use super::{Alarms, Contents, QueueState};
+use crate::api::QueueSpec;
+use crate::clock::Millis;
+use crate::error::Result;
+use crate::log::{Log, Position, Record};
+use crate::sync::shim::Ordering::Relaxed;
+use crate::sync::shim::pin;
+
+/// What the log has said of one queue so far. One thread owns it, so its atomics need no ordering.
+#[derive(Default)]
+pub(crate) struct Rebuild {
+    /// Runs with a live message, by the number of their first slot.
+    drafts: BTreeMap<Seq, Draft>,
+    /// The run last added to, which the next message most likely belongs to as well.
+    newest: Option<(Seq, Draft)>,
+    states: BTreeMap<Seq, State>,
+    windows: BTreeMap<Seq, (Arc<str>, Holder, Position)>,
+    declared: Option<(Box<Rules>, Position)>,
+    next_seq: Seq,
+    discarded: u64,
+    is_dropped: bool,
+}
+
+struct Draft {
+    run: Box<Run>,
+    /// A bit for each slot with a message.
+    live: u64,
+    /// A bit for each whose message belongs in the table.
+    tabled: u64,
+}
+
+/// The start of a number's run, and its index there.
+fn locate(seq: Seq) -> (Seq, usize) {
+    let index = seq.0 as usize % RUN_SLOTS;
+    (Seq(seq.0 - index as u64), index)
+}
+
+impl Rebuild {
+    /// Takes in a message, or a later copy of one.
+    #[inline]
+    pub(crate) fn add(&mut self, stored: &Stored<'_>, position: Position) {
+        self.mention(stored.seq, 1);
+        let (start, index) = locate(stored.seq);
+        if let Some((other, draft)) = self.newest.take_if(|newest| newest.0 != start) {
+            self.drafts.insert(other, draft);
+        }
+        let (_, draft) = self.newest.get_or_insert_with(|| {
+            let empty = || Draft { run: Run::new(), live: 0, tabled: 0 };
+            (start, self.drafts.remove(&start).unwrap_or_else(empty))
+        });
+        draft.run.fill(index, position, stored.size());
+        let word = Word::ready(stored.priority, stored.attributes.expires_at());
+        draft.run.words[index].store(word.0, Relaxed);
+        draft.live |= 1 << index;
+        draft.tabled |= u64::from(!stored.is_plain()) << index;
+    }
+
+    /// Whether the message that an event removes is there, if it removes one.
+    pub(crate) fn supports(&mut self, event: &Event<'_, Box<Rules>, State>) -> bool {
+        !matches!(*event, Event::Removed { first, .. } if self.live_draft(first).is_none())
+    }
+
+    pub(crate) fn is_declared(&self) -> bool {
+        self.declared.is_some()
+    }
+
+    /// Takes in an event. Those about messages must wait until their segment's messages are in.
+    pub(crate) fn apply(&mut self, event: Event<'_, Box<Rules>, State>, record: &Record<'_>) {
+        match event {
+            Event::Removed { first, count } => {
+                self.mention(first, count);
+                (0..count).for_each(|step| self.remove(first.plus(step)));
+            }
+            Event::Leased { first, count, deadline, consumer } => {
+                let consumer = (!consumer.is_empty()).then(|| Arc::from(consumer));
+                let state = State::first_lease(record.epoch(), deadline, consumer);
+                (0..count).for_each(|step| self.change(first.plus(step), &state));
+            }
+            Event::Changed { seq, state } => self.change(seq, &state),
+            Event::Declared { rules, next_seq, discarded } => {
+                self.mention(next_seq, 0);
+                self.discarded = self.discarded.max(discarded);
+                self.declared = Some((rules, record.position()));
+            }
+            Event::Dropped => self.is_dropped = true,
+            Event::Purged { below } => self.purge(below),
+            Event::Window { seq, epoch, until, key } => {
+                self.mention(seq, 1);
+                let holder = Holder { seq, epoch, until };
+                self.windows.insert(seq, (key.into(), holder, record.position()));
+            }
+            Event::Discarded { total } => self.discarded = self.discarded.max(total),
+        }
+    }
+
+    /// Gives a queue whose declaration was lost to damage another, if it has messages.
+    pub(crate) fn declare_lost(&mut self, spec: QueueSpec) -> bool {
+        let is_lost = self.declared.is_none() && (self.newest.is_some() || !self.drafts.is_empty());
+        if is_lost {
+            self.declared = Some((Box::new(Rules::new(spec, false)), Position::default()));
+        }
+        is_lost
+    }
+
+    /// `None` if the queue was dropped, or never declared.
+    pub(crate) fn finish(
+        mut self,
+        number: u32,
+        log: &Arc<Log>,
+        alarms: &Arc<Alarms>,
+    ) -> Result<Option<Arc<QueueState>>> {
+        let Some((rules, declared_at)) = self.declared.take().filter(|_| !self.is_dropped) else {
+            return Ok(None);
+        };
+        let mut table = Table::default();
+        (table.declared_at, table.discarded) = (declared_at, self.discarded);
+        let now = log.time.now().millis();
+        for (key, holder, position) in std::mem::take(&mut self.windows).into_values() {
+            if holder.until > now {
+                table.keys.open_window(key, holder, position);
+            }
+        }
+        let (held, priorities) = self.fill_table(&mut table, &rules, log)?;
+        let tail = Seq(self.next_seq.0.next_multiple_of(RUN_SLOTS as u64));
+        let contents =
+            Contents { ring: Ring::new(blocks(self.drafts), tail, priorities), table, held };
+        Ok(Some(QueueState::with(number, *rules, contents, log.clone(), alarms.clone())))
+    }
+
+    /// Moves to the table what the ring cannot hold, or would waste a run on. Returns all that the
+    /// queue holds, and the priorities left in the ring.
+    fn fill_table(&mut self, table: &mut Table, rules: &Rules, log: &Log) -> Result<(Amount, u16)> {
+        self.drafts.extend(self.newest.take());
+        let last = self.drafts.last_key_value().map(|last| *last.0);
+        let (mut held, mut priorities) = (Amount::default(), 0);
+        for (&start, draft) in &mut self.drafts {
+            let is_sparse = (draft.live & !draft.tabled).count_ones() as usize * 8 < RUN_SLOTS;
+            let moving = if is_sparse && Some(start) != last { u64::MAX } else { draft.tabled };
+            for index in (0..RUN_SLOTS).filter(|index| draft.live >> index & 1 == 1) {
+                held += draft.run.size(index);
+                if moving >> index & 1 == 0 {
+                    priorities |= 1 << draft.run.word(index).priority();
+                    continue;
+                }
+                let (seq, position) = (start.plus(index), draft.run.position(index));
+                let guard = pin();
+                let stored = log.glance(position, &guard).and_then(|record| Stored::read(&record));
+                let stored = stored.ok_or_else(|| log.damaged(position))?;
+                let entry = entry(&stored, position, self.states.remove(&seq), table);
+                table.insert(seq, entry, rules);
+            }
+            draft.live &= !moving;
+        }
+        table.index.offers = 0;
+        Ok((held, priorities))
+    }
+
+    /// Numbers that any record names are never used again.
+    #[inline]
+    fn mention(&mut self, first: Seq, count: usize) {
+        self.next_seq = self.next_seq.max(first.plus(count));
+    }
+
+    fn live_draft(&mut self, seq: Seq) -> Option<&mut Draft> {
+        let (start, index) = locate(seq);
+        let draft = match &mut self.newest {
+            Some((newest, draft)) if *newest == start => draft,
+            _ => self.drafts.get_mut(&start)?,
+        };
+        (draft.live >> index & 1 == 1).then_some(draft)
+    }
+
+    fn change(&mut self, seq: Seq, state: &State) {
+        self.mention(seq, 1);
+        let Some(draft) = self.live_draft(seq) else { return };
+        draft.tabled |= 1 << locate(seq).1;
+        if self.states.get(&seq).is_none_or(|known| known.version <= state.version) {
+            self.states.insert(seq, state.clone());
+        }
+    }
+
+    fn remove(&mut self, seq: Seq) {
+        let (start, index) = locate(seq);
+        let Some(draft) = self.live_draft(seq) else { return };
+        draft.live &= !(1 << index);
+        let was_tabled = draft.tabled >> index & 1 == 1;
+        if draft.live == 0 && self.newest.take_if(|newest| newest.0 == start).is_none() {
+            self.drafts.remove(&start);
+        }
+        if was_tabled {
+            self.states.remove(&seq);
+        }
+    }
+
+    fn purge(&mut self, below: Seq) {
+        self.mention(below, 0);
+        let (start, index) = locate(below);
+        self.drafts.extend(self.newest.take());
+        self.drafts = self.drafts.split_off(&start);
+        (0..index).for_each(|step| self.remove(start.plus(step)));
+        self.states = self.states.split_off(&below);
+        self.windows = self.windows.split_off(&below);
+    }
+}
+
+fn entry(
+    stored: &Stored<'_>,
+    position: Position,
+    state: Option<State>,
+    table: &mut Table,
+) -> Entry {
+    let attributes = stored.attributes;
+    let initial = State::new(attributes.deliver_at(), attributes.expires_at());
+    let state = match state {
+        Some(state) if state.expires_at == Millis(0) => {
+            State { expires_at: initial.expires_at, ..state }
+        }
+        Some(state) => state,
+        None => initial,
+    };
+    let entry = Entry::new(position, stored.size(), stored.priority, state);
+    table.enrol(stored.seq, stored.epoch, entry, attributes.group(), attributes.dedupe_key())
+}
+
+/// Gathers neighbouring runs into blocks.
+fn blocks(drafts: BTreeMap<Seq, Draft>) -> Vec<Block> {
+    let mut drafts = drafts.into_iter().filter(|(_, draft)| draft.live != 0).peekable();
+    let mut blocks = Vec::new();
+    while let Some(&(start, _)) = drafts.peek() {
+        let (mut runs, mut remaining) = (Vec::new(), 0);
+        while runs.len() < MAX_RUNS
+            && let Some((_, Draft { run, live, .. })) =
+                drafts.next_if(|next| next.0 == start.plus(runs.len() * RUN_SLOTS))
+        {
+            for index in (0..RUN_SLOTS).filter(|index| live >> index & 1 == 0) {
+                run.words[index].store(Word::GONE.0, Relaxed);
+            }
+            run.due.cover(run.earliest());
+            remaining += live.count_ones() as usize;
+            runs.push(run);
+        }
+        blocks.push(Block::new(start, runs.into(), remaining));
+    }
+    blocks
+}

@@ -1,0 +1,233 @@
+//! The table: every message that is not plain or not on its first delivery. It is a plain,
+//! single-threaded structure, which each queue keeps behind a lock.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::groups::{GroupId, Groups};
+use super::keys::{Holder, Keys};
+use super::order::{Rank, Seq};
+use super::rules::Rules;
+use super::state::{Phase, State};
+use super::tally::Size;
+use crate::clock::Millis;
+use crate::log::Position;
+
+pub(super) struct Entry {
+    pub(super) position: Position,
+    pub(super) size: Size,
+    pub(super) priority: u8,
+    pub(super) state: State,
+    pub(super) group: Option<GroupId>,
+    /// The dedupe key, with the epoch of the message's id.
+    pub(super) key: Option<(Arc<str>, u32)>,
+    /// Whether it waits for the sync of its enqueue. Until then it is in no index.
+    pub(super) is_hidden: bool,
+    /// False if the clock has changed the state since its last record.
+    pub(super) is_logged: bool,
+}
+
+impl Entry {
+    pub(super) fn new(position: Position, size: Size, priority: u8, state: State) -> Self {
+        let (group, key) = (None, None);
+        Self { position, size, priority, state, group, key, is_hidden: false, is_logged: true }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    entries: BTreeMap<Seq, Entry>,
+    pub(super) index: Index,
+    pub(super) keys: Keys,
+    /// Where the queue's declaration is.
+    pub(super) declared_at: Position,
+    pub(super) discarded: u64,
+}
+
+/// The entries by what calls look for. Only `link` and `unlink` change it.
+#[derive(Default)]
+pub(super) struct Index {
+    /// Ready, and not waiting for a group.
+    deliverable: BTreeSet<Rank>,
+    pub(super) ready: BTreeSet<Seq>,
+    pub(super) delayed: BTreeSet<Seq>,
+    pub(super) dead: BTreeSet<Seq>,
+    pub(super) leased: u64,
+    timers: BTreeSet<(Millis, Seq)>,
+    pub(super) groups: Groups,
+    note_bytes: u64,
+    /// How many messages have become deliverable since receivers were last woken.
+    pub(super) offers: usize,
+}
+
+impl Table {
+    pub(super) fn get(&self, seq: Seq) -> Option<&Entry> {
+        self.entries.get(&seq)
+    }
+
+    /// Hidden entries included.
+    pub(super) fn from(&self, seq: Seq) -> impl Iterator<Item = (Seq, &Entry)> {
+        self.entries.range(seq..).map(|(&seq, entry)| (seq, entry))
+    }
+
+    /// Gives a new entry its place in its group, and its dedupe key.
+    pub(super) fn enrol(
+        &mut self,
+        seq: Seq,
+        epoch: u32,
+        entry: Entry,
+        group: Option<&str>,
+        key: Option<&str>,
+    ) -> Entry {
+        let key = key.map(Arc::<str>::from);
+        if let Some(key) = &key {
+            self.keys.take(key.clone(), Holder { seq, epoch, until: Millis::NEVER });
+        }
+        let group = group.map(|name| self.index.groups.join(name));
+        Entry { group, key: key.map(|key| (key, epoch)), ..entry }
+    }
+
+    pub(super) fn insert(&mut self, seq: Seq, entry: Entry, rules: &Rules) {
+        if !entry.is_hidden {
+            self.index.link(seq, &entry, rules);
+        }
+        self.entries.insert(seq, entry);
+    }
+
+    pub(super) fn reveal(&mut self, seq: Seq, rules: &Rules) {
+        if let Some(entry) = self.entries.get_mut(&seq).filter(|entry| entry.is_hidden) {
+            entry.is_hidden = false;
+            self.index.link(seq, entry, rules);
+        }
+    }
+
+    pub(super) fn set_state(&mut self, seq: Seq, state: State, is_logged: bool, rules: &Rules) {
+        if let Some(entry) = self.entries.get_mut(&seq) {
+            self.index.unlink(seq, entry, rules);
+            (entry.state, entry.is_logged) = (state, is_logged);
+            self.index.link(seq, entry, rules);
+        }
+    }
+
+    /// Notes that the message and its state have been written again.
+    pub(super) fn move_record(&mut self, seq: Seq, to: Position) {
+        if let Some(entry) = self.entries.get_mut(&seq) {
+            (entry.position, entry.is_logged) = (to, true);
+        }
+    }
+
+    /// Frees the entry's group. Its key is the caller's to free, or to keep for a window.
+    pub(super) fn remove(&mut self, seq: Seq, rules: &Rules) -> Option<Entry> {
+        let entry = self.entries.remove(&seq)?;
+        self.index.unlink(seq, &entry, rules);
+        if let Some(group) = entry.group {
+            self.index.offer_from(group);
+            self.index.groups.leave(group);
+        }
+        Some(entry)
+    }
+
+    /// Removes every entry, key and window, and returns the entries.
+    pub(super) fn clear(&mut self) -> impl Iterator<Item = Entry> + use<> {
+        (self.index, self.keys) = Default::default();
+        std::mem::take(&mut self.entries).into_values()
+    }
+
+    /// Sets the timers again for other rules.
+    pub(super) fn retime(&mut self, rules: &Rules) {
+        let shown = self.entries.iter().filter(|(_, entry)| !entry.is_hidden);
+        self.index.timers = shown.filter_map(|(&seq, e)| timer(seq, &e.state, rules)).collect();
+    }
+
+    /// The best rank that may be delivered.
+    pub(super) fn first(&self) -> Rank {
+        self.index.deliverable.first().copied().unwrap_or(Rank::NONE)
+    }
+
+    pub(super) fn next_timer(&self) -> Option<(Millis, Seq)> {
+        self.index.timers.first().copied()
+    }
+
+    pub(super) fn due(&self) -> Millis {
+        self.next_timer().map_or(Millis::NEVER, |timer| timer.0)
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.entries.len() as u64
+    }
+
+    /// The space that a fresh copy of the states and the windows would take.
+    pub(super) fn stored_bytes(&self) -> u64 {
+        self.len() * 96 + self.index.note_bytes + self.keys.stored_bytes()
+    }
+}
+
+impl Index {
+    fn link(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
+        let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
+        match self.members(state.phase) {
+            Some(members) => drop(members.insert(seq)),
+            None => self.leased += 1,
+        }
+        self.timers.extend(timer(seq, state, rules));
+        self.note_bytes += note_bytes(state);
+        match entry.group {
+            Some(group) => {
+                self.groups.link(group, rank, state);
+                self.offer_from(group);
+            }
+            None if state.phase == Phase::Ready => self.offer(rank),
+            None => {}
+        }
+    }
+
+    /// Leaves the group's offer as it is, for `link` or `remove` to settle.
+    fn unlink(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
+        let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
+        match self.members(state.phase) {
+            Some(members) => drop(members.remove(&seq)),
+            None => self.leased -= 1,
+        }
+        if let Some(timer) = timer(seq, state, rules) {
+            self.timers.remove(&timer);
+        }
+        self.note_bytes -= note_bytes(state);
+        match entry.group {
+            Some(group) => self.groups.unlink(group, rank, state),
+            None if state.phase == Phase::Ready => drop(self.deliverable.remove(&rank)),
+            None => {}
+        }
+    }
+
+    fn members(&mut self, phase: Phase) -> Option<&mut BTreeSet<Seq>> {
+        match phase {
+            Phase::Ready => Some(&mut self.ready),
+            Phase::Delayed => Some(&mut self.delayed),
+            Phase::Dead => Some(&mut self.dead),
+            Phase::Leased => None,
+        }
+    }
+
+    fn offer_from(&mut self, group: GroupId) {
+        let Some((old, new)) = self.groups.reconsider(group) else { return };
+        if let Some(old) = old {
+            self.deliverable.remove(&old);
+        }
+        if let Some(new) = new {
+            self.offer(new);
+        }
+    }
+
+    fn offer(&mut self, rank: Rank) {
+        self.deliverable.insert(rank);
+        self.offers += 1;
+    }
+}
+
+fn timer(seq: Seq, state: &State, rules: &Rules) -> Option<(Millis, Seq)> {
+    Some((state.due(rules), seq)).filter(|timer| timer.0 != Millis::NEVER)
+}
+
+fn note_bytes(state: &State) -> u64 {
+    state.note.as_deref().map_or(0, |note| note.len() as u64)
+}

@@ -1,0 +1,250 @@
+//! How much a queue holds, and its caps, counted without a lock.
+
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
+
+use crossbeam_utils::CachePadded;
+
+use crate::sync::shim::AtomicU64;
+use crate::sync::shim::Ordering::{Relaxed, SeqCst};
+
+/// The size of one message.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Size {
+    pub(super) payload_bytes: u32,
+    /// In units of 8 bytes.
+    pub(super) attribute_words: u16,
+}
+
+impl Size {
+    #[inline]
+    pub(super) fn new(payload_bytes: usize, attribute_bytes: usize) -> Self {
+        let attribute_words = u16::try_from(attribute_bytes.div_ceil(8)).unwrap_or(u16::MAX);
+        Self { payload_bytes: payload_bytes as u32, attribute_words }
+    }
+}
+
+/// The size of any number of messages.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Amount {
+    pub(super) messages: u64,
+    pub(super) payload_bytes: u64,
+    pub(super) attribute_bytes: u64,
+}
+
+impl From<Size> for Amount {
+    #[inline]
+    fn from(size: Size) -> Self {
+        let attribute_bytes = u64::from(size.attribute_words) * 8;
+        Self { messages: 1, payload_bytes: size.payload_bytes.into(), attribute_bytes }
+    }
+}
+
+impl Add<Size> for Amount {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, size: Size) -> Self {
+        let one = Self::from(size);
+        Self {
+            messages: self.messages + 1,
+            payload_bytes: self.payload_bytes + one.payload_bytes,
+            attribute_bytes: self.attribute_bytes + one.attribute_bytes,
+        }
+    }
+}
+
+impl AddAssign<Size> for Amount {
+    #[inline]
+    fn add_assign(&mut self, size: Size) {
+        *self = *self + size;
+    }
+}
+
+impl Sum<Size> for Amount {
+    #[inline]
+    fn sum<I: Iterator<Item = Size>>(sizes: I) -> Self {
+        sizes.fold(Self::default(), Self::add)
+    }
+}
+
+/// Which cap refused an amount.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Cap {
+    Messages(u64),
+    Bytes(u64),
+}
+
+/// What has entered less what has left. Producers and consumers each write a line of their own.
+pub(super) struct Tally {
+    entered: CachePadded<Entered>,
+    left: CachePadded<Left>,
+}
+
+struct Entered {
+    counts: Counts,
+    /// Old readings of what has left. They are too low at worst, which only costs a fresh reading.
+    messages_seen_leaving: AtomicU64,
+    bytes_seen_leaving: AtomicU64,
+}
+
+struct Left {
+    counts: Counts,
+    /// Messages that have left, or are leased in the ring. An ack there leaves it unchanged.
+    out: AtomicU64,
+}
+
+struct Counts {
+    messages: AtomicU64,
+    payload_bytes: AtomicU64,
+    attribute_bytes: AtomicU64,
+}
+
+impl Counts {
+    fn new(amount: Amount) -> Self {
+        Self {
+            messages: AtomicU64::new(amount.messages),
+            payload_bytes: AtomicU64::new(amount.payload_bytes),
+            attribute_bytes: AtomicU64::new(amount.attribute_bytes),
+        }
+    }
+
+    #[inline]
+    fn add_attributes(&self, amount: Amount) {
+        if amount.attribute_bytes != 0 {
+            self.attribute_bytes.fetch_add(amount.attribute_bytes, SeqCst);
+        }
+    }
+}
+
+impl Tally {
+    pub(super) fn new(held: Amount) -> Self {
+        let entered = Entered {
+            counts: Counts::new(held),
+            messages_seen_leaving: AtomicU64::new(0),
+            bytes_seen_leaving: AtomicU64::new(0),
+        };
+        let left = Left { counts: Counts::new(Amount::default()), out: AtomicU64::new(0) };
+        Self { entered: entered.into(), left: left.into() }
+    }
+
+    /// Counts `amount` in, unless that passes a cap. `credit` is about to leave in the same step, and
+    /// a step that adds nothing on balance is always allowed.
+    ///
+    /// A producer that loses a race for the last bytes takes its messages back out, and calls `undone`:
+    /// for a moment they may have kept another out.
+    #[inline]
+    pub(super) fn enter(
+        &self,
+        amount: Amount,
+        credit: Amount,
+        (max_messages, max_bytes): (Option<u64>, Option<u64>),
+        undone: impl FnOnce(),
+    ) -> Result<(), Cap> {
+        let (entered, left) = (&*self.entered, &self.left.counts);
+        let messages = Gauge {
+            entered: &entered.counts.messages,
+            seen_leaving: &entered.messages_seen_leaving,
+            left: &left.messages,
+            amount: amount.messages,
+            limit: max_messages.filter(|_| amount.messages > credit.messages),
+            credit: credit.messages,
+        };
+        let bytes = Gauge {
+            entered: &entered.counts.payload_bytes,
+            seen_leaving: &entered.bytes_seen_leaving,
+            left: &left.payload_bytes,
+            amount: amount.payload_bytes,
+            limit: max_bytes.filter(|_| amount.payload_bytes > credit.payload_bytes),
+            credit: credit.payload_bytes,
+        };
+        bytes.look().map_err(Cap::Bytes)?;
+        messages.enter().map_err(Cap::Messages)?;
+        if let Err(limit) = bytes.enter() {
+            entered.counts.messages.fetch_sub(amount.messages, SeqCst);
+            undone();
+            return Err(Cap::Bytes(limit));
+        }
+        entered.counts.add_attributes(amount);
+        Ok(())
+    }
+
+    /// Counts out messages that were leased in the ring.
+    #[inline]
+    pub(super) fn leave_leased(&self, amount: Amount) {
+        self.left.counts.messages.fetch_add(amount.messages, SeqCst);
+        self.left.counts.payload_bytes.fetch_add(amount.payload_bytes, SeqCst);
+        self.left.counts.add_attributes(amount);
+    }
+
+    /// Counts out any others.
+    pub(super) fn leave(&self, amount: Amount) {
+        self.lease(amount.messages);
+        self.leave_leased(amount);
+    }
+
+    #[inline]
+    pub(super) fn lease(&self, messages: u64) {
+        self.left.out.fetch_add(messages, SeqCst);
+    }
+
+    /// Notes that a leased message has moved from the ring to the table.
+    pub(super) fn unlease(&self) {
+        self.left.out.fetch_sub(1, SeqCst);
+    }
+
+    pub(super) fn leased_in_ring(&self) -> u64 {
+        let out = self.left.out.load(SeqCst);
+        (out.wrapping_sub(self.left.counts.messages.load(SeqCst)) as i64).max(0) as u64
+    }
+
+    pub(super) fn held(&self) -> Amount {
+        let held = |count: fn(&Counts) -> &AtomicU64| {
+            let left = count(&self.left.counts).load(SeqCst);
+            count(&self.entered.counts).load(SeqCst).saturating_sub(left)
+        };
+        Amount {
+            messages: held(|counts| &counts.messages),
+            payload_bytes: held(|counts| &counts.payload_bytes),
+            attribute_bytes: held(|counts| &counts.attribute_bytes),
+        }
+    }
+}
+
+/// One count, and an amount that wants to enter it.
+struct Gauge<'a> {
+    entered: &'a AtomicU64,
+    seen_leaving: &'a AtomicU64,
+    left: &'a AtomicU64,
+    amount: u64,
+    credit: u64,
+    limit: Option<u64>,
+}
+
+impl Gauge<'_> {
+    /// Fails with the limit if the amount does not fit now.
+    #[inline]
+    fn look(&self) -> Result<(), u64> {
+        self.limit.filter(|&limit| !self.fits(self.entered.load(SeqCst), limit)).map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    fn enter(&self) -> Result<(), u64> {
+        let Some(limit) = self.limit else {
+            self.entered.fetch_add(self.amount, SeqCst);
+            return Ok(());
+        };
+        let add = |entered: u64| self.fits(entered, limit).then_some(entered + self.amount);
+        self.entered.fetch_update(SeqCst, SeqCst, add).map(drop).map_err(|_| limit)
+    }
+
+    #[inline]
+    fn fits(&self, entered: u64, limit: u64) -> bool {
+        let fits = |left: u64| (entered + self.amount - self.credit).saturating_sub(left) <= limit;
+        fits(self.seen_leaving.load(Relaxed)) || {
+            let left = self.left.load(SeqCst);
+            self.seen_leaving.store(left, Relaxed);
+            fits(left)
+        }
+    }
+}
