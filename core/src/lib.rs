@@ -20,6 +20,7 @@
 mod api;
 mod clock;
 mod engine;
+pub mod delivery;
 mod error;
 mod limits;
 mod log;

@@ -15,6 +15,9 @@ mod sync {
     pub(crate) mod signal;
 }
 
+#[path = "../../core/src/delivery/mod.rs"]
+mod delivery;
+
 mod event;
 mod models;
 mod shim;

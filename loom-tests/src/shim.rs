@@ -100,3 +100,46 @@ impl Words {
         &self.0[offset / 8]
     }
 }
+
+pub(crate) use loom::cell::UnsafeCell;
+
+type Held<T> = Option<std::sync::Arc<T>>;
+
+/// `arc_swap`'s type as one atomic index, so that it orders no more than the real one does. It keeps
+/// every value that it has held.
+pub(crate) struct ArcSwapOption<T> {
+    current: AtomicUsize,
+    values: parking_lot::Mutex<Vec<Held<T>>>,
+}
+
+impl<T> ArcSwapOption<T> {
+    pub(crate) fn new(value: Held<T>) -> Self {
+        Self { current: AtomicUsize::new(0), values: parking_lot::Mutex::new(vec![value]) }
+    }
+
+    pub(crate) fn load(&self) -> Held<T> {
+        self.value(self.current.load(Ordering::SeqCst))
+    }
+
+    pub(crate) fn load_full(&self) -> Held<T> {
+        self.load()
+    }
+
+    pub(crate) fn compare_and_swap(&self, expected: &Held<T>, new: Held<T>) -> Held<T> {
+        let address = |value: &Held<T>| value.as_ref().map(std::sync::Arc::as_ptr);
+        let mut values = self.values.lock();
+        let from = values.iter().position(|value| address(value) == address(expected)).unwrap();
+        let to = values.len();
+        values.push(new);
+        drop(values);
+        let swapped = self.current.compare_exchange(from, to, Ordering::SeqCst, Ordering::SeqCst);
+        if swapped.is_err() {
+            self.values.lock()[to] = None;
+        }
+        self.value(swapped.unwrap_or_else(|current| current))
+    }
+
+    fn value(&self, index: usize) -> Held<T> {
+        self.values.lock()[index].clone()
+    }
+}

@@ -1,0 +1,154 @@
+//! The place of one record, and the word that says who may touch it.
+
+#![allow(unsafe_code)]
+
+use super::record::{Class, Key, Record};
+use crate::sync::shim::Ordering::{Relaxed, SeqCst};
+use crate::sync::shim::{self, AtomicU64, UnsafeCell};
+
+/// When a record arrived. An enqueue that starts after another has ended gets a higher ticket.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Ticket(pub(super) u64);
+
+/// Five flags, and above them a ticket, or for `TAKEN` a position of the ring. States therefore sort
+/// by ticket. A cell's tickets only rise, so a state with `QUEUED` never stands for two records.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct State(u64);
+
+impl State {
+    /// The cell holds a record that is in the queue.
+    const QUEUED: u64 = 1;
+    const EPHEMERAL: u64 = 1 << 1;
+    /// The record came by eviction, so the cell's position in the ring says nothing of its turn.
+    const OUT_OF_TURN: u64 = 1 << 2;
+    /// A head is reading the record. Only the consumer may move or drop it.
+    const PINNED: u64 = 1 << 3;
+    /// The consumer took the record, and owes producers a position.
+    const TAKEN: u64 = 1 << 4;
+    const FLAG_BITS: u32 = 5;
+
+    /// Nothing is queued here. Whoever put this state there owns the cell, unless it was pinned.
+    pub(super) const VACANT: Self = Self(0);
+
+    #[inline]
+    pub(super) fn queued(ticket: Ticket, class: Class) -> Self {
+        let ephemeral = if class == Class::Ephemeral { Self::EPHEMERAL } else { 0 };
+        Self(ticket.0 << Self::FLAG_BITS | ephemeral | Self::QUEUED)
+    }
+
+    #[inline]
+    pub(super) fn taken(owed_position: u64) -> Self {
+        Self(owed_position << Self::FLAG_BITS | Self::TAKEN)
+    }
+
+    pub(super) fn out_of_turn(self) -> Self {
+        Self(self.0 | Self::OUT_OF_TURN)
+    }
+
+    pub(super) fn pinned(self) -> Self {
+        Self(self.0 | Self::PINNED)
+    }
+
+    pub(super) fn ticket(self) -> Ticket {
+        Ticket(self.0 >> Self::FLAG_BITS)
+    }
+
+    pub(super) fn is_queued(self) -> bool {
+        self.0 & Self::QUEUED != 0
+    }
+
+    pub(super) fn is_in_turn(self) -> bool {
+        self.0 & (Self::QUEUED | Self::OUT_OF_TURN) == Self::QUEUED
+    }
+
+    pub(super) fn is_ephemeral(self) -> bool {
+        self.0 & Self::EPHEMERAL != 0
+    }
+
+    pub(super) fn is_pinned(self) -> bool {
+        self.0 & Self::PINNED != 0
+    }
+}
+
+/// One cache line. Every record that leaves does so by a CAS on `state`, so exactly one taker wins.
+#[repr(align(64))]
+pub(super) struct Cell {
+    state: AtomicU64,
+    /// A copy of the record's key, for threads that do not own the record.
+    key: AtomicU64,
+    record: UnsafeCell<Option<Record>>,
+}
+
+// SAFETY: a `Record` is `Send` and `Sync`, and `state` gives `record` to one thread at a time.
+unsafe impl Sync for Cell {}
+
+impl Cell {
+    pub(super) fn new() -> Self {
+        let state = AtomicU64::new(State::VACANT.0);
+        Self { state, key: AtomicU64::new(0), record: UnsafeCell::new(None) }
+    }
+
+    #[inline]
+    pub(super) fn state(&self) -> State {
+        State(self.state.load(SeqCst))
+    }
+
+    /// The key of the record whose state was just read, or of a later one.
+    pub(super) fn key(&self) -> Option<Key> {
+        // Relaxed: `publish` stores it before the state that the caller has read.
+        Key::new(self.key.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn change(&self, from: State, to: State) -> bool {
+        self.state.compare_exchange(from.0, to.0, SeqCst, SeqCst).is_ok()
+    }
+
+    /// Queues `record`, which ends the caller's ownership.
+    ///
+    /// # Safety
+    /// The caller owns the cell.
+    #[inline]
+    pub(super) unsafe fn publish(&self, record: Record, state: State) {
+        // Relaxed: the store of the state releases it.
+        self.key.store(record.key().map_or(0, Key::get), Relaxed);
+        // SAFETY: the caller owns the cell. It is empty, so there is nothing to drop.
+        self.record.with_mut(|place| unsafe { place.write(Some(record)) });
+        self.state.store(state.0, SeqCst);
+        shim::write_then_read();
+    }
+
+    /// # Safety
+    /// The caller owns the cell.
+    #[inline]
+    pub(super) unsafe fn take(&self) -> Option<Record> {
+        // SAFETY: the caller owns the cell.
+        self.record.with_mut(|place| unsafe { (*place).take() })
+    }
+
+    /// # Safety
+    /// The caller has pinned the cell, and keeps it so while the reference lives.
+    #[inline]
+    pub(super) unsafe fn peek(&self) -> Option<&Record> {
+        // SAFETY: nobody else writes to a pinned cell.
+        self.record.with(|place| unsafe { (*place).as_ref() })
+    }
+
+    /// Throws away what is queued here, and says whether there was anything. A pinned record leaves
+    /// the queue too, but its head drops it.
+    pub(super) fn discard(&self) -> bool {
+        loop {
+            let state = self.state();
+            if !state.is_queued() {
+                return false;
+            }
+            if self.change(state, State::VACANT) {
+                if !state.is_pinned() {
+                    // SAFETY: the change from an unpinned state made this thread the owner.
+                    drop(unsafe { self.take() });
+                }
+                return true;
+            }
+        }
+    }
+}

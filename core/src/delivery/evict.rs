@@ -1,0 +1,134 @@
+//! How an arrival takes the room of an ephemeral record.
+//!
+//! One CAS takes the victim out and gives its cell to the arrival, so there is no tombstone and no
+//! moment at which the room is free. The best victim comes from [`Victims`], which serves one producer
+//! at a time. Another producer does not wait for it, but takes any ephemeral record.
+
+#![allow(unsafe_code)]
+
+use super::cell::{State, Ticket};
+use super::record::Record;
+use super::ring::Ring;
+use super::victims::Victims;
+use crate::sync::shim::{Backoff, MODEL, MutexGuard};
+
+/// How often a producer asks for the ranking before it does without: a few microseconds' worth.
+const RANKING_TRIES: u32 = if MODEL { 1 } else { 8 };
+
+/// A cell that this thread owns, and the record that was evicted for it. A head keeps its own.
+struct Room {
+    cell: usize,
+    victim: Option<Record>,
+}
+
+enum Attempt {
+    Evicted(Room),
+    /// The ring is no longer full.
+    Needless,
+    /// The cell holds no such record.
+    Missed,
+}
+
+impl Ring {
+    /// Queues `record` in place of a victim. Hands it back if there is none, or room without one.
+    pub(super) fn evict_for(&self, record: Record) -> Result<(), Record> {
+        if self.ephemeral.is_empty() {
+            return Err(record);
+        }
+        if let Some(mut guard) = self.try_ranking() {
+            let victims = guard.get_or_insert_with(|| Victims::new(self.cells.len()));
+            if let Some(Room { cell, victim }) = self.evict_best(victims, &record) {
+                let key = record.key();
+                // SAFETY: the eviction gave the cell to this thread.
+                let state = unsafe { self.move_in(cell, record) };
+                victims.update(cell, state, key);
+                // The owner of the bytes may run any code when they go.
+                drop(guard);
+                drop(victim);
+                return Ok(());
+            }
+        }
+        let Some(Room { cell, victim }) = self.evict_any() else { return Err(record) };
+        // SAFETY: the eviction gave the cell to this thread.
+        if unsafe { self.move_in(cell, record) }.is_ephemeral() {
+            self.unranked.mark(cell);
+        }
+        drop(victim);
+        Ok(())
+    }
+
+    fn try_ranking(&self) -> Option<MutexGuard<'_, Option<Victims>>> {
+        let backoff = Backoff::new();
+        for _ in 0..RANKING_TRIES {
+            if let Some(guard) = self.victims.try_lock() {
+                return Some(guard);
+            }
+            backoff.spin();
+        }
+        None
+    }
+
+    fn evict_best(&self, victims: &mut Victims, arrival: &Record) -> Option<Room> {
+        if !self.unranked.is_empty() {
+            self.unranked.search(|at| {
+                let cell = &self.cells[at];
+                victims.update(at, cell.state(), cell.key());
+                None::<()>
+            });
+        }
+        if let Some(key) = arrival.key() {
+            victims.supersede_newest(key);
+        }
+        loop {
+            let (cell, ticket) = victims.best()?;
+            match self.try_evict(cell, Some(ticket)) {
+                Attempt::Evicted(room) => return Some(room),
+                Attempt::Needless => return None,
+                Attempt::Missed => victims.update(cell, State::VACANT, None),
+            }
+        }
+    }
+
+    fn evict_any(&self) -> Option<Room> {
+        self.ephemeral.search(|cell| match self.try_evict(cell, None) {
+            Attempt::Evicted(room) => Some(Some(room)),
+            Attempt::Needless => Some(None),
+            Attempt::Missed => None,
+        })?
+    }
+
+    /// Evicts the ephemeral record in cell `at`, provided that it has the `expected` ticket.
+    #[inline]
+    fn try_evict(&self, at: usize, expected: Option<Ticket>) -> Attempt {
+        let cell = &self.cells[at];
+        loop {
+            let state = cell.state();
+            if !state.is_ephemeral() || expected.is_some_and(|ticket| ticket != state.ticket()) {
+                return Attempt::Missed;
+            }
+            if self.vacancy().is_some() {
+                return Attempt::Needless;
+            }
+            // A head is reading a pinned cell, so the arrival gets the consumer's spare instead.
+            // The spare does not change while that record is queued.
+            let spare = state.is_pinned().then(|| self.hand().1);
+            if cell.change(state, State::VACANT) {
+                return Attempt::Evicted(match spare {
+                    Some(spare) => Room { cell: spare, victim: None },
+                    // SAFETY: the change from an unpinned state made this thread the owner.
+                    None => Room { cell: at, victim: unsafe { cell.take() } },
+                });
+            }
+        }
+    }
+
+    /// # Safety
+    /// The caller owns `cell`.
+    #[inline]
+    unsafe fn move_in(&self, cell: usize, record: Record) -> State {
+        let state = State::queued(self.eviction_ticket(), record.class()).out_of_turn();
+        // SAFETY: the caller owns the cell.
+        unsafe { self.publish(cell, record, state) };
+        state
+    }
+}

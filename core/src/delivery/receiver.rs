@@ -1,0 +1,232 @@
+//! The consumer's handle.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::channel::Channel;
+use super::reader::Reader;
+use super::ring::Ring;
+use super::{Head, Record};
+use crate::sync::shim::{Backoff, Ordering::SeqCst};
+
+/// Takes records from a delivery queue, first in, first out. Dropping it closes the queue.
+///
+/// It is an [`Iterator`], whose `next` blocks until there is a record, and gives `None` once the
+/// receiver [is finished](Self::is_finished).
+///
+/// ```
+/// use leaseq::delivery::{self, Record};
+///
+/// let (tx, rx) = delivery::bounded(16)?;
+/// std::thread::spawn(move || tx.enqueue(Record::enduring(1, "hello")));
+/// for record in rx {
+///     assert_eq!(record.bytes(), "hello");
+/// }
+/// # Ok::<(), leaseq::Error>(())
+/// ```
+pub struct Receiver {
+    channel: Arc<Channel>,
+    /// `None` once the receiver has seen the queue closed.
+    reader: Option<Reader>,
+    delivered: u64,
+}
+
+impl Receiver {
+    pub(super) fn new(channel: Arc<Channel>, ring: Arc<Ring>) -> Self {
+        Self { channel, reader: Some(Reader::new(ring)), delivered: 0 }
+    }
+
+    /// Lends the front record without removing it, if there is one. Lock-free.
+    #[inline]
+    pub fn head(&mut self) -> Option<Head<'_>> {
+        while !self.reader_at_front()?.pin_front() {}
+        Some(Head::new(self.reader.as_mut()?, &mut self.delivered))
+    }
+
+    /// Removes the front record, if there is one. Lock-free.
+    #[inline]
+    pub fn try_next(&mut self) -> Option<Record> {
+        loop {
+            if let Some(record) = self.reader_at_front()?.take_front() {
+                self.delivered = record.seq().unwrap_or(self.delivered);
+                return Some(record);
+            }
+        }
+    }
+
+    /// Blocks for at most `timeout` until there is a record, and removes it.
+    ///
+    /// After `None`, [`is_finished`](Self::is_finished) tells the end from a timeout.
+    pub fn next_timeout(&mut self, timeout: Duration) -> Option<Record> {
+        self.try_next().or_else(|| self.block_on(Self::try_next, deadline(timeout)))
+    }
+
+    /// The async twin of `next`. A future that is dropped has taken nothing.
+    pub async fn next_async(&mut self) -> Option<Record> {
+        self.wait_on(Self::try_next, None).await
+    }
+
+    /// The async twin of [`next_timeout`](Self::next_timeout).
+    pub async fn next_timeout_async(&mut self, timeout: Duration) -> Option<Record> {
+        self.wait_on(Self::try_next, deadline(timeout)).await
+    }
+
+    /// Blocks until there is a record for [`head`](Self::head). False if the receiver is finished.
+    pub fn wait(&mut self) -> bool {
+        self.block_on(Self::has_front, None).is_some()
+    }
+
+    /// The async twin of [`wait`](Self::wait).
+    pub async fn wait_async(&mut self) -> bool {
+        self.wait_on(Self::has_front, None).await.is_some()
+    }
+
+    /// The sequence of the last enduring record that was consumed, or 0. It includes a head that was
+    /// consumed after a repair had discarded it, and nothing that is unread.
+    pub fn delivered(&self) -> u64 {
+        self.delivered
+    }
+
+    /// Counts a sequence that the consumer got elsewhere, as from the log while it catches up.
+    #[allow(dead_code, reason = "for streams")]
+    pub(crate) fn set_delivered(&mut self, seq: u64) {
+        self.delivered = seq;
+    }
+
+    /// Whether no record will ever come: the queue is closed, or is empty and has no sender left.
+    pub fn is_finished(&self) -> bool {
+        self.channel.is_closed() || self.channel.senders.load(SeqCst) == 0 && self.is_empty()
+    }
+
+    /// How many records are queued, unfinished enqueues included.
+    pub fn len(&self) -> usize {
+        self.channel.len()
+    }
+
+    /// Whether [`len`](Self::len) is 0.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The reader of the current ring, if it has found a front record.
+    #[inline]
+    fn reader_at_front(&mut self) -> Option<&mut Reader> {
+        loop {
+            let reader = self.reader.as_mut()?;
+            let found = reader.find_front();
+            // Checked last: in a ring that is being emptied, the front may lie beyond a gap.
+            if reader.ring().is_surely_current() || !self.move_to_current_ring() {
+                return self.reader.as_mut().filter(|_| found);
+            }
+        }
+    }
+
+    /// Says whether the ring had been replaced.
+    #[cold]
+    fn move_to_current_ring(&mut self) -> bool {
+        let current = self.channel.ring.load_full();
+        let own = self.reader.as_ref().map(Reader::ring);
+        let replaced = current.as_ref().map(Arc::as_ptr) != own.map(Arc::as_ptr);
+        if replaced {
+            self.reader = current.map(Reader::new);
+        }
+        replaced
+    }
+}
+
+/// Waiting, for whatever an `attempt` gives.
+impl Receiver {
+    fn has_front(&mut self) -> Option<()> {
+        self.reader_at_front().map(drop)
+    }
+
+    /// `None` if the caller should wait, and `Some(None)` if that would be in vain.
+    fn poll<T>(&mut self, attempt: fn(&mut Self) -> Option<T>) -> Option<Option<T>> {
+        let abandoned = self.channel.senders.load(SeqCst) == 0;
+        let outcome = attempt(self);
+        (outcome.is_some() || abandoned || self.reader.is_none()).then_some(outcome)
+    }
+
+    fn block_on<T>(
+        &mut self,
+        attempt: fn(&mut Self) -> Option<T>,
+        deadline: Option<Instant>,
+    ) -> Option<T> {
+        let backoff = Backoff::new();
+        loop {
+            if let Some(outcome) = self.poll(attempt) {
+                return outcome;
+            }
+            if has_passed(deadline) {
+                return None;
+            }
+            if !backoff.is_completed() {
+                backoff.snooze();
+                continue;
+            }
+            let channel = self.channel.clone();
+            let sleeper = channel.listen();
+            match self.poll(attempt) {
+                Some(outcome) => return outcome,
+                None => sleeper.wait(deadline),
+            }
+        }
+    }
+
+    async fn wait_on<T>(
+        &mut self,
+        attempt: fn(&mut Self) -> Option<T>,
+        deadline: Option<Instant>,
+    ) -> Option<T> {
+        loop {
+            if let Some(outcome) = self.poll(attempt) {
+                return outcome;
+            }
+            if has_passed(deadline) {
+                return None;
+            }
+            let channel = self.channel.clone();
+            let sleeper = channel.listen();
+            if let Some(outcome) = self.poll(attempt) {
+                return outcome;
+            }
+            sleeper.wait_async(deadline).await;
+        }
+    }
+}
+
+/// A timeout too long for the clock is no timeout.
+fn deadline(timeout: Duration) -> Option<Instant> {
+    Instant::now().checked_add(timeout)
+}
+
+fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
+}
+
+impl Iterator for Receiver {
+    type Item = Record;
+
+    /// Blocks until there is a record, and removes it. `None` if the receiver is finished.
+    #[inline]
+    fn next(&mut self) -> Option<Record> {
+        self.try_next().or_else(|| self.block_on(Self::try_next, None))
+    }
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        self.channel.replace(None);
+    }
+}
+
+impl fmt::Debug for Receiver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver")
+            .field("len", &self.len())
+            .field("delivered", &self.delivered)
+            .field("finished", &self.is_finished())
+            .finish()
+    }
+}

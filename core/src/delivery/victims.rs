@@ -1,0 +1,117 @@
+//! The order in which a full queue gives up its ephemeral records.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hasher};
+
+use super::cell::{State, Ticket};
+use super::record::Key;
+use super::tournament::Tournament;
+
+/// Added to the ticket of a record that nothing supersedes, which ranks it after all others.
+const LATEST: u64 = 1 << 63;
+
+/// Ranks cells: superseded records first, and among equals the oldest.
+///
+/// These are hints. The consumer never tells of what it takes, so a rank may be that of a record that
+/// has left; the evicting CAS finds that out. A cell has at most one rank and one key, so nothing grows.
+pub(super) struct Victims {
+    ranks: Tournament,
+    /// The cell of each key's newest record.
+    newest: HashMap<Key, u32, Scatter>,
+    /// The inverse of `newest`.
+    keys: Box<[Option<Key>]>,
+}
+
+impl Victims {
+    pub(super) fn new(cells: usize) -> Self {
+        Self {
+            ranks: Tournament::new(cells),
+            newest: HashMap::with_hasher(Scatter(fastrand::u64(..))),
+            keys: vec![None; cells].into(),
+        }
+    }
+
+    /// The cell to evict from, and the ticket that it is thought to hold.
+    #[inline]
+    pub(super) fn best(&self) -> Option<(usize, Ticket)> {
+        self.ranks.lowest().map(|(cell, rank)| (cell, Ticket(rank & !LATEST)))
+    }
+
+    /// Notes that a record with `key` is arriving.
+    #[inline]
+    pub(super) fn supersede_newest(&mut self, key: Key) {
+        if let Some(&cell) = self.newest.get(&key) {
+            self.supersede(cell as usize);
+        }
+    }
+
+    /// Notes what `cell` holds now. Cells may come in any order, and more than once.
+    pub(super) fn update(&mut self, cell: usize, state: State, key: Option<Key>) {
+        let ticket = state.is_ephemeral().then(|| state.ticket());
+        if ticket == self.ticket(cell) {
+            return;
+        }
+        let key = ticket.and(key);
+        if let Some(old) = self.keys[cell].take().filter(|&old| Some(old) != key) {
+            self.newest.remove(&old);
+        }
+        self.ranks.set(cell, ticket.map(|ticket| ticket.0 | LATEST));
+        if let Some(key) = key {
+            self.contest(cell, key);
+        }
+    }
+
+    /// Settles whether `cell` or the one known so far has the newest record of `key`.
+    fn contest(&mut self, cell: usize, key: Key) {
+        self.keys[cell] = Some(key);
+        let Some(rival) = self.newest.insert(key, cell as u32) else { return };
+        let mut loser = rival as usize;
+        if loser == cell {
+            return;
+        }
+        if self.ticket(loser) > self.ticket(cell) {
+            self.newest.insert(key, rival);
+            loser = cell;
+        }
+        self.keys[loser] = None;
+        self.supersede(loser);
+    }
+
+    fn supersede(&mut self, cell: usize) {
+        if let Some(rank) = self.ranks.get(cell).filter(|rank| rank & LATEST != 0) {
+            self.ranks.lower(cell, rank & !LATEST);
+        }
+    }
+
+    fn ticket(&self, cell: usize) -> Option<Ticket> {
+        self.ranks.get(cell).map(|rank| Ticket(rank & !LATEST))
+    }
+}
+
+/// Keys are digests already. One multiplication under a random seed stops chosen ones from crowding
+/// a bucket.
+#[derive(Clone, Copy)]
+struct Scatter(u64);
+
+impl BuildHasher for Scatter {
+    type Hasher = Self;
+
+    fn build_hasher(&self) -> Self {
+        *self
+    }
+}
+
+impl Hasher for Scatter {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
