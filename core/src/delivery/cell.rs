@@ -23,7 +23,7 @@ impl State {
     const OUT_OF_TURN: u64 = 1 << 2;
     /// A head is reading the record. Only the consumer may move or drop it.
     const PINNED: u64 = 1 << 3;
-    /// The consumer took the record, and owes producers a position.
+    /// The consumer took an ephemeral record, and owes producers a position.
     const TAKEN: u64 = 1 << 4;
     const FLAG_BITS: u32 = 5;
 

@@ -1,12 +1,11 @@
 //! The JSON envelope in which an outside journal publishes an enduring event.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::ops::Range;
 
 use bytes::Bytes;
-use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
+
+use super::json::{self, Raw};
 
 /// Why [`parse_enduring`] refused its input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -68,18 +67,18 @@ enum Id {
 /// Otherwise the error is the first [`EnvelopeError`] that applies.
 pub fn parse_enduring(bytes: Bytes, committed: u64) -> Result<Envelope, EnvelopeError> {
     let json = str::from_utf8(&bytes).map_err(|_| EnvelopeError::Malformed)?;
-    let members: Members<'_> = serde_json::from_str(json).map_err(|_| EnvelopeError::Malformed)?;
+    let members = Members::of(json).ok_or(EnvelopeError::Malformed)?;
     if matches!(members.kind, Member::Repeated) {
         return Err(EnvelopeError::Malformed);
     }
-    if members.kind.json().ok().and_then(text).as_deref() != Some("enduring_publication") {
+    if members.kind.raw().ok().and_then(Raw::text).as_deref() != Some("enduring_publication") {
         return Err(EnvelopeError::NotEnduring);
     }
     let tenant_id = members.tenant_id.id(json)?;
     let session_id = members.session_id.id(json)?;
     let event_id = members.event_id.id(json)?;
     let (journal_seq, watermark) = (members.journal_seq.seq()?, members.covered_through.seq()?);
-    let body = members.body.json()?;
+    let body = members.body.raw()?.json;
     if journal_seq == 0 || body == "null" {
         return Err(EnvelopeError::Malformed);
     }
@@ -149,82 +148,57 @@ struct Members<'a> {
     body: Member<'a>,
 }
 
+impl<'a> Members<'a> {
+    #[inline]
+    fn of(json: &'a str) -> Option<Self> {
+        let mut members = Self::default();
+        json::members(json, |name, value| {
+            let member = match name.text().as_deref() {
+                Some("type") => &mut members.kind,
+                Some("tenant_id") => &mut members.tenant_id,
+                Some("session_id") => &mut members.session_id,
+                Some("event_id") => &mut members.event_id,
+                Some("journal_seq") => &mut members.journal_seq,
+                Some("covered_through") => &mut members.covered_through,
+                Some("body") => &mut members.body,
+                _ => return,
+            };
+            *member = match member {
+                Member::Missing => Member::Once(value),
+                Member::Once(_) | Member::Repeated => Member::Repeated,
+            };
+        })?;
+        Some(members)
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 enum Member<'a> {
     #[default]
     Missing,
-    Once(&'a str),
+    Once(Raw<'a>),
     Repeated,
 }
 
 impl<'a> Member<'a> {
-    fn json(self) -> Result<&'a str, EnvelopeError> {
+    fn raw(self) -> Result<Raw<'a>, EnvelopeError> {
         match self {
-            Self::Once(json) => Ok(json),
+            Self::Once(raw) => Ok(raw),
             Self::Missing | Self::Repeated => Err(EnvelopeError::Malformed),
         }
     }
 
     fn seq(self) -> Result<u64, EnvelopeError> {
-        self.json()?.parse().map_err(|_| EnvelopeError::Malformed)
+        self.raw()?.json.parse().map_err(|_| EnvelopeError::Malformed)
     }
 
     fn id(self, input: &str) -> Result<Id, EnvelopeError> {
-        match text(self.json()?).filter(|id| !id.is_empty()).ok_or(EnvelopeError::Malformed)? {
+        match self.raw()?.text().filter(|id| !id.is_empty()).ok_or(EnvelopeError::Malformed)? {
             Cow::Owned(id) => Ok(Id::Decoded(id)),
             Cow::Borrowed(id) => {
                 let start = id.as_ptr().addr() - input.as_ptr().addr();
                 Ok(Id::Within(start..start + id.len()))
             }
         }
-    }
-}
-
-/// The text of the valid JSON value `json`, if that is a string of Unicode.
-fn text(json: &str) -> Option<Cow<'_, str>> {
-    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.bytes().any(|byte| byte == b'\\') {
-        serde_json::from_str(json).ok().map(Cow::Owned)
-    } else {
-        Some(Cow::Borrowed(inner))
-    }
-}
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-/// Raw and ignored values are skipped in a loop, not by recursion, so depth costs no stack.
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(name) = map.next_key::<&RawValue>()? {
-            let member = match text(name.get()).as_deref() {
-                Some("type") => &mut self.kind,
-                Some("tenant_id") => &mut self.tenant_id,
-                Some("session_id") => &mut self.session_id,
-                Some("event_id") => &mut self.event_id,
-                Some("journal_seq") => &mut self.journal_seq,
-                Some("covered_through") => &mut self.covered_through,
-                Some("body") => &mut self.body,
-                _ => {
-                    map.next_value::<IgnoredAny>()?;
-                    continue;
-                }
-            };
-            let json = map.next_value::<&RawValue>()?.get();
-            *member = match member {
-                Member::Missing => Member::Once(json),
-                Member::Once(_) | Member::Repeated => Member::Repeated,
-            };
-        }
-        Ok(self)
     }
 }

@@ -22,9 +22,11 @@
 
 mod cell;
 mod channel;
+mod enqueue;
 mod envelope;
 mod evict;
 mod head;
+mod json;
 mod marks;
 mod reader;
 mod receiver;

@@ -59,18 +59,25 @@ impl Reader {
     }
 
     /// Chooses the front record, and says whether there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_front(&mut self) -> bool {
-        if self.front.is_some() && self.front_stands() {
-            return true;
+        if self.front.is_none() && self.aside.is_empty() && self.unfinished.is_empty() {
+            // With nothing set aside, the next position has been issued.
+            let place = self.look(self.ring.cell_at(self.position));
+            if place.state.is_in_turn() {
+                self.position += 1;
+                self.front = Some(place);
+                return true;
+            }
         }
-        let next = self.next_in_turn();
-        self.front = if self.aside.is_empty() && self.unfinished.is_empty() {
-            self.position += u64::from(next.is_some());
-            next
-        } else {
-            self.merge()
-        };
+        self.find_front_out_of_turn()
+    }
+
+    #[inline(never)]
+    fn find_front_out_of_turn(&mut self) -> bool {
+        if !self.front_stands() {
+            self.front = self.merge();
+        }
         self.front.is_some()
     }
 
@@ -78,11 +85,11 @@ impl Reader {
         // A head that was leaked has left its pin.
         self.unpin();
         let Some(front) = self.front else { return false };
-        let stands = self.look(front.cell) == front;
-        if !stands {
-            self.set_aside(self.look(front.cell));
+        let now = self.look(front.cell);
+        if now != front {
+            self.set_aside(now);
         }
-        stands
+        now == front
     }
 
     /// Moves on to the first position whose record is in its turn, if there is one.
@@ -93,7 +100,8 @@ impl Reader {
             if place.state.is_in_turn() {
                 return Some(place);
             }
-            if !place.state.is_queued() && self.ring.tail() <= self.position {
+            // An unfinished enqueue is passed only if there is another behind it.
+            if !place.state.is_queued() && self.ring.tail() <= self.position + 1 {
                 break;
             }
             self.set_aside(place);
@@ -157,12 +165,18 @@ impl Reader {
 /// What can be done with the record that [`find_front`](Self::find_front) chose.
 impl Reader {
     /// Removes the front record, pinned or not, unless it has left already.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_front(&mut self) -> Option<Record> {
         let Place { state, cell } = self.front?;
         let state = if self.pinned { state.pinned() } else { state };
-        self.ring.reach_for(cell, self.spare);
-        if !self.ring.cells[cell].change(state, State::taken(self.issued)) {
+        // Producers need to know only of a record that they could have evicted.
+        let after = if state.is_ephemeral() {
+            self.ring.reach_for(cell, self.spare);
+            State::taken(self.issued)
+        } else {
+            State::VACANT
+        };
+        if !self.ring.cells[cell].change(state, after) {
             return None;
         }
         self.ring.issue(self.issued, self.spare);
@@ -174,7 +188,9 @@ impl Reader {
     #[inline]
     pub(super) fn pin_front(&mut self) -> bool {
         let Some(Place { state, cell }) = self.front else { return false };
-        self.ring.reach_for(cell, self.spare);
+        if state.is_ephemeral() {
+            self.ring.reach_for(cell, self.spare);
+        }
         self.pinned = self.ring.cells[cell].change(state, state.pinned());
         self.pinned
     }
@@ -202,7 +218,7 @@ impl Reader {
     #[inline]
     fn keep_as_spare(&mut self, cell: usize) -> Option<Record> {
         (self.spare, self.front, self.pinned) = (cell, None, false);
-        // SAFETY: this reader either changed the state to taken, or had the cell pinned when the
+        // SAFETY: this reader either removed the record itself, or had the cell pinned when the
         // record left. It owns the cell until it next reaches for another.
         unsafe { self.ring.cells[cell].take() }
     }

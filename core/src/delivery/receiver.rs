@@ -10,6 +10,10 @@ use super::ring::Ring;
 use super::{Head, Record};
 use crate::sync::shim::{Backoff, Ordering::SeqCst};
 
+/// Steps of backoff, about a microsecond, before a blocked consumer looks again. Looking at once
+/// would pull each cell from under its producer, which halves the throughput of both.
+const FIRST_PAUSE: u32 = 6;
+
 /// Takes records from a delivery queue, first in, first out. Dropping it closes the queue.
 ///
 /// It is an [`Iterator`], whose `next` blocks until there is a record, and gives `None` once the
@@ -49,7 +53,9 @@ impl Receiver {
     pub fn try_next(&mut self) -> Option<Record> {
         loop {
             if let Some(record) = self.reader_at_front()?.take_front() {
-                self.delivered = record.seq().unwrap_or(self.delivered);
+                if let Some(seq) = record.seq() {
+                    self.delivered = seq;
+                }
                 return Some(record);
             }
         }
@@ -59,7 +65,7 @@ impl Receiver {
     ///
     /// After `None`, [`is_finished`](Self::is_finished) tells the end from a timeout.
     pub fn next_timeout(&mut self, timeout: Duration) -> Option<Record> {
-        self.try_next().or_else(|| self.block_on(Self::try_next, deadline(timeout)))
+        self.try_next().or_else(|| self.sleep_on(Self::try_next, deadline(timeout)))
     }
 
     /// The async twin of `next`. A future that is dropped has taken nothing.
@@ -74,7 +80,7 @@ impl Receiver {
 
     /// Blocks until there is a record for [`head`](Self::head). False if the receiver is finished.
     pub fn wait(&mut self) -> bool {
-        self.block_on(Self::has_front, None).is_some()
+        self.has_front().or_else(|| self.sleep_on(Self::has_front, None)).is_some()
     }
 
     /// The async twin of [`wait`](Self::wait).
@@ -110,7 +116,7 @@ impl Receiver {
     }
 
     /// The reader of the current ring, if it has found a front record.
-    #[inline]
+    #[inline(always)]
     fn reader_at_front(&mut self) -> Option<&mut Reader> {
         loop {
             let reader = self.reader.as_mut()?;
@@ -148,12 +154,14 @@ impl Receiver {
         (outcome.is_some() || abandoned || self.reader.is_none()).then_some(outcome)
     }
 
-    fn block_on<T>(
+    /// For after a first attempt has failed.
+    fn sleep_on<T>(
         &mut self,
         attempt: fn(&mut Self) -> Option<T>,
         deadline: Option<Instant>,
     ) -> Option<T> {
         let backoff = Backoff::new();
+        (0..FIRST_PAUSE).for_each(|_| backoff.spin());
         loop {
             if let Some(outcome) = self.poll(attempt) {
                 return outcome;
@@ -211,7 +219,7 @@ impl Iterator for Receiver {
     /// Blocks until there is a record, and removes it. `None` if the receiver is finished.
     #[inline]
     fn next(&mut self) -> Option<Record> {
-        self.try_next().or_else(|| self.block_on(Self::try_next, None))
+        self.try_next().or_else(|| self.sleep_on(Self::try_next, None))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The cells of a queue, and how producers come by a free one.
+//! The cells of a queue, and the positions through which they pass between its two sides.
 //!
 //! Position `p` of the ring names the cell that the `p`th plain enqueue fills. The consumer follows
 //! the same positions, and for each record that it takes it issues one more. So a single array is both
@@ -7,18 +7,15 @@
 //! There is one cell more than the capacity: the consumer's spare. It issues the spare and keeps the
 //! cell that it took from, so room can be reused while the consumer is still reading the record.
 
-#![allow(unsafe_code)]
-
 use std::cmp::Ordering;
 
 use crossbeam_utils::CachePadded;
 
 use super::cell::{Cell, State, Ticket};
 use super::marks::Marks;
-use super::record::Record;
 use super::victims::Victims;
 use crate::sync::shim::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::shim::{self, AtomicU8, AtomicU64, Mutex};
+use crate::sync::shim::{self, AtomicU8, AtomicU64, MODEL, Mutex};
 
 /// The queue's content between one repair or clear and the next.
 pub(super) struct Ring {
@@ -33,7 +30,11 @@ pub(super) struct Ring {
     /// Made when first needed. Nobody ever waits for this lock.
     pub(super) victims: CachePadded<Mutex<Option<Victims>>>,
     producers: CachePadded<Producers>,
-    consumer: CachePadded<Consumer>,
+    /// A pair: the cell of the ephemeral record that the consumer last reached for, and its spare at
+    /// the time.
+    hand: CachePadded<AtomicU64>,
+    /// The next position to issue, for `len` alone.
+    issued: CachePadded<AtomicU64>,
 }
 
 /// The sum of these two counters is the next ticket.
@@ -41,13 +42,6 @@ struct Producers {
     /// The next position to claim.
     tail: AtomicU64,
     evictions: AtomicU64,
-}
-
-struct Consumer {
-    /// A pair: the cell that the consumer last reached for, and its spare at the time.
-    hand: AtomicU64,
-    /// The next position to issue.
-    issued: AtomicU64,
 }
 
 const CURRENT: u8 = 0;
@@ -67,7 +61,8 @@ fn unpair(word: u64) -> (u32, usize) {
 impl Ring {
     /// An empty ring. The last cell is the spare.
     pub(super) fn new(capacity: usize) -> Self {
-        let lap = capacity.next_power_of_two();
+        // The slack keeps the position being issued off the cache line of the one being claimed.
+        let lap = (capacity + if MODEL { 0 } else { 32 }).next_power_of_two();
         let first =
             |at: usize| (at as u64).wrapping_sub(if at < capacity { 0 } else { lap as u64 });
         Self {
@@ -81,10 +76,8 @@ impl Ring {
                 tail: AtomicU64::new(0),
                 evictions: AtomicU64::new(0),
             }),
-            consumer: CachePadded::new(Consumer {
-                hand: AtomicU64::new(pair(0, capacity)),
-                issued: AtomicU64::new(capacity as u64),
-            }),
+            hand: CachePadded::new(AtomicU64::new(pair(capacity as u64, capacity))),
+            issued: CachePadded::new(AtomicU64::new(capacity as u64)),
         }
     }
 
@@ -94,8 +87,8 @@ impl Ring {
 
     pub(super) fn len(&self) -> usize {
         let tail = self.tail();
-        // Relaxed: a count, which guards no data.
-        let room = self.consumer.issued.load(Relaxed).saturating_sub(tail);
+        // Acquire: pairs with `issue`, so that room which is counted can be claimed.
+        let room = self.issued.load(Acquire).saturating_sub(tail);
         (self.capacity() as u64).saturating_sub(room) as usize
     }
 
@@ -112,62 +105,13 @@ impl Ring {
 
 /// The producers' side.
 impl Ring {
-    /// Takes `record` in, or hands it back if the ring is full and holds nothing to evict.
-    #[inline]
-    pub(super) fn enqueue(&self, record: Record) -> Result<(), Record> {
-        self.fill(record, Self::vacancy).or_else(|record| self.enqueue_when_full(record))
-    }
-
-    fn enqueue_when_full(&self, mut record: Record) -> Result<(), Record> {
-        loop {
-            let before = self.next_ticket();
-            let Err(back) = self.evict_for(record) else { return Ok(()) };
-            let Err(back) = self.fill(back, Self::vacancy_or_debt) else { return Ok(()) };
-            // If nothing arrived meanwhile, the ring was full all through the search for a victim.
-            if self.next_ticket() == before {
-                return Err(back);
-            }
-            record = back;
-        }
-    }
-
-    /// Claims the position that `find` offers, and queues `record` in its cell.
-    #[inline]
-    fn fill(
-        &self,
-        record: Record,
-        find: impl Fn(&Self) -> Option<(u64, usize)>,
-    ) -> Result<(), Record> {
-        while let Some((position, cell)) = find(self) {
-            // Read before the claim, so that no ticket exceeds that of a call which starts later.
-            let ticket = Ticket(position + self.producers.evictions.load(SeqCst));
-            if self.producers.tail.compare_exchange(position, position + 1, SeqCst, SeqCst).is_ok()
-            {
-                let state = State::queued(ticket, record.class());
-                // SAFETY: the claim of a position gives its cell to this thread.
-                unsafe { self.publish(cell, record, state) };
-                if state.is_ephemeral() {
-                    self.unranked.mark(cell);
-                }
-                return Ok(());
-            }
-        }
-        Err(record)
-    }
-
-    /// # Safety
-    /// The caller owns `cell`.
-    #[inline]
-    pub(super) unsafe fn publish(&self, cell: usize, record: Record, state: State) {
-        // SAFETY: the caller owns the cell.
-        unsafe { self.cells[cell].publish(record, state) };
-        if state.is_ephemeral() {
-            self.ephemeral.mark(cell);
-        }
-        // Either `retire` sees the record, or this sees that it has begun.
-        if self.is_retired() {
-            self.cells[cell].discard();
-        }
+    /// Claims `position`, unless another producer has, and gives its ticket.
+    #[inline(always)]
+    pub(super) fn advance(&self, position: u64) -> Option<Ticket> {
+        let Producers { tail, evictions } = &*self.producers;
+        // Read before the claim, so that no ticket exceeds that of a call which starts later.
+        let ticket = Ticket(position + evictions.load(SeqCst));
+        tail.compare_exchange(position, position + 1, SeqCst, SeqCst).is_ok().then_some(ticket)
     }
 
     /// The next position and its cell, unless the ring is full.
@@ -187,7 +131,7 @@ impl Ring {
 
     /// Also finds the position that the consumer owes, if it has stopped between taking a record and
     /// issuing the room. Without this, taking the last ephemeral record could cause an overflow.
-    fn vacancy_or_debt(&self) -> Option<(u64, usize)> {
+    pub(super) fn vacancy_or_debt(&self) -> Option<(u64, usize)> {
         let tail = self.tail();
         let owed = self.cells[self.hand().0].state() == State::taken(tail);
         let (_, spare) = self.hand();
@@ -195,14 +139,14 @@ impl Ring {
         self.vacancy().or(owed.then_some((tail, spare)))
     }
 
-    /// The cell that the consumer last reached for, and its spare.
+    /// The cell of the ephemeral record that the consumer last reached for, and its spare.
     pub(super) fn hand(&self) -> (usize, usize) {
         // Acquire: pairs with `reach_for`, before which the consumer emptied the spare.
-        let (cell, spare) = unpair(self.consumer.hand.load(Acquire));
+        let (cell, spare) = unpair(self.hand.load(Acquire));
         (cell as usize, spare)
     }
 
-    fn next_ticket(&self) -> Ticket {
+    pub(super) fn next_ticket(&self) -> Ticket {
         Ticket(self.tail() + self.producers.evictions.load(SeqCst))
     }
 
@@ -221,20 +165,20 @@ impl Ring {
         unpair(self.position(position).load(Relaxed)).1
     }
 
-    /// Tells producers which cell is about to be taken or pinned, and where the spare is.
+    /// Tells producers which ephemeral record is about to be taken or pinned, and where the spare is.
     #[inline]
     pub(super) fn reach_for(&self, cell: usize, spare: usize) {
         // Release: pairs with `hand`.
-        self.consumer.hand.store(pair(cell as u64, spare), Release);
+        self.hand.store(pair(cell as u64, spare), Release);
     }
 
     /// Gives the empty `cell` to the producer that claims `position`.
     #[inline]
     pub(super) fn issue(&self, position: u64, cell: usize) {
-        // Relaxed: a count, which guards no data.
-        self.consumer.issued.store(position + 1, Relaxed);
         // Release: pairs with `vacancy`.
         self.position(position).store(pair(position, cell), Release);
+        // Release: pairs with `len`.
+        self.issued.store(position + 1, Release);
     }
 }
 

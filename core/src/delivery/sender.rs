@@ -29,22 +29,29 @@ impl Sender {
     /// # Errors
     /// Hands the record back if the queue is closed, or is full and holds nothing to evict.
     #[inline]
-    pub fn enqueue(&self, mut record: Record) -> Result<(), Refused> {
-        loop {
-            let ring = self.channel.ring.load();
-            let Some(ring) = ring.as_ref() else { return Err(Refused::Closed(record)) };
-            match ring.enqueue(record) {
-                Ok(()) => break,
-                // Its victims may have been discarded under this call.
-                Err(back) if ring.is_retired() => record = back,
-                Err(back) if back.class() == Class::Ephemeral => {
-                    return Err(Refused::Dropped(back));
-                }
-                Err(back) => return Err(Refused::Overflow(back)),
-            }
+    pub fn enqueue(&self, record: Record) -> Result<(), Refused> {
+        let ring = self.channel.ring.load();
+        let Some(ring) = ring.as_ref() else { return Err(Refused::Closed(record)) };
+        if let Err(record) = ring.enqueue(record) {
+            self.refuse_or_retry(ring.is_retired(), record)?;
         }
         self.channel.wake();
         Ok(())
+    }
+
+    /// A refusal by a `retired` ring does not count: its victims were discarded under the call.
+    #[inline(never)]
+    fn refuse_or_retry(&self, mut retired: bool, mut record: Record) -> Result<(), Refused> {
+        while retired {
+            let ring = self.channel.ring.load();
+            let Some(ring) = ring.as_ref() else { return Err(Refused::Closed(record)) };
+            let Err(back) = ring.enqueue(record) else { return Ok(()) };
+            (retired, record) = (ring.is_retired(), back);
+        }
+        Err(match record.class() {
+            Class::Ephemeral => Refused::Dropped(record),
+            Class::Enduring | Class::Control => Refused::Overflow(record),
+        })
     }
 
     /// Makes `control` the whole content of the queue, in one step. Takes time in proportion to the

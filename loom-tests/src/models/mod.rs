@@ -1,5 +1,7 @@
 //! The models, one file for each structure.
 
+mod delivery;
+mod delivery_ends;
 mod signal;
 
 /// Runs `model` under every interleaving with at most `preemptions` forced thread switches.
