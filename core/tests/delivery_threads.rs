@@ -6,7 +6,7 @@ use bytes::Bytes;
 use leaseq::delivery::{self, Class, Receiver, Record, Refused, Sender};
 
 const PRODUCERS: u8 = 4;
-const EACH: u32 = if cfg!(miri) { 30 } else { 20_000 };
+const EACH: u32 = 20_000;
 
 fn stamp(producer: u8, number: u32) -> Bytes {
     [&[producer][..], &number.to_le_bytes()].concat().into()
