@@ -49,7 +49,7 @@ impl Receiver {
     }
 
     /// Removes the front record, if there is one. Lock-free.
-    #[inline]
+    #[inline(always)] // As for `Sender::enqueue`.
     pub fn try_next(&mut self) -> Option<Record> {
         loop {
             if let Some(record) = self.reader_at_front()?.take_front() {

@@ -28,7 +28,7 @@ impl Sender {
     ///
     /// # Errors
     /// Hands the record back if the queue is closed, or is full and holds nothing to evict.
-    #[inline]
+    #[inline(always)] // A call would copy the record once more, and stall on reading it back.
     pub fn enqueue(&self, record: Record) -> Result<(), Refused> {
         let ring = self.channel.ring.load();
         let Some(ring) = ring.as_ref() else { return Err(Refused::Closed(record)) };
