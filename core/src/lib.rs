@@ -19,8 +19,8 @@
 
 mod api;
 mod clock;
-mod engine;
 pub mod delivery;
+mod engine;
 mod error;
 mod limits;
 mod log;

@@ -41,7 +41,7 @@ impl QueueState {
         let rules = self.check(&guard)?;
         if !messages.is_empty() && messages.iter().all(is_plain) {
             let now = self.log.time.now();
-            let news = messages.iter().map(|message| New::new(self.number, message, now, rules));
+            let news = messages.iter().map(|message| New::of(self.number, message, now, rules));
             let (mut amount, mut bytes) =
                 (Amount::default(), Batch::overhead_bytes(messages.len()));
             for new in news.clone() {

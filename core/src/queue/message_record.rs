@@ -35,7 +35,7 @@ pub(super) struct New<'a> {
 
 impl<'a> New<'a> {
     #[inline]
-    pub(super) fn new(queue: u32, message: &'a Message<'_>, now: Moment, rules: &Rules) -> Self {
+    pub(super) fn of(queue: u32, message: &'a Message<'_>, now: Moment, rules: &Rules) -> Self {
         let mut new = Self {
             queue,
             seq: Seq(0),

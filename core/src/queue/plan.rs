@@ -125,7 +125,7 @@ impl<'g> Plan<'g> {
         let Locked { queue, rules, .. } = self.locked;
         let (mut amount, mut first_with_key) = (Amount::default(), BTreeMap::new());
         for (index, message) in messages.iter().enumerate() {
-            let new = New::new(queue.number, message, self.now, rules);
+            let new = New::of(queue.number, message, self.now, rules);
             let duplicate = new.attributes.dedupe_key.and_then(|key| {
                 let repeat = || {
                     // One message repeats nothing, and need not pay for the map.
