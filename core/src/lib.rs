@@ -25,6 +25,7 @@ mod error;
 mod limits;
 mod log;
 mod queue;
+mod store;
 mod sync;
 
 pub use api::{
@@ -37,3 +38,4 @@ pub use clock::ManualClock;
 pub use engine::{Engine, EngineOptions, Queue, Transaction};
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, OpenReport, Skipped};
+pub use store::{QueueFeatures, QueueStore};

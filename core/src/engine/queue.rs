@@ -276,7 +276,7 @@ impl Queue {
         answered(self.run(wait, || self.enqueue_step(message)))
     }
 
-    pub(super) fn enqueue_many(
+    pub(crate) fn enqueue_many(
         &self,
         messages: &[Message<'_>],
         wait: Duration,

@@ -1,0 +1,78 @@
+//! The engine as a store: each call looks its queue up by name.
+
+use std::time::Duration;
+
+use super::features::QueueFeatures;
+use super::port::QueueStore;
+use crate::api::{
+    DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
+    Receive,
+};
+use crate::engine::Engine;
+use crate::error::Result;
+
+impl QueueStore for Engine {
+    fn features(&self) -> QueueFeatures {
+        QueueFeatures::ALL
+    }
+
+    fn declare(&self, spec: QueueSpec) -> Result<()> {
+        Engine::declare(self, spec).map(drop)
+    }
+
+    fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
+        self.queue(queue)?.enqueue(message)
+    }
+
+    fn enqueue_batch(&self, queue: &str, messages: &[Message<'_>]) -> Result<Vec<Enqueued>> {
+        self.queue(queue)?.enqueue_many(messages, Duration::ZERO)
+    }
+
+    fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>> {
+        self.queue(queue)?.receive_batch(request)
+    }
+
+    fn ack(&self, queue: &str, receipt: Receipt) -> Result<bool> {
+        self.queue(queue)?.ack(receipt)
+    }
+
+    fn ack_batch(&self, queue: &str, receipts: &[Receipt]) -> Result<usize> {
+        self.queue(queue)?.ack_batch(receipts.iter().copied())
+    }
+
+    fn nack(&self, queue: &str, receipt: Receipt, nack: Nack) -> Result<bool> {
+        self.queue(queue)?.nack(receipt, nack)
+    }
+
+    fn release(&self, queue: &str, receipt: Receipt) -> Result<bool> {
+        self.queue(queue)?.release(receipt)
+    }
+
+    fn extend(&self, queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool> {
+        self.queue(queue)?.extend(receipt, visibility)
+    }
+
+    fn stats(&self, queue: &str) -> Result<QueueStats> {
+        self.queue(queue)?.stats()
+    }
+
+    fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
+        self.queue(queue)?.dead_letters(page)
+    }
+
+    fn redrive(&self, queue: &str, id: MessageId) -> Result<bool> {
+        self.queue(queue)?.redrive(id)
+    }
+
+    fn redrive_all(&self, queue: &str) -> Result<u64> {
+        self.queue(queue)?.redrive_all()
+    }
+
+    fn purge(&self, queue: &str) -> Result<u64> {
+        self.queue(queue)?.purge()
+    }
+
+    fn as_engine(&self) -> Option<&Engine> {
+        Some(self)
+    }
+}

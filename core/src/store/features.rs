@@ -1,0 +1,96 @@
+//! What a store can do, and the checks that refuse the rest.
+
+use crate::api::{Message, QueueSpec};
+use crate::error::{Error, ErrorKind, Result};
+
+/// What a [`QueueStore`](crate::QueueStore) can do beyond leases, retries, headers and dead letters,
+/// which every store has.
+///
+/// A store of your own starts from [`NONE`](Self::NONE), sets the fields, and calls the two checks
+/// before it changes anything.
+///
+/// ```
+/// use leaseq::{ErrorKind, Message, QueueFeatures};
+///
+/// let mut features = QueueFeatures::NONE;
+/// features.priorities = true;
+/// assert!(features.check_batch(&[Message::new("a").priority(9)], 1024).is_ok());
+///
+/// let refused = features.check_batch(&[Message::new("a").group("user-9")], 1024);
+/// assert_eq!(refused.unwrap_err().kind(), ErrorKind::Unsupported);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueFeatures {
+    /// Priorities above 0.
+    pub priorities: bool,
+    /// A delay on an enqueue. The delay of a retry needs no feature.
+    pub delays: bool,
+    /// Groups.
+    pub groups: bool,
+    /// Dedupe keys, and a queue's `dedupe_window`.
+    pub dedupe: bool,
+    /// The time to live of a message or a queue, `discard_expired` and `discard_dead_after`.
+    pub ttl: bool,
+    /// `max_messages`, `max_bytes` and `discard_oldest_when_full`.
+    pub caps: bool,
+}
+
+impl QueueFeatures {
+    /// Every feature, as the engine has.
+    pub const ALL: Self = Self::each(true);
+    /// No feature.
+    pub const NONE: Self = Self::each(false);
+
+    /// Checks a declaration against the limits, as [`QueueSpec::check`] does, and then refuses as
+    /// [`Unsupported`](ErrorKind::Unsupported) a setting that needs a missing feature.
+    pub fn check_spec(&self, spec: &QueueSpec) -> Result<()> {
+        spec.check()?;
+        let set = spec.settings();
+        let lacked = first_lacked([
+            (!set.dedupe_window.is_zero(), self.dedupe, "dedupe_window", "dedupe"),
+            (set.ttl.is_some(), self.ttl, "ttl", "ttl"),
+            (set.discard_expired, self.ttl, "discard_expired", "ttl"),
+            (set.discard_dead_after.is_some(), self.ttl, "discard_dead_after", "ttl"),
+            (set.max_messages.is_some(), self.caps, "max_messages", "caps"),
+            (set.max_bytes.is_some(), self.caps, "max_bytes", "caps"),
+            (set.discard_oldest_when_full, self.caps, "discard_oldest_when_full", "caps"),
+        ]);
+        lacked.map_or(Ok(()), |lacked| Err(unsupported(&format!("queue {:?}", set.name), lacked)))
+    }
+
+    /// Checks messages against the limits, as [`Message::check_batch`] does, and then refuses as
+    /// [`Unsupported`](ErrorKind::Unsupported) an option that needs a missing feature.
+    pub fn check_batch(&self, messages: &[Message<'_>], max_payload_bytes: usize) -> Result<()> {
+        Message::check_batch(messages, max_payload_bytes)?;
+        let lacked = messages.iter().map(Message::parts).find_map(|parts| {
+            first_lacked([
+                (parts.priority != 0, self.priorities, "a priority", "priorities"),
+                (!parts.delay.is_zero(), self.delays, "a delay", "delays"),
+                (parts.group.is_some(), self.groups, "a group", "groups"),
+                (parts.dedupe_key.is_some(), self.dedupe, "a dedupe key", "dedupe"),
+                (parts.ttl.is_some(), self.ttl, "a time to live", "ttl"),
+            ])
+        });
+        lacked.map_or(Ok(()), |lacked| Err(unsupported("a message", lacked)))
+    }
+
+    const fn each(has: bool) -> Self {
+        Self { priorities: has, delays: has, groups: has, dedupe: has, ttl: has, caps: has }
+    }
+}
+
+/// Each row is whether an option is used, whether its feature is there, and the names of the two.
+fn first_lacked<'a, const N: usize>(
+    rows: [(bool, bool, &'a str, &'a str); N],
+) -> Option<(&'a str, &'a str)> {
+    rows.into_iter().find(|&(used, has, ..)| used && !has).map(|(.., option, name)| (option, name))
+}
+
+fn unsupported(subject: &str, (option, feature): (&str, &str)) -> Error {
+    let text = format!(
+        "{subject} has {option}, but this store lacks the feature {feature:?}; \
+         leave it out, or use a store that has the feature"
+    );
+    Error::new(ErrorKind::Unsupported, text)
+}

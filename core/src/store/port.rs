@@ -1,0 +1,173 @@
+//! The trait that the engine, the network client and every other store implement.
+
+use std::slice;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::features::QueueFeatures;
+use crate::api::{
+    DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
+    Receive,
+};
+use crate::engine::Engine;
+use crate::error::{Error, ErrorKind, Result};
+
+/// How many dead letters the provided `redrive_all` holds at a time.
+const REDRIVE_PAGE: usize = 100;
+
+/// Named queues, wherever they are kept. Code written against it moves between stores unchanged.
+///
+/// Every call may block, and any number of threads may make calls at once. Each behaves as the
+/// [`Queue`](crate::Queue) method of its name does. On a queue that was never declared it fails as
+/// [`NoQueue`](ErrorKind::NoQueue), and if it uses a feature that the store lacks, as
+/// [`Unsupported`](ErrorKind::Unsupported).
+///
+/// ```
+/// use leaseq::{Engine, Message, QueueSpec, QueueStore, Receive};
+///
+/// fn round_trip(store: &dyn QueueStore) -> leaseq::Result<()> {
+///     store.declare(QueueSpec::new("jobs"))?;
+///     store.enqueue("jobs", Message::new("resize 42"))?;
+///     for lease in store.receive("jobs", Receive::up_to(10))? {
+///         assert_eq!(lease.payload(), "resize 42");
+///         store.ack("jobs", lease.receipt())?;
+///     }
+///     Ok(())
+/// }
+///
+/// # let dir = tempfile::tempdir()?;
+/// round_trip(&Engine::open(dir.path())?)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub trait QueueStore: Send + Sync {
+    /// What the store can do beyond leases, retries and dead letters. It never blocks or changes.
+    fn features(&self) -> QueueFeatures;
+
+    /// Creates a queue, or replaces the settings of one that exists and keeps its messages.
+    fn declare(&self, spec: QueueSpec) -> Result<()>;
+
+    /// Stores a message.
+    fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
+        let answers = self.enqueue_batch(queue, slice::from_ref(&message))?;
+        answers.first().copied().ok_or_else(|| {
+            Error::new(ErrorKind::Io, format!("an enqueue on queue {queue:?} got no answer"))
+        })
+    }
+
+    /// Stores up to 10,000 messages, and answers for each in order. If a limit, a cap or a missing
+    /// feature refuses one of them, none is stored.
+    fn enqueue_batch(&self, queue: &str, messages: &[Message<'_>]) -> Result<Vec<Enqueued>>;
+
+    /// Leases what `request` asks for, in delivery order. If nothing is deliverable it waits for the
+    /// first message as long as the request says, and then answers with none.
+    fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>>;
+
+    /// Removes a message for good. False, with nothing changed, if the receipt is no longer good.
+    fn ack(&self, queue: &str, receipt: Receipt) -> Result<bool> {
+        self.ack_batch(queue, &[receipt]).map(|held| held == 1)
+    }
+
+    /// Acknowledges up to 10,000 messages, and returns how many receipts were good.
+    fn ack_batch(&self, queue: &str, receipts: &[Receipt]) -> Result<usize>;
+
+    /// Reports a failed attempt. False, with nothing changed, if the receipt is no longer good.
+    fn nack(&self, queue: &str, receipt: Receipt, nack: Nack) -> Result<bool>;
+
+    /// Gives a message back without spending the attempt. False, with nothing changed, if the receipt
+    /// is no longer good.
+    fn release(&self, queue: &str, receipt: Receipt) -> Result<bool>;
+
+    /// Sets a lease's deadline to `visibility` from now. False, with nothing changed, if the receipt
+    /// is no longer good.
+    fn extend(&self, queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool>;
+
+    /// Counts the messages by state.
+    fn stats(&self, queue: &str) -> Result<QueueStats>;
+
+    /// Lists dead letters in id order.
+    fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>>;
+
+    /// Returns a dead letter to its old place in the queue, with its attempts and its time to live
+    /// reset. False if the id names no dead letter.
+    fn redrive(&self, queue: &str, id: MessageId) -> Result<bool>;
+
+    /// Redrives every dead letter, one by one, and returns the count.
+    fn redrive_all(&self, queue: &str) -> Result<u64> {
+        let (mut page, mut count) = (Page::first(REDRIVE_PAGE), 0);
+        loop {
+            let letters = self.dead_letters(queue, page)?;
+            let Some(last) = letters.last() else { return Ok(count) };
+            page = page.after(last.id());
+            for letter in &letters {
+                count += u64::from(self.redrive(queue, letter.id())?);
+            }
+        }
+    }
+
+    /// Removes every message, leased and dead ones too, and frees all groups and dedupe keys.
+    /// Returns how many messages there were.
+    fn purge(&self, queue: &str) -> Result<u64>;
+
+    /// The engine, if the store is nothing but one, so that async callers can use its own twins.
+    /// A store that wraps another leaves this alone, or those callers would go round it.
+    #[doc(hidden)]
+    fn as_engine(&self) -> Option<&Engine> {
+        None
+    }
+}
+
+macro_rules! forward_through {
+    ($($pointer:ty),*) => {$(
+        impl<S: QueueStore + ?Sized> QueueStore for $pointer {
+            fn features(&self) -> QueueFeatures {
+                S::features(self)
+            }
+            fn declare(&self, spec: QueueSpec) -> Result<()> {
+                S::declare(self, spec)
+            }
+            fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
+                S::enqueue(self, queue, message)
+            }
+            fn enqueue_batch(&self, queue: &str, batch: &[Message<'_>]) -> Result<Vec<Enqueued>> {
+                S::enqueue_batch(self, queue, batch)
+            }
+            fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>> {
+                S::receive(self, queue, request)
+            }
+            fn ack(&self, queue: &str, receipt: Receipt) -> Result<bool> {
+                S::ack(self, queue, receipt)
+            }
+            fn ack_batch(&self, queue: &str, receipts: &[Receipt]) -> Result<usize> {
+                S::ack_batch(self, queue, receipts)
+            }
+            fn nack(&self, queue: &str, receipt: Receipt, nack: Nack) -> Result<bool> {
+                S::nack(self, queue, receipt, nack)
+            }
+            fn release(&self, queue: &str, receipt: Receipt) -> Result<bool> {
+                S::release(self, queue, receipt)
+            }
+            fn extend(&self, queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool> {
+                S::extend(self, queue, receipt, visibility)
+            }
+            fn stats(&self, queue: &str) -> Result<QueueStats> {
+                S::stats(self, queue)
+            }
+            fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
+                S::dead_letters(self, queue, page)
+            }
+            fn redrive(&self, queue: &str, id: MessageId) -> Result<bool> {
+                S::redrive(self, queue, id)
+            }
+            fn redrive_all(&self, queue: &str) -> Result<u64> {
+                S::redrive_all(self, queue)
+            }
+            fn purge(&self, queue: &str) -> Result<u64> {
+                S::purge(self, queue)
+            }
+            fn as_engine(&self) -> Option<&Engine> {
+                S::as_engine(self)
+            }
+        }
+    )*};
+}
+forward_through!(&S, Box<S>, Arc<S>);
