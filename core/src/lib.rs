@@ -38,4 +38,4 @@ pub use clock::ManualClock;
 pub use engine::{Engine, EngineOptions, Queue, Transaction};
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, OpenReport, Skipped};
-pub use store::{QueueFeatures, QueueStore};
+pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore};

@@ -20,7 +20,7 @@ const REDRIVE_PAGE: usize = 100;
 /// Every call may block, and any number of threads may make calls at once. Each behaves as the
 /// [`Queue`](crate::Queue) method of its name does. On a queue that was never declared it fails as
 /// [`NoQueue`](ErrorKind::NoQueue), and if it uses a feature that the store lacks, as
-/// [`Unsupported`](ErrorKind::Unsupported).
+/// [`Unsupported`](ErrorKind::Unsupported). Async programs use [`AsyncStore`](crate::AsyncStore).
 ///
 /// ```
 /// use leaseq::{Engine, Message, QueueSpec, QueueStore, Receive};

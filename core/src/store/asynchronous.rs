@@ -1,0 +1,266 @@
+//! Any store, for async programs.
+
+use std::fmt;
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::features::QueueFeatures;
+use super::port::QueueStore;
+use crate::api::{
+    DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
+    Receive,
+};
+use crate::engine::Queue;
+use crate::error::Result;
+use crate::limits;
+
+/// A long wait is cut into turns of this length, so that a dropped one soon frees its thread, and
+/// more receivers than the pool has threads cannot shut other calls out.
+const TURN: Duration = Duration::from_millis(250);
+
+/// The calls of a [`QueueStore`] as futures, which work on any runtime and block none of its threads.
+///
+/// An [`Engine`](crate::Engine) is called through its own async twins. Any other store is called on a shared pool of
+/// threads. Clones share the store.
+///
+/// Every call is safe to cancel. A change whose future is dropped happens whole or not at all. A
+/// dropped receive takes nothing: what the store leases to it afterwards is released, with its attempt
+/// unspent, and it asks the store for no more than another 250 ms of waiting.
+///
+/// ```
+/// use leaseq::{AsyncStore, Engine, QueueSpec, Receive};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # futures_lite::future::block_on(async {
+/// let store = AsyncStore::new(Engine::options().open_async(dir.path()).await?);
+/// store.declare(QueueSpec::new("jobs")).await?;
+/// store.enqueue("jobs", "resize 42").await?;
+/// for lease in store.receive("jobs", Receive::up_to(10)).await? {
+///     assert!(store.ack("jobs", lease.receipt()).await?);
+/// }
+/// # leaseq::Result::Ok(()) })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct AsyncStore(Arc<dyn QueueStore>);
+
+impl AsyncStore {
+    /// Wraps a store, or an `Arc` or `Box` of one.
+    pub fn new(store: impl QueueStore + 'static) -> Self {
+        Self(Arc::new(store))
+    }
+
+    /// The store itself, whose calls block.
+    pub fn blocking(&self) -> &dyn QueueStore {
+        &*self.0
+    }
+
+    /// See [`QueueStore::features`].
+    pub fn features(&self) -> QueueFeatures {
+        self.0.features()
+    }
+
+    /// See [`QueueStore::declare`].
+    pub async fn declare(&self, spec: QueueSpec) -> Result<()> {
+        if let Some(engine) = self.0.as_engine() {
+            return engine.declare_async(spec).await.map(drop);
+        }
+        let store = self.0.clone();
+        blocking::unblock(move || store.declare(spec)).await
+    }
+
+    /// See [`QueueStore::enqueue`]. For the pool, a borrowed payload is copied.
+    pub async fn enqueue<'a>(
+        &self,
+        queue: &str,
+        message: impl Into<Message<'a>>,
+    ) -> Result<Enqueued> {
+        let message = message.into();
+        if let Some(queue) = self.native(queue)? {
+            return queue.enqueue_async(message).await;
+        }
+        let message = message.into_owned();
+        self.on_pool(queue, move |store, queue| store.enqueue(queue, message)).await
+    }
+
+    /// See [`QueueStore::enqueue_batch`]. For the pool, borrowed payloads are copied.
+    pub async fn enqueue_batch<'a>(
+        &self,
+        queue: &str,
+        messages: impl IntoIterator<Item: Into<Message<'a>>>,
+    ) -> Result<Vec<Enqueued>> {
+        let messages: Vec<Message<'a>> = limits::collect_batch(messages)?;
+        if let Some(queue) = self.native(queue)? {
+            return queue.enqueue_batch_async(messages).await;
+        }
+        // What no store would take is refused before it is copied.
+        Message::check_batch(&messages, usize::MAX)?;
+        let messages: Vec<_> = messages.into_iter().map(Message::into_owned).collect();
+        self.on_pool(queue, move |store, queue| store.enqueue_batch(queue, &messages)).await
+    }
+
+    /// See [`QueueStore::receive`].
+    pub async fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>> {
+        if let Some(queue) = self.native(queue)? {
+            return queue.receive_batch_async(request).await;
+        }
+        let (wait, start) = (request.parts().wait, Instant::now());
+        let mut left = wait;
+        loop {
+            let turn = request.clone().wait(left.min(TURN));
+            let (store, queue) = (self.0.clone(), queue.to_owned());
+            let receive = move || {
+                store.receive(&queue, turn).map(|leases| Unclaimed { store, queue, leases })
+            };
+            let leases = blocking::unblock(receive).await?.claim();
+            left = wait.saturating_sub(start.elapsed());
+            if !leases.is_empty() || left.is_zero() {
+                return Ok(leases);
+            }
+        }
+    }
+
+    /// See [`QueueStore::ack`].
+    pub async fn ack(&self, queue: &str, receipt: Receipt) -> Result<bool> {
+        match self.native(queue)? {
+            Some(queue) => queue.ack_async(receipt).await,
+            None => self.on_pool(queue, move |store, queue| store.ack(queue, receipt)).await,
+        }
+    }
+
+    /// See [`QueueStore::ack_batch`].
+    pub async fn ack_batch(
+        &self,
+        queue: &str,
+        receipts: impl IntoIterator<Item = Receipt>,
+    ) -> Result<usize> {
+        let batch: Vec<Receipt> = limits::collect_batch(receipts)?;
+        match self.native(queue)? {
+            Some(queue) => queue.ack_batch_async(batch).await,
+            None => self.on_pool(queue, move |store, queue| store.ack_batch(queue, &batch)).await,
+        }
+    }
+
+    /// See [`QueueStore::nack`].
+    pub async fn nack(&self, queue: &str, receipt: Receipt, nack: Nack) -> Result<bool> {
+        match self.native(queue)? {
+            Some(queue) => queue.nack_async(receipt, nack).await,
+            None => self.on_pool(queue, move |store, queue| store.nack(queue, receipt, nack)).await,
+        }
+    }
+
+    /// See [`QueueStore::release`].
+    pub async fn release(&self, queue: &str, receipt: Receipt) -> Result<bool> {
+        match self.native(queue)? {
+            Some(queue) => queue.release_async(receipt).await,
+            None => self.on_pool(queue, move |store, queue| store.release(queue, receipt)).await,
+        }
+    }
+
+    /// See [`QueueStore::extend`].
+    pub async fn extend(
+        &self,
+        queue: &str,
+        receipt: Receipt,
+        visibility: Duration,
+    ) -> Result<bool> {
+        if let Some(queue) = self.native(queue)? {
+            return queue.extend_async(receipt, visibility).await;
+        }
+        self.on_pool(queue, move |store, queue| store.extend(queue, receipt, visibility)).await
+    }
+
+    /// See [`QueueStore::stats`].
+    pub async fn stats(&self, queue: &str) -> Result<QueueStats> {
+        match self.native(queue)? {
+            Some(queue) => queue.stats_async().await,
+            None => self.on_pool(queue, |store, queue| store.stats(queue)).await,
+        }
+    }
+
+    /// See [`QueueStore::dead_letters`].
+    pub async fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
+        match self.native(queue)? {
+            Some(queue) => queue.dead_letters_async(page).await,
+            None => self.on_pool(queue, move |store, queue| store.dead_letters(queue, page)).await,
+        }
+    }
+
+    /// See [`QueueStore::redrive`].
+    pub async fn redrive(&self, queue: &str, id: MessageId) -> Result<bool> {
+        match self.native(queue)? {
+            Some(queue) => queue.redrive_async(id).await,
+            None => self.on_pool(queue, move |store, queue| store.redrive(queue, id)).await,
+        }
+    }
+
+    /// See [`QueueStore::redrive_all`]. Each dead letter is a change of its own.
+    pub async fn redrive_all(&self, queue: &str) -> Result<u64> {
+        match self.native(queue)? {
+            Some(queue) => queue.redrive_all_async().await,
+            None => self.on_pool(queue, |store, queue| store.redrive_all(queue)).await,
+        }
+    }
+
+    /// See [`QueueStore::purge`].
+    pub async fn purge(&self, queue: &str) -> Result<u64> {
+        match self.native(queue)? {
+            Some(queue) => queue.purge_async().await,
+            None => self.on_pool(queue, |store, queue| store.purge(queue)).await,
+        }
+    }
+
+    /// The engine's own handle, if the store is an engine.
+    fn native(&self, queue: &str) -> Result<Option<Queue>> {
+        self.0.as_engine().map(|engine| engine.queue(queue)).transpose()
+    }
+
+    async fn on_pool<T: Send + 'static>(
+        &self,
+        queue: &str,
+        call: impl FnOnce(&dyn QueueStore, &str) -> T + Send + 'static,
+    ) -> T {
+        let (store, queue) = (self.0.clone(), queue.to_owned());
+        blocking::unblock(move || call(&*store, &queue)).await
+    }
+}
+
+impl fmt::Debug for AsyncStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AsyncStore").field("features", &self.features()).finish_non_exhaustive()
+    }
+}
+
+/// Leases on their way from the pool to a future. If that is gone, they are given back.
+struct Unclaimed {
+    store: Arc<dyn QueueStore>,
+    queue: String,
+    leases: Vec<Lease>,
+}
+
+impl Unclaimed {
+    fn claim(mut self) -> Vec<Lease> {
+        mem::take(&mut self.leases)
+    }
+}
+
+impl Drop for Unclaimed {
+    /// This may run on the executor, so the releases go to the pool.
+    fn drop(&mut self) {
+        if self.leases.is_empty() {
+            return;
+        }
+        let (store, queue) = (self.store.clone(), mem::take(&mut self.queue));
+        let leases = mem::take(&mut self.leases);
+        let release = move || {
+            for lease in leases {
+                if let Err(error) = store.release(&queue, lease.receipt()) {
+                    tracing::warn!(%error, queue, "the leases of a dropped receive are left to lapse");
+                    return;
+                }
+            }
+        };
+        blocking::unblock(release).detach();
+    }
+}
