@@ -1,0 +1,69 @@
+//! What a side measures.
+
+/// A kind of figure.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Metric {
+    pub(crate) name: &'static str,
+    pub(crate) unit: Unit,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    PerSecond,
+    Seconds,
+    Bytes,
+    Number,
+}
+
+pub(crate) const RATE: Metric = Metric { name: "rate", unit: Unit::PerSecond };
+
+impl Unit {
+    /// A rate should be high. Everything else is a cost.
+    pub(super) fn is_cost(self) -> bool {
+        self != Self::PerSecond
+    }
+
+    pub(super) fn symbol(self) -> &'static str {
+        match self {
+            Self::PerSecond => "/s",
+            Self::Seconds => "s",
+            Self::Bytes => "B",
+            Self::Number => "",
+        }
+    }
+
+    /// What to divide `value` by for people, and the symbol that goes with that.
+    pub(super) fn scale(self, value: f64) -> (f64, &'static str) {
+        match self {
+            Self::PerSecond if value >= 1e6 => (1e6, " M/s"),
+            Self::PerSecond => (1e3, " k/s"),
+            Self::Seconds if value >= 1.0 => (1.0, " s"),
+            Self::Seconds if value >= 1e-3 => (1e-3, " ms"),
+            Self::Seconds => (1e-6, " µs"),
+            Self::Bytes => (1.0, " B"),
+            Self::Number => (1.0, ""),
+        }
+    }
+}
+
+/// What one side measured in one round. A bare number is a rate.
+#[derive(Default)]
+pub(crate) struct Figures(Vec<(Metric, f64)>);
+
+impl Figures {
+    /// Adds a figure. `None` is one that this machine cannot measure.
+    pub(crate) fn with(mut self, metric: Metric, value: impl Into<Option<f64>>) -> Self {
+        self.0.extend(value.into().map(|value| (metric, value)));
+        self
+    }
+
+    pub(super) fn get(&self, metric: Metric) -> Option<f64> {
+        self.0.iter().find(|figure| figure.0 == metric).map(|figure| figure.1)
+    }
+}
+
+impl From<f64> for Figures {
+    fn from(rate: f64) -> Self {
+        Self::default().with(RATE, rate)
+    }
+}

@@ -1,0 +1,17 @@
+//! Runs the sides of a row in turn and reports on them. It knows no row.
+
+pub(crate) mod interrupt;
+pub(crate) mod metric;
+mod outcome;
+mod plan;
+pub(crate) mod report;
+mod round;
+mod scratch;
+mod statistics;
+
+pub(crate) use metric::Figures;
+pub(crate) use outcome::{Outcome, Schedule};
+pub(crate) use plan::{Goals, Plan, Row};
+pub(crate) use round::Round;
+pub(crate) use scratch::Scratch;
+pub(crate) use statistics::percentile;

@@ -1,0 +1,129 @@
+//! Runs a row's rounds, and keeps their figures.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::metric::Metric;
+use super::plan::Line;
+use super::statistics::Summary;
+use super::{Figures, Goals, Plan, Round, Row, Scratch, interrupt};
+
+const IN_MEMORY_ROUNDS: usize = 8;
+const IN_MEMORY_SHORTENING: u32 = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Schedule {
+    pub(crate) rounds: usize,
+    pub(crate) time: Duration,
+    pub(crate) only_ours: bool,
+}
+
+pub(crate) struct Outcome {
+    pub(super) row: &'static Row,
+    pub(super) findings: Vec<Finding>,
+}
+
+/// One line of the report.
+pub(super) struct Finding {
+    pub(super) metric: Metric,
+    pub(super) ours: Series,
+    pub(super) peer: Option<Series>,
+    pub(super) goals: Goals,
+}
+
+/// One side's figure in each round. Empty if the side did not run or could not measure it.
+pub(super) struct Series {
+    pub(super) side: &'static str,
+    pub(super) values: Vec<f64>,
+}
+
+impl Outcome {
+    pub(crate) fn of(row: &'static Row, mut schedule: Schedule, scratch: &Scratch) -> Result<Self> {
+        let shared = scratch.fresh()?;
+        let mut plan = (row.plan)(shared.path())?;
+        if plan.is_in_memory {
+            schedule.rounds = schedule.rounds.saturating_mul(IN_MEMORY_ROUNDS);
+            schedule.time /= IN_MEMORY_SHORTENING;
+        }
+        let figures = take_turns(&mut plan, schedule, scratch)?;
+        let finding = |&Line { metric, ours, peer, goals }: &Line| {
+            let series = |side: usize| Series {
+                side: plan.sides[side].name,
+                values: figures[side].iter().filter_map(|round| round.get(metric)).collect(),
+            };
+            Finding { metric, ours: series(ours), peer: peer.map(series), goals }
+        };
+        Ok(Self { row, findings: plan.lines.iter().map(finding).collect() })
+    }
+}
+
+/// Each side's figures, round by round. Each round starts with another side.
+fn take_turns(plan: &mut Plan, schedule: Schedule, scratch: &Scratch) -> Result<Vec<Vec<Figures>>> {
+    let sides = plan.sides.len();
+    let mut figures: Vec<Vec<Figures>> = plan.sides.iter().map(|_| Vec::new()).collect();
+    for index in (0..schedule.rounds).flat_map(|round| round..round + sides) {
+        let side = &mut plan.sides[index % sides];
+        if schedule.only_ours && !side.is_ours {
+            continue;
+        }
+        interrupt::check()?;
+        let dir = scratch.fresh()?;
+        if !plan.is_in_memory {
+            scratch.settle()?;
+        }
+        let round = Round { dir: dir.path(), time: schedule.time };
+        figures[index % sides].push((side.run)(round).context(side.name)?);
+        dir.close()?;
+    }
+    Ok(figures)
+}
+
+impl Finding {
+    /// Taken round by round, since the machine's speed drifts.
+    pub(super) fn ratio(&self) -> Option<Summary> {
+        let pairs = self.ours.values.iter().zip(&self.peer.as_ref()?.values);
+        Summary::of(&pairs.map(|(ours, peer)| ours / peer).collect::<Vec<_>>())
+    }
+
+    /// Whether the median ratio, or with no peer the median figure, reaches `goal`.
+    pub(super) fn meets(&self, goal: f64) -> Option<bool> {
+        let judged = if self.peer.is_some() { self.ratio() } else { self.ours.summary() };
+        let median = judged?.median;
+        Some(if self.metric.unit.is_cost() { median <= goal } else { median >= goal })
+    }
+}
+
+impl Series {
+    pub(super) fn summary(&self) -> Option<Summary> {
+        Summary::of(&self.values)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::metric::Unit;
+    use super::*;
+
+    fn finding(unit: Unit, ours: &[f64], peer: Option<&[f64]>) -> Finding {
+        let series = |values: &[f64]| Series { side: "", values: values.to_vec() };
+        let metric = Metric { name: "", unit };
+        Finding { metric, ours: series(ours), peer: peer.map(series), goals: Goals::NONE }
+    }
+
+    #[test]
+    fn a_ratio_pairs_figures_of_the_same_round() {
+        let finding = finding(Unit::PerSecond, &[2.0, 40.0, 9.0], Some(&[1.0, 20.0, 1.0]));
+        assert_eq!(finding.ratio(), Some(Summary { low: 2.0, median: 2.0, high: 9.0 }));
+    }
+
+    #[test]
+    fn a_rate_must_reach_its_goal_and_a_cost_stay_within_it() {
+        let verdicts = |finding: Finding| [2.0, 4.0].map(|goal| finding.meets(goal));
+        let (met, missed) = (Some(true), Some(false));
+        assert_eq!(verdicts(finding(Unit::PerSecond, &[6.0], Some(&[2.0]))), [met, missed]);
+        assert_eq!(verdicts(finding(Unit::Seconds, &[6.0], Some(&[2.0]))), [missed, met]);
+        assert_eq!(verdicts(finding(Unit::Bytes, &[3.0], None)), [missed, met]);
+        assert_eq!(verdicts(finding(Unit::PerSecond, &[6.0], Some(&[]))), [None, None]);
+    }
+}

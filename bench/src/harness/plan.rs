@@ -1,0 +1,112 @@
+//! How a row describes itself.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::metric::Metric;
+use super::{Figures, Round};
+
+pub(crate) struct Row {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    /// Takes a directory for whatever the rounds share.
+    pub(crate) plan: fn(&Path) -> Result<Plan>,
+}
+
+/// The sides of a row, and the lines to print about them.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(super) sides: Vec<Side>,
+    pub(super) lines: Vec<Line>,
+    pub(super) is_in_memory: bool,
+}
+
+type Run = Box<dyn FnMut(Round<'_>) -> Result<Figures>>;
+
+pub(super) struct Side {
+    pub(super) name: &'static str,
+    pub(super) is_ours: bool,
+    pub(super) run: Run,
+}
+
+/// One figure of one of our sides, alone or over a peer's. Sides are given by their index.
+pub(super) struct Line {
+    pub(super) metric: Metric,
+    pub(super) ours: usize,
+    pub(super) peer: Option<usize>,
+    pub(super) goals: Goals,
+}
+
+/// What a line should reach: at least this for a rate, and at most this for a cost.
+#[derive(Clone, Copy)]
+pub(crate) struct Goals {
+    pub(super) first: Option<f64>,
+    pub(super) tuned: Option<f64>,
+}
+
+impl Goals {
+    pub(crate) const NONE: Self = Self { first: None, tuned: None };
+
+    pub(crate) const fn new(first: f64, tuned: f64) -> Self {
+        Self { first: Some(first), tuned: Some(tuned) }
+    }
+
+    pub(crate) const fn tuned(tuned: f64) -> Self {
+        Self { first: None, tuned: Some(tuned) }
+    }
+}
+
+impl Plan {
+    /// Adds a side that is under test.
+    pub(crate) fn ours<F: Into<Figures>>(
+        self,
+        name: &'static str,
+        run: impl FnMut(Round<'_>) -> Result<F> + 'static,
+    ) -> Self {
+        self.side(name, true, run)
+    }
+
+    /// Adds a side to compare with: another library, a floor, or leaseq under a plainer load.
+    pub(crate) fn peer<F: Into<Figures>>(
+        self,
+        name: &'static str,
+        run: impl FnMut(Round<'_>) -> Result<F> + 'static,
+    ) -> Self {
+        self.side(name, false, run)
+    }
+
+    /// Adds a line: the figure of our latest side over that of the latest peer.
+    pub(crate) fn ratio(mut self, metric: Metric, goals: Goals) -> Self {
+        let (ours, peer) = (self.latest(true), Some(self.latest(false)));
+        self.lines.push(Line { metric, ours, peer, goals });
+        self
+    }
+
+    /// Adds a line: the figure of our latest side alone.
+    pub(crate) fn figure(mut self, metric: Metric, goals: Goals) -> Self {
+        self.lines.push(Line { metric, ours: self.latest(true), peer: None, goals });
+        self
+    }
+
+    fn side<F: Into<Figures>>(
+        mut self,
+        name: &'static str,
+        is_ours: bool,
+        mut run: impl FnMut(Round<'_>) -> Result<F> + 'static,
+    ) -> Self {
+        let run: Run = Box::new(move |round| run(round).map(Into::into));
+        self.sides.push(Side { name, is_ours, run });
+        self
+    }
+
+    fn latest(&self, is_ours: bool) -> usize {
+        let found = self.sides.iter().rposition(|side| side.is_ours == is_ours);
+        found.expect("a line comes after its sides")
+    }
+
+    /// A plan with no segments or flushes to cross, which gains more from many short rounds.
+    pub(crate) fn in_memory() -> Self {
+        Self { is_in_memory: true, ..Self::default() }
+    }
+}

@@ -1,0 +1,107 @@
+//! Outcomes as text, as Markdown and as JSON.
+
+use serde_json::{Value, json};
+
+use super::metric::RATE;
+use super::outcome::{Finding, Series};
+use super::statistics::Summary;
+use super::{Outcome, Schedule};
+
+const HEADINGS: [&str; 7] = ["side", "figure", "against", "its figure", "ratio", "first", "tuned"];
+
+type Cells = [String; HEADINGS.len()];
+
+/// One row, in aligned columns.
+pub(crate) fn text(outcome: &Outcome) -> String {
+    let mut table = vec![HEADINGS.map(String::from)];
+    table.extend(outcome.findings.iter().map(cells));
+    let width = |column: usize| table.iter().map(|line| line[column].chars().count()).max();
+    let mut text = format!("{}: {}\n", outcome.row.name, outcome.row.about);
+    for line in &table {
+        for (column, cell) in line.iter().enumerate() {
+            text += &format!("  {cell:0$}", width(column).unwrap_or(0));
+        }
+        text.truncate(text.trim_end().len());
+        text.push('\n');
+    }
+    text
+}
+
+pub(crate) fn markdown(outcomes: &[Outcome]) -> String {
+    let rule = "---|".repeat(HEADINGS.len());
+    let mut text = format!("| row | {} |\n|---|{rule}\n", HEADINGS.join(" | "));
+    for Outcome { row, findings } in outcomes {
+        for (index, finding) in findings.iter().enumerate() {
+            let title = if index == 0 { format!("`{}`", row.name) } else { String::new() };
+            text += &format!("| {title} | {} |\n", cells(finding).join(" | "));
+        }
+    }
+    text
+}
+
+fn cells(finding: &Finding) -> Cells {
+    let Finding { metric, ours, peer, goals } = finding;
+    let figure = |series: &Series| match series.summary() {
+        Some(summary) => spread(summary, metric.unit.scale(summary.median)),
+        None => "not measured".into(),
+    };
+    let goal = |goal: f64| {
+        let bound = if metric.unit.is_cost() { "≤ " } else { "" };
+        let (scale, symbol) = if peer.is_some() { (1.0, "×") } else { metric.unit.scale(goal) };
+        let verdict = finding.meets(goal).map_or("", |met| if met { " met" } else { " missed" });
+        format!("{bound}{}{symbol}{verdict}", goal / scale)
+    };
+    [
+        if *metric == RATE { ours.side.into() } else { format!("{}: {}", ours.side, metric.name) },
+        figure(ours),
+        peer.as_ref().map_or("", |peer| peer.side).into(),
+        peer.as_ref().map(figure).unwrap_or_default(),
+        finding.ratio().map(|ratio| spread(ratio, (1.0, "×"))).unwrap_or_default(),
+        goals.first.map(goal).unwrap_or_default(),
+        goals.tuned.map(goal).unwrap_or_default(),
+    ]
+}
+
+fn spread(summary: Summary, (scale, symbol): (f64, &str)) -> String {
+    let [low, median, high] =
+        [summary.low, summary.median, summary.high].map(|value| three_digits(value / scale));
+    if low == high { median + symbol } else { format!("{median}{symbol} ({low}–{high})") }
+}
+
+fn three_digits(value: f64) -> String {
+    let decimals = [100.0, 10.0, 1.0, 0.1].iter().filter(|&&step| value < step).count();
+    format!("{value:.decimals$}")
+}
+
+pub(crate) fn json(outcomes: &[Outcome], schedule: Schedule, warnings: &[String]) -> Value {
+    let row = |Outcome { row, findings }: &Outcome| {
+        let lines: Vec<_> = findings.iter().map(json_line).collect();
+        json!({ "name": row.name, "about": row.about, "lines": lines })
+    };
+    json!({
+        "rounds": schedule.rounds,
+        "round_seconds": schedule.time.as_secs_f64(),
+        "warnings": warnings,
+        "rows": outcomes.iter().map(row).collect::<Vec<_>>(),
+    })
+}
+
+fn json_line(finding: &Finding) -> Value {
+    let summary =
+        |Summary { low, median, high }| json!({ "low": low, "median": median, "high": high });
+    let series = |series: &Series| {
+        let figure = series.summary().map(summary);
+        json!({ "side": series.side, "figure": figure, "rounds": series.values })
+    };
+    let goal = |goal| json!({ "goal": goal, "met": finding.meets(goal) });
+    json!({
+        "metric": finding.metric.name,
+        "unit": finding.metric.unit.symbol(),
+        "lower_is_better": finding.metric.unit.is_cost(),
+        "ours": series(&finding.ours),
+        "peer": finding.peer.as_ref().map(series),
+        "ratio": finding.ratio().map(summary),
+        "first": finding.goals.first.map(goal),
+        "tuned": finding.goals.tuned.map(goal),
+    })
+}

@@ -1,0 +1,5 @@
+//! What leaseq is compared with, each at its fastest settings.
+
+pub(crate) mod file_queues;
+pub(crate) mod floor;
+pub(crate) mod sqlite;

@@ -1,0 +1,36 @@
+//! Plain cycles in `Disk` mode.
+
+use leaseq::Durability::Disk;
+
+use crate::harness::metric::RATE;
+use crate::harness::{Goals, Plan, Row};
+use crate::load::cycle;
+use crate::load::payloads::{BATCH, SMALL};
+use crate::peers::floor;
+use crate::peers::sqlite::{self, Synced};
+
+pub(super) const ROWS: &[Row] = &[
+    Row { name: "disk", about: "cycle, Disk, one thread", plan: |_| Ok(single()) },
+    Row { name: "disk-batch", about: "cycle, Disk, batches of 64", plan: |_| Ok(batch()) },
+];
+
+fn single() -> Plan {
+    let plan = Plan::default().ours("leaseq", |round| cycle::singly(round, Disk, &SMALL));
+    with_sqlite(plan, 1, Goals::new(1.3, 1.7))
+        .peer("floor", floor::two_syncs)
+        .ratio(RATE, Goals::tuned(0.9))
+}
+
+fn batch() -> Plan {
+    let plan = Plan::default().ours("leaseq", |round| cycle::batched(round, Disk));
+    with_sqlite(plan, BATCH as u64, Goals::new(2.0, 3.0))
+}
+
+fn with_sqlite(plan: Plan, batch: u64, goals: Goals) -> Plan {
+    plan.peer("SQLite, FULL", move |round| sqlite::cycles(round, Synced::Everything, batch))
+        .ratio(RATE, goals)
+        .peer("SQLite, leases unsynced", move |round| {
+            sqlite::cycles(round, Synced::AllButLeases, batch)
+        })
+        .ratio(RATE, Goals::NONE)
+}

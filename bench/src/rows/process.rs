@@ -1,0 +1,69 @@
+//! Plain cycles in `Process` mode.
+
+use leaseq::Durability::Process;
+
+use crate::harness::metric::RATE;
+use crate::harness::{Goals, Plan, Row};
+use crate::load::payloads::{LARGE, Payloads, SMALL};
+use crate::load::{cycle, threads};
+use crate::peers::sqlite::{self, Synced};
+use crate::peers::{file_queues, floor};
+
+pub(super) const ROWS: &[Row] = &[
+    Row { name: "process", about: "cycle, Process, one thread", plan: |_| Ok(single()) },
+    Row { name: "process-batch", about: "cycle, Process, batches of 64", plan: |_| Ok(batch()) },
+    Row {
+        name: "process-1x1",
+        about: "cycle, Process, a producer and a consumer thread",
+        plan: |_| Ok(pair()),
+    },
+    Row {
+        name: "process-4x4",
+        about: "cycle, Process, 4 producers and 4 consumers",
+        plan: |_| Ok(crowd()),
+    },
+    Row { name: "process-4k", about: "cycle, Process, 4 KiB payloads", plan: |_| Ok(large()) },
+];
+
+fn single() -> Plan {
+    let plan = Plan::default()
+        .ours("leaseq", cycle::plain)
+        .peer("SQLite, OFF", |round| sqlite::cycles(round, Synced::Nothing, 1))
+        .ratio(RATE, Goals::new(60.0, 100.0))
+        .peer("queue-file", file_queues::queue_file)
+        .ratio(RATE, Goals::new(5.0, 10.0));
+    with_floors(plan, &SMALL, Goals::tuned(0.35))
+}
+
+fn batch() -> Plan {
+    Plan::default()
+        .ours("leaseq", |round| cycle::batched(round, Process))
+        .peer("yaque", file_queues::yaque_batches)
+        .ratio(RATE, Goals::new(1.0, 2.0))
+}
+
+fn pair() -> Plan {
+    Plan::default()
+        .ours("two threads", |round| threads::cycles(round, 1))
+        .peer("one thread", cycle::plain)
+        .ratio(RATE, Goals::new(0.5, 1.0))
+}
+
+fn crowd() -> Plan {
+    Plan::default()
+        .ours("eight threads", |round| threads::cycles(round, 4))
+        .peer("two threads", |round| threads::cycles(round, 1))
+        .ratio(RATE, Goals::new(0.5, 0.8))
+}
+
+fn large() -> Plan {
+    let plan = Plan::default().ours("leaseq", |round| cycle::singly(round, Process, &LARGE));
+    with_floors(plan, &LARGE, Goals::tuned(0.7))
+}
+
+fn with_floors(plan: Plan, payloads: &'static Payloads, goals: Goals) -> Plan {
+    plan.peer("floor", |round| floor::mapped(round, payloads))
+        .ratio(RATE, goals)
+        .peer("floor, two threads", |round| floor::mapped_with_help(round, payloads))
+        .ratio(RATE, Goals::NONE)
+}
