@@ -35,7 +35,7 @@ pub use api::{
 };
 pub use bytes::Bytes;
 pub use clock::ManualClock;
-pub use engine::{Engine, EngineOptions, Queue, Transaction};
+pub use engine::{Engine, EngineOptions, Pipeline, Queue, Transaction};
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, OpenReport, Skipped};
 pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore};

@@ -3,6 +3,7 @@
 mod catalog;
 mod handle;
 mod options;
+mod pipeline;
 mod queue;
 mod queue_admin;
 mod reclaim;
@@ -13,5 +14,6 @@ mod upkeep;
 
 pub use handle::Engine;
 pub use options::EngineOptions;
+pub use pipeline::Pipeline;
 pub use queue::Queue;
 pub use transaction::Transaction;

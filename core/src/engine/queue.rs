@@ -285,7 +285,7 @@ impl Queue {
     }
 
     #[inline]
-    fn enqueue_step(&self, message: &Message<'_>) -> Step<Done<Enqueued>> {
+    pub(super) fn enqueue_step(&self, message: &Message<'_>) -> Step<Done<Enqueued>> {
         let messages = slice::from_ref(message);
         Message::check_batch(messages, self.shared().max_payload_bytes)?;
         let mut answer = Enqueued::NONE;
@@ -293,7 +293,7 @@ impl Queue {
         Ok(Done(answer, ticket))
     }
 
-    fn enqueue_batch_step(&self, messages: &[Message<'_>]) -> Step<Done<Vec<Enqueued>>> {
+    pub(super) fn enqueue_batch_step(&self, messages: &[Message<'_>]) -> Step<Done<Vec<Enqueued>>> {
         Message::check_batch(messages, self.shared().max_payload_bytes)?;
         let mut answers = Vec::with_capacity(messages.len());
         let ticket = self.state.enqueue(messages, |enqueued| answers.push(enqueued))?;
@@ -315,7 +315,7 @@ impl Queue {
     }
 
     #[inline]
-    fn ack_step<'a>(
+    pub(super) fn ack_step<'a>(
         &'a self,
         mut receipts: &'a [Receipt],
     ) -> impl FnMut() -> Step<Done<usize>> + 'a {

@@ -34,7 +34,7 @@ use crate::queue::{Done, QueueState, Step};
 /// ```
 #[must_use = "nothing happens until it is committed"]
 pub struct Transaction<'a> {
-    engine: Engine,
+    pub(super) engine: Engine,
     /// By queue number, which is the order in which the queues are locked.
     changes: BTreeMap<u32, Changes<'a>>,
     enqueues: usize,
@@ -99,7 +99,7 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    fn step(&self) -> Step<Done<Vec<Enqueued>>> {
+    pub(super) fn step(&self) -> Step<Done<Vec<Enqueued>>> {
         let shared = self.engine.shared();
         shared.log.check()?;
         if let Some(name) = &self.foreign {

@@ -1,0 +1,56 @@
+//! Collecting samples into families, for the Prometheus encoder.
+
+use std::collections::BTreeMap;
+
+use leaseq::{Error, ErrorKind, Result};
+use prometheus::TextEncoder;
+use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
+
+pub(super) type Labels<'a> = &'a [(&'a str, &'a str)];
+
+/// Names are given without the `leaseq_` that they all start with.
+#[derive(Default)]
+pub(super) struct Page(BTreeMap<&'static str, MetricFamily>);
+
+impl Page {
+    /// Adds a sample: of a counter if the name ends in `_total`, and otherwise of a gauge.
+    pub(super) fn add(&mut self, name: &'static str, help: &str, labels: Labels<'_>, value: f64) {
+        let mut metric = Metric::from_label(labels.iter().map(label).collect());
+        if name.ends_with("_total") {
+            let mut counter = Counter::default();
+            counter.set_value(value);
+            metric.set_counter(counter);
+            self.push(name, help, MetricType::COUNTER, metric);
+        } else {
+            let mut gauge = Gauge::default();
+            gauge.set_value(value);
+            metric.set_gauge(gauge);
+            self.push(name, help, MetricType::GAUGE, metric);
+        }
+    }
+
+    pub(super) fn into_text(self) -> Result<String> {
+        let families: Vec<_> = self.0.into_values().collect();
+        let failed =
+            |error| Error::new(ErrorKind::Io, format!("cannot encode the metrics: {error}"));
+        TextEncoder::new().encode_to_string(&families).map_err(failed)
+    }
+
+    fn push(&mut self, name: &'static str, help: &str, kind: MetricType, metric: Metric) {
+        let family = self.0.entry(name).or_insert_with(|| {
+            let mut family = MetricFamily::default();
+            family.set_name(format!("leaseq_{name}"));
+            family.set_help(help.to_owned());
+            family.set_field_type(kind);
+            family
+        });
+        family.mut_metric().push(metric);
+    }
+}
+
+fn label(&(name, value): &(&str, &str)) -> LabelPair {
+    let mut pair = LabelPair::default();
+    pair.set_name(name.to_owned());
+    pair.set_value(value.to_owned());
+    pair
+}

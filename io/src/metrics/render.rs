@@ -1,0 +1,65 @@
+//! Every metric, with its name and its meaning.
+
+use futures_lite::future::yield_now;
+use leaseq::{Engine, ErrorKind, QueueStats, Result};
+
+use super::page::Page;
+use super::traffic::Traffic;
+
+/// How many queues are read before connections get their turn.
+const QUEUES_IN_TURN: usize = 64;
+
+/// The page at `/metrics`.
+pub(crate) async fn render(engine: &Engine, traffic: &Traffic) -> Result<String> {
+    let mut page = Page::default();
+    for queues in engine.queues()?.chunks(QUEUES_IN_TURN) {
+        for queue in queues {
+            match queue.stats_async().await {
+                Err(error) if error.kind() == ErrorKind::NoQueue => {}
+                stats => add_queue(&mut page, queue.name(), &stats?),
+            }
+        }
+        yield_now().await;
+    }
+    add_traffic(&mut page, traffic);
+    page.into_text()
+}
+
+fn add_queue(page: &mut Page, name: &str, stats: &QueueStats) {
+    let QueueStats { ready, delayed, leased, dead, .. } = *stats;
+    for (state, count) in
+        [("ready", ready), ("delayed", delayed), ("leased", leased), ("dead", dead)]
+    {
+        let labels = [("queue", name), ("state", state)];
+        page.add("queue_messages", "Messages in a queue, by state.", &labels, count as f64);
+    }
+    let mut add = |metric, help, value| page.add(metric, help, &[("queue", name)], value);
+    let age = stats.oldest_ready_age.unwrap_or_default().as_secs_f64();
+    add("queue_oldest_ready_age_seconds", "Age of the oldest ready message, or 0.", age);
+    add("queue_payload_bytes", "Payload bytes of all messages.", stats.bytes as f64);
+    add("queue_paused", "1 while deliveries are paused.", u8::from(stats.is_paused).into());
+    add(
+        "queue_discarded_total",
+        "Messages discarded by a call or a setting.",
+        stats.discarded as f64,
+    );
+}
+
+fn add_traffic(page: &mut Page, traffic: &Traffic) {
+    let mut add = |name, help, value: u64| page.add(name, help, &[], value as f64);
+    add("connections", "Open connections.", traffic.connections.get());
+    add("connections_blocked", "Connections that wait in a BLOCK.", traffic.blocked.get());
+    let counters = [
+        ("connections_accepted_total", "Connections served.", &traffic.accepted),
+        ("connections_rejected_total", "Connections turned away at the limit.", &traffic.rejected),
+        ("accept_failures_total", "Accepts that lacked a resource.", &traffic.accept_failures),
+        ("auth_failures_total", "Wrong passwords.", &traffic.auth_failures),
+        ("broken_frames_total", "Connections closed for their input.", &traffic.broken_frames),
+        ("commands_total", "Commands received.", &traffic.commands),
+        ("error_replies_total", "Error replies.", &traffic.errors),
+        ("unsent_leases_total", "Leases released since their client left.", &traffic.unsent_leases),
+        ("received_bytes_total", "Bytes read from clients.", &traffic.received_bytes),
+        ("sent_bytes_total", "Bytes written to clients.", &traffic.sent_bytes),
+    ];
+    counters.into_iter().for_each(|(name, help, counter)| add(name, help, counter.get()));
+}

@@ -1,0 +1,53 @@
+//! A server's own counts. Only the loop's thread touches them.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+#[derive(Default)]
+pub(crate) struct Traffic {
+    pub(crate) connections: Gauge,
+    pub(crate) blocked: Gauge,
+    pub(crate) scrapes: Gauge,
+    pub(crate) accepted: Counter,
+    pub(crate) rejected: Counter,
+    pub(crate) accept_failures: Counter,
+    pub(crate) auth_failures: Counter,
+    pub(crate) broken_frames: Counter,
+    pub(crate) commands: Counter,
+    pub(crate) errors: Counter,
+    pub(crate) unsent_leases: Counter,
+    pub(crate) received_bytes: Counter,
+    pub(crate) sent_bytes: Counter,
+}
+
+#[derive(Default)]
+pub(crate) struct Counter(Cell<u64>);
+
+/// Counts the [`Counted`]s that exist.
+#[derive(Default)]
+pub(crate) struct Gauge(Rc<()>);
+
+pub(crate) struct Counted {
+    _gauge: Rc<()>,
+}
+
+impl Counter {
+    #[inline]
+    pub(crate) fn add(&self, count: u64) {
+        self.0.set(self.0.get().wrapping_add(count));
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.get()
+    }
+}
+
+impl Gauge {
+    pub(crate) fn enter(&self) -> Counted {
+        Counted { _gauge: self.0.clone() }
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        Rc::strong_count(&self.0) as u64 - 1
+    }
+}

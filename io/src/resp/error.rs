@@ -1,0 +1,65 @@
+//! Broken frames, and the words that carry an error's kind across the wire.
+
+use leaseq::{Error, ErrorKind};
+
+/// Input that cannot be decoded. Nothing after it can be trusted, so the connection must close.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FrameError {
+    /// The input is not RESP.
+    #[error("protocol error: {0}")]
+    Malformed(&'static str),
+    /// The input opens like an HTTP request.
+    #[error("protocol error: this port speaks RESP, not HTTP")]
+    Http,
+    /// A frame announces more than the decoder allows.
+    #[error("protocol error: a frame of {announced} {unit} is past the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What the frame asked for.
+        announced: u64,
+        /// What is allowed.
+        limit: u64,
+        /// What is counted.
+        unit: &'static str,
+    },
+}
+
+impl FrameError {
+    #[inline]
+    pub(super) fn at_most(announced: u64, limit: usize, unit: &'static str) -> Result<usize, Self> {
+        match limit as u64 {
+            limit if announced > limit => Err(Self::TooLarge { announced, limit, unit }),
+            _ => Ok(announced as usize),
+        }
+    }
+}
+
+const WORDS: &[(ErrorKind, &str)] = &[
+    (ErrorKind::Invalid, "INVALID"),
+    (ErrorKind::TooLarge, "TOOLARGE"),
+    (ErrorKind::NoQueue, "NOQUEUE"),
+    (ErrorKind::Full, "FULL"),
+    (ErrorKind::StaleReceipt, "STALE"),
+    (ErrorKind::Unsupported, "UNSUPPORTED"),
+    (ErrorKind::Locked, "LOCKED"),
+    (ErrorKind::Damaged, "DAMAGED"),
+    (ErrorKind::NewerFormat, "NEWERFORMAT"),
+    (ErrorKind::Io, "IOERR"),
+    (ErrorKind::Closed, "CLOSED"),
+];
+
+/// The word that starts an error reply of this kind.
+pub fn error_word(kind: ErrorKind) -> &'static str {
+    WORDS.iter().find(|entry| entry.0 == kind).map_or("ERR", |entry| entry.1)
+}
+
+/// The error that an error reply stands for. A word with no kind of its own, such as `ERR` or
+/// `NOAUTH`, stays in the text of an [`Invalid`](ErrorKind::Invalid).
+pub fn error_from_reply(reply: &str) -> Error {
+    let (word, text) = reply.split_once(' ').unwrap_or((reply, reply));
+    match WORDS.iter().find(|entry| entry.1 == word) {
+        Some(&(kind, _)) => Error::new(kind, text),
+        None => Error::new(ErrorKind::Invalid, reply),
+    }
+}

@@ -1,0 +1,138 @@
+//! How a server is started.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use leaseq::{Engine, Error, ErrorKind, Result};
+
+use super::handle::Server;
+
+/// Where a server listens unless it is told otherwise: `127.0.0.1:7411`.
+pub const DEFAULT_ADDR: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7411));
+
+/// With `HELLO` and a name, this fits the frames that are allowed before authentication.
+const PASSWORD_BYTES: usize = 1024;
+
+/// The settings of a server, from [`Server::options`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ServerOptions {
+    pub(super) addr: Option<SocketAddr>,
+    pub(super) socket: Option<PathBuf>,
+    pub(super) metrics: Option<SocketAddr>,
+    pub(super) password: Option<Password>,
+    pub(super) max_connections: usize,
+    pub(super) max_request_bytes: usize,
+    pub(super) max_unread_bytes: usize,
+    pub(super) greeting_timeout: Duration,
+    pub(super) shutdown_timeout: Duration,
+}
+
+#[derive(Clone)]
+pub(super) struct Password(pub(super) Vec<u8>);
+
+impl Default for ServerOptions {
+    fn default() -> Self {
+        Self {
+            addr: None,
+            socket: None,
+            metrics: None,
+            password: None,
+            max_connections: 10_000,
+            max_request_bytes: 96 << 20,
+            max_unread_bytes: 4 << 20,
+            greeting_timeout: Duration::from_secs(30),
+            shutdown_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+impl ServerOptions {
+    /// Listens on a TCP address; port 0 takes a free one. An address beyond loopback needs a
+    /// [`password`](Self::password). With neither this nor a [`socket`](Self::socket), the server
+    /// listens on [`DEFAULT_ADDR`].
+    pub fn listen(self, addr: SocketAddr) -> Self {
+        Self { addr: Some(addr), ..self }
+    }
+
+    /// Listens on a Unix socket that only its owner may use. One that a dead server left is replaced.
+    pub fn socket(self, path: impl Into<PathBuf>) -> Self {
+        Self { socket: Some(path.into()), ..self }
+    }
+
+    /// Serves Prometheus text at `/metrics` on this address, to anyone who can reach it.
+    pub fn metrics(self, addr: SocketAddr) -> Self {
+        Self { metrics: Some(addr), ..self }
+    }
+
+    /// Makes every connection authenticate first. A password is 1 to 1,024 bytes.
+    pub fn password(self, password: impl Into<Vec<u8>>) -> Self {
+        Self { password: Some(Password(password.into())), ..self }
+    }
+
+    /// Turns away connections beyond this many, with an error. The default is 10,000.
+    pub fn max_connections(self, max_connections: usize) -> Self {
+        Self { max_connections, ..self }
+    }
+
+    /// Limits one request, and one transaction. The default of 96 MiB fits the engine's largest batch.
+    pub fn max_request_bytes(self, max_request_bytes: usize) -> Self {
+        Self { max_request_bytes, ..self }
+    }
+
+    /// Stops reading from a client while this many bytes of replies wait for it. The default is 4 MiB.
+    pub fn max_unread_bytes(self, max_unread_bytes: usize) -> Self {
+        Self { max_unread_bytes, ..self }
+    }
+
+    /// Sets how long a connection may take to authenticate, or to fetch the metrics. The default is 30 s.
+    pub fn greeting_timeout(self, greeting_timeout: Duration) -> Self {
+        Self { greeting_timeout, ..self }
+    }
+
+    /// Sets how long a closing connection waits for its client to take the last replies. The default
+    /// is 5 s.
+    pub fn shutdown_timeout(self, shutdown_timeout: Duration) -> Self {
+        Self { shutdown_timeout, ..self }
+    }
+
+    /// Binds the sockets and serves `engine` from a new thread. The program may go on using the engine.
+    ///
+    /// # Errors
+    /// [`Invalid`](ErrorKind::Invalid) for a bad setting, and [`Io`](ErrorKind::Io) if a socket cannot
+    /// be bound.
+    pub fn start(&self, engine: &Engine) -> Result<Server> {
+        self.check()?;
+        let addr = self.addr.or(self.socket.is_none().then_some(DEFAULT_ADDR));
+        Server::start(engine.clone(), Self { addr, ..self.clone() })
+    }
+
+    fn check(&self) -> Result<()> {
+        let invalid = |text| Err(Error::new(ErrorKind::Invalid, text));
+        let limits = [
+            ("max_connections", self.max_connections),
+            ("max_request_bytes", self.max_request_bytes),
+            ("max_unread_bytes", self.max_unread_bytes),
+        ];
+        if let Some((name, _)) = limits.iter().find(|limit| limit.1 == 0) {
+            return invalid(format!("{name} is 0; it must be at least 1"));
+        }
+        match (self.password.as_ref().map(|password| password.0.len()), self.addr) {
+            (Some(bytes), _) if !(1..=PASSWORD_BYTES).contains(&bytes) => {
+                invalid(format!("a password of {bytes} bytes is not allowed; use 1 to 1024"))
+            }
+            (None, Some(addr)) if !addr.ip().to_canonical().is_loopback() => {
+                invalid(format!("{addr} is not a loopback address; set a password to listen on it"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Password {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("(hidden)")
+    }
+}

@@ -1,0 +1,8 @@
+//! The server, as a client on loopback sees it.
+
+mod blocking;
+mod frames;
+mod greeting;
+mod harness;
+mod queues;
+mod transactions;
