@@ -17,6 +17,12 @@ pub enum ErrorKind {
     TooLarge,
     /// The queue was never declared, or has been dropped.
     NoQueue,
+    /// The stream was never declared, or has been dropped.
+    NoStream,
+    /// Retention has removed the events that a reader asks for.
+    Trimmed,
+    /// A stream position lies past the tip, was taken back by power loss, or is another stream's.
+    StalePosition,
     /// The queue is at its cap, or the directory or the disk has no room.
     Full,
     /// A transaction held a receipt that is no longer good.

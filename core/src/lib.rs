@@ -26,6 +26,7 @@ mod limits;
 mod log;
 mod queue;
 mod store;
+mod stream;
 mod sync;
 
 pub use api::{
@@ -35,7 +36,12 @@ pub use api::{
 };
 pub use bytes::Bytes;
 pub use clock::ManualClock;
-pub use engine::{Engine, EngineOptions, Pipeline, Queue, Transaction};
+pub use engine::{
+    Committed, Engine, EngineOptions, Follower, Pipeline, Queue, Stream, Transaction,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, OpenReport, Skipped};
 pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore};
+pub use stream::{
+    NamedPosition, StreamEvent, StreamPosition, StreamSettings, StreamSpec, StreamStats, Update,
+};

@@ -41,7 +41,6 @@ pub use channel::bounded;
 pub use envelope::{Envelope, EnvelopeError, parse_enduring};
 pub use head::Head;
 pub use receiver::Receiver;
-#[allow(unused_imports, reason = "for streams")]
 pub(crate) use record::Notice;
 pub use record::{Class, Record};
 pub use refused::Refused;

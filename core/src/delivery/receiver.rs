@@ -94,12 +94,6 @@ impl Receiver {
         self.delivered
     }
 
-    /// Counts a sequence that the consumer got elsewhere, as from the log while it catches up.
-    #[allow(dead_code, reason = "for streams")]
-    pub(crate) fn set_delivered(&mut self, seq: u64) {
-        self.delivered = seq;
-    }
-
     /// Whether no record will ever come: the queue is closed, or is empty and has no sender left.
     pub fn is_finished(&self) -> bool {
         self.channel.is_closed() || self.channel.senders.load(SeqCst) == 0 && self.is_empty()

@@ -40,9 +40,7 @@ pub(super) type Key = NonZeroU64;
 /// A reset does not carry the last consumed sequence: a head may be consumed after the repair that
 /// replaced it. The consumer adds `delivered()` when it meets the reset, and that cannot race.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code, reason = "for streams")]
 pub(crate) enum Notice {
-    Tip(u64),
     Reset { tip: u64 },
 }
 
@@ -117,7 +115,6 @@ impl Record {
     }
 }
 
-#[allow(dead_code, reason = "for streams")]
 impl Record {
     pub(crate) fn from_notice(notice: Notice) -> Self {
         Self { bytes: Bytes::new(), kind: Kind::Notice(notice) }

@@ -1,4 +1,4 @@
-//! An engine's queues, by name and by number.
+//! An engine's queues and streams, by name and by number.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -10,41 +10,50 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::log::Log;
 use crate::queue::{Alarms, Done, QueueState, Step};
+use crate::stream::{StreamSpec, StreamState};
 
-pub(super) struct Catalog(RwLock<Queues>);
+pub(super) struct Catalog(RwLock<Subjects>);
 
-struct Queues {
-    by_name: BTreeMap<String, Arc<QueueState>>,
-    by_number: HashMap<u32, Arc<QueueState>>,
+struct Subjects {
+    queues: Shelf<QueueState>,
+    streams: Shelf<StreamState>,
     /// Above every number that a record in the log names.
     next_number: u64,
 }
 
+/// The subjects of one kind.
+struct Shelf<T> {
+    kind: &'static str,
+    missing: ErrorKind,
+    by_name: BTreeMap<String, (u32, Arc<T>)>,
+    by_number: HashMap<u32, Arc<T>>,
+}
+
 impl Catalog {
     pub(super) fn new(next_number: u64) -> Self {
-        Self(RwLock::new(Queues {
-            by_name: BTreeMap::new(),
-            by_number: HashMap::new(),
+        Self(RwLock::new(Subjects {
+            queues: Shelf::new("queue", ErrorKind::NoQueue),
+            streams: Shelf::new("stream", ErrorKind::NoStream),
             next_number,
         }))
     }
 
     /// Adds a replayed queue. Returns an older one of the same name, whose drop was lost.
     pub(super) fn restore(&self, queue: Arc<QueueState>) -> Option<Arc<QueueState>> {
-        self.0.write().insert(queue)
+        self.0.write().queues.insert(&queue.name, queue.number, &queue)
     }
 
     pub(super) fn named(&self, name: &str) -> Result<Arc<QueueState>> {
-        self.0.read().named(name).cloned()
+        self.0.read().queues.named(name).cloned()
     }
 
     pub(super) fn numbered(&self, number: u32) -> Option<Arc<QueueState>> {
-        self.0.read().by_number.get(&number).cloned()
+        self.0.read().queues.by_number.get(&number).cloned()
     }
 
-    /// In the order of their names.
+    /// The queues, in the order of their names.
     pub(super) fn all(&self) -> Vec<Arc<QueueState>> {
-        self.0.read().by_name.values().cloned().collect()
+        self.0.read().queues.all()
     }
 
     /// `spec` has been checked.
@@ -54,40 +63,99 @@ impl Catalog {
         log: &Arc<Log>,
         alarms: &Arc<Alarms>,
     ) -> Step<Done<Arc<QueueState>>> {
-        let mut queues = self.0.write();
-        if let Some(queue) = queues.by_name.get(spec.name()) {
+        let mut subjects = self.0.write();
+        if let Some((_, queue)) = subjects.queues.by_name.get(spec.name()) {
             return Ok(Done(queue.clone(), queue.redeclare(spec)?));
         }
-        limits::at_most("a queue count", queues.by_name.len() + 1, limits::QUEUES, "queues")?;
-        let used_up = |_| Error::invalid("the directory has used all its queue numbers");
-        let number = u32::try_from(queues.next_number).map_err(used_up)?;
+        let number = subjects.free_number()?;
         let queue = QueueState::new(number, spec.clone(), log.clone(), alarms.clone());
         let ticket = queue.store()?;
-        queues.next_number += 1;
-        queues.insert(queue.clone());
+        subjects.next_number += 1;
+        subjects.queues.insert(spec.name(), number, &queue);
         Ok(Done(queue, ticket))
     }
 
     pub(super) fn remove(&self, name: &str) -> Step<Done<u64>> {
-        let mut queues = self.0.write();
-        let queue = queues.named(name)?.clone();
-        let done = queue.destroy()?;
-        queues.by_name.remove(name);
-        queues.by_number.remove(&queue.number);
-        Ok(done)
+        self.0.write().queues.remove(name, QueueState::destroy)
+    }
+
+    /// As [`restore`](Self::restore).
+    pub(super) fn restore_stream(&self, stream: Arc<StreamState>) -> Option<Arc<StreamState>> {
+        self.0.write().streams.insert(&stream.name, stream.number, &stream)
+    }
+
+    pub(super) fn stream_named(&self, name: &str) -> Result<Arc<StreamState>> {
+        self.0.read().streams.named(name).cloned()
+    }
+
+    pub(super) fn stream_numbered(&self, number: u32) -> Option<Arc<StreamState>> {
+        self.0.read().streams.by_number.get(&number).cloned()
+    }
+
+    /// In the order of their names.
+    pub(super) fn streams(&self) -> Vec<Arc<StreamState>> {
+        self.0.read().streams.all()
+    }
+
+    pub(super) fn declare_stream(
+        &self,
+        spec: &StreamSpec,
+        log: &Arc<Log>,
+    ) -> Step<Done<Arc<StreamState>>> {
+        spec.check()?;
+        let mut subjects = self.0.write();
+        if let Some((_, stream)) = subjects.streams.by_name.get(spec.name()) {
+            return Ok(Done(stream.clone(), stream.redeclare(spec)?));
+        }
+        let stream = StreamState::new(subjects.free_number()?, spec.clone(), log.clone());
+        let ticket = stream.store()?;
+        subjects.next_number += 1;
+        subjects.streams.insert(spec.name(), stream.number, &stream);
+        Ok(Done(stream, ticket))
+    }
+
+    pub(super) fn remove_stream(&self, name: &str) -> Step<Done<u64>> {
+        self.0.write().streams.remove(name, StreamState::destroy)
     }
 }
 
-impl Queues {
-    fn named(&self, name: &str) -> Result<&Arc<QueueState>> {
-        limits::name("queue", name)?;
-        let missing = || format!("queue {name:?} does not exist; declare it first");
-        self.by_name.get(name).ok_or_else(|| Error::new(ErrorKind::NoQueue, missing()))
+impl Subjects {
+    /// The number for one more, if there may be one more.
+    fn free_number(&self) -> Result<u32> {
+        let count = self.queues.by_name.len() + self.streams.by_name.len() + 1;
+        limits::at_most("a queue count", count, limits::QUEUES, "queues and streams")?;
+        let used_up = |_| Error::invalid("the directory has used all its queue and stream numbers");
+        u32::try_from(self.next_number).map_err(used_up)
+    }
+}
+
+impl<T> Shelf<T> {
+    fn new(kind: &'static str, missing: ErrorKind) -> Self {
+        Self { kind, missing, by_name: BTreeMap::new(), by_number: HashMap::new() }
     }
 
-    fn insert(&mut self, queue: Arc<QueueState>) -> Option<Arc<QueueState>> {
-        self.by_number.insert(queue.number, queue.clone());
-        let older = self.by_name.insert(queue.name.to_string(), queue)?;
-        self.by_number.remove(&older.number)
+    fn named(&self, name: &str) -> Result<&Arc<T>> {
+        limits::name(self.kind, name)?;
+        let text = || format!("{} {name:?} does not exist; declare it first", self.kind);
+        self.by_name.get(name).map(|(_, one)| one).ok_or_else(|| Error::new(self.missing, text()))
+    }
+
+    fn all(&self) -> Vec<Arc<T>> {
+        self.by_name.values().map(|(_, one)| one.clone()).collect()
+    }
+
+    /// Returns the one that had the name before.
+    fn insert(&mut self, name: &str, number: u32, one: &Arc<T>) -> Option<Arc<T>> {
+        self.by_number.insert(number, one.clone());
+        let (older, _) = self.by_name.insert(name.to_owned(), (number, one.clone()))?;
+        self.by_number.remove(&older)
+    }
+
+    fn remove(&mut self, name: &str, destroy: fn(&T) -> Step<Done<u64>>) -> Step<Done<u64>> {
+        let done = destroy(self.named(name)?)?;
+        if let Some((number, _)) = self.by_name.remove(name) {
+            self.by_number.remove(&number);
+        }
+        Ok(done)
     }
 }

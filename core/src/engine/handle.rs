@@ -17,9 +17,10 @@ use crate::error::Result;
 use crate::log::{Durability, OpenReport};
 use crate::queue::{Done, QueueState, Step};
 
-/// One directory of durable queues.
+/// One directory of durable queues and streams.
 ///
-/// Clones share the engine, and so does every [`Queue`]. Dropping the last of them closes it.
+/// Clones share the engine, and so does every [`Queue`] and [`Stream`](crate::Stream). Dropping the
+/// last of them closes it.
 ///
 /// ```
 /// use leaseq::{Engine, QueueSpec};
@@ -96,7 +97,7 @@ impl Engine {
         self.shared().run_async(|| self.shared().catalog.remove(name)).await
     }
 
-    /// Starts a set of acks and enqueues that commit together or not at all.
+    /// Starts a set of changes to queues and streams that commit together or not at all.
     pub fn transaction<'a>(&self) -> Transaction<'a> {
         Transaction::new(self.clone())
     }

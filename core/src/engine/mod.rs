@@ -1,6 +1,7 @@
-//! The engine: one directory, its log and its queues, and the public doors to them.
+//! The engine: one directory, its log, its queues and streams, and the public doors to them.
 
 mod catalog;
+mod follower;
 mod handle;
 mod options;
 mod pipeline;
@@ -9,11 +10,15 @@ mod queue_admin;
 mod reclaim;
 mod replay;
 mod shared;
+mod stream;
+mod subject;
 mod transaction;
 mod upkeep;
 
+pub use follower::Follower;
 pub use handle::Engine;
 pub use options::EngineOptions;
 pub use pipeline::Pipeline;
 pub use queue::Queue;
-pub use transaction::Transaction;
+pub use stream::Stream;
+pub use transaction::{Committed, Transaction};

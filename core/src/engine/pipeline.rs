@@ -7,13 +7,15 @@ use std::time::Duration;
 use super::handle::Engine;
 use super::queue::Queue;
 use super::shared::{Shared, answered};
-use super::transaction::Transaction;
+use super::stream::Stream;
+use super::transaction::{Committed, Transaction};
 use crate::api::{Enqueued, Message, Nack, Receipt};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::log::Ticket;
 use crate::queue::drive::{self, Patience};
 use crate::queue::{Done, Step};
+use crate::stream::StreamPosition;
 
 /// Independent changes that share one wait for the disk, as a server's pipelined requests do.
 ///
@@ -84,8 +86,14 @@ impl Pipeline {
         self.run(queue.shared(), Patience::none(), || queue.state.release(receipt)).await
     }
 
+    /// As [`Stream::append_batch`].
+    pub async fn append(&mut self, stream: &Stream, payloads: &[&[u8]]) -> Result<StreamPosition> {
+        limits::batch(payloads.len())?;
+        self.run(stream.shared(), Patience::none(), || stream.append_step(payloads)).await
+    }
+
     /// As [`Transaction::commit`].
-    pub async fn commit(&mut self, transaction: Transaction<'_>) -> Result<Vec<Enqueued>> {
+    pub async fn commit(&mut self, transaction: Transaction<'_>) -> Result<Committed> {
         self.run(transaction.engine.shared(), Patience::none(), || transaction.step()).await
     }
 

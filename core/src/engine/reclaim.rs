@@ -5,13 +5,13 @@
 //! forward, depending on how much garbage lies beyond.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use super::shared::Shared;
+use super::subject::{self, Subject};
 use crate::error::{ErrorKind, Result};
-use crate::log::{Log, Position, Record, framed};
-use crate::queue::{DeadRange, Footprint, QueueState, Stall, Step, record};
-use crate::sync::shim::{Guard, pin};
+use crate::log::{Log, Position, framed};
+use crate::queue::{Footprint, Stall, Step};
+use crate::sync::shim::pin;
 
 /// A plain backlog that is drained as fast as it is filled has the records of a lease and an ack for
 /// each message. This is what they add to a footprint's own margin, and is no reason to copy.
@@ -45,18 +45,18 @@ struct Round<'a> {
     cursor: &'a mut Position,
     start_span_bytes: u64,
     last_span_bytes: u64,
-    queues: HashMap<u32, Option<Subject>>,
-    /// The queue last asked, which the next record most likely belongs to as well.
-    recent: Option<(u32, Option<Subject>)>,
     /// Once copying has been found worthwhile: the span at which it stops being so.
     goal_bytes: Option<u64>,
     /// How much has been carried since segments were last deleted.
     carried_bytes: u64,
 }
 
-struct Subject {
-    queue: Arc<QueueState>,
-    dead: DeadRange,
+/// The subjects that one round has met. `None` stands for one that has been dropped.
+#[derive(Default)]
+struct Subjects {
+    others: HashMap<u32, Option<Subject>>,
+    /// The one last asked, which the next record most likely belongs to as well.
+    recent: Option<(u32, Option<Subject>)>,
 }
 
 impl Shared {
@@ -74,8 +74,6 @@ impl Shared {
             start_span_bytes: self.log.bytes_from(cleaner.cursor),
             last_span_bytes: cleaner.last_span_bytes,
             cursor: &mut cleaner.cursor,
-            queues: HashMap::new(),
-            recent: None,
             goal_bytes: None,
             carried_bytes: 0,
         };
@@ -84,15 +82,20 @@ impl Shared {
         (cleaner.cursor.segment()..end).try_for_each(|number| self.log.cut_after_end(number))
     }
 
-    /// Applies what time has brought to queues that nobody calls, which may free their records.
+    /// Applies what time has brought to subjects that nobody calls, which may free their records.
     pub(super) fn tidy(&self) -> Result<()> {
-        let tidy = |queue: &Arc<QueueState>| self.attempt(|| queue.tidy().map(|()| true)).map(drop);
-        self.catalog.all().iter().try_for_each(tidy)
+        for queue in self.catalog.all() {
+            self.attempt(|| queue.tidy().map(|()| true))?;
+        }
+        for stream in self.catalog.streams() {
+            self.attempt(|| stream.tidy().map(|()| true))?;
+        }
+        Ok(())
     }
 
     /// Runs a step of reclaiming, which cannot wait for reclaiming to make it room. False if it has to
     /// be left for later.
-    fn attempt(&self, mut step: impl FnMut() -> Step<bool>) -> Result<bool> {
+    pub(super) fn attempt(&self, mut step: impl FnMut() -> Step<bool>) -> Result<bool> {
         loop {
             let failure = match step() {
                 Ok(is_done) => return Ok(is_done),
@@ -105,7 +108,7 @@ impl Shared {
                 Err(stall) => stall.into_error(),
             };
             return match failure.kind() {
-                ErrorKind::NoQueue => Ok(true),
+                ErrorKind::NoQueue | ErrorKind::NoStream => Ok(true),
                 ErrorKind::Full => Ok(false),
                 _ => Err(failure),
             };
@@ -116,7 +119,8 @@ impl Shared {
 impl Round<'_> {
     fn run(mut self, end: u64) -> Result<()> {
         let log = &self.shared.log;
-        while self.cursor.segment() < end && self.clear_segment()? {
+        let mut subjects = Subjects::default();
+        while self.cursor.segment() < end && self.clear_segment(&mut subjects)? {
             // Copies take room, so a long compaction gives room back as it goes.
             if self.carried_bytes > u64::from(log.config.segment_bytes) / 8 && !self.delete()? {
                 return Ok(());
@@ -132,23 +136,26 @@ impl Round<'_> {
     }
 
     /// Moves the cursor to the next segment. False if it had to stop before.
-    fn clear_segment(&mut self) -> Result<bool> {
+    fn clear_segment(&mut self, subjects: &mut Subjects) -> Result<bool> {
         let (log, number) = (&*self.shared.log, self.cursor.segment());
-        // Declarations and windows are small, and would otherwise hold every segment back.
+        // Declarations, positions and windows are small, and would otherwise hold every segment back.
         let mut allowance_bytes = log.config.segment_bytes as usize / 64 + 512;
         let mut guard = pin();
         for steps in 1_usize.. {
             let (record, next) =
                 log.step(*self.cursor, &guard).map_err(|error| log.fail(&error))?;
-            if let Some(queue) = self.queue_that_needs(&record, &guard) {
+            if subject::may_be_live(record.kind())
+                && let Some(subject) = subjects.get(self.shared, record.subject())?
+                && subject.needs(&record, &guard)
+            {
                 let bytes = framed(record.body().len());
                 let rest_bytes = allowance_bytes.checked_sub(bytes);
-                match rest_bytes.filter(|_| !record::is_message(record.kind())) {
+                match rest_bytes.filter(|_| !subject::is_bulk(record.kind())) {
                     Some(rest_bytes) => allowance_bytes = rest_bytes,
                     None if self.is_worth_copying() => {}
                     None => return Ok(false),
                 }
-                if !self.shared.attempt(|| queue.carry(&record, &guard))? {
+                if !self.shared.attempt(|| subject.carry(&record, &guard))? {
                     return Ok(false);
                 }
                 self.carried_bytes += bytes as u64;
@@ -162,26 +169,6 @@ impl Round<'_> {
             }
         }
         Ok(true)
-    }
-
-    #[inline]
-    fn queue_that_needs(&mut self, record: &Record<'_>, guard: &Guard) -> Option<Arc<QueueState>> {
-        if !record::may_be_live(record.kind()) {
-            return None;
-        }
-        let number = record.subject();
-        if let Some((other, subject)) = self.recent.take_if(|recent| recent.0 != number) {
-            self.queues.insert(other, subject);
-        }
-        let (_, subject) = self.recent.get_or_insert_with(|| {
-            let look_up = || {
-                let queue = self.shared.catalog.numbered(number)?;
-                Some(Subject { queue, dead: DeadRange::default() })
-            };
-            (number, self.queues.remove(&number).unwrap_or_else(look_up))
-        });
-        let Subject { queue, dead } = subject.as_mut()?;
-        queue.needs(record, dead, guard).then(|| queue.clone())
     }
 
     fn is_worth_copying(&mut self) -> bool {
@@ -201,9 +188,7 @@ impl Round<'_> {
         if span_bytes <= segment_bytes || is_draining && self.urgency == Urgency::Routine {
             return None;
         }
-        let footprints = self.shared.catalog.all().into_iter().map(|queue| queue.footprint());
-        let (live_bytes, messages) = footprints
-            .fold((0, 0), |sum, Footprint { bytes, messages }| (sum.0 + bytes, sum.1 + messages));
+        let Footprint { bytes: live_bytes, messages } = self.shared.footprint();
         let (start_bytes, goal_bytes) = match self.urgency {
             Urgency::Routine => (2 * live_bytes + 2 * segment_bytes, live_bytes + live_bytes / 2),
             Urgency::Full => {
@@ -212,5 +197,17 @@ impl Round<'_> {
             }
         };
         (span_bytes > start_bytes).then_some(goal_bytes)
+    }
+}
+
+impl Subjects {
+    #[inline]
+    fn get(&mut self, shared: &Shared, number: u32) -> Result<Option<&mut Subject>> {
+        if self.recent.as_ref().is_none_or(|recent| recent.0 != number) {
+            let known = self.others.remove(&number);
+            let subject = known.map_or_else(|| Subject::numbered(shared, number), Ok)?;
+            self.others.extend(self.recent.replace((number, subject)));
+        }
+        Ok(self.recent.as_mut().and_then(|recent| recent.1.as_mut()))
     }
 }

@@ -1,4 +1,4 @@
-//! Reading the log into queues.
+//! Reading the log into queues and streams.
 
 use std::collections::BTreeMap;
 
@@ -6,13 +6,16 @@ use crate::clock::Millis;
 use crate::log::{Record, Scan};
 use crate::queue::Rebuild;
 use crate::queue::record::{Decoded, Event, decode};
+use crate::stream;
 
 #[derive(Default)]
 pub(super) struct Replay {
     /// Every queue number that a record names.
     pub(super) queues: BTreeMap<u32, Rebuild>,
+    /// The same for streams.
+    pub(super) streams: BTreeMap<u32, stream::Rebuild>,
     /// The time of the latest enqueue.
-    pub(super) time: Millis,
+    time: Millis,
 }
 
 /// The records of one segment that wait for its end, in the order in which they are then applied.
@@ -26,22 +29,34 @@ struct Deferred<'a> {
 }
 
 impl Replay {
+    /// A number that no record names.
+    pub(super) fn next_number(&self) -> u64 {
+        let highest = self.queues.keys().next_back().max(self.streams.keys().next_back());
+        highest.map_or(1, |&number| u64::from(number) + 1)
+    }
+
+    /// The time of the latest enqueue or append.
+    pub(super) fn time(&self) -> Millis {
+        self.streams.values().map(|stream| stream.time).fold(self.time, Millis::max)
+    }
+
     pub(super) fn segment(&mut self, scan: &mut Scan<'_>) {
         let mut deferred = Deferred::default();
         while let Some(record) = scan.next() {
-            if !record.is_batch() {
+            let is_independent = || !record.is_batch() && !stream::record::is_ours(record.kind());
+            if !record.is_batch() && (scan.is_synced() || is_independent()) {
                 if !self.take(record, &mut deferred) {
                     scan.reject();
                 }
-            } else if !record.parts().all(|part| decode(&part).is_some()) {
+            } else if !record.parts().all(|part| is_well_formed(&part)) {
                 scan.reject();
-            } else if scan.is_synced() || record.parts().all(|part| self.supports(&part)) {
+            } else if scan.is_synced() || self.supports_all(record) {
                 for part in record.parts() {
                     self.take(part, &mut deferred);
                 }
             } else {
-                // Its queue, or a message that it removes, was lost. Taking the rest of a transaction
-                // would do its step a second time.
+                // Its queue, a message that it removes or an earlier event was lost. Taking the rest of
+                // a transaction would do its step a second time.
                 scan.void();
             }
         }
@@ -56,6 +71,10 @@ impl Replay {
     /// False if the record is malformed.
     #[inline]
     fn take<'a>(&mut self, record: Record<'a>, deferred: &mut Deferred<'a>) -> bool {
+        if stream::record::is_ours(record.kind()) {
+            let fact = stream::record::decode(&record);
+            return fact.map(|fact| self.stream(&record).apply(fact, record.position())).is_some();
+        }
         match decode(&record) {
             None => return false,
             Some(Decoded::Message(stored)) => {
@@ -76,7 +95,19 @@ impl Replay {
         true
     }
 
-    /// Whether what an unsynced record depends on has survived.
+    /// Whether all that an unsynced record or batch depends on has survived.
+    fn supports_all(&mut self, record: Record<'_>) -> bool {
+        // A batch holds each stream's events in one run.
+        let (mut subject, mut events) = (0, 0);
+        record.parts().all(|part| {
+            let Some(fact) = stream::record::decode(&part) else { return self.supports(&part) };
+            let ahead = if part.subject() == subject { events } else { 0 };
+            subject = part.subject();
+            events = ahead + u64::from(stream::record::is_event(part.kind()));
+            self.stream(&part).supports(fact, ahead)
+        })
+    }
+
     fn supports(&mut self, record: &Record<'_>) -> bool {
         let queue = self.queue(record);
         match decode(record) {
@@ -89,4 +120,13 @@ impl Replay {
     fn queue(&mut self, record: &Record<'_>) -> &mut Rebuild {
         self.queues.entry(record.subject()).or_default()
     }
+
+    #[inline]
+    fn stream(&mut self, record: &Record<'_>) -> &mut stream::Rebuild {
+        self.streams.entry(record.subject()).or_default()
+    }
+}
+
+fn is_well_formed(record: &Record<'_>) -> bool {
+    decode(record).is_some() || stream::record::decode(record).is_some()
 }

@@ -15,6 +15,7 @@ use crate::error::{ErrorKind, Result};
 use crate::log::{Config, Demand, Log, Need, OpenReport, Recovery, Storage};
 use crate::queue::drive::{self, Host, Patience};
 use crate::queue::{Alarms, Done, Stall, Step};
+use crate::stream::StreamSpec;
 use crate::sync::bell::Bell;
 
 pub(super) struct Shared {
@@ -38,9 +39,9 @@ impl Shared {
         let mut recovery = Recovery::begin(storage, config)?;
         let mut replay = Replay::default();
         recovery.replay(|scan| replay.segment(scan))?;
-        let time = Timeline::start(options.clock.clone(), recovery.time().max(replay.time));
+        let time = Timeline::start(options.clock.clone(), recovery.time().max(replay.time()));
         let (log, report) = recovery.finish(time)?;
-        let next_number = replay.queues.last_key_value().map_or(1, |last| u64::from(*last.0) + 1);
+        let next_number = replay.next_number();
         let this = Arc::new(Self {
             cleaner: Mutex::new(Cleaner::new(&log)),
             log: Arc::new(log),
@@ -65,12 +66,27 @@ impl Shared {
                 replaced.extend(self.catalog.restore(queue));
             }
         }
+        let (mut renamed_streams, mut replaced_streams) = (Vec::new(), Vec::new());
+        for (number, mut rebuild) in replay.streams {
+            let is_lost = !self.report.skipped.is_empty()
+                && rebuild.declare_lost(StreamSpec::new(format!("recovered-{number}")));
+            if let Some(stream) = rebuild.finish(number, &self.log) {
+                renamed_streams.extend(is_lost.then(|| stream.clone()));
+                replaced_streams.extend(self.catalog.restore_stream(stream));
+            }
+        }
         // Only now may anything be written: making room deletes what the catalog does not need.
         for queue in renamed {
             self.run(|| queue.store().map(Done::from))?;
         }
         for queue in replaced {
             self.run(|| queue.destroy())?;
+        }
+        for stream in renamed_streams {
+            self.run(|| stream.store().map(Done::from))?;
+        }
+        for stream in replaced_streams {
+            self.run(|| stream.destroy())?;
         }
         for queue in self.catalog.all().iter().filter(|_| release_leases) {
             self.run(|| queue.end_leases().map(Done::now))?;
@@ -94,8 +110,10 @@ impl Shared {
         answered(drive::run_async(self, Patience::none(), step).await)
     }
 
+    /// Wakes everyone who waits, once the log has stopped.
     pub(super) fn wake_all(&self) {
         self.catalog.all().iter().for_each(|queue| queue.wake_all());
+        self.catalog.streams().iter().for_each(|stream| stream.dismiss_followers());
         self.alarms.bell.ring();
         self.reclaim_wanted.ring();
     }

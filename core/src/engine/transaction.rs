@@ -1,4 +1,4 @@
-//! Acks and enqueues across queues, all or nothing.
+//! Changes across queues and streams, all or nothing.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,12 +6,17 @@ use std::sync::Arc;
 
 use super::handle::Engine;
 use super::queue::Queue;
+use super::shared::Shared;
+use super::stream::Stream;
 use crate::api::{Enqueued, Message, Receipt};
 use crate::error::{Error, Result};
-use crate::queue::plan::{self, Part};
-use crate::queue::{Done, QueueState, Step};
+use crate::queue::plan::{Part, Plan};
+use crate::queue::{Done, QueueState, Step, joint};
+use crate::stream::{self, StreamPosition, StreamState};
+use crate::sync::shim::{Guard, pin};
 
-/// Acks and enqueues on any of one engine's queues, which commit together or not at all.
+/// Acks, enqueues, appends and followers' positions on any of one engine's queues and streams, which
+/// commit together or not at all.
 ///
 /// Nothing happens, and nothing is locked, before [`commit`](Self::commit). Acknowledging a message and
 /// enqueueing its result in one transaction makes a step that happens exactly once.
@@ -35,15 +40,27 @@ use crate::queue::{Done, QueueState, Step};
 #[must_use = "nothing happens until it is committed"]
 pub struct Transaction<'a> {
     pub(super) engine: Engine,
-    /// By queue number, which is the order in which the queues are locked.
-    changes: BTreeMap<u32, Changes<'a>>,
+    /// By number, which is the order in which they are locked. So are the streams, after the queues.
+    queues: BTreeMap<u32, QueueChanges<'a>>,
+    streams: BTreeMap<u32, StreamChanges<'a>>,
+    operations: usize,
     enqueues: usize,
-    acks: usize,
-    /// The name of a queue that belongs to another engine.
-    foreign: Option<String>,
+    appends: usize,
+    /// Names a queue or stream that belongs to another engine.
+    foreign: Option<Error>,
 }
 
-struct Changes<'a> {
+/// What a [`Transaction`] has stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Committed {
+    /// The answer to each enqueue, in the order in which they were added.
+    pub enqueued: Vec<Enqueued>,
+    /// The position of each appended event, in the order in which they were added.
+    pub appended: Vec<StreamPosition>,
+}
+
+struct QueueChanges<'a> {
     queue: Arc<QueueState>,
     acks: Vec<Receipt>,
     messages: Vec<Message<'a>>,
@@ -51,14 +68,22 @@ struct Changes<'a> {
     places: Vec<usize>,
 }
 
+struct StreamChanges<'a> {
+    stream: Arc<StreamState>,
+    payloads: Vec<Box<dyn AsRef<[u8]> + Send + Sync + 'a>>,
+    /// Each payload's place among all the appends.
+    places: Vec<usize>,
+    positions: BTreeMap<String, StreamPosition>,
+}
+
 impl<'a> Transaction<'a> {
     pub(super) fn new(engine: Engine) -> Self {
-        Self { engine, changes: BTreeMap::new(), enqueues: 0, acks: 0, foreign: None }
+        let (queues, streams) = Default::default();
+        Self { engine, queues, streams, operations: 0, enqueues: 0, appends: 0, foreign: None }
     }
 
     /// Adds an ack. Acks count as coming first, so they free room and keys for the enqueues.
     pub fn ack(&mut self, queue: &Queue, receipt: Receipt) -> &mut Self {
-        self.acks += 1;
         self.changes_to(queue).acks.push(receipt);
         self
     }
@@ -73,25 +98,50 @@ impl<'a> Transaction<'a> {
         self
     }
 
-    /// Applies everything, and answers for each enqueue in order. Waits for the disk in `Disk` mode.
+    /// Adds an event. Those of one stream get consecutive sequences.
+    pub fn append(
+        &mut self,
+        stream: &Stream,
+        payload: impl AsRef<[u8]> + Send + Sync + 'a,
+    ) -> &mut Self {
+        let place = self.appends;
+        self.appends += 1;
+        let changes = self.changes_to_stream(stream);
+        changes.payloads.push(Box::new(payload));
+        changes.places.push(place);
+        self
+    }
+
+    /// Adds a named follower's position, as [`Stream::commit_position`] stores it. Of several for one
+    /// name the last counts.
+    pub fn commit_position(
+        &mut self,
+        stream: &Stream,
+        name: &str,
+        position: impl Into<StreamPosition>,
+    ) -> &mut Self {
+        self.changes_to_stream(stream).positions.insert(name.to_owned(), position.into());
+        self
+    }
+
+    /// Applies everything. Waits for the disk in `Disk` mode.
     ///
     /// # Errors
-    /// [`StaleReceipt`](crate::ErrorKind::StaleReceipt), [`Full`](crate::ErrorKind::Full) or a limit
-    /// fails the whole, and the text says which receipt or queue it was.
-    pub fn commit(self) -> Result<Vec<Enqueued>> {
+    /// [`StaleReceipt`](crate::ErrorKind::StaleReceipt),
+    /// [`StalePosition`](crate::ErrorKind::StalePosition), [`Full`](crate::ErrorKind::Full) or a limit
+    /// fails the whole, and the text says which receipt, queue or stream it was.
+    pub fn commit(self) -> Result<Committed> {
         self.engine.shared().run(|| self.step())
     }
 
     /// The async twin of [`commit`](Self::commit).
-    pub async fn commit_async(self) -> Result<Vec<Enqueued>> {
+    pub async fn commit_async(self) -> Result<Committed> {
         self.engine.shared().run_async(|| self.step()).await
     }
 
-    fn changes_to(&mut self, queue: &Queue) -> &mut Changes<'a> {
-        if !Arc::ptr_eq(queue.shared(), self.engine.shared()) {
-            self.foreign = Some(queue.name().to_owned());
-        }
-        self.changes.entry(queue.state.number).or_insert_with(|| Changes {
+    fn changes_to(&mut self, queue: &Queue) -> &mut QueueChanges<'a> {
+        self.count("queue", queue.name(), queue.shared());
+        self.queues.entry(queue.state.number).or_insert_with(|| QueueChanges {
             queue: queue.state.clone(),
             acks: Vec::new(),
             messages: Vec::new(),
@@ -99,35 +149,76 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    pub(super) fn step(&self) -> Step<Done<Vec<Enqueued>>> {
+    fn changes_to_stream(&mut self, stream: &Stream) -> &mut StreamChanges<'a> {
+        self.count("stream", stream.name(), stream.shared());
+        self.streams.entry(stream.state.number).or_insert_with(|| StreamChanges {
+            stream: stream.state.clone(),
+            payloads: Vec::new(),
+            places: Vec::new(),
+            positions: BTreeMap::new(),
+        })
+    }
+
+    /// Counts one more operation, on a subject of `engine`.
+    fn count(&mut self, kind: &str, name: &str, engine: &Arc<Shared>) {
+        self.operations += 1;
+        if !Arc::ptr_eq(engine, self.engine.shared()) {
+            let text = format!("{kind} {name:?} belongs to another engine than the transaction");
+            self.foreign = Some(Error::invalid(text));
+        }
+    }
+
+    fn check(&self) -> Result<()> {
         let shared = self.engine.shared();
         shared.log.check()?;
-        if let Some(name) = &self.foreign {
-            let text = format!("queue {name:?} belongs to another engine than the transaction");
-            return Err(Error::invalid(text).into());
-        }
-        let messages = self.changes.values().flat_map(|changes| &changes.messages);
-        Message::check_all(messages, self.acks + self.enqueues, shared.max_payload_bytes)?;
+        self.foreign.clone().map_or(Ok(()), Err)?;
+        // An event has the limits of a plain message, and shares those of the whole.
+        let events = self.streams.values().flat_map(StreamChanges::payloads);
+        let events: Vec<Message<'_>> = events.map(Message::from).collect();
+        let messages = self.queues.values().flat_map(|changes| &changes.messages);
+        Message::check_all(events.iter().chain(messages), self.operations, shared.max_payload_bytes)
+    }
 
-        let parts = self.changes.values().map(|Changes { queue, acks, messages, .. }| Part {
-            queue,
-            acks,
-            messages,
+    pub(super) fn step(&self) -> Step<Done<Committed>> {
+        self.check()?;
+        let guard = pin();
+        let queues = self.queues.values().map(|QueueChanges { queue, acks, messages, .. }| {
+            Plan::new(&Part { queue, acks, messages }, &guard)
         });
-        let mut places = self.changes.values().flat_map(|changes| &changes.places);
-        let mut answers = vec![Enqueued::NONE; self.enqueues];
-        let ticket = plan::apply(&parts.collect::<Vec<_>>(), |enqueued| {
-            if let Some(&place) = places.next() {
-                answers[place] = enqueued;
-            }
-        })?;
-        Ok(Done(answers, ticket))
+        let queues = queues.collect::<Step<Vec<_>>>()?;
+        let streams = self.streams.values().map(|changes| changes.plan(&guard));
+        let mut plans = (queues, streams.collect::<Result<Vec<_>>>()?);
+        let ticket = joint::commit(&self.engine.shared().log, &guard, &mut plans)?;
+
+        let mut committed = Committed {
+            enqueued: vec![Enqueued::NONE; self.enqueues],
+            appended: vec![StreamPosition::START; self.appends],
+        };
+        for (changes, plan) in self.queues.values().zip(&plans.0) {
+            let answers = changes.places.iter().zip(plan.answers());
+            answers.for_each(|(&place, answer)| committed.enqueued[place] = answer);
+        }
+        for (changes, plan) in self.streams.values().zip(&plans.1) {
+            let positions = changes.places.iter().zip(plan.positions());
+            positions.for_each(|(&place, position)| committed.appended[place] = position);
+        }
+        Ok(Done(committed, ticket))
+    }
+}
+
+impl StreamChanges<'_> {
+    fn payloads(&self) -> impl Iterator<Item = &[u8]> {
+        self.payloads.iter().map(|payload| (**payload).as_ref())
+    }
+
+    fn plan<'g>(&'g self, guard: &'g Guard) -> Result<stream::plan::Plan<'g>> {
+        let positions = self.positions.iter().map(|(name, &position)| (name.as_str(), position));
+        stream::plan::Plan::new(&self.stream, self.payloads(), positions, guard)
     }
 }
 
 impl fmt::Debug for Transaction<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { acks, enqueues, .. } = self;
-        f.debug_struct("Transaction").field("acks", acks).field("enqueues", enqueues).finish()
+        f.debug_struct("Transaction").field("operations", &self.operations).finish_non_exhaustive()
     }
 }

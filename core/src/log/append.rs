@@ -62,14 +62,35 @@ impl Log {
         &self,
         need: Need,
         guard: &Guard,
+        describe: impl FnMut(&mut Writer<'_>) -> T,
+    ) -> Result<T, Demand> {
+        self.append_with(need, need == Need::Grow, guard, describe)
+    }
+
+    /// As [`append`](Self::append), but even a single record follows all that was published before.
+    pub(crate) fn append_in_order<T>(
+        &self,
+        need: Need,
+        guard: &Guard,
+        describe: impl FnMut(&mut Writer<'_>) -> T,
+    ) -> Result<T, Demand> {
+        self.append_with(need, true, guard, describe)
+    }
+
+    #[inline]
+    fn append_with<T>(
+        &self,
+        need: Need,
+        keeps_order: bool,
+        guard: &Guard,
         mut describe: impl FnMut(&mut Writer<'_>) -> T,
     ) -> Result<T, Demand> {
         let mut writer = Writer::Measuring { count: 0, bytes: 0 };
         let measured = describe(&mut writer);
         let Writer::Measuring { count: count @ 1.., bytes } = writer else { return Ok(measured) };
         // What is new keeps its order, and so does a batch, which replay checks against what came before.
-        let claim = match (need, count) {
-            (Need::Settle | Need::Free, 1) => self.claim_unordered(need, bytes, guard)?,
+        let claim = match (keeps_order, count) {
+            (false, 1) => self.claim_unordered(need, bytes, guard)?,
             _ => self.claim(need, bytes + Batch::overhead_bytes(count), guard)?,
         };
         let mut writer = Writer::Writing(claim.batch(count));

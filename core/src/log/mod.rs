@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use append::{Demand, Need};
 pub(crate) use claim::{Batch, Encode, Writer};
-pub(crate) use commit::Ticket;
+pub(crate) use commit::{Completion, Ticket};
 pub(crate) use disk::Directory;
 pub(crate) use frame::{Record, framed};
 pub(crate) use position::Position;

@@ -55,7 +55,7 @@ impl QueueState {
                 Err(_) => {}
             }
         }
-        plan::apply(&[Part { queue: self, acks: &[], messages }], answer)
+        plan::apply(&Part { queue: self, acks: &[], messages }, answer)
     }
 
     #[inline]

@@ -17,6 +17,7 @@ mod enqueue;
 mod front;
 mod groups;
 mod inspect;
+pub(crate) mod joint;
 mod keys;
 mod locked;
 mod message_record;

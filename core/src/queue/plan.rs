@@ -1,14 +1,14 @@
 //! Changes that must be decided under locks and stored as one: transactions, and enqueues with delays,
 //! groups, dedupe keys or discarding.
 //!
-//! Each queue is locked, in the order of their numbers, and its part is checked. Then one batch is
-//! published, and only then does anything change in memory.
+//! A [`Plan`] is one queue's share of such a change, which [`joint`] stores.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::QueueState;
 use super::drive::{Stall, Step};
 use super::enqueue::{Arrival, refusal};
+use super::joint::{self, Participant};
 use super::keys::Holder;
 use super::locked::{Locked, Window};
 use super::message_record::{New, is_plain};
@@ -20,7 +20,7 @@ use super::word::Word;
 use crate::api::{Enqueued, Message, MessageId, Receipt};
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind};
-use crate::log::{Need, Position, Ticket, Writer};
+use crate::log::{Completion, Need, Position, Ticket, Writer};
 use crate::sync::shim::{Guard, pin};
 
 /// What a change does to one queue. Its acks count as coming before its enqueues.
@@ -30,38 +30,17 @@ pub(crate) struct Part<'a> {
     pub(crate) messages: &'a [Message<'a>],
 }
 
-/// Applies all of `parts` or nothing. They are sorted by queue, one for each. `answer` gets each
-/// enqueue's outcome in order.
-pub(crate) fn apply(parts: &[Part<'_>], mut answer: impl FnMut(Enqueued)) -> Step<Option<Ticket>> {
-    let Some(log) = parts.first().map(|part| &part.queue.log) else { return Ok(None) };
+/// Applies all of a change to one queue, or nothing. `answer` gets each enqueue's outcome in order.
+pub(super) fn apply(part: &Part<'_>, answer: impl FnMut(Enqueued)) -> Step<Option<Ticket>> {
     let guard = pin();
-    let mut plans = parts.iter().map(|part| Plan::new(part, &guard)).collect::<Step<Vec<_>>>()?;
-    let grows = plans.iter().any(|plan| plan.entered.messages > 0);
-    let need = if grows { Need::Grow } else { Need::Free };
-    log.append(need, &guard, |writer| plans.iter_mut().for_each(|plan| plan.write(writer)))?;
-
-    let mut unshown = Vec::new();
-    for plan in &mut plans {
-        let arrivals = plan.apply(&mut answer);
-        match log.waits_for_disk() {
-            true => unshown.push((plan.locked.queue.this.clone(), arrivals)),
-            false => arrivals.show(&mut plan.locked),
-        }
-    }
-    let show = move || {
-        for (queue, arrivals) in unshown {
-            let (queue, guard) = (queue.upgrade(), pin());
-            if let Some(mut locked) = queue.as_ref().and_then(|queue| queue.lock(&guard).ok()) {
-                arrivals.show(&mut locked);
-            }
-        }
-    };
-    // A duplicate waits too: the message that it names may not have been synced yet.
-    Ok(log.waits_for_disk().then(|| log.ticket(Some(Box::new(show)))))
+    let mut plan = Plan::new(part, &guard)?;
+    let ticket = joint::commit(&part.queue.log, &guard, &mut plan)?;
+    plan.answers().for_each(answer);
+    Ok(ticket)
 }
 
 /// One queue's checked part. Dropped before it is applied, it gives back its room under the caps.
-struct Plan<'g> {
+pub(crate) struct Plan<'g> {
     locked: Locked<'g>,
     now: Moment,
     acks: BTreeMap<Seq, Window>,
@@ -90,7 +69,7 @@ struct Arrivals {
 }
 
 impl<'g> Plan<'g> {
-    fn new(part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
+    pub(crate) fn new(part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
         let (locked, now) = part.queue.lock_now(guard)?;
         let mut plan = Self {
             locked,
@@ -187,6 +166,37 @@ impl<'g> Plan<'g> {
         }
     }
 
+    /// Each enqueue's outcome in order, once the plan has been committed.
+    pub(crate) fn answers(&self) -> impl Iterator<Item = Enqueued> {
+        self.items.iter().map(|item| {
+            let original = if let Item::Repeat(index) = *item { &self.items[index] } else { item };
+            match original {
+                Item::New { new, .. } => Enqueued::new(
+                    self.locked.queue.new_id(new.seq),
+                    matches!(item, Item::Repeat(_)),
+                ),
+                Item::Duplicate(id) => Enqueued::new(*id, true),
+                Item::Repeat(_) => unreachable!("a repeat names the first message with its key"),
+            }
+        })
+    }
+
+    #[cold]
+    fn stale(&self, receipt: Receipt) -> Stall {
+        let text = format!(
+            "receipt {receipt} is not good for queue {:?}: its message has been settled or leased \
+             again; the transaction changed nothing",
+            self.locked.rules.spec.name()
+        );
+        Error::new(ErrorKind::StaleReceipt, text).into()
+    }
+}
+
+impl Participant for Plan<'_> {
+    fn need(&self) -> Need {
+        if self.entered.messages > 0 { Need::Grow } else { Need::Free }
+    }
+
     fn write(&mut self, writer: &mut Writer<'_>) {
         let Locked { queue, guard, .. } = self.locked;
         for (&seq, window) in &mut self.acks {
@@ -206,20 +216,12 @@ impl<'g> Plan<'g> {
         }
     }
 
-    fn apply(&mut self, mut answer: impl FnMut(Enqueued)) -> Arrivals {
+    fn apply(&mut self, after_sync: &mut Vec<Completion>) {
         self.entered = Amount::default();
         self.acks.iter().for_each(|(&seq, &window)| self.locked.remove(seq, window));
         self.locked.remove_discarded(&self.victims);
-        let (queue, mut arrivals) = (self.locked.queue, Arrivals::default());
+        let mut arrivals = Arrivals::default();
         for item in &self.items {
-            let original = if let Item::Repeat(index) = *item { &self.items[index] } else { item };
-            match original {
-                Item::New { new, .. } => {
-                    answer(Enqueued::new(queue.new_id(new.seq), matches!(item, Item::Repeat(_))));
-                }
-                Item::Duplicate(id) => answer(Enqueued::new(*id, true)),
-                Item::Repeat(_) => unreachable!("a repeat names the first message with its key"),
-            }
             match item {
                 Item::New { new, is_plain: true, .. } => arrivals.in_ring.push(Arrival::of(new)),
                 Item::New { new, position, .. } => {
@@ -230,17 +232,16 @@ impl<'g> Plan<'g> {
                 Item::Duplicate(_) | Item::Repeat(_) => {}
             }
         }
-        arrivals
-    }
-
-    #[cold]
-    fn stale(&self, receipt: Receipt) -> Stall {
-        let text = format!(
-            "receipt {receipt} is not good for queue {:?}: its message has been settled or leased \
-             again; the transaction changed nothing",
-            self.locked.rules.spec.name()
-        );
-        Error::new(ErrorKind::StaleReceipt, text).into()
+        if !self.locked.queue.log.waits_for_disk() {
+            return arrivals.show(&mut self.locked);
+        }
+        let queue = self.locked.queue.this.clone();
+        after_sync.push(Box::new(move || {
+            let (queue, guard) = (queue.upgrade(), pin());
+            if let Some(mut locked) = queue.as_ref().and_then(|queue| queue.lock(&guard).ok()) {
+                arrivals.show(&mut locked);
+            }
+        }));
     }
 }
 

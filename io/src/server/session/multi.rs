@@ -69,8 +69,8 @@ impl Session {
         let multi = self.multi.take().ok_or_else(|| Refusal::misuse("EXEC without MULTI"))?;
         args.end()?;
         let aborted = || Refusal::new("EXECABORT", "a command was refused, so nothing was changed");
-        let enqueued = self.pipeline.commit(multi.transaction.ok_or_else(aborted)?).await?;
-        let mut enqueued = &enqueued[..];
+        let committed = self.pipeline.commit(multi.transaction.ok_or_else(aborted)?).await?;
+        let mut enqueued = &committed.enqueued[..];
         self.replies.out.array(multi.answers.len());
         for answer in multi.answers {
             match answer {

@@ -1,0 +1,68 @@
+//! Whatever a record is about, as the cleaner sees it.
+
+use std::sync::Arc;
+
+use super::shared::Shared;
+use crate::error::Result;
+use crate::log::Record;
+use crate::queue::{self, DeadRange, Footprint, QueueState, Step};
+use crate::stream::{self, StreamState};
+use crate::sync::shim::Guard;
+
+/// A queue or a stream, with what one round has learnt of its dead records.
+pub(super) enum Subject {
+    Queue(Arc<QueueState>, DeadRange),
+    Stream { stream: Arc<StreamState>, logged_floor: u64 },
+}
+
+/// Whether a record of this kind can be needed once every record before it has gone.
+#[inline]
+pub(super) fn may_be_live(kind: u8) -> bool {
+    queue::record::may_be_live(kind) || stream::record::may_be_live(kind)
+}
+
+/// Whether records of this kind come in bulk, and are copied only when that pays.
+pub(super) fn is_bulk(kind: u8) -> bool {
+    queue::record::is_message(kind) || stream::record::is_event(kind)
+}
+
+impl Subject {
+    /// `None` if it has been dropped.
+    pub(super) fn numbered(shared: &Shared, number: u32) -> Result<Option<Self>> {
+        if let Some(queue) = shared.catalog.numbered(number) {
+            return Ok(Some(Self::Queue(queue, DeadRange::default())));
+        }
+        let Some(stream) = shared.catalog.stream_numbered(number) else { return Ok(None) };
+        shared.attempt(|| stream.tidy().map(|()| true))?;
+        Ok(Some(Self::Stream { logged_floor: stream.logged_floor(), stream }))
+    }
+
+    /// Whether deleting `record` would lose something.
+    #[inline]
+    pub(super) fn needs(&mut self, record: &Record<'_>, guard: &Guard) -> bool {
+        match self {
+            Self::Queue(queue, dead) => queue.needs(record, dead, guard),
+            Self::Stream { stream, logged_floor } => stream.needs(record, *logged_floor),
+        }
+    }
+
+    /// Writes a needed record again. False if that has to be left for later.
+    pub(super) fn carry(&self, record: &Record<'_>, guard: &Guard) -> Step<bool> {
+        match self {
+            Self::Queue(queue, _) => queue.carry(record, guard),
+            Self::Stream { stream, .. } => stream.carry(record).map(|()| true),
+        }
+    }
+}
+
+impl Shared {
+    /// The space that all live records take.
+    pub(super) fn footprint(&self) -> Footprint {
+        let queues = self.catalog.all().into_iter().map(|queue| queue.footprint());
+        let streams = self.catalog.streams().into_iter().map(|stream| stream.footprint());
+        queues.chain(streams).fold(Footprint::default(), |sum, one| Footprint {
+            bytes: sum.bytes + one.bytes,
+            messages: sum.messages + one.messages,
+        })
+    }
+}

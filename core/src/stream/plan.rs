@@ -1,0 +1,86 @@
+//! A stream's share of a transaction: appends, and the positions of named followers.
+
+use parking_lot::MutexGuard;
+
+use super::record::{About, Fact, Mark};
+use super::{Contents, Named, StreamPosition, StreamState};
+use crate::clock::Millis;
+use crate::error::Result;
+use crate::limits;
+use crate::log::{Completion, Need, Position, Writer};
+use crate::queue::joint::Participant;
+use crate::sync::shim::Guard;
+
+/// A locked stream, and a change to it that has been checked.
+pub(crate) struct Plan<'g> {
+    stream: &'g StreamState,
+    contents: MutexGuard<'g, Contents>,
+    guard: &'g Guard,
+    /// The sequence of the first event.
+    first: u64,
+    time: Millis,
+    events: Vec<(&'g [u8], Position)>,
+    commits: Vec<(&'g str, Named)>,
+}
+
+impl<'g> Plan<'g> {
+    /// The payloads have been checked, and no name comes twice.
+    pub(crate) fn new(
+        stream: &'g StreamState,
+        payloads: impl Iterator<Item = &'g [u8]>,
+        commits: impl Iterator<Item = (&'g str, StreamPosition)>,
+        guard: &'g Guard,
+    ) -> Result<Self> {
+        let events: Vec<_> = payloads.map(|payload| (payload, Position::default())).collect();
+        let mut contents = stream.lock()?;
+        let time = contents.prepare(events.len(), stream.log.time.now().millis())?;
+        let check = |(name, position)| {
+            limits::label("a follower's name", name)?;
+            let mark = stream.resolve(&contents, position)?;
+            let version = contents.named.get(name).map_or(1, |named| named.version + 1);
+            Ok((name, Named { mark, version, stored_at: Position::default() }))
+        };
+        let commits = commits.map(check).collect::<Result<_>>()?;
+        let first = contents.history.written.seq + 1;
+        Ok(Self { stream, contents, guard, first, time, events, commits })
+    }
+
+    /// The position of each event, in order.
+    pub(crate) fn positions(&self) -> impl Iterator<Item = StreamPosition> {
+        let seqs = self.first..self.first + self.events.len() as u64;
+        seqs.map(|seq| self.stream.position(Mark { seq, epoch: self.stream.log.epoch }))
+    }
+}
+
+impl Participant for Plan<'_> {
+    fn need(&self) -> Need {
+        let is_new = |(_, named): &(&str, Named)| named.version == 1;
+        if self.events.is_empty() && !self.commits.iter().any(is_new) {
+            Need::Settle
+        } else {
+            Need::Grow
+        }
+    }
+
+    fn write(&mut self, writer: &mut Writer<'_>) {
+        for (seq, (payload, position)) in (self.first..).zip(&mut self.events) {
+            *position = writer.add(&self.stream.event(seq, self.time, payload));
+        }
+        for (name, Named { mark, version, stored_at }) in &mut self.commits {
+            let fact = Fact::Committed { name, mark: *mark, version: *version, is_copy: false };
+            *stored_at = writer.add(&About(self.stream.number, fact));
+        }
+    }
+
+    fn apply(&mut self, after_sync: &mut Vec<Completion>) {
+        for &(name, named) in &self.commits {
+            self.contents.named.insert(name.into(), named);
+        }
+        for &(payload, position) in &self.events {
+            self.stream.note(&mut self.contents, position, payload);
+        }
+        if !self.events.is_empty() {
+            after_sync.extend(self.stream.show_when_durable(&mut self.contents, self.guard));
+        }
+    }
+}

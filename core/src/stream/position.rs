@@ -1,0 +1,93 @@
+//! A place in a stream.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::Error;
+use crate::limits;
+
+/// The place just after one event: where a reader stands once it has that event.
+///
+/// A position that a stream gave out knows its stream and the epoch in which the event was appended.
+/// Resuming from it fails if power loss took that event back, even once its number is in use again.
+/// A bare sequence converts to a position too, and is checked only against the tip and retention.
+///
+/// ```
+/// use leaseq::StreamPosition;
+///
+/// let position: StreamPosition = "42-3-1".parse()?;
+/// assert_eq!((position.seq(), position.epoch()), (42, Some(3)));
+/// assert_eq!("42".parse::<StreamPosition>()?, StreamPosition::from(42));
+/// # Ok::<(), leaseq::Error>(())
+/// ```
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamPosition {
+    seq: u64,
+    /// Epochs and streams are numbered from 1, and a bare position has 0 for both.
+    pub(super) epoch: u32,
+    pub(super) stream: u32,
+}
+
+impl StreamPosition {
+    /// Before the first event of any stream.
+    pub const START: Self = Self { seq: 0, epoch: 0, stream: 0 };
+
+    #[inline]
+    pub(super) fn new(seq: u64, epoch: u32, stream: u32) -> Self {
+        Self { seq, epoch, stream: if epoch == 0 { 0 } else { stream } }
+    }
+
+    /// The event's sequence, or 0 at the start.
+    #[inline]
+    pub fn seq(self) -> u64 {
+        self.seq
+    }
+
+    /// The run of the engine that appended the event. `None` for a bare sequence.
+    pub fn epoch(self) -> Option<u32> {
+        (self.epoch != 0).then_some(self.epoch)
+    }
+}
+
+impl From<u64> for StreamPosition {
+    #[inline]
+    fn from(seq: u64) -> Self {
+        Self { seq, ..Self::START }
+    }
+}
+
+impl fmt::Display for StreamPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self { seq, epoch: 0, .. } => write!(f, "{seq}"),
+            Self { seq, epoch, stream } => write!(f, "{seq}-{epoch}-{stream}"),
+        }
+    }
+}
+
+impl fmt::Debug for StreamPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "StreamPosition({self})")
+    }
+}
+
+impl FromStr for StreamPosition {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = || {
+            let Some((seq, rest)) = text.split_once('-') else {
+                return text.parse::<u64>().ok().map(Self::from);
+            };
+            let (epoch, stream) = rest.split_once('-')?;
+            let counted = |part: &str| part.parse().ok().filter(|&number: &u32| number != 0);
+            Some(Self { seq: seq.parse().ok()?, epoch: counted(epoch)?, stream: counted(stream)? })
+        };
+        parse().ok_or_else(|| {
+            let text = limits::cut(text, 64);
+            Error::invalid(format!(
+                "{text:?} is not a stream position; give a sequence, or a position as it was printed"
+            ))
+        })
+    }
+}

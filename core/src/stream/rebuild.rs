@@ -1,0 +1,111 @@
+//! Building a stream from its records.
+//!
+//! They are in the order in which they happened, except that a carried event comes after its
+//! successors. Any subset of the unsynced ones may be missing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::audience::Audience;
+use super::history::{Edge, History};
+use super::index::{Entry, Index};
+use super::record::{self, Fact, Mark};
+use super::{Contents, Named, StreamSpec, StreamState};
+use crate::clock::Millis;
+use crate::log::{Log, Position};
+
+/// What the log has said of one stream so far.
+#[derive(Default)]
+pub(crate) struct Rebuild {
+    declared: Option<(StreamSpec, Position)>,
+    is_dropped: bool,
+    index: Index,
+    floor: (u64, Position),
+    tip: u64,
+    /// The lowest sequence seen of each epoch.
+    epochs: BTreeMap<u32, u64>,
+    named: BTreeMap<Box<str>, Named>,
+    /// The time of the latest event.
+    pub(crate) time: Millis,
+}
+
+impl Rebuild {
+    /// Whether all that an unsynced record depends on has survived. `ahead` counts the events that
+    /// come before it in its batch, and have not been applied yet.
+    pub(crate) fn supports(&self, fact: Fact<'_>, ahead: u64) -> bool {
+        match fact {
+            Fact::Declared { .. } | Fact::Dropped => true,
+            _ if self.declared.is_none() => false,
+            Fact::Event { mark, is_copy: false, .. } => mark.seq == self.tip + ahead + 1,
+            Fact::Event { mark, .. } | Fact::Trimmed(mark) => mark.seq <= self.tip,
+            // A commit that was lost may have been part of a transaction, whose work this would skip.
+            Fact::Committed { name, mark, version, is_copy } => {
+                let known = self.named.get(name).map_or(0, |named| named.version);
+                let is_next = version == known + u64::from(!is_copy) || version == 1 && !is_copy;
+                is_next && mark.seq <= self.tip
+            }
+            Fact::Forgotten { .. } => true,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn apply(&mut self, fact: Fact<'_>, position: Position) {
+        match fact {
+            Fact::Event { mark, time, payload, .. } => {
+                self.mention(mark);
+                self.time = self.time.max(time);
+                self.index.set(mark.seq, Entry { position, payload_bytes: payload.len() as u32 });
+            }
+            Fact::Declared { name, max_bytes, max_age_ms } => {
+                self.declared = Some((record::spec(name, max_bytes, max_age_ms), position));
+            }
+            Fact::Dropped => (self.is_dropped, self.index) = (true, Index::default()),
+            Fact::Trimmed(mark) => {
+                self.mention(mark);
+                self.floor = self.floor.max((mark.seq, position));
+                self.index.release_through(mark.seq);
+            }
+            Fact::Committed { name, mark, version, .. } => {
+                self.named.insert(name.into(), Named { mark, version, stored_at: position });
+            }
+            Fact::Forgotten { name } => drop(self.named.remove(name)),
+        }
+    }
+
+    /// Gives a stream whose declaration was lost to damage another, if it has events.
+    pub(crate) fn declare_lost(&mut self, spec: StreamSpec) -> bool {
+        let is_lost = self.declared.is_none() && self.tip > self.floor.0;
+        if is_lost {
+            self.declared = Some((spec, Position::default()));
+        }
+        is_lost
+    }
+
+    /// `None` if the stream was dropped, or never declared.
+    pub(crate) fn finish(self, number: u32, log: &Arc<Log>) -> Option<Arc<StreamState>> {
+        let (spec, declared_at) = self.declared.filter(|_| !self.is_dropped)?;
+        let held = self.index.after(self.floor.0);
+        let bytes = held.map(|(_, entry)| u64::from(entry.payload_bytes)).sum();
+        let tip = Edge { seq: self.tip, bytes };
+        let history = History {
+            index: self.index,
+            floor: Edge { seq: self.floor.0, bytes: 0 },
+            shown: tip,
+            written: tip,
+            epochs: self.epochs.into_iter().map(|(epoch, seq)| Mark { seq, epoch }).collect(),
+            newest_time: self.time,
+            oldest_time: Millis(0),
+        };
+        let (logged_floor, named, audience) = (self.floor, self.named, Audience::default());
+        let mut contents = Contents { spec, declared_at, history, logged_floor, named, audience };
+        contents.trim_to_size();
+        Some(StreamState::with(number, contents, log.clone()))
+    }
+
+    #[inline]
+    fn mention(&mut self, Mark { seq, epoch }: Mark) {
+        self.tip = self.tip.max(seq);
+        let first = self.epochs.entry(epoch).or_insert(seq);
+        *first = seq.min(*first);
+    }
+}

@@ -1,0 +1,33 @@
+//! A stream's counts.
+
+use super::StreamPosition;
+
+/// What a stream holds, at one instant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StreamStats {
+    /// The first sequence still held, or `tip + 1` if none is. Retention has removed all before it.
+    pub first: u64,
+    /// The newest sequence, or 0.
+    pub tip: u64,
+    /// The payload bytes of the events held.
+    pub bytes: u64,
+    /// Followers that are live, as opposed to catching up.
+    pub live_followers: u64,
+    /// How often a follower has overflowed since the engine was opened.
+    pub resets: u64,
+    /// The committed positions, in the order of their names.
+    pub positions: Vec<NamedPosition>,
+}
+
+/// What a named follower has committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NamedPosition {
+    /// The follower's name.
+    pub name: String,
+    /// Where it resumes.
+    pub position: StreamPosition,
+    /// How many events lie between that and the tip.
+    pub lag: u64,
+}

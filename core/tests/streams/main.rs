@@ -1,0 +1,4 @@
+//! Streams and the relay, through the public interface.
+
+mod calls;
+mod rig;
