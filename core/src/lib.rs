@@ -41,7 +41,7 @@ pub use engine::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, OpenReport, Skipped};
-pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore};
+pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance};
 pub use stream::{
     NamedPosition, StreamEvent, StreamPosition, StreamSettings, StreamSpec, StreamStats, Update,
 };

@@ -1,6 +1,7 @@
 //! The port that any queue store implements, and what is built on the port alone.
 
 mod asynchronous;
+pub mod conformance;
 mod engine;
 mod features;
 mod manifest;
@@ -10,3 +11,14 @@ pub use asynchronous::AsyncStore;
 pub use features::QueueFeatures;
 pub use manifest::QueueManifest;
 pub use port::QueueStore;
+
+/// Has the tests compile and run the manual's examples.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../docs/queues.md")]
+    struct Queues;
+    #[doc = include_str!("../../../docs/manifest.md")]
+    struct Manifest;
+    #[doc = include_str!("../../../docs/stores.md")]
+    struct Stores;
+}
