@@ -133,6 +133,8 @@ fn bad_json_gets_its_place_and_a_hint() {
     refused("{'version': 1}", &["line 1 column 2", "double quotes"]);
     refused("{\r\n\"queues\": [1,\r\n]}", &["line 3 column 1", "remove the comma"]);
     refused("{\u{a0}}", &["special space"]);
+    refused(format!("```json\n{SAMPLE}```"), &["Markdown fence"]);
+    refused(mail_with(r#""ttl_ms": Infinity"#), &["no NaN or Infinity"]);
     refused(&SAMPLE[..100], &["line 6", "cut short"]);
     refused(format!("{SAMPLE}{SAMPLE}"), &["trailing characters"]);
     refused("[".repeat(1 << 20), &["not valid JSON"]);

@@ -94,6 +94,10 @@ fn hint(text: &str, error: &serde_json::Error) -> &'static str {
         _ if error.is_eof() => "; the file is cut short, or a bracket or quote is not closed",
         Some('/' | '#') => "; JSON has no comments, but a queue has a \"description\"",
         Some('\'' | '‘' | '“' | '”') => "; JSON takes straight double quotes only",
+        Some('`') => "; remove the Markdown fence around it",
+        _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => {
+            "; JSON has no NaN or Infinity, so give a number or leave the field out"
+        }
         Some(']' | '}') if follows_comma() => "; remove the comma before it",
         Some(space) if space.is_whitespace() && !space.is_ascii() => {
             "; replace the special space there with a plain one"
