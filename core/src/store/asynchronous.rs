@@ -39,7 +39,7 @@ const TURN: Duration = Duration::from_millis(250);
 /// for lease in store.receive("jobs", Receive::up_to(10)).await? {
 ///     assert!(store.ack("jobs", lease.receipt()).await?);
 /// }
-/// # leaseq::Result::Ok(()) })?;
+/// # Ok::<(), leaseq::Error>(()) })?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
