@@ -1,22 +1,31 @@
 //! Every metric, with its name and its meaning.
 
 use futures_lite::future::yield_now;
-use leaseq::{Engine, ErrorKind, QueueStats, Result};
+use leaseq::{Engine, ErrorKind, QueueStats, Result, StreamStats};
 
 use super::page::Page;
 use super::traffic::Traffic;
 
-/// How many queues are read before connections get their turn.
-const QUEUES_IN_TURN: usize = 64;
+/// How many queues or streams are read before connections get their turn.
+const SUBJECTS_IN_TURN: usize = 64;
 
 /// The page at `/metrics`.
 pub(crate) async fn render(engine: &Engine, traffic: &Traffic) -> Result<String> {
     let mut page = Page::default();
-    for queues in engine.queues()?.chunks(QUEUES_IN_TURN) {
+    for queues in engine.queues()?.chunks(SUBJECTS_IN_TURN) {
         for queue in queues {
             match queue.stats_async().await {
                 Err(error) if error.kind() == ErrorKind::NoQueue => {}
                 stats => add_queue(&mut page, queue.name(), &stats?),
+            }
+        }
+        yield_now().await;
+    }
+    for streams in engine.streams()?.chunks(SUBJECTS_IN_TURN) {
+        for stream in streams {
+            match stream.stats() {
+                Err(error) if error.kind() == ErrorKind::NoStream => {}
+                stats => add_stream(&mut page, stream.name(), &stats?),
             }
         }
         yield_now().await;
@@ -45,10 +54,30 @@ fn add_queue(page: &mut Page, name: &str, stats: &QueueStats) {
     );
 }
 
+fn add_stream(page: &mut Page, name: &str, stats: &StreamStats) {
+    let mut add =
+        |metric, help, value: u64| page.add(metric, help, &[("stream", name)], value as f64);
+    add("stream_events", "Events held.", stats.tip + 1 - stats.first);
+    add("stream_payload_bytes", "Payload bytes of the events held.", stats.bytes);
+    add("stream_appended_total", "The newest sequence.", stats.tip);
+    add("stream_live_followers", "Followers that have caught up.", stats.live_followers);
+    add("stream_resets_total", "Overflows that sent a follower back to history.", stats.resets);
+    for named in &stats.positions {
+        let labels = [("stream", name), ("follower", &*named.name)];
+        page.add(
+            "stream_lag_events",
+            "Events after a committed position.",
+            &labels,
+            named.lag as f64,
+        );
+    }
+}
+
 fn add_traffic(page: &mut Page, traffic: &Traffic) {
     let mut add = |name, help, value: u64| page.add(name, help, &[], value as f64);
     add("connections", "Open connections.", traffic.connections.get());
     add("connections_blocked", "Connections that wait in a BLOCK.", traffic.blocked.get());
+    add("connections_following", "Connections that follow a stream.", traffic.following.get());
     let counters = [
         ("connections_accepted_total", "Connections served.", &traffic.accepted),
         ("connections_rejected_total", "Connections turned away at the limit.", &traffic.rejected),

@@ -7,6 +7,7 @@ use std::rc::Rc;
 pub(crate) struct Traffic {
     pub(crate) connections: Gauge,
     pub(crate) blocked: Gauge,
+    pub(crate) following: Gauge,
     pub(crate) scrapes: Gauge,
     pub(crate) accepted: Counter,
     pub(crate) rejected: Counter,

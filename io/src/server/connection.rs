@@ -38,7 +38,7 @@ pub(super) fn serve(
         socket,
         requests: RequestDecoder::new(0, 0),
         session: Session::new(id, service.clone()),
-        greet_by: Instant::now().checked_add(service.options.greeting_timeout),
+        greet_by: service.greeting_deadline(),
         _counted: service.traffic.connections.enter(),
         service,
     });
@@ -50,14 +50,13 @@ impl Connection {
     async fn run(mut self: Box<Self>) {
         tracing::debug!("opened");
         let mut outcome = self.converse().await;
-        let deadline = Instant::now().checked_add(self.service.options.shutdown_timeout);
         self.session.end(self.socket.watch.is_stopping());
         if outcome.is_ok() {
-            outcome = self.send_the_rest(deadline).await;
+            outcome = self.send_the_rest().await;
         }
         self.session.release_unsent().await;
         match outcome {
-            Ok(()) => self.socket.close(deadline).await,
+            Ok(()) => self.socket.close(self.service.closing_deadline()).await,
             Err(error) => tracing::debug!(%error, "cut off"),
         }
         tracing::debug!("closed");
@@ -107,6 +106,9 @@ impl Connection {
         if is_late && greet_by.is_some() {
             return Poll::Ready(Err(io::Error::other("it did not authenticate in time")));
         }
+        if matches!(need, Need::Input | Need::Engine) {
+            session.push_updates(cx);
+        }
         let can_go_on = match need {
             Need::Input => socket.can_read(),
             Need::Room => session.has_room(),
@@ -121,20 +123,25 @@ impl Connection {
         if can_go_on || can_send { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
-    fn send(&mut self) -> io::Result<()> {
+    fn send(&mut self) -> io::Result<usize> {
         let count = self.socket.write(self.session.output())?;
         self.service.traffic.sent_bytes.add(count as u64);
         self.session.mark_sent(count);
-        Ok(())
+        Ok(count)
     }
 
-    async fn send_the_rest(&mut self, deadline: Option<Instant>) -> io::Result<()> {
+    /// A client that keeps reading may take its time, unless the server is stopping.
+    async fn send_the_rest(&mut self) -> io::Result<()> {
+        let mut deadline = self.service.closing_deadline();
         loop {
             let is_whole = self.session.finish_reply().await;
-            self.send()?;
+            if self.send()? > 0 && !self.socket.watch.is_stopping() {
+                deadline = self.service.closing_deadline();
+            }
             if is_whole && self.session.output().is_empty() {
                 return Ok(());
             }
+            yield_now().await;
             self.socket.until(deadline, Socket::can_write).await?;
         }
     }

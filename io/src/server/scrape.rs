@@ -20,11 +20,9 @@ enum Asked {
 pub(super) fn serve(mut socket: Socket, service: Rc<Service>) -> impl Future<Output = ()> {
     let counted = service.traffic.scrapes.enter();
     async move {
-        let deadline = Instant::now().checked_add(service.options.greeting_timeout);
+        let deadline = service.greeting_deadline();
         match answer(&mut socket, &service, deadline).await {
-            Ok(()) => {
-                socket.close(Instant::now().checked_add(service.options.shutdown_timeout)).await
-            }
+            Ok(()) => socket.close(service.closing_deadline()).await,
             Err(error) => tracing::debug!(%error, "a scrape was cut off"),
         }
         drop(counted);

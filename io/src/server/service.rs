@@ -18,4 +18,12 @@ impl Service {
     pub(super) fn new(engine: Engine, options: ServerOptions) -> Self {
         Self { engine, options, traffic: Traffic::default(), started: Instant::now() }
     }
+
+    pub(super) fn greeting_deadline(&self) -> Option<Instant> {
+        Instant::now().checked_add(self.options.greeting_timeout)
+    }
+
+    pub(super) fn closing_deadline(&self) -> Option<Instant> {
+        Instant::now().checked_add(self.options.shutdown_timeout)
+    }
 }

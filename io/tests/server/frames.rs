@@ -82,7 +82,9 @@ fn a_reply_that_is_too_deep_or_too_long_is_refused() {
 #[test]
 fn an_errors_kind_survives_the_wire() {
     use ErrorKind::*;
-    for kind in [Invalid, TooLarge, NoQueue, Full, StaleReceipt, Unsupported, Damaged, Io, Closed] {
+    let of_streams = [NoStream, Trimmed, StalePosition];
+    let others = [Invalid, TooLarge, NoQueue, Full, StaleReceipt, Unsupported, Damaged, Io, Closed];
+    for kind in others.into_iter().chain(of_streams) {
         let error = error_from_reply(&format!("{} what happened", error_word(kind)));
         assert_eq!((error.kind(), &*error.to_string()), (kind, "what happened"));
     }

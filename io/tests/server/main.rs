@@ -5,4 +5,5 @@ mod frames;
 mod greeting;
 mod harness;
 mod queues;
+mod streams;
 mod transactions;

@@ -6,12 +6,14 @@
 mod admin;
 mod args;
 mod blocked;
+mod follow;
 mod greeting;
 mod messages;
 mod multi;
 mod refusal;
 mod replies;
 mod rows;
+mod streams;
 mod verb;
 
 use std::rc::Rc;
@@ -20,6 +22,7 @@ use leaseq::{Pipeline, Queue};
 
 use self::args::Args;
 use self::blocked::Blocked;
+use self::follow::Following;
 use self::multi::Multi;
 use self::refusal::{Outcome, Refusal};
 use self::replies::Replies;
@@ -44,10 +47,11 @@ pub(super) struct Session {
     has_ended: bool,
     replies: Replies,
     pipeline: Pipeline,
-    /// Whether the pipeline holds messages that a receive would not see yet.
+    /// Whether the pipeline holds messages or events that readers do not see yet.
     has_unseen_puts: bool,
     multi: Option<Box<Multi>>,
     blocked: Option<Box<Blocked>>,
+    following: Option<Following>,
 }
 
 /// What a session needs before it can go on.
@@ -78,6 +82,7 @@ impl Session {
             has_unseen_puts: false,
             multi: None,
             blocked: None,
+            following: None,
             service,
         }
     }
@@ -142,7 +147,7 @@ impl Session {
 
     /// Takes no more requests. An open transaction is forgotten, and a blocked command is answered.
     pub(super) fn end(&mut self, is_shutdown: bool) {
-        (self.has_ended, self.multi) = (true, None);
+        (self.has_ended, self.multi, self.following) = (true, None, None);
         if self.blocked.take().is_some() && is_shutdown {
             self.answered(self.replies.end(), Err(Refusal::shutdown()));
         }
@@ -214,9 +219,11 @@ impl Session {
             Verb::Nack => self.nack(args).await,
             Verb::Release => self.release(args).await,
             Verb::Extend => self.extend(args).await,
+            Verb::Append | Verb::AppendMany => self.append(args).await,
             Verb::Connection(verb) => self.connection_command(verb, args),
             // Boxed, so that the rare commands do not add to the size of every connection.
             Verb::Admin(verb) => Box::pin(self.admin_command(verb, args)).await,
+            Verb::Stream(verb) => Box::pin(self.stream_command(verb, args)).await,
         }
     }
 

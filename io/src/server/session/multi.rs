@@ -1,12 +1,14 @@
 //! `MULTI`, `EXEC` and `DISCARD`: one engine transaction.
 
-use leaseq::{Message, Transaction};
+use leaseq::{Message, StreamPosition, Transaction};
 
 use super::Session;
 use super::args::Args;
 use super::messages::{self, Shape};
 use super::refusal::{Outcome, Refusal};
-use super::verb::Verb;
+use super::streams::Append;
+use super::verb::{StreamVerb, Verb};
+use crate::resp::Encoder;
 
 pub(super) struct Multi {
     /// `None` once a command has been refused.
@@ -19,7 +21,9 @@ pub(super) struct Multi {
 
 enum Answer {
     Stored(usize, Shape),
+    Appended(usize, fn(&mut Encoder, StreamPosition)),
     Count(usize),
+    Ok,
 }
 
 impl Multi {
@@ -70,11 +74,19 @@ impl Session {
         args.end()?;
         let aborted = || Refusal::new("EXECABORT", "a command was refused, so nothing was changed");
         let committed = self.pipeline.commit(multi.transaction.ok_or_else(aborted)?).await?;
-        let mut enqueued = &committed.enqueued[..];
+        let (mut enqueued, mut appended) = (&committed.enqueued[..], committed.appended.iter());
+        self.has_unseen_puts = true;
         self.replies.out.array(multi.answers.len());
         for answer in multi.answers {
             match answer {
                 Answer::Count(count) => _ = self.replies.out.integer(count as u64),
+                Answer::Ok => self.ok()?,
+                Answer::Appended(count, row) => {
+                    row(
+                        &mut self.replies.out,
+                        appended.nth(count - 1).copied().unwrap_or_default(),
+                    );
+                }
                 Answer::Stored(count, shape) => {
                     self.stored(enqueued.split_off(..count).unwrap_or_default(), shape);
                 }
@@ -97,6 +109,17 @@ impl Session {
                 multi.add(receipts.len(), Answer::Count(receipts.len()), |transaction| {
                     receipts.iter().for_each(|&receipt| _ = transaction.ack(&queue, receipt));
                 })
+            }
+            Verb::Append | Verb::AppendMany => {
+                let (stream, Append { payloads, row }) =
+                    (self.stream(&mut args)?, Append::read(args)?);
+                multi.add(payloads.len(), Answer::Appended(payloads.len(), row), |transaction| {
+                    payloads.iter().for_each(|it| _ = transaction.append(&stream, it.to_vec()));
+                })
+            }
+            Verb::Stream(StreamVerb::Commit) => {
+                let (stream, name, position) = self.named_position(args)?;
+                multi.add(1, Answer::Ok, |it| _ = it.commit_position(&stream, name, position))
             }
             _ => Err(Refusal::misuse(format!(
                 "{} cannot be part of a transaction; send it in a pipeline without MULTI",

@@ -13,7 +13,7 @@ const IDLE_LEASES: usize = 8;
 /// How much of a listing is written at once. The rest follows as the client reads.
 const LISTING_BYTES: usize = 64 << 10;
 
-/// Writes one more row, or says that there is none.
+/// Writes one more row, and says whether others remain.
 type Listing = Box<dyn FnMut(&mut Encoder) -> bool>;
 
 #[derive(Default)]
@@ -55,12 +55,16 @@ impl Replies {
     ) {
         let pause_at = self.out.array(items.len()).as_bytes().len() + LISTING_BYTES;
         let mut items = items.into_iter();
-        while self.end() < pause_at {
-            let Some(item) = items.next() else { return };
-            row(&mut self.out, &item);
+        let mut next = move |out: &mut Encoder| {
+            items.next().inspect(|item| row(out, item));
+            items.len() > 0
+        };
+        while next(&mut self.out) {
+            if self.end() >= pause_at {
+                self.listing = Some(Box::new(next));
+                return;
+            }
         }
-        self.listing =
-            Some(Box::new(move |out| items.next().map(|item| row(out, &item)).is_some()));
     }
 
     /// As [`list`](Self::list), and remembers the leases until the whole reply is sent.
@@ -80,15 +84,14 @@ impl Replies {
     /// Writes another row of an unfinished listing. False if there is none.
     pub(super) fn continue_listing(&mut self) -> bool {
         let Some(listing) = &mut self.listing else { return false };
-        if listing(&mut self.out) {
-            return true;
+        if !listing(&mut self.out) {
+            self.listing = None;
+            let end = self.end();
+            if let Some(handout) = self.handouts.back_mut() {
+                handout.end = handout.end.min(end);
+            }
         }
-        self.listing = None;
-        let end = self.end();
-        if let Some(handout) = self.handouts.back_mut() {
-            handout.end = handout.end.min(end);
-        }
-        false
+        true
     }
 
     /// Counts the reply that began at `start` among those that wait for a sync.
@@ -146,5 +149,73 @@ impl Replies {
         let queues =
             handouts.flat_map(|handout| std::iter::repeat_n(handout.queue, handout.leases));
         queues.zip(std::mem::take(&mut self.receipts))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use leaseq::{Durability, Engine, QueueSpec, Receive};
+
+    use super::super::rows;
+    use super::*;
+
+    fn queue(dir: &tempfile::TempDir) -> Queue {
+        let engine = Engine::options().durability(Durability::Process).open(dir.path()).unwrap();
+        engine.declare(QueueSpec::new("jobs")).unwrap()
+    }
+
+    fn leases(queue: &Queue, count: usize, bytes: usize) -> Vec<Lease> {
+        queue.enqueue_batch(vec![vec![0; bytes]; count]).unwrap();
+        queue.receive_batch(Receive::up_to(count)).unwrap()
+    }
+
+    #[test]
+    fn a_failed_sync_turns_each_held_reply_into_an_error() {
+        let (dir, mut replies) = (tempfile::tempdir().unwrap(), Replies::default());
+        let queue = queue(&dir);
+        replies.out.status("EARLIER");
+        replies.mark_sent(3);
+        replies.hold(replies.end());
+        replies.out.status("OK");
+        replies.hold(replies.end());
+        replies.hand_out(queue.clone(), leases(&queue, 3, LISTING_BYTES), rows::lease);
+
+        assert_eq!(replies.revoke(&Refusal::new("IOERR", "no")), 2);
+        assert!(!replies.continue_listing());
+        assert_eq!(replies.unsent(), b"RLIER\r\n-IOERR no\r\n-IOERR no\r\n");
+        assert_eq!(replies.take_unsent_leases().count(), 0);
+    }
+
+    #[test]
+    fn a_lease_is_unsent_until_the_last_byte_of_its_reply_has_gone() {
+        let dir = tempfile::tempdir().unwrap();
+        let queue = queue(&dir);
+        let pool: Vec<_> =
+            [(1, 0), (3, 9), (4, 30_000)].map(|it| leases(&queue, it.0, it.1)).into();
+        for seed in 0..200 {
+            let (mut rng, mut replies) = (fastrand::Rng::with_seed(seed), Replies::default());
+            let (mut whole, mut ends, mut sent) = (Encoder::new(), Vec::new(), 0);
+            for _ in 0..rng.usize(..30) {
+                if rng.bool() {
+                    let unsent = replies.unsent();
+                    assert!(whole.as_bytes()[sent..].starts_with(unsent), "seed {seed}");
+                    let count =
+                        unsent.len().saturating_sub(rng.choice([0, 1, 50, 40_000]).unwrap());
+                    replies.mark_sent(count);
+                    replies.shrink();
+                    sent += count;
+                } else if !replies.continue_listing() {
+                    let leases = rng.choice(&pool).unwrap();
+                    whole.array(leases.len());
+                    leases.iter().for_each(|lease| rows::lease(&mut whole, lease));
+                    ends.extend(
+                        leases.iter().map(|lease| (whole.as_bytes().len(), lease.receipt())),
+                    );
+                    replies.hand_out(queue.clone(), leases.clone(), rows::lease);
+                }
+            }
+            let expected = ends.iter().filter(|end| end.0 > sent).map(|end| end.1);
+            assert!(replies.take_unsent_leases().map(|it| it.1).eq(expected), "seed {seed}");
+        }
     }
 }

@@ -9,11 +9,14 @@ pub(super) enum Verb {
     Nack,
     Release,
     Extend,
+    Append,
+    AppendMany,
     Multi,
     Exec,
     Discard,
     Quit,
     Admin(AdminVerb),
+    Stream(StreamVerb),
     Connection(ConnectionVerb),
 }
 
@@ -32,6 +35,23 @@ pub(super) enum AdminVerb {
     List,
     Drop,
     Save,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum StreamVerb {
+    Declare,
+    Settings,
+    Stats,
+    List,
+    Drop,
+    Tip,
+    Read,
+    Emit,
+    Follow,
+    Unfollow,
+    Commit,
+    Position,
+    Forget,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +79,7 @@ const fn command(name: &'static str, verb: Verb, usage: &'static str) -> Command
 /// Searched in order, so the busiest come first.
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = {
-    use {AdminVerb as A, ConnectionVerb as C, Verb::*};
+    use {AdminVerb as A, ConnectionVerb as C, StreamVerb as S, Verb::*};
     &[
         command("Q.PUT", Put, "queue payload [PRIORITY p] [DELAY ms] [TTL ms] [GROUP g] [DEDUPE key] \
             [HEADER name value]... [BLOCK ms]"),
@@ -69,6 +89,10 @@ pub(super) const COMMANDS: &[Command] = {
         command("Q.NACK", Nack, "queue receipt [AFTER ms | DEAD reason]"),
         command("Q.EXTEND", Extend, "queue receipt ms"),
         command("Q.RELEASE", Release, "queue receipt"),
+        command("S.APPEND", Append, "stream payload [FULL]"),
+        command("S.APPENDMANY", AppendMany, "stream payload..."),
+        command("S.EMIT", Stream(S::Emit), "stream payload [KEY k]"),
+        command("S.COMMIT", Stream(S::Commit), "stream name position"),
         command("MULTI", Multi, ""),
         command("EXEC", Exec, ""),
         command("DISCARD", Discard, ""),
@@ -86,6 +110,17 @@ pub(super) const COMMANDS: &[Command] = {
         command("Q.RESUME", Admin(A::Resume), "queue"),
         command("Q.LIST", Admin(A::List), ""),
         command("Q.DROP", Admin(A::Drop), "queue"),
+        command("S.DECLARE", Stream(S::Declare), "stream [MAXBYTES n] [MAXAGE ms]"),
+        command("S.READ", Stream(S::Read), "stream after [COUNT n] [FULL]"),
+        command("S.FOLLOW", Stream(S::Follow), "stream after|TIP [CAPACITY n] [NAME name] [FULL]"),
+        command("S.UNFOLLOW", Stream(S::Unfollow), ""),
+        command("S.TIP", Stream(S::Tip), "stream"),
+        command("S.POSITION", Stream(S::Position), "stream name"),
+        command("S.FORGET", Stream(S::Forget), "stream name"),
+        command("S.SETTINGS", Stream(S::Settings), "stream"),
+        command("S.STATS", Stream(S::Stats), "stream"),
+        command("S.LIST", Stream(S::List), ""),
+        command("S.DROP", Stream(S::Drop), "stream"),
         command("SAVE", Admin(A::Save), ""),
         command("PING", Connection(C::Ping), "[text]"),
         command("ECHO", Connection(C::Echo), "text"),
@@ -124,8 +159,8 @@ impl Verb {
     /// Whether the connection's earlier changes must be durable first, for it to see them.
     pub(super) fn must_see_changes(self, has_unseen_puts: bool) -> bool {
         match self {
-            Self::Get => has_unseen_puts,
-            Self::Admin(_) => true,
+            Self::Get | Self::Stream(StreamVerb::Emit | StreamVerb::Commit) => has_unseen_puts,
+            Self::Admin(_) | Self::Stream(_) => true,
             _ => false,
         }
     }

@@ -1,0 +1,102 @@
+use crate::harness::{Client, Fixture};
+
+fn with_stream() -> (Fixture, Client) {
+    let fixture = Fixture::new();
+    let mut client = fixture.connect();
+    assert_eq!(client.call("S.DECLARE chat"), "OK");
+    (fixture, client)
+}
+
+fn shown<const N: usize>(client: &mut Client) -> [String; N] {
+    std::array::from_fn(|_| client.shown())
+}
+
+#[test]
+fn events_are_numbered_and_read_in_pages() {
+    let (fixture, mut client) = with_stream();
+    client
+        .send("S.APPEND chat a\nS.APPENDMANY chat b c\nS.READ chat 0 COUNT 2\nS.READ chat 2 FULL");
+    let replies = shown::<4>(&mut client);
+    let tip = fixture.engine.stream("chat").unwrap().tip().unwrap();
+    assert_eq!(
+        replies,
+        ["1", &format!("[3, {tip}]"), "[[1, a], [2, b]]", &format!("[[3, c, {tip}]]")]
+    );
+    assert_eq!(client.call("S.TIP chat"), replies[1]);
+    assert!(client.call("S.APPEND chat d FULL").starts_with("[4, 4-"));
+    assert_eq!(client.call(&format!("S.READ chat {tip}")), "[[4, d]]");
+}
+
+#[test]
+fn a_follower_catches_up_and_goes_live_in_both_versions() {
+    for (hello, mark) in [("HELLO 2", ""), ("HELLO 3", ">")] {
+        let (fixture, mut producer) = with_stream();
+        producer.call("S.APPENDMANY chat a b");
+        let mut follower = fixture.connect();
+        follower.call(hello);
+        assert_eq!(follower.call("S.FOLLOW chat 1"), "OK");
+        producer.send("S.APPEND chat c\nS.EMIT chat typing KEY ann");
+        assert_eq!(shown(&mut producer), ["3", "1"]);
+        let pushes = ["[event, 2, b]", "[tip, 2]", "[event, 3, c]", "[delta, typing]"];
+        assert_eq!(shown(&mut follower), pushes.map(|push| format!("{mark}{push}")));
+
+        follower.refused("S.FOLLOW chat 0", "ERR");
+        assert_eq!([follower.call("S.UNFOLLOW"), producer.call("S.EMIT chat a")], ["OK", "0"]);
+    }
+}
+
+#[test]
+fn a_named_follower_resumes_where_it_committed() {
+    let (_fixture, mut client) = with_stream();
+    client.call("S.APPENDMANY chat a b c");
+    let position = client.rows("S.READ chat 1 FULL").remove(0).remove(2);
+    assert_eq!(client.call("S.POSITION chat ann"), "nil");
+    client.send(&format!("S.COMMIT chat ann {position}\nS.POSITION chat ann"));
+    assert_eq!(shown(&mut client), ["OK", &format!("[2, {position}]")]);
+    assert!(client.call("S.STATS chat").ends_with(&format!("positions, [[ann, {position}, 1]]]")));
+
+    client.send("S.FOLLOW chat 0 NAME ann");
+    assert_eq!(shown(&mut client), ["OK", "[event, 3, c]", "[tip, 3]"]);
+    client.send("S.UNFOLLOW\nS.FORGET chat ann\nS.FOLLOW chat TIP NAME ann");
+    assert_eq!(shown(&mut client), ["OK", "1", "OK", "[tip, 3]"]);
+}
+
+#[test]
+fn a_follower_gets_pushes_while_a_get_blocks_and_is_told_of_the_end() {
+    let (fixture, mut client) = with_stream();
+    client.send("S.FOLLOW chat 0\nQ.GET jobs BLOCK FOREVER");
+    assert_eq!(shown(&mut client), ["OK", "[tip, 0]"]);
+    fixture.engine.stream("chat").unwrap().append("a").unwrap();
+    assert_eq!(client.shown(), "[event, 1, a]");
+    assert_eq!(fixture.connect().call("S.DROP chat"), "1");
+    assert!(client.shown().starts_with("[error, NOSTREAM, "));
+}
+
+#[test]
+fn retention_and_bad_positions_have_words_of_their_own() {
+    let (_fixture, mut client) = with_stream();
+    client.call("S.DECLARE short MAXBYTES 2 MAXAGE 9");
+    assert_eq!(client.call("S.SETTINGS short"), "[name, short, max_bytes, 2, max_age_ms, 9]");
+    assert_eq!(client.call("S.LIST"), "[chat, short]");
+    client.call("S.APPENDMANY short a b c");
+    client.refused("S.READ short 0", "TRIMMED");
+    client.refused("S.FOLLOW short 4", "BADPOSITION");
+    client.refused("S.FOLLOW short 3 CAPACITY 0", "INVALID");
+    client.refused("S.APPEND missing a", "NOSTREAM");
+}
+
+#[test]
+fn appends_and_positions_join_a_transaction() {
+    let (_fixture, mut client) = with_stream();
+    client.call("S.APPEND chat a");
+    let mut exec = |position: u64| {
+        client.send(&format!(
+            "MULTI\nS.APPENDMANY chat b c\nS.COMMIT chat ann {position}\nS.APPEND chat d"
+        ));
+        assert_eq!(shown(&mut client), ["OK", "QUEUED", "QUEUED", "QUEUED"]);
+        client.call("EXEC")
+    };
+    assert!(exec(99).starts_with("-BADPOSITION"));
+    let reply = exec(1);
+    assert!(reply.starts_with("[[3, 3-") && reply.ends_with("], OK, 4]"), "{reply}");
+}
