@@ -28,6 +28,8 @@ mod queue;
 mod store;
 mod stream;
 mod sync;
+#[cfg(test)]
+mod tests;
 
 pub use api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, MessageParts, MessageState, Nack, Page,

@@ -1,0 +1,3 @@
+//! Tests that need the internals: an engine without threads, and compaction at chosen moments.
+
+mod model;
