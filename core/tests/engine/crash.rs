@@ -1,0 +1,203 @@
+//! Killed processes. A child is this binary again, running the test that started it.
+
+use std::collections::HashSet;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use std::{env, io, thread};
+
+use leaseq::{DeadLetter, Durability, Engine, Message, Nack, Page, Queue, QueueSpec, Receive};
+
+use crate::rig::{PATIENCE, number_of, numbered};
+
+const DIRECTORY: &str = "LEASEQ_CHILD_DIRECTORY";
+const ROUND: &str = "LEASEQ_CHILD_ROUND";
+const BATCH: u64 = 4;
+
+fn spawn(test: &str, directory: &Path, round: u64) -> Child {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", test, "--nocapture"]).stdout(Stdio::piped());
+    command.env(DIRECTORY, directory).env(ROUND, round.to_string()).spawn().unwrap()
+}
+
+fn open(directory: impl AsRef<Path>, mode: Durability) -> Engine {
+    let options = Engine::options().durability(mode).segment_bytes(16 << 10).release_leases(true);
+    options.open(directory).unwrap()
+}
+
+fn queues(engine: &Engine) -> [Queue; 2] {
+    ["first", "second"]
+        .map(|name| engine.declare(QueueSpec::new(name).unlimited_attempts()).unwrap())
+}
+
+/// One short write to a pipe, which arrives whole or not at all.
+fn tell(what: &str, number: u64) {
+    io::stdout().write_all(format!("\n{what} {number}\n").as_bytes()).unwrap();
+}
+
+fn produce(queue: &Queue, first: u64) {
+    for first in (first..).step_by(BATCH as usize) {
+        let style = fastrand::u8(..4);
+        let message = |number| {
+            let message = Message::owned(numbered(number, fastrand::usize(8..300)));
+            match style {
+                0 => message.group(format!("g{}", number % 5)).dedupe_key(number.to_string()),
+                _ => message,
+            }
+        };
+        queue.enqueue_batch((first..first + BATCH).map(message)).unwrap();
+        (first..first + BATCH).for_each(|number| tell("stored", number));
+        while queue.stats().unwrap().ready > 300 {
+            thread::yield_now();
+        }
+    }
+}
+
+/// Now and then it drops a lease, which compaction then has to carry.
+fn consume(engine: &Engine, from: &Queue, to: &Queue) {
+    loop {
+        for lease in from.receive_batch(Receive::up_to(3).wait(PATIENCE)).unwrap() {
+            let (number, receipt) = (number_of(lease.payload()), lease.receipt());
+            match fastrand::u8(..100) {
+                0 if lease.group().is_none() => {}
+                1..10 => assert!(from.nack(receipt, Nack::After(Duration::ZERO)).unwrap()),
+                10..40 => {
+                    let mut step = engine.transaction();
+                    step.ack(from, receipt).enqueue(to, lease.payload());
+                    step.commit().unwrap();
+                }
+                _ => {
+                    tell("acking", number);
+                    assert!(from.ack(receipt).unwrap());
+                    tell("acked", number);
+                }
+            }
+        }
+    }
+}
+
+/// Ends by itself only if a thread panics, or if its parent has gone.
+fn work_until_killed(directory: &str, mode: Durability) -> ! {
+    std::panic::set_hook(Box::new(|panic| {
+        eprintln!("{panic}");
+        std::process::exit(1);
+    }));
+    let round: u64 = env::var(ROUND).unwrap().parse().unwrap();
+    let engine = &open(directory, mode);
+    let [first, second] = &queues(engine);
+    thread::scope(|scope| {
+        for producer in 0..3 {
+            scope.spawn(move || produce(first, round << 40 | producer << 32));
+        }
+        for (from, to) in [(first, second), (first, second), (second, first)] {
+            scope.spawn(move || consume(engine, from, to));
+        }
+        thread::sleep(PATIENCE);
+        std::process::exit(1)
+    })
+}
+
+/// What the children have said.
+#[derive(Default)]
+struct Ledger {
+    stored: HashSet<u64>,
+    acking: HashSet<u64>,
+    acked: HashSet<u64>,
+}
+
+impl Ledger {
+    fn read(&mut self, output: &str) {
+        for (what, number) in output.lines().filter_map(|line| line.split_once(' ')) {
+            let Ok(number) = number.parse() else { continue };
+            match what {
+                "stored" => _ = self.stored.insert(number),
+                "acking" => _ = self.acking.insert(number),
+                "acked" => assert!(self.acked.insert(number), "{number} was acknowledged twice"),
+                _ => {}
+            }
+        }
+    }
+
+    fn check(&self, engine: &Engine) {
+        let mut present = HashSet::new();
+        for queue in queues(engine) {
+            for message in queue.peek(Page::first(usize::MAX)).unwrap() {
+                let number = number_of(message.payload());
+                assert!(present.insert(number), "{number} is there twice");
+                assert!(!self.acked.contains(&number), "the ack of {number} was undone");
+            }
+        }
+        for number in self.stored.iter().chain(&present).chain(&self.acking) {
+            for member in (0..BATCH).map(|index| number / BATCH * BATCH + index) {
+                let is_known = present.contains(&member) || self.acking.contains(&member);
+                assert!(is_known, "{member}, of the batch of {number}, is lost");
+            }
+        }
+    }
+}
+
+/// Kills the child once it has said `bytes`, or at some point of its start if that is 0.
+fn kill_after(mut child: Child, bytes: u64) -> String {
+    let (mut pipe, mut output) = (child.stdout.take().unwrap(), String::new());
+    pipe.by_ref().take(bytes).read_to_string(&mut output).unwrap();
+    thread::sleep(Duration::from_micros(fastrand::u64(..if bytes == 0 { 30_000 } else { 2000 })));
+    child.kill().unwrap();
+    pipe.read_to_string(&mut output).unwrap();
+    assert_eq!(child.wait().unwrap().code(), None, "the child failed by itself");
+    output
+}
+
+fn survive_kills(test: &str, mode: Durability, most_bytes: u64) {
+    if let Ok(directory) = env::var(DIRECTORY) {
+        work_until_killed(&directory, mode);
+    }
+    let (directory, mut ledger) = (tempfile::tempdir().unwrap(), Ledger::default());
+    let rounds = env::var("LEASEQ_KILLS").map_or(12, |kills| kills.parse().unwrap());
+    for round in 1..=rounds {
+        let bytes = if round % 4 == 3 { 0 } else { fastrand::u64(most_bytes / 10..most_bytes) };
+        ledger.read(&kill_after(spawn(test, directory.path(), round), bytes));
+        // Otherwise the next child recovers, and may be killed at that.
+        if round % 3 == 0 {
+            ledger.check(&open(&directory, mode));
+        }
+    }
+    ledger.check(&open(&directory, mode));
+    assert!(!ledger.acked.is_empty());
+}
+
+#[test]
+fn kills_lose_nothing_in_process_mode() {
+    survive_kills("crash::kills_lose_nothing_in_process_mode", Durability::Process, 400_000);
+}
+
+#[test]
+fn kills_lose_nothing_in_disk_mode() {
+    survive_kills("crash::kills_lose_nothing_in_disk_mode", Durability::Disk, 40_000);
+}
+
+#[test]
+fn a_message_that_kills_its_consumer_ends_dead() {
+    if let Ok(directory) = env::var(DIRECTORY) {
+        let jobs = open(directory, Durability::Disk).queue("jobs").unwrap();
+        tell("attempt", jobs.try_receive().unwrap().unwrap().attempt().into());
+        // No destructor runs, so nothing is closed or synced.
+        std::process::exit(9);
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let spec = QueueSpec::new("jobs").max_attempts(3);
+    open(&directory, Durability::Disk).declare(spec).unwrap().enqueue("poison").unwrap();
+    for attempt in 1..=3 {
+        let child =
+            spawn("crash::a_message_that_kills_its_consumer_ends_dead", directory.path(), 0);
+        let output = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+        assert!(output.contains(&format!("attempt {attempt}")), "{output}");
+    }
+    let jobs = open(&directory, Durability::Disk).queue("jobs").unwrap();
+    assert!(jobs.try_receive().unwrap().is_none());
+    let dead = jobs.dead_letters(Page::first(9)).unwrap();
+    assert_eq!(
+        (dead.len(), dead[0].attempts(), dead[0].reason()),
+        (1, 3, DeadLetter::MAX_ATTEMPTS)
+    );
+}

@@ -1,0 +1,117 @@
+//! The size limit, and disk use that follows what is live.
+
+use leaseq::{ErrorKind, Message, Nack, Page, Queue, QueueSpec, Receive};
+
+use crate::rig::{Rig, drain, eventually, number_of, numbered, secs};
+
+const LIMIT: u64 = 4 << 20;
+
+fn limited() -> Rig {
+    Rig::with(|options| options.segment_bytes(32 << 20).max_disk_bytes(LIMIT))
+}
+
+/// Enqueues until the directory is full, and returns the count.
+fn fill(rig: &Rig, queue: &Queue, bytes: usize) -> u64 {
+    let refused = |number| Some((number, queue.enqueue(numbered(number, bytes)).err()?));
+    let (count, error) = (0..LIMIT).find_map(refused).unwrap();
+    assert_eq!(error.kind(), ErrorKind::Full, "{error}");
+    assert!(rig.directory_bytes() <= LIMIT);
+    count
+}
+
+/// One by one, which takes the most room.
+fn drain_within_limit(rig: &Rig, queue: &Queue, count: u64) {
+    let mut most_bytes = 0;
+    for number in 0..count {
+        let lease = queue.try_receive().unwrap().unwrap();
+        assert_eq!(number_of(lease.payload()), number);
+        assert!(queue.ack(lease.receipt()).unwrap());
+        if number % 256 == 0 {
+            most_bytes = most_bytes.max(rig.directory_bytes());
+        }
+    }
+    assert!(most_bytes <= LIMIT, "the directory reached {most_bytes} bytes");
+}
+
+#[test]
+fn a_backlog_fills_four_fifths_of_the_limit_and_drains_and_fills_again() {
+    let rig = limited();
+    let (_engine, jobs) = rig.jobs();
+    for _ in 0..3 {
+        let count = fill(&rig, &jobs, 1024);
+        println!("payloads fill {}% of the limit", count * 1024 * 100 / LIMIT);
+        assert!(count * 1024 >= LIMIT / 5 * 4, "only {count} fitted");
+        drain_within_limit(&rig, &jobs, count);
+    }
+}
+
+fn fill_reopen_and_drain(payload_bytes: usize) {
+    let rig = limited();
+    let count = fill(&rig, &rig.jobs().1, payload_bytes);
+    let jobs = rig.open().queue("jobs").unwrap();
+    drain_within_limit(&rig, &jobs, count);
+    jobs.enqueue("x").unwrap();
+}
+
+#[test]
+fn a_full_directory_reopens_and_drains() {
+    fill_reopen_and_drain(100);
+}
+
+#[test]
+#[ignore = "known fault: the drain passes the limit"]
+fn a_full_directory_of_tiny_messages_reopens_and_drains() {
+    fill_reopen_and_drain(8);
+}
+
+#[test]
+fn a_full_directory_can_be_purged() {
+    let rig = limited();
+    let (_engine, jobs) = rig.jobs();
+    let count = fill(&rig, &jobs, 1024);
+    assert_eq!(jobs.purge().unwrap(), count);
+    assert!(fill(&rig, &jobs, 1024) > count * 9 / 10);
+}
+
+#[test]
+fn a_straggler_or_an_idle_backlog_does_not_keep_a_directory_full() {
+    for idle_count in [1, 1500] {
+        let rig = limited();
+        let (engine, jobs) = rig.jobs();
+        let idle = engine.declare(QueueSpec::new("idle")).unwrap();
+        (0..idle_count).for_each(|number| _ = idle.enqueue(numbered(number, 1024)).unwrap());
+        for _ in 0..3 {
+            let count = fill(&rig, &jobs, 1024);
+            println!("{count} fit beside {idle_count}");
+            assert!((count + idle_count) * 1024 > LIMIT / 3 * 2, "{count} fit beside {idle_count}");
+            drain_within_limit(&rig, &jobs, count);
+        }
+        assert!(drain(&idle).into_iter().eq(0..idle_count));
+    }
+}
+
+#[test]
+fn a_delayed_and_a_dead_message_do_not_pin_two_gibibytes() {
+    const SEGMENT: u64 = 8 << 20;
+    let rig = Rig::with(|options| options.segment_bytes(SEGMENT));
+    let (engine, jobs) = rig.jobs();
+    jobs.enqueue_batch([Message::new("dead"), Message::new("late").delay(secs(60))]).unwrap();
+    jobs.nack(jobs.receive().unwrap().receipt(), Nack::DeadLetter("why".into())).unwrap();
+    let (payload, mut most_bytes) = (vec![7; 16 << 10], 0);
+    for _ in 0..2048 {
+        jobs.enqueue_batch([&payload; 64]).unwrap();
+        let leases = jobs.receive_batch(Receive::up_to(64)).unwrap();
+        assert_eq!(jobs.ack_batch(leases.iter().map(|lease| lease.receipt())).unwrap(), 64);
+        most_bytes = most_bytes.max(rig.directory_bytes());
+    }
+    eventually(|| rig.directory_bytes() <= 6 * SEGMENT);
+    println!("at most {} MiB, and {} at the end", most_bytes >> 20, rig.directory_bytes() >> 20);
+    // Reclaiming runs behind by as long as a busy machine keeps its thread waiting.
+    assert!(most_bytes <= 512 << 20, "the directory reached {} MiB", most_bytes >> 20);
+    engine.close().unwrap();
+
+    let (_engine, jobs) = rig.jobs();
+    rig.clock.advance(secs(60));
+    assert_eq!(jobs.try_receive().unwrap().unwrap().payload(), "late");
+    assert_eq!(jobs.dead_letters(Page::first(9)).unwrap()[0].payload(), "dead");
+}

@@ -1,0 +1,62 @@
+//! The heap that waiting messages and idle queues take. One test, since all threads are counted.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use leaseq::{Durability, Engine, QueueSpec};
+
+static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+struct Metered;
+
+// SAFETY: the system's allocator does all the work.
+unsafe impl GlobalAlloc for Metered {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        HEAP_BYTES.fetch_add(layout.size(), SeqCst);
+        // SAFETY: the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        HEAP_BYTES.fetch_sub(layout.size(), SeqCst);
+        // SAFETY: the same contract.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Metered = Metered;
+
+/// What `work` returns, having left at most `most_bytes` on the heap for each of `count` things.
+fn within<T>(what: &str, count: usize, most_bytes: usize, work: impl FnOnce() -> T) -> T {
+    let before = HEAP_BYTES.load(SeqCst);
+    let kept = work();
+    let each = HEAP_BYTES.load(SeqCst).saturating_sub(before) as f64 / count as f64;
+    println!("{what}: {each:.1} bytes");
+    assert!(each <= most_bytes as f64, "{what} takes {each:.1} bytes");
+    kept
+}
+
+#[test]
+fn waiting_messages_and_idle_queues_take_little_heap() {
+    let dir = tempfile::tempdir().unwrap();
+    let open = || Engine::options().durability(Durability::Process).open(&dir).unwrap();
+    let engine = open();
+    let jobs = engine.declare(QueueSpec::new("jobs")).unwrap();
+    within("a waiting message", 500_000, 32, || {
+        (0..500_000).for_each(|_| assert!(jobs.enqueue("resize 42").is_ok()));
+    });
+    engine.close().unwrap();
+    let engine = within("a message after a reopen", 500_000, 32, open);
+
+    let declare = |number: usize| engine.declare(QueueSpec::new(number.to_string())).unwrap();
+    within("a new queue", 2000, 4095, || (0..2000).for_each(|number| drop(declare(number))));
+    within("a queue that has been used", 2000, 4095, || {
+        for queue in (2000..4000).map(declare) {
+            queue.enqueue("x").unwrap();
+            assert!(queue.ack(queue.receive().unwrap().receipt()).unwrap());
+        }
+    });
+}
