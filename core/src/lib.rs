@@ -44,6 +44,10 @@ pub use engine::{
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, OpenReport, Skipped};
 pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance};
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub use stream::fuzz::fuzz_stream_records;
 pub use stream::{
-    NamedPosition, StreamEvent, StreamPosition, StreamSettings, StreamSpec, StreamStats, Update,
+    NamedPosition, Relay, RelayFollower, StreamEvent, StreamPosition, StreamSettings, StreamSpec,
+    StreamStats, Update,
 };

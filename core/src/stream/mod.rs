@@ -12,6 +12,8 @@ mod audience;
 mod carry;
 mod event;
 mod follow;
+#[cfg(feature = "testing")]
+pub(crate) mod fuzz;
 mod history;
 mod index;
 pub(crate) mod plan;
@@ -19,6 +21,7 @@ mod position;
 mod read;
 mod rebuild;
 pub(crate) mod record;
+mod relay;
 mod retention;
 mod spec;
 mod stats;
@@ -33,6 +36,7 @@ pub use event::{StreamEvent, Update};
 pub(crate) use follow::Cursor;
 pub use position::StreamPosition;
 pub(crate) use rebuild::Rebuild;
+pub use relay::{Relay, RelayFollower};
 pub use spec::{StreamSettings, StreamSpec};
 pub use stats::{NamedPosition, StreamStats};
 

@@ -83,6 +83,10 @@ impl Rebuild {
 
     /// `None` if the stream was dropped, or never declared.
     pub(crate) fn finish(self, number: u32, log: &Arc<Log>) -> Option<Arc<StreamState>> {
+        self.into_contents().map(|contents| StreamState::with(number, contents, log.clone()))
+    }
+
+    pub(super) fn into_contents(self) -> Option<Contents> {
         let (spec, declared_at) = self.declared.filter(|_| !self.is_dropped)?;
         let held = self.index.after(self.floor.0);
         let bytes = held.map(|(_, entry)| u64::from(entry.payload_bytes)).sum();
@@ -99,7 +103,7 @@ impl Rebuild {
         let (logged_floor, named, audience) = (self.floor, self.named, Audience::default());
         let mut contents = Contents { spec, declared_at, history, logged_floor, named, audience };
         contents.trim_to_size();
-        Some(StreamState::with(number, contents, log.clone()))
+        Some(contents)
     }
 
     #[inline]

@@ -1,4 +1,9 @@
 //! Streams and the relay, through the public interface.
 
 mod calls;
+mod crash;
+mod followers;
+mod model;
+mod relay;
+mod retention;
 mod rig;

@@ -57,3 +57,27 @@ pub(crate) fn fails<T: std::fmt::Debug>(result: leaseq::Result<T>, kind: ErrorKi
     let error = result.unwrap_err();
     assert!(error.kind() == kind && error.to_string().contains(text), "{error:?}");
 }
+
+/// The names of a directory's segments, oldest first.
+pub(crate) fn segments(dir: &std::path::Path) -> Vec<std::path::PathBuf> {
+    let files = std::fs::read_dir(dir).unwrap().map(|file| file.unwrap().path());
+    let mut segments: Vec<_> =
+        files.filter(|path| path.extension().is_some_and(|end| end == "log")).collect();
+    segments.sort();
+    segments
+}
+
+/// Passes garbage through the log until every segment that exists now has been reclaimed.
+pub(crate) fn compact(rig: &Rig) {
+    let newest = segments(rig.dir.path()).pop().unwrap();
+    let garbage = rig.engine.declare(leaseq::QueueSpec::new("garbage")).unwrap();
+    for _ in 0..100_000 {
+        if !newest.exists() {
+            return;
+        }
+        garbage.enqueue_batch([&[0_u8; 1000][..]; 7]).unwrap();
+        garbage.purge().unwrap();
+        std::thread::yield_now();
+    }
+    panic!("{} was never reclaimed", newest.display());
+}

@@ -1,0 +1,213 @@
+//! Fan-out for a journal that lives outside the engine.
+
+mod follower;
+mod sessions;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+pub use follower::RelayFollower;
+
+use crate::delivery::{Envelope, EnvelopeError, Record, parse_enduring};
+use crate::error::{Error, Result};
+use crate::sync::signal::Signal;
+use sessions::Sessions;
+
+/// Passes an outside journal's envelopes on to the followers of each tenant's sessions.
+///
+/// It stores nothing and needs no engine. [`publish`](Self::publish) only checks and queues, so the
+/// journal's feed never waits for followers; [`run`](Self::run) or [`pump`](Self::pump) does the
+/// fan-out. Clones share the relay, and dropping the last closes it.
+///
+/// ```
+/// use leaseq::{Relay, Update};
+///
+/// let relay = Relay::new(1024)?;
+/// let mut follower = relay.follow("acme", "s-1", 6, 64)?;
+///
+/// let json = r#"{"type":"enduring_publication","tenant_id":"acme","session_id":"s-1",
+///     "event_id":"e-7","journal_seq":7,"covered_through":7,"body":{}}"#;
+/// relay.publish(json, 7)?;
+/// relay.pump();
+/// assert!(matches!(follower.receive()?, Update::Event(event) if event.payload() == json));
+///
+/// relay.lose_input();
+/// relay.pump();
+/// assert_eq!(follower.receive()?, Update::Reset { delivered: 7, tip: 7 });
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Relay(Arc<Hub>);
+
+struct Hub {
+    capacity: usize,
+    /// Locked before `inputs`, and held while they are sent, so that two pumps keep their order.
+    sessions: Arc<Mutex<Sessions>>,
+    /// `None` once closed.
+    inputs: Mutex<Option<VecDeque<Input>>>,
+    arrival: Signal,
+}
+
+enum Input {
+    Event(Envelope),
+    Delta { tenant: Box<str>, session: Box<str>, record: Record },
+    Loss,
+}
+
+impl Relay {
+    /// A relay whose own queue holds up to `capacity` inputs. Fails if that is 0.
+    pub fn new(capacity: usize) -> Result<Self> {
+        if capacity == 0 {
+            return Err(Error::invalid("a relay cannot have a capacity of 0; choose at least 1"));
+        }
+        let (sessions, inputs) = (Arc::default(), Mutex::new(Some(VecDeque::new())));
+        Ok(Self(Arc::new(Hub { capacity, sessions, inputs, arrival: Signal::new() })))
+    }
+
+    /// Checks an envelope as [`parse_enduring`] does, and queues its bytes, unaltered, for the
+    /// followers of its session.
+    ///
+    /// False if the relay is closed, or if its queue was full, which counts as
+    /// [lost input](Self::lose_input). Either way the caller just carries on.
+    pub fn publish(&self, bytes: impl Into<Bytes>, committed: u64) -> Result<bool, EnvelopeError> {
+        let envelope = parse_enduring(bytes.into(), committed)?;
+        Ok(self.0.queue(Input::Event(envelope)))
+    }
+
+    /// Queues an ephemeral update for the followers of a session, with a coalesce key or none.
+    ///
+    /// False if it was dropped. That happens once the queue is half full, to leave events their room.
+    pub fn emit(
+        &self,
+        tenant: &str,
+        session: &str,
+        key: Option<&str>,
+        payload: impl Into<Bytes>,
+    ) -> bool {
+        let record = key.into_iter().fold(Record::ephemeral(payload), Record::coalesce_key);
+        self.0.queue(Input::Delta { tenant: tenant.into(), session: session.into(), record })
+    }
+
+    /// Says that envelopes may have been missed, as after the feed has reconnected. The relay clears
+    /// its own queue, and its next pump resets every follower.
+    pub fn lose_input(&self) {
+        self.0.queue(Input::Loss);
+    }
+
+    /// Follows a session from just after the sequence `after`, with room for `capacity` updates.
+    ///
+    /// Follow first, then read what the journal already has, and then [`resume`](RelayFollower::resume).
+    ///
+    /// # Errors
+    /// The relay is closed, or the capacity is not 1 to 4,194,304.
+    pub fn follow(
+        &self,
+        tenant: &str,
+        session: &str,
+        after: u64,
+        capacity: usize,
+    ) -> Result<RelayFollower> {
+        RelayFollower::new(self.0.sessions.clone(), tenant, session, after, capacity)
+    }
+
+    /// Sends what is queued now, and says how many inputs that was. Never waits for a follower.
+    pub fn pump(&self) -> usize {
+        let mut sessions = self.0.sessions.lock();
+        let inputs = self.0.inputs.lock().as_mut().map(std::mem::take).unwrap_or_default();
+        let count = inputs.len();
+        for input in inputs {
+            match input {
+                Input::Event(envelope) => {
+                    let record =
+                        Record::enduring(envelope.journal_seq(), envelope.encoded().clone());
+                    sessions.send(envelope.tenant_id(), envelope.session_id(), record);
+                }
+                Input::Delta { tenant, session, record } => {
+                    sessions.send(&tenant, &session, record)
+                }
+                Input::Loss => sessions.reset_all(),
+            }
+        }
+        count
+    }
+
+    /// Pumps whatever arrives, and blocks until the relay is closed.
+    pub fn run(&self) {
+        loop {
+            let sleeper = self.0.arrival.listen();
+            match self.0.is_idle() {
+                None => return,
+                Some(true) => sleeper.wait(None),
+                Some(false) => _ = self.pump(),
+            }
+        }
+    }
+
+    /// The async twin of [`run`](Self::run). Safe to cancel.
+    pub async fn run_async(&self) {
+        loop {
+            let sleeper = self.0.arrival.listen();
+            match self.0.is_idle() {
+                None => return,
+                Some(true) => sleeper.wait_async(None).await,
+                Some(false) => {
+                    self.pump();
+                    futures_lite::future::yield_now().await;
+                }
+            }
+        }
+    }
+
+    /// Discards what is queued, and ends [`run`](Self::run). Followers then fail as
+    /// [`Closed`](crate::ErrorKind::Closed).
+    pub fn close(&self) {
+        self.0.close();
+    }
+}
+
+impl Hub {
+    fn queue(&self, input: Input) -> bool {
+        let mut open = self.inputs.lock();
+        let Some(inputs) = open.as_mut() else { return false };
+        let is_taken = match input {
+            Input::Delta { .. } if inputs.len() >= self.capacity.div_ceil(2) => return false,
+            Input::Delta { .. } => true,
+            Input::Event(_) => inputs.len() < self.capacity,
+            Input::Loss => false,
+        };
+        if !is_taken {
+            inputs.clear();
+        }
+        inputs.push_back(if is_taken { input } else { Input::Loss });
+        drop(open);
+        self.arrival.notify_all();
+        is_taken
+    }
+
+    /// `None` once closed.
+    fn is_idle(&self) -> Option<bool> {
+        self.inputs.lock().as_ref().map(VecDeque::is_empty)
+    }
+
+    fn close(&self) {
+        *self.inputs.lock() = None;
+        self.sessions.lock().close();
+        self.arrival.notify_all();
+    }
+}
+
+impl Drop for Hub {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Relay").field("capacity", &self.0.capacity).finish_non_exhaustive()
+    }
+}

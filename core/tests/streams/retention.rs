@@ -1,0 +1,81 @@
+//! Retention, and the disk space that it frees.
+
+use std::time::Duration;
+
+use leaseq::{Durability, Engine, ErrorKind, StreamSpec};
+
+use crate::rig::{MODES, Rig, compact, drain, fails};
+
+#[test]
+fn reader_behind_retention_is_told_the_first_sequence_held() {
+    for mode in MODES {
+        let rig = Rig::new(mode);
+        let stream = rig.engine.declare_stream(StreamSpec::new("s").max_bytes(4)).unwrap();
+        let (mut slow, mut live) =
+            (stream.follow_with_capacity(0, 1).unwrap(), stream.follow(0).unwrap());
+        stream.append_batch(["aa", "bb", "cc"]).unwrap();
+        fails(stream.read(0, 1), ErrorKind::Trimmed, "first sequence still held is 2");
+        fails(stream.follow(0), ErrorKind::Trimmed, "first sequence still held is 2");
+        (0..2).for_each(|_| drop(slow.receive().unwrap()));
+        fails(slow.receive(), ErrorKind::Trimmed, "first sequence still held is 2");
+        assert_eq!(drain(&mut live), "tip(0) 1:aa 2:bb 3:cc");
+
+        stream.append("larger").unwrap();
+        let stats = stream.stats().unwrap();
+        assert_eq!((stats.first, stats.tip, stats.bytes), (4, 4, 6));
+    }
+}
+
+#[test]
+fn numbering_and_positions_outlive_every_event() {
+    let mut rig = Rig::new(Durability::Process);
+    let hour = Duration::from_secs(3600);
+    let stream = rig.engine.declare_stream(StreamSpec::new("s").max_age(hour)).unwrap();
+    let last = stream.append_batch(["a"; 300]).unwrap();
+    stream.commit_position("me", last).unwrap();
+    rig.clock.advance(hour - Duration::from_millis(1));
+    assert_eq!(stream.stats().unwrap().first, 1);
+    rig.clock.advance(Duration::from_millis(1));
+    compact(&rig);
+
+    let stream = rig.reopen();
+    assert_eq!((stream.stats().unwrap().first, stream.tip().unwrap()), (301, last));
+    let mut follower = stream.follow(stream.position("me").unwrap().unwrap()).unwrap();
+    stream.append("b").unwrap();
+    assert_eq!(drain(&mut follower), "tip(300) 301:b");
+}
+
+fn small_directory() -> Rig {
+    Rig::with(Engine::options().durability(Durability::Process).max_disk_bytes(1 << 20))
+}
+
+#[test]
+fn retention_lets_twenty_times_the_directory_pass_through_it() {
+    let mut rig = small_directory();
+    let stream = rig.engine.declare_stream(StreamSpec::new("s").max_bytes(200_000)).unwrap();
+    (0..20_000).for_each(|_| _ = stream.append([7; 1000]).unwrap());
+    assert!(rig.engine.disk_bytes() <= 1 << 20);
+    assert_eq!(rig.reopen().read(19_800, 1000).unwrap().len(), 200);
+}
+
+#[test]
+fn full_directory_refuses_appends_and_recovers_through_retention_or_a_drop() {
+    let rig = small_directory();
+    type Relief = fn(&Engine);
+    let reliefs: [Relief; 2] = [
+        |engine| drop(engine.declare_stream(StreamSpec::new("s").max_bytes(1000)).unwrap()),
+        |engine| _ = engine.drop_stream("s").unwrap(),
+    ];
+    for relief in reliefs {
+        let stream = rig.stream();
+        stream.commit_position("me", 0).unwrap();
+        let before = stream.tip().unwrap().seq();
+        let stored = (0..2000).take_while(|_| stream.append([7; 1000]).is_ok()).count() as u64;
+        fails(stream.append([7; 1000]), ErrorKind::Full, "max_disk_bytes");
+        assert!(stored > 700, "{stored}");
+        assert_eq!(stream.tip().unwrap().seq(), before + stored);
+        stream.commit_position("me", before + stored).unwrap();
+        relief(&rig.engine);
+        rig.stream().append([7; 1000]).unwrap();
+    }
+}
