@@ -7,22 +7,23 @@ use super::record::Record;
 use super::ring::Ring;
 
 impl Ring {
-    /// Takes `record` in, or hands it back if the ring is full and holds nothing to evict.
+    /// Takes `record` in and says whether that evicted another, or hands it back if the ring is full
+    /// and holds nothing to evict.
     #[inline(always)]
-    pub(super) fn enqueue(&self, record: Record) -> Result<(), Record> {
+    pub(super) fn enqueue(&self, record: Record) -> Result<bool, Record> {
         let Some(claim) = self.claim(Self::vacancy) else { return self.enqueue_when_full(record) };
         claim.fill(record);
-        Ok(())
+        Ok(false)
     }
 
     #[inline(never)]
-    fn enqueue_when_full(&self, mut record: Record) -> Result<(), Record> {
+    fn enqueue_when_full(&self, mut record: Record) -> Result<bool, Record> {
         loop {
             let before = self.next_ticket();
-            let Err(back) = self.evict_for(record) else { return Ok(()) };
+            let Err(back) = self.evict_for(record) else { return Ok(true) };
             if let Some(claim) = self.claim(Self::vacancy_or_debt) {
                 claim.fill(back);
-                return Ok(());
+                return Ok(false);
             }
             // If nothing arrived meanwhile, the ring was full all through the search for a victim.
             if self.next_ticket() == before {

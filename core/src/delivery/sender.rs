@@ -30,23 +30,32 @@ impl Sender {
     /// Hands the record back if the queue is closed, or is full and holds nothing to evict.
     #[inline(always)] // A call would copy the record once more, and stall on reading it back.
     pub fn enqueue(&self, record: Record) -> Result<(), Refused> {
+        self.enqueue_evicting(record).map(drop)
+    }
+
+    /// As [`enqueue`](Self::enqueue), and says whether a record was evicted.
+    #[inline(always)]
+    pub(crate) fn enqueue_evicting(&self, record: Record) -> Result<bool, Refused> {
         let ring = self.channel.ring.load();
         let Some(ring) = ring.as_ref() else { return Err(Refused::Closed(record)) };
-        if let Err(record) = ring.enqueue(record) {
-            self.refuse_or_retry(ring.is_retired(), record)?;
-        }
+        let has_evicted = match ring.enqueue(record) {
+            Ok(has_evicted) => has_evicted,
+            Err(record) => self.refuse_or_retry(ring.is_retired(), record)?,
+        };
         self.channel.wake();
-        Ok(())
+        Ok(has_evicted)
     }
 
     /// A refusal by a `retired` ring does not count: its victims were discarded under the call.
     #[inline(never)]
-    fn refuse_or_retry(&self, mut retired: bool, mut record: Record) -> Result<(), Refused> {
+    fn refuse_or_retry(&self, mut retired: bool, mut record: Record) -> Result<bool, Refused> {
         while retired {
             let ring = self.channel.ring.load();
             let Some(ring) = ring.as_ref() else { return Err(Refused::Closed(record)) };
-            let Err(back) = ring.enqueue(record) else { return Ok(()) };
-            (retired, record) = (ring.is_retired(), back);
+            match ring.enqueue(record) {
+                Ok(has_evicted) => return Ok(has_evicted),
+                Err(back) => (retired, record) = (ring.is_retired(), back),
+            }
         }
         Err(match record.class() {
             Class::Ephemeral => Refused::Dropped(record),

@@ -93,7 +93,10 @@ impl<'g> Plan<'g> {
                 Some(size) if self.acks.insert(Seq(receipt.id.seq), None).is_none() => {
                     credit += size
                 }
-                _ => return Err(self.stale(receipt)),
+                Some(_) => return Err(self.stale(receipt, "the transaction has it twice")),
+                None => {
+                    return Err(self.stale(receipt, "its message has been settled or leased again"));
+                }
             }
         }
         Ok(credit)
@@ -182,10 +185,9 @@ impl<'g> Plan<'g> {
     }
 
     #[cold]
-    fn stale(&self, receipt: Receipt) -> Stall {
+    fn stale(&self, receipt: Receipt, cause: &str) -> Stall {
         let text = format!(
-            "receipt {receipt} is not good for queue {:?}: its message has been settled or leased \
-             again; the transaction changed nothing",
+            "receipt {receipt} is not good for queue {:?}: {cause}; the transaction changed nothing",
             self.locked.rules.spec.name()
         );
         Error::new(ErrorKind::StaleReceipt, text).into()

@@ -62,6 +62,7 @@ impl StreamState {
             bytes: shown.bytes - floor.bytes,
             live_followers: audience.count() as u64,
             resets: audience.resets,
+            evictions: audience.evictions,
             positions: named.iter().map(position).collect(),
         })
     }

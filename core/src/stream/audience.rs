@@ -7,6 +7,7 @@ use crate::delivery::{Notice, Record, Refused, Sender};
 pub(super) struct Audience {
     live: Vec<Sender>,
     pub(super) resets: u64,
+    pub(super) evictions: u64,
 }
 
 impl Audience {
@@ -33,9 +34,14 @@ impl Audience {
     pub(super) fn send(&mut self, records: &[Record], tip: u64) -> usize {
         let mut takers = 0;
         self.live.retain(|follower| {
-            match records.iter().try_for_each(|record| follower.enqueue(record.clone())) {
+            let enqueue = |record: &Record| {
+                let has_evicted = follower.enqueue_evicting(record.clone())?;
+                self.evictions += u64::from(has_evicted);
+                Ok(())
+            };
+            match records.iter().try_for_each(enqueue) {
                 Ok(()) => takers += 1,
-                Err(Refused::Dropped(_)) => {}
+                Err(Refused::Dropped(_)) => self.evictions += 1,
                 Err(Refused::Overflow(_)) => {
                     self.resets += u64::from(reset(follower, tip));
                     return false;

@@ -16,6 +16,8 @@ pub struct StreamStats {
     pub live_followers: u64,
     /// How often a follower has overflowed since the engine was opened.
     pub resets: u64,
+    /// How many deltas have been evicted or dropped at a full follower since then.
+    pub evictions: u64,
     /// The committed positions, in the order of their names.
     pub positions: Vec<NamedPosition>,
 }

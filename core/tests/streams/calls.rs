@@ -83,6 +83,7 @@ fn superseded_deltas_go_first_and_never_cause_a_reset() {
     stream.append_batch(["a", "b"]).unwrap();
     assert_eq!(stream.emit("dropped").unwrap(), 0);
     assert_eq!(drain(&mut follower), "1:a 2:b");
+    assert_eq!(stream.stats().unwrap().evictions, 2);
 }
 
 #[test]

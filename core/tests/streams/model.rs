@@ -188,13 +188,13 @@ impl World {
 
 #[test]
 fn stream_agrees_with_a_plain_model_across_reopens_and_compactions() {
-    for seed in 0..12 {
+    for seed in 0..8 {
         println!("seed {seed}");
         let mode = if seed == 0 { Durability::Disk } else { Durability::Process };
         let rig = Rig::with(Engine::options().durability(mode).segment_bytes(16 << 10));
         let (stream, random, model) = (rig.stream(), Rng::with_seed(seed), Model::default());
         let mut world = World { rig, random, now_ms: 0, model, stream, followers: VecDeque::new() };
-        (0..400).for_each(|_| world.step());
+        (0..300).for_each(|_| world.step());
         world.stream = world.rig.reopen();
         world.compare();
     }

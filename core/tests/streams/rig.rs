@@ -71,13 +71,15 @@ pub(crate) fn segments(dir: &std::path::Path) -> Vec<std::path::PathBuf> {
 pub(crate) fn compact(rig: &Rig) {
     let newest = segments(rig.dir.path()).pop().unwrap();
     let garbage = rig.engine.declare(leaseq::QueueSpec::new("garbage")).unwrap();
-    for _ in 0..100_000 {
+    for _ in 0..5000 {
         if !newest.exists() {
             return;
         }
         garbage.enqueue_batch([&[0_u8; 1000][..]; 7]).unwrap();
         garbage.purge().unwrap();
-        std::thread::yield_now();
+        // Paced by the backlog, which each later call would have to wait for.
+        let backlog = segments(rig.dir.path()).len() as u64;
+        std::thread::sleep(std::time::Duration::from_micros(backlog.pow(2).min(1000) * 10));
     }
     panic!("{} was never reclaimed", newest.display());
 }
