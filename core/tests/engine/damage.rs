@@ -37,7 +37,8 @@ fn refused_untouched(rig: &Rig, kind: ErrorKind) -> Error {
 
 #[test]
 fn damage_fails_the_open_and_skipping_it_keeps_the_rest() {
-    let harms: [(fn(&Path), u64); 4] = [
+    type Harm = fn(&Path);
+    let harms: [(Harm, u64); 4] = [
         (|path| edit(path, |bytes| bytes[1000] ^= 4), 1),
         (|path| edit(path, |bytes| bytes[20] ^= 4), 17),
         (|path| edit(path, |bytes| bytes.truncate(2000)), 10),

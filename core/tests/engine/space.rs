@@ -1,8 +1,11 @@
 //! The size limit, and disk use that follows what is live.
 
+use std::thread;
+use std::time::Duration;
+
 use leaseq::{ErrorKind, Message, Nack, Page, Queue, QueueSpec, Receive};
 
-use crate::rig::{Rig, drain, eventually, number_of, numbered, secs};
+use crate::rig::{PATIENCE, Rig, drain, eventually, number_of, numbered, secs};
 
 const LIMIT: u64 = 4 << 20;
 
@@ -62,6 +65,55 @@ fn a_full_directory_reopens_and_drains() {
 #[ignore = "known fault: the drain passes the limit"]
 fn a_full_directory_of_tiny_messages_reopens_and_drains() {
     fill_reopen_and_drain(8);
+}
+
+/// Leases every message of a full directory at once, and gives each back.
+fn fail_all(rig: &Rig, queue: &Queue, count: u64, nack: &Nack) {
+    let receipts: Vec<_> = (0..count).map(|_| queue.receive().unwrap().receipt()).collect();
+    for receipt in receipts {
+        assert!(queue.nack(receipt, nack.clone()).unwrap());
+    }
+    let bytes = rig.directory_bytes();
+    assert!(bytes <= LIMIT, "the directory has {bytes} bytes");
+}
+
+#[test]
+#[ignore = "known fault: the retries pass the limit"]
+fn a_full_backlog_can_be_retried_and_given_up_and_redriven() {
+    let rig = limited();
+    let (_engine, jobs) = rig.jobs();
+    let count = fill(&rig, &jobs, 1024);
+    (0..5).for_each(|_| fail_all(&rig, &jobs, count, &Nack::After(Duration::ZERO)));
+    fail_all(&rig, &jobs, count, &Nack::DeadLetter("why".into()));
+    assert_eq!(jobs.redrive_all().unwrap(), count);
+    drain_within_limit(&rig, &jobs, count);
+}
+
+#[test]
+fn consumers_are_never_refused_while_producers_press_on_the_limit() {
+    let rig = limited();
+    let (_engine, jobs) = rig.jobs();
+    let backlog = fill(&rig, &jobs, 500);
+    // Less than is consumed, since a backlog among leases and acks takes more room than a fresh one.
+    let each = backlog / 4 * 3;
+    let is_stored = || {
+        let refusal = jobs.enqueue(numbered(0, 500)).err();
+        refusal.inspect(|error| assert_eq!(error.kind(), ErrorKind::Full, "{error}")).is_none()
+    };
+    let consume = || {
+        for _ in 0..backlog {
+            let lease = jobs.receive_timeout(PATIENCE).unwrap().unwrap();
+            assert!(jobs.ack(lease.receipt()).unwrap());
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| (0..each).for_each(|_| eventually(is_stored)));
+            scope.spawn(consume);
+        }
+    });
+    assert!(rig.directory_bytes() <= LIMIT);
+    assert_eq!(drain(&jobs).len() as u64, 2 * each - backlog);
 }
 
 #[test]
