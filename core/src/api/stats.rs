@@ -20,6 +20,13 @@ pub struct QueueStats {
     pub bytes: u64,
     /// How many messages have ever been discarded, by a call or under one of the discard settings.
     pub discarded: u64,
+    /// How many messages have been stored since the engine opened. Other stores may leave it at zero,
+    /// as they may `delivered` and `acked`.
+    pub enqueued: u64,
+    /// How many leases have been granted since the engine opened.
+    pub delivered: u64,
+    /// How many messages have been acknowledged since the engine opened.
+    pub acked: u64,
     /// How long ago the oldest ready message was enqueued.
     pub oldest_ready_age: Option<Duration>,
     /// Whether deliveries are paused.

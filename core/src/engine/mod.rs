@@ -12,6 +12,7 @@ mod replay;
 mod shared;
 mod stream;
 mod subject;
+mod stats;
 mod transaction;
 mod upkeep;
 

@@ -6,6 +6,7 @@ use super::frame::kind;
 use super::mark::{self, Mark};
 use super::position::Position;
 use super::segment::{self, Segment};
+use super::stats::SyncTimes;
 use super::{Durability, Log};
 use crate::error::{Error, Result};
 use crate::sync::shim::Ordering::SeqCst;
@@ -28,6 +29,7 @@ pub(super) struct Commit {
     finished: Signal,
     /// Held across a sync. The kernel reports a write error once, so two syncs must not overlap.
     syncing: Mutex<()>,
+    pub(super) times: SyncTimes,
     /// A position: every record before it has been published.
     published: AtomicU64,
     /// A position: every record before it is on disk.
@@ -52,6 +54,7 @@ impl Commit {
             aborted: OnceLock::new(),
             finished: Signal::new(),
             syncing: Mutex::new(()),
+            times: SyncTimes::default(),
             published: AtomicU64::new(synced.0),
             synced: AtomicU64::new(synced.0),
         }
@@ -215,6 +218,7 @@ impl Log {
         };
         let name = segment::file_name(number);
         let from = if from <= segment::HEADER_BYTES { 0 } else { from };
+        let _timed = self.commit.times.start();
         self.storage
             .sync_range(&name, &mapping, from as usize..to.min(size) as usize)
             .and_then(|()| if was_listed { Ok(()) } else { self.storage.sync_directory() })

@@ -17,6 +17,7 @@ mod recovery;
 mod scan;
 mod segment;
 mod space;
+mod stats;
 mod storage;
 mod trim;
 
@@ -31,8 +32,9 @@ pub(crate) use position::Position;
 pub(crate) use recovery::Recovery;
 pub use recovery::{OpenReport, Skipped};
 pub(crate) use scan::Scan;
+pub use stats::EngineStats;
 pub(crate) use storage::Storage;
-#[cfg(any(test, feature = "testing"))]
+#[cfg(test)]
 pub(crate) use {mapping::Mapping, storage::File, storage::Purpose};
 
 use crate::clock::Timeline;
@@ -87,6 +89,8 @@ pub(crate) struct Log {
     commit: commit::Commit,
     marks: Mutex<mark::MarkFile>,
     space: Mutex<space::Space>,
+    /// The size of the reserve. It changes only under the space lock.
+    reserve_bytes: AtomicU64,
     /// Deleted segments that readers may still hold. Kept so that no caller pays for unmapping.
     deleted: Mutex<Vec<Arc<mapping::Mapping>>>,
 }

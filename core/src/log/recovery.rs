@@ -144,6 +144,7 @@ impl Recovery {
         let synced = Position::start_of(self.mark.head + segments.len() as u64);
         let mark = Mark { epoch, synced, time: time.now().millis(), ..self.mark };
         marks.write_both(mark).map_err(failed)?;
+        let (reserve_bytes, space) = Space::open(storage, &self.config)?;
         let log = Log {
             config: self.config,
             time,
@@ -157,7 +158,8 @@ impl Recovery {
             stopped: OnceLock::new(),
             commit: Commit::new(synced),
             marks: Mutex::new(marks),
-            space: Mutex::new(Space::open(storage, &self.config)?),
+            space: Mutex::new(space),
+            reserve_bytes: AtomicU64::new(reserve_bytes),
             deleted: Mutex::new(Vec::new()),
             storage: self.storage,
         };

@@ -23,16 +23,16 @@ const FIXED_BYTES: u64 = 3 * 4096;
 
 pub(super) struct Space {
     reserve: Box<dyn File>,
-    reserve_bytes: u64,
     next_segment_bytes: u64,
 }
 
 impl Space {
-    pub(super) fn open(storage: &dyn Storage, config: &Config) -> Result<Self> {
+    /// Also returns the size of the reserve.
+    pub(super) fn open(storage: &dyn Storage, config: &Config) -> Result<(u64, Self)> {
         let open = || {
             let reserve = storage.open(RESERVE_NAME).or_else(|_| storage.create(RESERVE_NAME))?;
             let next_segment_bytes = FIRST_SEGMENT_BYTES.min(config.segment_bytes.into());
-            Ok(Self { reserve_bytes: reserve.size()?, reserve, next_segment_bytes })
+            Ok((reserve.size()?, Self { reserve, next_segment_bytes }))
         };
         open().map_err(|error| storage.error("open", RESERVE_NAME, error))
     }
@@ -64,12 +64,12 @@ impl Log {
         // The end of the reserve is for removing only, so that a purge always works.
         let last_bytes = 2 * self.small_segment_bytes();
         let keep_bytes = if demand.need == Need::Free { 0 } else { last_bytes };
-        if space.reserve_bytes < keep_bytes {
+        if self.reserve_bytes.load(SeqCst) < keep_bytes {
             self.resize_reserve(&mut space, keep_bytes)?;
         }
         if !self.has_room_or_drop_spare(demand.bytes)? {
             let size = fitting(demand.bytes).max(self.small_segment_bytes());
-            let rest_bytes = space.reserve_bytes.saturating_sub(size).max(keep_bytes);
+            let rest_bytes = self.reserve_bytes.load(SeqCst).saturating_sub(size).max(keep_bytes);
             self.resize_reserve(&mut space, rest_bytes)?;
             self.set_floor(if rest_bytes < last_bytes { Need::Free } else { Need::Settle });
             return self.create_spare(size);
@@ -82,7 +82,7 @@ impl Log {
 
     /// The size of the directory's files.
     pub(crate) fn disk_bytes(&self) -> u64 {
-        FIXED_BYTES + self.space.lock().reserve_bytes + self.segment_sizes().0
+        FIXED_BYTES + self.reserve_bytes.load(SeqCst) + self.segment_sizes().0
     }
 
     /// Removes the spare, unless it has become active.
@@ -157,10 +157,10 @@ impl Log {
     }
 
     fn resize_reserve(&self, space: &mut Space, bytes: u64) -> Result<()> {
-        if bytes != space.reserve_bytes {
+        if bytes != self.reserve_bytes.load(SeqCst) {
             let failed = |error| self.io_error("allocate", RESERVE_NAME, error);
             space.reserve.resize(bytes).map_err(failed)?;
-            space.reserve_bytes = bytes;
+            self.reserve_bytes.store(bytes, SeqCst);
         }
         Ok(())
     }

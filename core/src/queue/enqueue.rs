@@ -68,7 +68,7 @@ impl QueueState {
         mut answer: impl FnMut(Enqueued),
     ) -> Step<Option<Ticket>> {
         let claim = self.log.claim(Need::Grow, bytes, guard);
-        let mut batch = claim.inspect_err(|_| self.count_out(amount))?.batch(news.len());
+        let mut batch = claim.inspect_err(|_| self.count_back(amount))?.batch(news.len());
         let first = self.ring.take(news.len());
         let news = news.enumerate().map(move |(index, new)| new.numbered(first.plus(index)));
         for new in news.clone() {

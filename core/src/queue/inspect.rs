@@ -5,6 +5,8 @@ use super::drive::Step;
 use super::locked::Locked;
 use super::order::Seq;
 use super::state::{Phase, State};
+use super::table::Table;
+use super::tally::Totals;
 use super::word::Stage;
 use crate::api::{DeadLetter, MessageState, Page, Peeked, QueueStats};
 use crate::clock::Millis;
@@ -14,7 +16,8 @@ use crate::sync::shim::pin;
 impl QueueState {
     pub(crate) fn stats(&self) -> Step<QueueStats> {
         let guard = pin();
-        let (locked, now) = self.lock_now(&guard)?;
+        let (mut locked, now) = self.lock_now(&guard)?;
+        let Totals { enqueued, delivered, acked } = locked.totals();
         let (index, held) = (&locked.table.index, self.tally.held());
         let leased = index.leased + self.tally.leased_in_ring();
         let (delayed, dead) = (index.delayed.len() as u64, index.dead.len() as u64);
@@ -25,6 +28,9 @@ impl QueueState {
             dead,
             bytes: held.payload_bytes,
             discarded: locked.table.discarded,
+            enqueued,
+            delivered,
+            acked,
             oldest_ready_age: locked.oldest_ready().map(|since| now.millis().since(since)),
             is_paused: locked.rules.is_paused,
         })
@@ -81,6 +87,16 @@ impl QueueState {
 }
 
 impl Locked<'_> {
+    fn totals(&mut self) -> Totals {
+        let (tally, Table { passed, reported, .. }) = (self.queue.tally.totals(), &mut *self.table);
+        *reported = Totals {
+            enqueued: tally.enqueued.max(reported.enqueued),
+            delivered: (tally.delivered + passed.delivered).max(reported.delivered),
+            acked: (tally.acked + passed.acked).max(reported.acked),
+        };
+        *reported
+    }
+
     /// When the oldest ready message was enqueued.
     fn oldest_ready(&self) -> Option<Millis> {
         let in_ring = self.queue.ring.oldest(self.guard).map(|front| front.slot.position());

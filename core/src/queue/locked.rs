@@ -104,8 +104,13 @@ impl Locked<'_> {
         }
     }
 
-    /// Removes a message whose removal has been published, and frees what it held.
+    /// Removes a message after `write_ack` has been published, and frees what it held.
     pub(super) fn remove(&mut self, seq: Seq, window: Window) {
+        self.table.passed.acked += 1;
+        self.take_out(seq, window);
+    }
+
+    fn take_out(&mut self, seq: Seq, window: Window) {
         let Some(entry) = self.table.remove(seq, self.rules) else { return };
         match (entry.key, window) {
             (Some((key, epoch)), Some((until, position))) => {
@@ -119,7 +124,7 @@ impl Locked<'_> {
 
     /// As `remove`, after `write_discards`.
     pub(super) fn remove_discarded(&mut self, seqs: &[Seq]) {
-        seqs.iter().for_each(|&seq| self.remove(seq, None));
+        seqs.iter().for_each(|&seq| self.take_out(seq, None));
         self.table.discarded = self.table.discarded.saturating_add(seqs.len() as u64);
     }
 

@@ -177,6 +177,13 @@ impl QueueState {
         self.room.notify_all();
     }
 
+    /// Takes back messages that were counted in, and then could not be stored.
+    #[cold]
+    fn count_back(&self, amount: Amount) {
+        self.tally.disown(amount.messages);
+        self.count_out(amount);
+    }
+
     #[inline]
     fn table_first(&self) -> Rank {
         Rank(self.table_first.load(crate::sync::shim::Ordering::SeqCst))

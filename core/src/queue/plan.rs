@@ -250,7 +250,7 @@ impl Participant for Plan<'_> {
 impl Drop for Plan<'_> {
     fn drop(&mut self) {
         if self.entered.messages > 0 {
-            self.locked.queue.count_out(self.entered);
+            self.locked.queue.count_back(self.entered);
         }
     }
 }

@@ -133,6 +133,7 @@ impl QueueState {
             let state = entry.state.leased(self.log.epoch, taking.deadline, consumer.clone());
             let (position, delivery, attempt) = (entry.position, state.delivery, state.attempts);
             locked.change(seq, state, Need::Settle)?;
+            locked.table.passed.delivered += 1;
             self.hand_over(position, delivery, attempt, taking, guard);
         }
         Ok(())

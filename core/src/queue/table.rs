@@ -9,7 +9,7 @@ use super::keys::{Holder, Keys};
 use super::order::{Rank, Seq};
 use super::rules::Rules;
 use super::state::{Phase, State};
-use super::tally::Size;
+use super::tally::{Size, Totals};
 use crate::clock::Millis;
 use crate::log::Position;
 
@@ -42,6 +42,10 @@ pub(super) struct Table {
     /// Where the queue's declaration is.
     pub(super) declared_at: Position,
     pub(super) discarded: u64,
+    /// The deliveries and acks that went through the table.
+    pub(super) passed: Totals,
+    /// The totals last reported. Calls in flight blur a reading, and a counter must never fall.
+    pub(super) reported: Totals,
 }
 
 /// The entries by what calls look for. Only `link` and `unlink` change it.

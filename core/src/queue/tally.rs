@@ -68,6 +68,14 @@ impl Sum<Size> for Amount {
     }
 }
 
+/// What has passed through a queue since the engine opened.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Totals {
+    pub(super) enqueued: u64,
+    pub(super) delivered: u64,
+    pub(super) acked: u64,
+}
+
 /// Which cap refused an amount.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Cap {
@@ -86,12 +94,18 @@ struct Entered {
     /// Old readings of what has left. They are too low at worst, which only costs a fresh reading.
     messages_seen_leaving: AtomicU64,
     bytes_seen_leaving: AtomicU64,
+    /// Messages that were there at open, or that entered and then could not be stored.
+    not_enqueued: AtomicU64,
 }
 
 struct Left {
     counts: Counts,
-    /// Messages that have left, or are leased in the ring. An ack there leaves it unchanged.
-    out: AtomicU64,
+    /// Leases granted in the ring.
+    leased: AtomicU64,
+    /// Those of them that ended otherwise than by an ack in the ring.
+    unleased: AtomicU64,
+    /// Messages that left otherwise than by an ack in the ring, which is thus one count cheaper.
+    others: AtomicU64,
 }
 
 struct Counts {
@@ -123,8 +137,10 @@ impl Tally {
             counts: Counts::new(held),
             messages_seen_leaving: AtomicU64::new(0),
             bytes_seen_leaving: AtomicU64::new(0),
+            not_enqueued: AtomicU64::new(held.messages),
         };
-        let left = Left { counts: Counts::new(Amount::default()), out: AtomicU64::new(0) };
+        let [leased, unleased, others] = [0; 3].map(AtomicU64::new);
+        let left = Left { counts: Counts::new(Amount::default()), leased, unleased, others };
         Self { entered: entered.into(), left: left.into() }
     }
 
@@ -179,23 +195,39 @@ impl Tally {
 
     /// Counts out any others.
     pub(super) fn leave(&self, amount: Amount) {
-        self.lease(amount.messages);
+        self.left.others.fetch_add(amount.messages, SeqCst);
         self.leave_leased(amount);
+    }
+
+    /// Notes that messages which have entered will leave without having been stored.
+    pub(super) fn disown(&self, messages: u64) {
+        self.entered.not_enqueued.fetch_add(messages, SeqCst);
     }
 
     #[inline]
     pub(super) fn lease(&self, messages: u64) {
-        self.left.out.fetch_add(messages, SeqCst);
+        self.left.leased.fetch_add(messages, SeqCst);
     }
 
     /// Notes that a leased message has moved from the ring to the table.
     pub(super) fn unlease(&self) {
-        self.left.out.fetch_sub(1, SeqCst);
+        self.left.unleased.fetch_add(1, SeqCst);
     }
 
     pub(super) fn leased_in_ring(&self) -> u64 {
-        let out = self.left.out.load(SeqCst);
-        (out.wrapping_sub(self.left.counts.messages.load(SeqCst)) as i64).max(0) as u64
+        let Totals { delivered, acked, .. } = self.totals();
+        delivered.saturating_sub(acked + self.left.unleased.load(SeqCst))
+    }
+
+    /// All enqueues, and the ring's deliveries and acks.
+    pub(super) fn totals(&self) -> Totals {
+        let less =
+            |all: &AtomicU64, part: &AtomicU64| all.load(SeqCst).saturating_sub(part.load(SeqCst));
+        Totals {
+            enqueued: less(&self.entered.counts.messages, &self.entered.not_enqueued),
+            acked: less(&self.left.counts.messages, &self.left.others),
+            delivered: self.left.leased.load(SeqCst),
+        }
     }
 
     pub(super) fn held(&self) -> Amount {
