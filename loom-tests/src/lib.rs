@@ -6,12 +6,24 @@
 // The models call only a part of what they compile.
 #![allow(dead_code, unused_imports, unreachable_pub)]
 
+#[path = "../../core/src/api/mod.rs"]
+mod api;
+#[path = "../../core/src/clock.rs"]
+mod clock;
 #[path = "../../core/src/error.rs"]
 mod error;
+#[path = "../../core/src/limits.rs"]
+mod limits;
+#[path = "../../core/src/log/mod.rs"]
+mod log;
+#[path = "../../core/src/queue/mod.rs"]
+mod queue;
 
 #[path = "../../core/src/sync"]
 mod sync {
     pub(crate) use crate::shim;
+    pub(crate) mod bell;
+    pub(crate) mod rcu_list;
     pub(crate) mod signal;
 }
 
@@ -21,3 +33,4 @@ mod delivery;
 mod event;
 mod models;
 mod shim;
+mod storage;

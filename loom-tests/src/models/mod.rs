@@ -1,8 +1,14 @@
 //! The models, one file for each structure.
 
+mod append;
+mod commit;
 mod delivery;
 mod delivery_ends;
+mod lease;
+mod rig;
+mod ring;
 mod signal;
+mod wake;
 
 /// Runs `model` under every interleaving with at most `preemptions` forced thread switches.
 /// `LOOM_MAX_PREEMPTIONS` overrides the bound, for a deeper run.

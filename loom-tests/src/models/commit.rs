@@ -1,0 +1,110 @@
+//! Group commit.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::append::append;
+use super::{check, spawn};
+use crate::error::Result;
+use crate::log::{Durability, Log, Need, Position, Ticket};
+use crate::shim::pin;
+use crate::storage::Memory;
+
+fn write(log: &Log, disk: &Memory, note: u8) -> Position {
+    let position = append(log, Need::Grow, &[note]);
+    disk.note_written(position);
+    position
+}
+
+/// Writes a note and waits for it. Its completion must run once, after the sync and before the return.
+fn commit(
+    log: &Log,
+    disk: &Memory,
+    note: u8,
+    wait: impl FnOnce(Ticket) -> Result<()>,
+) -> Result<()> {
+    let (position, runs) = (write(log, disk, note), Arc::new(AtomicUsize::new(0)));
+    let completion = {
+        let (disk, runs) = (disk.clone(), runs.clone());
+        move || {
+            assert!(disk.is_synced(position));
+            runs.fetch_add(1, Relaxed);
+        }
+    };
+    let outcome = wait(log.ticket(Some(Box::new(completion))));
+    assert_eq!(runs.load(Relaxed), usize::from(outcome.is_ok()));
+    outcome
+}
+
+fn committer(log: &Arc<Log>, disk: &Memory, note: u8) -> loom::thread::JoinHandle<Result<()>> {
+    let (log, disk) = (log.clone(), disk.clone());
+    spawn(move || commit(&log, &disk, note, |ticket| log.wait(ticket)))
+}
+
+#[test]
+fn every_waiter_returns_and_only_after_a_sync_that_covers_it() {
+    check(2, || {
+        let disk = Memory::default();
+        // The third note goes to the next segment.
+        let (log, _) = disk.open(Durability::Disk, 160);
+        for thread in [1, 2, 3].map(|note| committer(&log, &disk, note)) {
+            thread.join().unwrap().unwrap();
+        }
+    });
+}
+
+#[test]
+fn stalled_writer_does_not_hold_up_a_commit_behind_it() {
+    check(3, || {
+        let disk = Memory::default();
+        let (log, _) = disk.open(Durability::Disk, 512);
+        let guard = pin();
+        let stalled = log.claim(Need::Grow, 32, &guard).unwrap();
+        committer(&log, &disk, 1).join().unwrap().unwrap();
+
+        let late = stalled.write(&super::append::Note(2));
+        disk.note_written(late);
+        log.wait(log.ticket(None)).unwrap();
+        assert!(disk.is_synced(late));
+    });
+}
+
+#[test]
+fn async_waiter_is_served_by_the_sync_thread() {
+    check(3, || {
+        let disk = Memory::default();
+        let (log, _) = disk.open(Durability::Disk, 512);
+        let sync_thread = spawn({
+            let log = log.clone();
+            move || {
+                log.sync_wanted.wait(None);
+                log.serve_tickets().unwrap();
+            }
+        });
+        let wait = |ticket| {
+            log.sync_wanted.ring();
+            loom::future::block_on(log.wait_async(ticket))
+        };
+        commit(&log, &disk, 1, wait).unwrap();
+        sync_thread.join().unwrap();
+    });
+}
+
+#[test]
+fn failed_sync_fails_every_waiter_and_is_never_retried() {
+    check(3, || {
+        let disk = Memory::default();
+        let (log, _) = disk.open(Durability::Disk, 512);
+        disk.0.lock().unwrap().is_failing = true;
+        let waiters = [1, 2].map(|note| {
+            write(&log, &disk, note);
+            let log = log.clone();
+            move || log.wait(log.ticket(None))
+        });
+        for thread in waiters.map(spawn) {
+            assert!(thread.join().unwrap().is_err());
+        }
+        assert_eq!(disk.0.lock().unwrap().syncs, 1);
+        assert!(log.check().is_err());
+    });
+}

@@ -1,0 +1,115 @@
+//! One queue on a log in memory, with doors like the engine's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use loom::thread::JoinHandle;
+
+use crate::api::{Lease, Message, QueueSpec, QueueStats, Receipt, Receive};
+use crate::clock::ManualClock;
+use crate::error::Result;
+use crate::log::{Demand, Durability, Log};
+use crate::queue::drive::{self, Host, Patience};
+use crate::queue::{Alarms, Done, QueueState, Step};
+use crate::storage::Memory;
+
+pub(super) const VISIBILITY: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(super) struct Rig {
+    pub(super) log: Arc<Log>,
+    pub(super) queue: Arc<QueueState>,
+    pub(super) alarms: Arc<Alarms>,
+    pub(super) clock: ManualClock,
+    pub(super) disk: Memory,
+}
+
+impl Host for Rig {
+    fn log(&self) -> &Log {
+        &self.log
+    }
+
+    fn make_room(&self, demand: Demand) -> Result<()> {
+        self.log.grow(demand.bytes)
+    }
+
+    async fn make_room_async(&self, demand: Demand) -> Result<()> {
+        self.make_room(demand)
+    }
+}
+
+impl Rig {
+    pub(super) fn new() -> Self {
+        Self::with(QueueSpec::new("q"), Durability::Process, 1024)
+    }
+
+    pub(super) fn with(spec: QueueSpec, durability: Durability, segment_bytes: u32) -> Self {
+        let disk = Memory::default();
+        let ((log, clock), alarms) =
+            (disk.open(durability, segment_bytes), Arc::new(Alarms::new()));
+        let queue = QueueState::new(1, spec, log.clone(), alarms.clone());
+        Self { log, queue, alarms, clock, disk }
+    }
+
+    pub(super) fn spawn<T: Send + 'static>(
+        &self,
+        run: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        let this = self.clone();
+        super::spawn(move || run(&this))
+    }
+
+    pub(super) fn run<T>(&self, step: impl FnMut() -> Step<Done<T>>) -> T {
+        drive::run(self, Patience::none(), step).unwrap().unwrap()
+    }
+
+    pub(super) fn put(&self, payload: &'static str) {
+        self.put_within(Message::new(payload), Duration::ZERO).unwrap();
+    }
+
+    pub(super) fn put_within(&self, message: Message<'_>, wait: Duration) -> Result<()> {
+        let messages = [message];
+        let step = || self.queue.enqueue(&messages, drop).map(Done::from);
+        drive::run(self, Patience::on(&self.queue, wait), step).map(drop)
+    }
+
+    pub(super) fn get(&self) -> Option<Lease> {
+        self.get_within(Duration::ZERO).unwrap()
+    }
+
+    /// No real time passes in a model, so a lost wake-up is a deadlock, which loom reports.
+    pub(super) fn await_one(&self) -> Result<Lease> {
+        self.get_within(Duration::MAX).map(Option::unwrap)
+    }
+
+    /// The payloads of all that is deliverable, in order.
+    pub(super) fn get_all(&self) -> Vec<String> {
+        std::iter::from_fn(|| self.get()).map(|lease| text(&lease)).collect()
+    }
+
+    pub(super) fn ack(&self, receipt: Receipt) -> bool {
+        let (receipts, mut held) = ([receipt], 0);
+        let mut rest = &receipts[..];
+        self.run(|| self.queue.ack(&mut rest, &mut held).map(Done::from));
+        held == 1
+    }
+
+    pub(super) fn extend(&self, receipt: Receipt, visibility: Duration) -> bool {
+        self.run(|| self.queue.extend(receipt, visibility.as_millis() as u64).map(Done::now))
+    }
+
+    pub(super) fn stats(&self) -> QueueStats {
+        self.run(|| self.queue.stats().map(Done::now))
+    }
+
+    fn get_within(&self, wait: Duration) -> Result<Option<Lease>> {
+        let (request, mut lease) = (Receive::up_to(1), None);
+        let step = || self.queue.receive(request.parts(), |one| lease = Some(one)).map(Done::now);
+        drive::run(self, Patience::on(&self.queue, wait), step)?;
+        Ok(lease)
+    }
+}
+
+pub(super) fn text(lease: &Lease) -> String {
+    String::from_utf8(lease.payload().to_vec()).unwrap()
+}

@@ -1,0 +1,103 @@
+//! No lost wake-up: in each model a sleeper that is not woken leaves a deadlock.
+
+use std::time::Duration;
+
+use super::check;
+use super::rig::{Rig, VISIBILITY};
+use crate::api::{Message, QueueSpec};
+use crate::error::ErrorKind;
+use crate::log::Durability;
+use crate::queue::Done;
+
+#[test]
+fn enqueue_wakes_a_receiver() {
+    for (preemptions, durability) in [(3, Durability::Process), (2, Durability::Disk)] {
+        check(preemptions, move || {
+            let rig = Rig::with(QueueSpec::new("q"), durability, 1024);
+            let receiver = rig.spawn(Rig::await_one);
+            rig.put("a");
+            receiver.join().unwrap().unwrap();
+        });
+    }
+}
+
+#[test]
+fn two_enqueues_wake_two_receivers() {
+    check(1, || {
+        let rig = Rig::new();
+        let receivers = [(); 2].map(|()| rig.spawn(Rig::await_one));
+        ["a", "b"].into_iter().for_each(|payload| rig.put(payload));
+        for receiver in receivers {
+            receiver.join().unwrap().unwrap();
+        }
+    });
+}
+
+#[test]
+fn release_wakes_a_receiver() {
+    check(2, || {
+        let rig = Rig::new();
+        rig.put("a");
+        let receipt = rig.get().unwrap().receipt();
+        let receiver = rig.spawn(Rig::await_one);
+        assert!(rig.run(|| rig.queue.release(receipt)));
+        assert_eq!(receiver.join().unwrap().unwrap().attempt(), 1);
+    });
+}
+
+#[test]
+fn shortened_lease_wakes_a_receiver_when_it_lapses() {
+    check(2, || {
+        let rig = Rig::new();
+        rig.put("a");
+        let receipt = rig.get().unwrap().receipt();
+        let receiver = rig.spawn(|rig| {
+            rig.await_one().unwrap();
+            rig.log.refuse_calls();
+            rig.alarms.bell.ring();
+        });
+        assert!(rig.extend(receipt, VISIBILITY / 2));
+        rig.clock.advance(VISIBILITY / 2);
+        // From here on this is the alarm thread.
+        while rig.log.check().is_ok() {
+            rig.alarms.serve(rig.log.time.now().millis());
+            rig.alarms.bell.wait(None);
+        }
+        receiver.join().unwrap();
+    });
+}
+
+#[test]
+fn ack_wakes_a_producer_at_the_cap() {
+    check(3, || {
+        let rig = Rig::with(QueueSpec::new("q").max_messages(1), Durability::Process, 1024);
+        rig.put("a");
+        let receipt = rig.get().unwrap().receipt();
+        let producer = rig.spawn(|rig| rig.put_within(Message::new("b"), Duration::MAX));
+        assert!(rig.ack(receipt));
+        producer.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn resume_wakes_a_receiver() {
+    check(3, || {
+        let rig = Rig::new();
+        rig.run(|| rig.queue.set_paused(true).map(Done::from));
+        rig.put("a");
+        let receiver = rig.spawn(Rig::await_one);
+        rig.run(|| rig.queue.set_paused(false).map(Done::from));
+        receiver.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn close_wakes_a_receiver() {
+    check(3, || {
+        let rig = Rig::new();
+        let receiver = rig.spawn(Rig::await_one);
+        rig.log.refuse_calls();
+        rig.queue.wake_all();
+        assert_eq!(receiver.join().unwrap().unwrap_err().kind(), ErrorKind::Closed);
+    });
+}
