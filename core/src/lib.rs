@@ -42,6 +42,7 @@ pub use engine::{
     Committed, Engine, EngineOptions, Follower, Pipeline, Queue, Stream, Transaction,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use log::{Durability, LogStats, OpenReport, Skipped};
 pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance};
 #[cfg(feature = "testing")]
 #[doc(hidden)]
@@ -50,4 +51,3 @@ pub use stream::{
     NamedPosition, Relay, RelayFollower, StreamEvent, StreamPosition, StreamSettings, StreamSpec,
     StreamStats, Update,
 };
-pub use log::{Durability, EngineStats, OpenReport, Skipped};

@@ -10,9 +10,9 @@ mod queue_admin;
 mod reclaim;
 mod replay;
 mod shared;
+mod stats;
 mod stream;
 mod subject;
-mod stats;
 mod transaction;
 mod upkeep;
 

@@ -1,11 +1,11 @@
 //! An engine's figures.
 
 use super::handle::Engine;
-use crate::log::EngineStats;
+use crate::log::LogStats;
 
 impl Engine {
     /// Disk use and sync times. Never waits for the disk.
-    pub fn stats(&self) -> EngineStats {
+    pub fn log_stats(&self) -> LogStats {
         self.shared().log.stats()
     }
 }

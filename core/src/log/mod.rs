@@ -32,7 +32,7 @@ pub(crate) use position::Position;
 pub(crate) use recovery::Recovery;
 pub use recovery::{OpenReport, Skipped};
 pub(crate) use scan::Scan;
-pub use stats::EngineStats;
+pub use stats::LogStats;
 pub(crate) use storage::Storage;
 #[cfg(test)]
 pub(crate) use {mapping::Mapping, storage::File, storage::Purpose};

@@ -13,7 +13,7 @@ const FIRST_BUCKET_MICROS: u64 = 32;
 /// What an engine's log holds, and how it has synced since the engine opened.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct EngineStats {
+pub struct LogStats {
     /// The size of the directory's files, which is what `max_disk_bytes` limits.
     pub disk_bytes: u64,
     /// How many segments are mapped.
@@ -53,7 +53,7 @@ impl Drop for Timed<'_> {
 }
 
 impl Log {
-    pub(crate) fn stats(&self) -> EngineStats {
+    pub(crate) fn stats(&self) -> LogStats {
         let SyncTimes { counts, total_micros } = &self.commit.times;
         let mut syncs = 0;
         let mut sync_histogram = Vec::with_capacity(BUCKETS + 1);
@@ -62,7 +62,7 @@ impl Log {
             sync_histogram.push((Duration::from_micros(FIRST_BUCKET_MICROS << bucket), syncs));
         }
         sync_histogram.truncate(BUCKETS);
-        EngineStats {
+        LogStats {
             disk_bytes: self.disk_bytes(),
             segments: self.segments.load(&pin()).len() as u64,
             syncs,
