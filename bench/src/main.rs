@@ -3,6 +3,7 @@
 mod harness;
 mod load;
 mod peers;
+mod probes;
 mod rows;
 
 use std::io::{self, Write};

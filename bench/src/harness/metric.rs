@@ -1,5 +1,9 @@
 //! What a side measures.
 
+use std::time::Duration;
+
+use super::statistics::percentile;
+
 /// A kind of figure.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Metric {
@@ -16,6 +20,9 @@ pub(crate) enum Unit {
 }
 
 pub(crate) const RATE: Metric = Metric { name: "rate", unit: Unit::PerSecond };
+pub(crate) const P50: Metric = Metric { name: "p50", unit: Unit::Seconds };
+pub(crate) const P99: Metric = Metric { name: "p99", unit: Unit::Seconds };
+pub(crate) const P999: Metric = Metric { name: "p99.9", unit: Unit::Seconds };
 
 impl Unit {
     /// A rate should be high. Everything else is a cost.
@@ -55,6 +62,13 @@ impl Figures {
     pub(crate) fn with(mut self, metric: Metric, value: impl Into<Option<f64>>) -> Self {
         self.0.extend(value.into().map(|value| (metric, value)));
         self
+    }
+
+    /// Adds [`P50`], [`P99`] and [`P999`].
+    pub(crate) fn with_percentiles(self, mut latencies: Vec<Duration>) -> Self {
+        latencies.sort_unstable();
+        let at = |per_mille| percentile(&latencies, per_mille).map(|time| time.as_secs_f64());
+        self.with(P50, at(500)).with(P99, at(990)).with(P999, at(999))
     }
 
     pub(super) fn get(&self, metric: Metric) -> Option<f64> {

@@ -14,4 +14,3 @@ pub(crate) use outcome::{Outcome, Schedule};
 pub(crate) use plan::{Goals, Plan, Row};
 pub(crate) use round::Round;
 pub(crate) use scratch::Scratch;
-pub(crate) use statistics::percentile;

@@ -19,7 +19,7 @@ impl Summary {
 }
 
 /// The least of the `sorted` values that `per_mille` thousandths of them do not exceed.
-pub(crate) fn percentile<T: Copy>(sorted: &[T], per_mille: usize) -> Option<T> {
+pub(super) fn percentile<T: Copy>(sorted: &[T], per_mille: usize) -> Option<T> {
     sorted.get((sorted.len() * per_mille).div_ceil(1000).saturating_sub(1)).copied()
 }
 

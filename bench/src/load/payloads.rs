@@ -29,9 +29,14 @@ impl Payloads {
         self.0[number as usize % BATCH]
     }
 
-    /// With no reference count, which would be much of what an in-memory row measures.
-    pub(crate) fn bytes(&self, number: u64) -> Bytes {
-        Bytes::from_static(self.get(number))
+    /// One of each, on the heap, so that a clone and a drop each change a reference count.
+    pub(crate) fn counted(&self) -> [Bytes; BATCH] {
+        self.0.map(Bytes::copy_from_slice)
+    }
+
+    /// One of each with no reference count, which leaves only the cost of what carries them.
+    pub(crate) fn uncounted(&self) -> [Bytes; BATCH] {
+        self.0.map(Bytes::from_static)
     }
 
     pub(crate) fn batch(&self) -> impl Iterator<Item = &'static [u8]> {

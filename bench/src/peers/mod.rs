@@ -2,4 +2,5 @@
 
 pub(crate) mod file_queues;
 pub(crate) mod floor;
+pub(crate) mod scanned;
 pub(crate) mod sqlite;

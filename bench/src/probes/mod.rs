@@ -1,0 +1,4 @@
+//! Counters other than the clock.
+
+pub(crate) mod device;
+pub(crate) mod heap;

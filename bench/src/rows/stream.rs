@@ -1,0 +1,136 @@
+//! Appending to a stream in `Process` mode, alone and with followers.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+use commitlog::message::MessageBuf;
+use commitlog::{CommitLog, LogOptions};
+use crossbeam_utils::Backoff;
+use leaseq::{Durability, Engine, Follower, Stream, StreamSpec, Update};
+
+use crate::harness::metric::{P999, RATE};
+use crate::harness::{Figures, Goals, Plan, Round, Row};
+use crate::load::payloads::SMALL;
+use crate::load::threads::{self, PATIENCE};
+
+pub(super) const ROWS: &[Row] = &[
+    Row { name: "stream", about: "stream append, Process, no follower", plan: |_| Ok(alone()) },
+    Row {
+        name: "followers",
+        about: "stream append, Process, with followers",
+        plan: |_| Ok(followed()),
+    },
+];
+
+/// Retention, so that reclaiming runs.
+const KEPT_BYTES: u64 = 64 << 20;
+/// One append in this many is timed. A prime, so that it keeps step with nothing in the engine.
+const SAMPLING: u64 = 61;
+/// Live followers take this many events at a time, and the producer stays within two such runs.
+const RUN: u64 = 256;
+
+fn alone() -> Plan {
+    Plan::default()
+        .ours("leaseq", |round| stalled(round, 0))
+        .peer("commitlog", commitlog)
+        .ratio(RATE, Goals::new(2.0, 4.0))
+}
+
+fn followed() -> Plan {
+    Plan::default()
+        .peer("no follower", |round| stalled(round, 0))
+        .ours("100 stalled", |round| stalled(round, 100))
+        .ratio(RATE, Goals::new(0.7, 0.9))
+        .ratio(P999, Goals::NONE)
+        .ours("1 live", |round| live(round, 1))
+        .ratio(RATE, Goals::NONE)
+        .ours("100 live", |round| live(round.short(), 100))
+        .ratio(RATE, Goals::NONE)
+}
+
+/// It writes each message with one system call, never syncs, and removes nothing.
+fn commitlog(round: Round<'_>) -> Result<Figures> {
+    let mut options = LogOptions::new(round.dir);
+    options.index_max_items(10_000_000);
+    let (mut log, mut buffer) = (CommitLog::new(options)?, MessageBuf::default());
+    appends(round.short(), |number| {
+        buffer.clear();
+        ensure!(buffer.push(SMALL.get(number)).is_ok(), "a payload was refused");
+        ensure!(log.append(&mut buffer)?.first() == number, "an offset was skipped");
+        Ok(())
+    })
+}
+
+fn appends(round: Round<'_>, mut append: impl FnMut(u64) -> Result<()>) -> Result<Figures> {
+    let mut latencies = Vec::new();
+    let rate = round.rate(|number| {
+        let start = (number % SAMPLING == 0).then(Instant::now);
+        append(number)?;
+        latencies.extend(start.map(|start| start.elapsed()));
+        Ok(1)
+    })?;
+    Ok(Figures::from(rate).with_percentiles(latencies))
+}
+
+/// A stream, and followers that have been told that they are live.
+fn open(round: Round<'_>, followers: usize) -> Result<(Stream, Vec<Follower>)> {
+    let engine = Engine::options().durability(Durability::Process).open(round.dir)?;
+    let stream = engine.declare_stream(StreamSpec::new("events").max_bytes(KEPT_BYTES))?;
+    let follow = |_| {
+        let mut follower = stream.follow(0)?;
+        ensure!(follower.try_receive()? == Some(Update::Tip(0)), "a follower did not go live");
+        Ok(follower)
+    };
+    let followers = (0..followers).map(follow).collect::<Result<_>>()?;
+    Ok((stream, followers))
+}
+
+fn append(stream: &Stream, number: u64) -> Result<()> {
+    ensure!(stream.append(SMALL.get(number))?.seq() == number + 1, "a sequence was skipped");
+    Ok(())
+}
+
+fn stalled(round: Round<'_>, followers: usize) -> Result<Figures> {
+    let (stream, _followers) = open(round, followers)?;
+    appends(round, |number| append(&stream, number))
+}
+
+/// Events a second that reach every follower. One thread reads for them all, and the producer waits
+/// for it, since a follower that overflowed would no longer be live.
+fn live(round: Round<'_>, followers: usize) -> Result<f64> {
+    let (stream, mut followers) = open(round, followers)?;
+    let runs_read = AtomicU64::new(0);
+    thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            round.rate(|run| {
+                followers.iter_mut().try_for_each(|follower| read_run(follower, run))?;
+                runs_read.store(run + 1, SeqCst);
+                Ok(RUN)
+            })
+        });
+        let (mut run, backoff) = (0, Backoff::new());
+        while !reader.is_finished() {
+            if run < runs_read.load(SeqCst) + 2 {
+                (run * RUN..(run + 1) * RUN).try_for_each(|number| append(&stream, number))?;
+                run += 1;
+                backoff.reset();
+            } else {
+                backoff.snooze();
+            }
+        }
+        threads::join(reader)
+    })
+}
+
+fn read_run(follower: &mut Follower, run: u64) -> Result<()> {
+    (run * RUN..(run + 1) * RUN).try_for_each(|number| {
+        match follower.receive_timeout(PATIENCE)? {
+            Some(Update::Event(event)) if event.seq() == number + 1 => {
+                SMALL.check(number, event.payload())
+            }
+            other => bail!("a live follower got {other:?} in place of event {}", number + 1),
+        }
+    })
+}
