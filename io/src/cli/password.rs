@@ -1,0 +1,49 @@
+//! Where a password comes from. It is never an argument, which every user of the machine could read.
+
+use std::env;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+use super::failure::{Failure, Outcome};
+
+pub(super) const VARIABLE: &str = "LEASEQ_PASSWORD";
+
+/// Far more than a password may have, so that a device with no end is refused.
+const FILE_BYTES: u64 = 4096;
+
+/// The password in `file`, or else the one in the environment.
+pub(super) fn find(file: Option<&Path>) -> Outcome<Option<Vec<u8>>> {
+    let Some(path) = file else {
+        return match env::var_os(VARIABLE) {
+            Some(value) if value.is_empty() => {
+                Err(Failure::Usage(format!("{VARIABLE} is empty; give it a password, or unset it")))
+            }
+            value => Ok(value.map(OsStringExt::into_vec)),
+        };
+    };
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Failure::io(format_args!("read the password file {path:?}"), error))?;
+    let refused = |fault| Failure::Failed(format!("the password file {path:?} {fault}"));
+    only_line(&bytes).map(|line| Some(line.to_vec())).map_err(refused)
+}
+
+/// Leaves out what an editor adds: a byte-order mark and line ends.
+fn only_line(bytes: &[u8]) -> Result<&[u8], &'static str> {
+    if bytes.len() as u64 > FILE_BYTES {
+        return Err("is too long to be a password");
+    }
+    if bytes.contains(&0) || bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        return Err("is binary or UTF-16; save it as UTF-8");
+    }
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let mut lines = text.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty());
+    match (lines.next(), lines.next()) {
+        (Some(line), None) => Ok(line),
+        (None, _) => Err("is empty"),
+        _ => Err("has several lines; it must hold the password alone"),
+    }
+}

@@ -1,0 +1,168 @@
+//! `leaseq serve`.
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::thread;
+
+use clap::{Args, ValueEnum};
+use leaseq::{Durability, Engine, QueueManifest};
+use leaseq_io::{Server, ServerOptions};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+use super::failure::{Failure, Outcome};
+use super::{password, units};
+
+/// Serve a directory to other processes, through any Redis client
+///
+/// Prints "listening on ADDRESS" once clients can connect. SIGTERM or SIGINT closes it cleanly, and
+/// SIGHUP applies the manifest again.
+#[derive(Debug, Args)]
+pub(super) struct Serve {
+    /// The directory, which is created if need be
+    #[arg(long, value_name = "DIR")]
+    dir: PathBuf,
+    /// The TCP address; port 0 takes a free one. Beyond loopback it needs a password
+    /// [default: 127.0.0.1:7411, or none with --socket]
+    #[arg(long, value_name = "HOST:PORT", value_parser = resolve)]
+    listen: Option<SocketAddr>,
+    /// Listen on a Unix socket that only its owner may use
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    /// Declare the queues of this manifest, at the start and on SIGHUP
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// What a confirmed change survives
+    #[arg(long, value_enum, value_name = "MODE", default_value_t = Mode::Disk)]
+    durability: Mode,
+    /// Refuse puts once the directory has this size, such as 10GiB
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    max_disk_bytes: Option<u64>,
+    /// The size that the log's files grow to [default: 32MiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    segment_bytes: Option<u64>,
+    /// The largest payload, up to 64MiB [default: 16MiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    max_payload_bytes: Option<u64>,
+    /// Turn away connections beyond this many [default: 10000]
+    #[arg(long, value_name = "N")]
+    max_connections: Option<usize>,
+    /// Serve Prometheus text at /metrics on this address, without a password
+    #[arg(long, value_name = "HOST:PORT", value_parser = resolve)]
+    metrics: Option<SocketAddr>,
+    /// Ask clients for the password in this file [default: $LEASEQ_PASSWORD]
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Mode {
+    /// Power loss
+    Disk,
+    /// A crash of the server; power loss may take the last second
+    Process,
+}
+
+impl Serve {
+    pub(super) fn run(self) -> Outcome {
+        // Caught from the start, so that a signal during a long recovery closes cleanly too. With
+        // SIGXFSZ caught, a limit on file size is an error like a full disk.
+        let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])
+            .map_err(|error| Failure::io("catch signals", error))?;
+        let options = self.server_options()?;
+        let manifest = self.manifest.as_ref().map(QueueManifest::load).transpose()?;
+        allow_many_files();
+
+        let engine = self.open()?;
+        manifest.map(|manifest| manifest.apply(&engine)).transpose()?;
+        let server = options.start(&engine)?;
+        self.announce(&server);
+
+        let (stopper, signals_handle) = (server.stopper(), signals.handle());
+        let served = thread::scope(|scope| {
+            scope.spawn(|| {
+                signals.forever().for_each(|signal| match signal {
+                    SIGHUP => self.reload(&engine),
+                    SIGXFSZ => {}
+                    _ => stopper.stop(),
+                });
+            });
+            let served = server.wait();
+            signals_handle.close();
+            served
+        });
+        Ok(served.and(engine.close())?)
+    }
+
+    fn server_options(&self) -> Outcome<ServerOptions> {
+        let password = password::find(self.password_file.as_deref())?;
+        if let (None, Some(addr)) = (&password, self.listen)
+            && !addr.ip().to_canonical().is_loopback()
+        {
+            return Err(Failure::Usage(format!(
+                "{addr} is not a loopback address, so it needs a password; \
+                 give --password-file, or set {}",
+                password::VARIABLE
+            )));
+        }
+        let mut options = Server::options();
+        options = password.into_iter().fold(options, ServerOptions::password);
+        options = self.listen.into_iter().fold(options, ServerOptions::listen);
+        options = self.socket.iter().fold(options, ServerOptions::socket);
+        options = self.metrics.into_iter().fold(options, ServerOptions::metrics);
+        Ok(self.max_connections.into_iter().fold(options, ServerOptions::max_connections))
+    }
+
+    fn open(&self) -> Outcome<Engine> {
+        let mut options = Engine::options().durability(match self.durability {
+            Mode::Disk => Durability::Disk,
+            Mode::Process => Durability::Process,
+        });
+        if let Some(bytes) = self.max_disk_bytes {
+            options = options.max_disk_bytes(bytes);
+        }
+        if let Some(bytes) = self.segment_bytes {
+            options = options.segment_bytes(bytes);
+        }
+        if let Some(bytes) = self.max_payload_bytes {
+            options = options.max_payload_bytes(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        Ok(options.open(&self.dir)?)
+    }
+
+    fn announce(&self, server: &Server) {
+        let lines = [
+            server.addr().map(|addr| format!("listening on {addr}\n")),
+            self.socket.as_ref().map(|path| format!("listening on {}\n", path.display())),
+            server.metrics_addr().map(|addr| format!("metrics on http://{addr}/metrics\n")),
+        ];
+        // Clients are served whether or not anyone reads this.
+        let _ = io::stdout().write_all(lines.into_iter().flatten().collect::<String>().as_bytes());
+    }
+
+    fn reload(&self, engine: &Engine) {
+        let Some(path) = &self.manifest else {
+            return tracing::warn!("SIGHUP does nothing without --manifest");
+        };
+        match QueueManifest::load(path).and_then(|manifest| manifest.apply(engine)) {
+            Ok(()) => tracing::info!(?path, "applied the manifest"),
+            Err(error) => tracing::error!(%error, "the manifest was not applied; still serving"),
+        }
+    }
+}
+
+fn resolve(text: &str) -> Result<SocketAddr, String> {
+    let advice = "write an address like 127.0.0.1:7411";
+    let addrs = text.to_socket_addrs().map_err(|error| format!("{error}; {advice}"))?;
+    addrs.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| advice.to_owned())
+}
+
+/// Each connection is an open file, and the usual soft limit is only 1,024.
+fn allow_many_files() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!(%error, "the limit on open files stays as it is");
+    }
+}
