@@ -42,9 +42,10 @@ impl History {
         }
     }
 
-    /// The event with this sequence. The epoch may be unknown below the floor.
+    /// The event with this sequence. Below the floor its epoch is unknown.
     pub(super) fn mark(&self, seq: u64) -> Mark {
         let run = self.epochs.partition_point(|first| first.seq <= seq).checked_sub(1);
+        let run = run.filter(|_| seq >= self.floor.seq);
         Mark { seq, epoch: run.map_or(0, |run| self.epochs[run].epoch) }
     }
 

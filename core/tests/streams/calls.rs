@@ -222,3 +222,35 @@ fn call_past_a_limit_names_it_and_uses_no_sequence() {
     fails(step.commit(), Invalid, "another engine");
     assert_eq!(stream.append(&large[1..]).unwrap().seq(), 1);
 }
+
+#[test]
+fn nobody_is_shown_an_event_before_its_sync() {
+    let rig = Rig::new(Durability::Disk);
+    let stream = rig.stream();
+    let mut follower = stream.follow(0).unwrap();
+    follower.receive().unwrap();
+    // A background flush may overtake one of these, and not all.
+    let was_hidden = (0..20).map(|before| {
+        let mut pipeline = rig.engine.pipeline();
+        block_on(pipeline.append(&stream, &[b"a"])).unwrap();
+        let is_hidden = stream.read(before, 1).unwrap().is_empty()
+            && stream.stats().unwrap().tip == before
+            && follower.peek().unwrap().is_none();
+        block_on(pipeline.durable()).unwrap();
+        assert_eq!(drain(&mut follower), format!("{}:a", before + 1));
+        is_hidden
+    });
+    assert!(was_hidden.filter(|&is_hidden| is_hidden).count() > 0);
+}
+
+#[test]
+fn streams_and_queues_share_one_limit() {
+    let rig = Rig::with(Engine::options().durability(Durability::Process));
+    let declare = |name: usize| rig.engine.declare_stream(StreamSpec::new(name.to_string()));
+    rig.engine.declare(QueueSpec::new("one")).unwrap();
+    (1..100_000).for_each(|name| drop(declare(name).unwrap()));
+    fails(declare(0), ErrorKind::TooLarge, "100000 queues and streams");
+    fails(rig.engine.declare(QueueSpec::new("two")), ErrorKind::TooLarge, "100001");
+    rig.engine.drop_stream("1").unwrap();
+    declare(0).unwrap();
+}

@@ -79,3 +79,16 @@ fn full_directory_refuses_appends_and_recovers_through_retention_or_a_drop() {
         rig.stream().append([7; 1000]).unwrap();
     }
 }
+
+#[test]
+fn position_behind_retention_is_trimmed_and_not_stale_whatever_replay_still_finds() {
+    let mut rig = Rig::new(Durability::Process);
+    rig.engine.declare_stream(StreamSpec::new("s").max_bytes(1)).unwrap();
+    let positions = [(); 3].map(|()| rig.reopen().append("a").unwrap());
+    compact(&rig);
+    let stream = rig.reopen();
+    fails(stream.read(positions[0], 1), ErrorKind::Trimmed, "still held is 3");
+    stream.commit_position("late", positions[0]).unwrap();
+    assert_eq!(stream.position("late").unwrap(), Some(positions[0]));
+    assert_eq!(stream.read(positions[1], 1).unwrap()[0].position(), positions[2]);
+}
