@@ -51,11 +51,11 @@ impl StreamState {
     pub(crate) fn stats(&self) -> Result<StreamStats> {
         let Contents { history, named, audience, .. } = &mut *self.lock_now()?;
         let History { floor, shown, .. } = *history;
-        let position = |(name, Named { mark, .. }): (&Box<str>, &Named)| NamedPosition {
+        let positions = named.iter().map(|(name, Named { mark, .. })| NamedPosition {
             name: name.to_string(),
             position: self.position(*mark),
             lag: shown.seq.saturating_sub(mark.seq),
-        };
+        });
         Ok(StreamStats {
             first: floor.seq + 1,
             tip: shown.seq,
@@ -63,7 +63,7 @@ impl StreamState {
             live_followers: audience.count() as u64,
             resets: audience.resets,
             evictions: audience.evictions,
-            positions: named.iter().map(position).collect(),
+            positions: positions.collect(),
         })
     }
 

@@ -56,7 +56,7 @@ fn kill_leaves_every_confirmed_batch_whole_and_no_gap() {
 
         let stream = options().open(dir.path()).unwrap().stream("s").unwrap();
         let stats = stream.stats().unwrap();
-        assert!(stats.tip % 3 == 0 && stats.first == stats.tip - 599, "{stats:?}");
+        assert!(stats.tip.is_multiple_of(3) && stats.first == stats.tip - 599, "{stats:?}");
         let events = stream.read(stats.first - 1, usize::MAX).unwrap();
         assert!(events.iter().map(|event| event.seq()).eq(stats.first..=stats.tip));
         assert!(
