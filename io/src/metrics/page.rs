@@ -1,10 +1,13 @@
 //! Collecting samples into families, for the Prometheus encoder.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use leaseq::{Error, ErrorKind, Result};
 use prometheus::TextEncoder;
-use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
+use prometheus::proto::{
+    Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
+};
 
 pub(super) type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -27,6 +30,29 @@ impl Page {
             metric.set_gauge(gauge);
             self.push(name, help, MetricType::GAUGE, metric);
         }
+    }
+
+    /// Adds a histogram. Each bucket counts all that took no longer than its bound.
+    pub(super) fn add_times(
+        &mut self,
+        name: &'static str,
+        help: &str,
+        buckets: &[(Duration, u64)],
+        count: u64,
+        sum: Duration,
+    ) {
+        let bucket = |&(bound, count): &(Duration, u64)| {
+            let mut bucket = Bucket::default();
+            bucket.set_upper_bound(bound.as_secs_f64());
+            bucket.set_cumulative_count(count);
+            bucket
+        };
+        let (mut histogram, mut metric) = (Histogram::default(), Metric::default());
+        histogram.set_bucket(buckets.iter().map(bucket).collect());
+        histogram.set_sample_count(count);
+        histogram.set_sample_sum(sum.as_secs_f64());
+        metric.set_histogram(histogram);
+        self.push(name, help, MetricType::HISTOGRAM, metric);
     }
 
     pub(super) fn into_text(self) -> Result<String> {

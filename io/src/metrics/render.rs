@@ -1,7 +1,7 @@
 //! Every metric, with its name and its meaning.
 
 use futures_lite::future::yield_now;
-use leaseq::{Engine, ErrorKind, QueueStats, Result, StreamStats};
+use leaseq::{Engine, ErrorKind, LogStats, QueueStats, Result, StreamStats};
 
 use super::page::Page;
 use super::traffic::Traffic;
@@ -30,6 +30,7 @@ pub(crate) async fn render(engine: &Engine, traffic: &Traffic) -> Result<String>
         }
         yield_now().await;
     }
+    add_log(&mut page, &engine.log_stats());
     add_traffic(&mut page, traffic);
     page.into_text()
 }
@@ -46,6 +47,9 @@ fn add_queue(page: &mut Page, name: &str, stats: &QueueStats) {
     let age = stats.oldest_ready_age.unwrap_or_default().as_secs_f64();
     add("queue_oldest_ready_age_seconds", "Age of the oldest ready message, or 0.", age);
     add("queue_payload_bytes", "Payload bytes of all messages.", stats.bytes as f64);
+    add("queue_enqueued_total", "Messages stored.", stats.enqueued as f64);
+    add("queue_delivered_total", "Leases granted.", stats.delivered as f64);
+    add("queue_acked_total", "Messages acknowledged.", stats.acked as f64);
     add("queue_paused", "1 while deliveries are paused.", u8::from(stats.is_paused).into());
     add(
         "queue_discarded_total",
@@ -61,6 +65,7 @@ fn add_stream(page: &mut Page, name: &str, stats: &StreamStats) {
     add("stream_payload_bytes", "Payload bytes of the events held.", stats.bytes);
     add("stream_appended_total", "The newest sequence.", stats.tip);
     add("stream_live_followers", "Followers that have caught up.", stats.live_followers);
+    add("stream_evictions_total", "Deltas that followers had no room for.", stats.evictions);
     add("stream_resets_total", "Overflows that sent a follower back to history.", stats.resets);
     for named in &stats.positions {
         let labels = [("stream", name), ("follower", &*named.name)];
@@ -71,6 +76,13 @@ fn add_stream(page: &mut Page, name: &str, stats: &StreamStats) {
             named.lag as f64,
         );
     }
+}
+
+fn add_log(page: &mut Page, stats: &LogStats) {
+    page.add("disk_bytes", "Size of the directory's files.", &[], stats.disk_bytes as f64);
+    page.add("segments", "Segments of the log.", &[], stats.segments as f64);
+    let LogStats { sync_histogram, syncs, sync_time, .. } = stats;
+    page.add_times("sync_seconds", "Time that a sync takes.", sync_histogram, *syncs, *sync_time);
 }
 
 fn add_traffic(page: &mut Page, traffic: &Traffic) {

@@ -60,12 +60,20 @@ impl Session {
                 _ => return args.unknown(),
             }
         }
-        let request = visibility.into_iter().fold(Receive::up_to(count), Receive::visibility);
-        let request = consumer.into_iter().fold(request, Receive::consumer);
+        let up_to = |count| {
+            let request = visibility.into_iter().fold(Receive::up_to(count), Receive::visibility);
+            consumer.into_iter().fold(request, Receive::consumer)
+        };
         let mut leases = Vec::new();
-        match queue.receive_into_async(&request, &mut leases).await? {
+        let mut added = queue.receive_into_async(&up_to(count), &mut leases).await?;
+        // A batch ends early where the log needs a new segment. A failure here is the next call's.
+        while added > 0 && leases.len() < count {
+            let rest = up_to(count - leases.len());
+            added = queue.receive_into_async(&rest, &mut leases).await.unwrap_or(0);
+        }
+        match leases.len() {
             0 if wait.is_zero() => _ = self.replies.out.array(0),
-            0 => self.await_messages(queue, request, row, wait),
+            0 => self.await_messages(queue, up_to(count), row, wait),
             _ => self.replies.hand_out(queue, leases, row),
         }
         Ok(())

@@ -59,6 +59,9 @@ pub(super) fn stats(out: &mut Encoder, stats: &QueueStats) {
         ("discarded", stats.discarded.into()),
         ("oldest_ready_age_ms", stats.oldest_ready_age.into()),
         ("paused", stats.is_paused.into()),
+        ("enqueued", stats.enqueued.into()),
+        ("delivered", stats.delivered.into()),
+        ("acked", stats.acked.into()),
     ];
     map(out, &fields);
 }

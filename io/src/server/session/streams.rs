@@ -175,13 +175,14 @@ fn full_position(out: &mut Encoder, position: StreamPosition) {
 }
 
 fn stats(out: &mut Encoder, stats: &StreamStats) {
-    let StreamStats { first, tip, bytes, live_followers, resets, .. } = *stats;
+    let StreamStats { first, tip, bytes, live_followers, evictions, resets, .. } = *stats;
     let counts = [
         ("first", first),
         ("tip", tip),
         ("bytes", bytes),
         ("live_followers", live_followers),
         ("resets", resets),
+        ("evictions", evictions),
     ];
     out.map(counts.len() + 1);
     counts.iter().for_each(|&(name, count)| _ = out.bulk(name).integer(count));
