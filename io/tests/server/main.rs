@@ -1,9 +1,13 @@
 //! The server, as a client on loopback sees it.
 
 mod blocking;
+mod faults;
 mod frames;
 mod greeting;
 mod harness;
+mod metrics;
+#[cfg(all(target_os = "linux", feature = "cli"))]
+mod process;
 mod queues;
 mod streams;
 mod transactions;

@@ -1,0 +1,71 @@
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use leaseq::Engine;
+use leaseq_io::Server;
+
+use crate::harness::{Client, Fixture, any_port};
+
+fn fetch(fixture: &Fixture, request: &str) -> String {
+    let mut stream = Client::connect(fixture.server.metrics_addr().unwrap()).stream;
+    stream.write_all(request.as_bytes()).unwrap();
+    let mut response = String::new();
+    stream.read_to_string(&mut response).unwrap();
+    response
+}
+
+#[test]
+fn the_page_counts_what_has_happened() {
+    let fixture = Fixture::with(Engine::options(), Server::options().metrics(any_port()));
+    let mut client = fixture.connect();
+    client.call("Q.PUTMANY jobs MESSAGE a MESSAGE b MESSAGE c MESSAGE d DELAY 9000");
+    let receipts = [client.lease("jobs"), client.lease("jobs")];
+    client.call(&format!("Q.ACK jobs {}", receipts[0]));
+    for line in ["S.DECLARE chat", "S.APPENDMANY chat a b c", "S.COMMIT chat a\"\\b 1", "NONSENSE"]
+    {
+        client.call(line);
+    }
+    let chat = fixture.engine.stream("chat").unwrap();
+    let _stalled = chat.follow_with_capacity(3, 1).unwrap();
+    (0..3).for_each(|_| _ = chat.emit("delta").unwrap());
+    (0..2).for_each(|_| _ = chat.append("event").unwrap());
+    fixture.clock.advance(Duration::from_millis(1500));
+
+    let page = fetch(&fixture, "GET /metrics?x=1 HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    assert!(page.starts_with("HTTP/1.1 200 OK\r\n"));
+    for line in [
+        r#"queue_messages{queue="jobs",state="ready"} 1"#,
+        r#"queue_messages{queue="jobs",state="delayed"} 1"#,
+        r#"queue_messages{queue="jobs",state="leased"} 1"#,
+        r#"queue_oldest_ready_age_seconds{queue="jobs"} 1.5"#,
+        r#"queue_enqueued_total{queue="jobs"} 4"#,
+        r#"queue_delivered_total{queue="jobs"} 2"#,
+        r#"queue_acked_total{queue="jobs"} 1"#,
+        r#"stream_lag_events{stream="chat",follower="a\"\\b"} 4"#,
+        r#"stream_evictions_total{stream="chat"} 3"#,
+        r#"stream_resets_total{stream="chat"} 1"#,
+        "connections 1",
+        "commands_total 8",
+        "error_replies_total 1",
+    ] {
+        assert!(page.contains(&format!("\nleaseq_{line}\n")), "{line} is not in {page}");
+    }
+    let value = |name: &str| page.lines().find_map(|it| it.strip_prefix(name)?.parse::<f64>().ok());
+    let syncs = value("leaseq_sync_seconds_count ").unwrap();
+    assert!(syncs > 0.0 && value("leaseq_sync_seconds_bucket{le=\"+Inf\"} ") == Some(syncs));
+    assert!(value("leaseq_disk_bytes ").unwrap() > 0.0);
+}
+
+#[test]
+fn only_the_page_is_served() {
+    let fixture = Fixture::fast(Server::options().metrics(any_port()));
+    for (request, status) in [
+        ("GET / HTTP/1.1\r\n\r\n", "404"),
+        ("POST /metrics HTTP/1.1\r\n\r\n", "405"),
+        ("*1\r\n$4\r\nPING\r\n", "400"),
+        (&format!("GET /{}", "a".repeat(17_000)), "400"),
+    ] {
+        assert!(fetch(&fixture, request).starts_with(&format!("HTTP/1.1 {status} ")));
+    }
+    assert!(fetch(&fixture, "HEAD /metrics HTTP/1.0\r\n\r\n").ends_with("close\r\n\r\n"));
+}
