@@ -48,19 +48,38 @@ pub struct Error(Arc<Details>);
 struct Details {
     kind: ErrorKind,
     text: String,
-    source: Option<io::Error>,
+    source: Option<Arc<io::Error>>,
+    is_outcome_unknown: bool,
 }
 
 impl Error {
     /// Makes an error, for a store of your own to return.
     #[cold]
     pub fn new(kind: ErrorKind, text: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, text: text.into(), source: None }))
+        Self(Arc::new(Details { kind, text: text.into(), source: None, is_outcome_unknown: false }))
     }
 
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// Whether a call to a remote store may have taken effect although it failed, as when its answer
+    /// is lost. Repeating it could then apply it twice.
+    pub fn is_outcome_unknown(&self) -> bool {
+        self.0.is_outcome_unknown
+    }
+
+    /// Marks the outcome as unknown, and says so in the text, for a store of your own.
+    #[cold]
+    #[must_use]
+    pub fn with_unknown_outcome(self) -> Self {
+        if self.is_outcome_unknown() {
+            return self;
+        }
+        let text = format!("{self}; the outcome is unknown, so check before you repeat the call");
+        let (kind, source) = (self.kind(), self.0.source.clone());
+        Self(Arc::new(Details { kind, text, source, is_outcome_unknown: true }))
     }
 
     #[cold]
@@ -80,7 +99,12 @@ impl Error {
             _ => (ErrorKind::Io, ""),
         };
         let text = format!("cannot {action}: {source}{advice}");
-        Self(Arc::new(Details { kind, text, source: Some(source) }))
+        Self(Arc::new(Details {
+            kind,
+            text,
+            source: Some(Arc::new(source)),
+            is_outcome_unknown: false,
+        }))
     }
 }
 
@@ -98,6 +122,6 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.source.as_ref().map(|source| source as _)
+        self.0.source.as_ref().map(|source| &**source as _)
     }
 }

@@ -6,6 +6,7 @@ mod engine;
 mod features;
 mod manifest;
 mod port;
+mod remote;
 
 pub use asynchronous::AsyncStore;
 pub use features::QueueFeatures;

@@ -22,6 +22,7 @@ mod read;
 mod rebuild;
 pub(crate) mod record;
 mod relay;
+mod remote;
 mod retention;
 mod spec;
 mod stats;

@@ -1,0 +1,78 @@
+//! A server's queues as operators use them.
+
+use std::ops::Deref;
+
+use leaseq::{MessageId, Page, Peeked, QueueSpec, Result, StoredMessage};
+
+use super::call::Effect;
+use super::handle::Client;
+use super::request::Request;
+use super::rows;
+use super::store::MAX_COUNT;
+use crate::resp::Value;
+
+impl Client {
+    /// The names of the queues, sorted.
+    pub fn queues(&self) -> Result<Vec<String>> {
+        self.pool.call(&Request::new("Q.LIST"), Effect::Reads, rows::names)
+    }
+
+    /// A queue's settings.
+    pub fn spec(&self, queue: &str) -> Result<QueueSpec> {
+        self.pool.call(&Request::on("Q.SETTINGS", queue), Effect::Reads, rows::spec)
+    }
+
+    /// Lists ready, delayed and leased messages in id order, and leases none.
+    pub fn peek(&self, queue: &str, page: Page) -> Result<Vec<Peeked>> {
+        self.listing("Q.PEEK", queue, page, rows::peeked)
+    }
+
+    /// Stops a queue's deliveries until [`resume`](Self::resume).
+    pub fn pause(&self, queue: &str) -> Result<()> {
+        self.pool.call(&Request::on("Q.PAUSE", queue), Effect::Changes, rows::ok)
+    }
+
+    /// Ends a pause.
+    pub fn resume(&self, queue: &str) -> Result<()> {
+        self.pool.call(&Request::on("Q.RESUME", queue), Effect::Changes, rows::ok)
+    }
+
+    /// Removes a ready, delayed or dead message. False if the message is leased or gone.
+    pub fn discard(&self, queue: &str, id: MessageId) -> Result<bool> {
+        self.pool.call(&Request::on("Q.DISCARD", queue).shown(id), Effect::Changes, rows::flag)
+    }
+
+    /// Removes a queue, and returns how many messages went with it.
+    pub fn drop_queue(&self, queue: &str) -> Result<u64> {
+        self.pool.call(&Request::on("Q.DROP", queue), Effect::Changes, Value::as_u64)
+    }
+
+    /// Returns once everything that the server has confirmed so far would survive power loss.
+    pub fn sync(&self) -> Result<()> {
+        // Not repeated: a server that lost power meanwhile would answer for what it has left.
+        self.pool.call(&Request::new("SAVE"), Effect::Changes, rows::ok)
+    }
+
+    /// A page of any length, in as many requests as it takes.
+    pub(super) fn listing<T: Deref<Target = StoredMessage>>(
+        &self,
+        verb: &'static str,
+        queue: &str,
+        page: Page,
+        row: fn(&Value) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let (page, mut listed) = (page.parts(), Vec::<T>::new());
+        loop {
+            let count = (page.count - listed.len()).min(MAX_COUNT);
+            let request = Request::on(verb, queue)
+                .option("COUNT", Some(count))
+                .option("AFTER", listed.last().map(|last| last.id()).or(page.after));
+            let part = self.pool.call(&request, Effect::Reads, |reply| rows::list(reply, row))?;
+            let is_last = part.len() < count;
+            listed.extend(part);
+            if is_last || listed.len() >= page.count {
+                return Ok(listed);
+            }
+        }
+    }
+}

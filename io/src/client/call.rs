@@ -1,0 +1,182 @@
+//! One call: when it is sent again, and what its failure says of its outcome.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use leaseq::{Error, ErrorKind, Result};
+
+use super::connection::Connection;
+use super::pool::Pool;
+use super::request::Request;
+use super::rows;
+use crate::resp::{Value, error_from_reply};
+
+/// What a request does, which decides whether it may be sent again after its answer was lost.
+#[derive(Clone, Copy)]
+pub(super) enum Effect<'a> {
+    /// It changes nothing.
+    Reads,
+    /// It is never repeated. Even a setting is not: the repeat could undo someone else's change.
+    Changes,
+    /// A change that the server may hold for this long before it answers.
+    Waits(Duration),
+    /// A put on this queue in which every message has a dedupe key.
+    PutsKeyed(&'a str),
+}
+
+/// How an exchange failed. Its connection is of no further use.
+struct Failure {
+    cause: io::Error,
+    /// Whether the server may have had the whole request.
+    was_sent: bool,
+}
+
+impl Pool {
+    /// Makes a call. `parse` gives `None` for a reply of the wrong shape.
+    pub(super) fn call<T>(
+        &self,
+        request: &Request,
+        effect: Effect<'_>,
+        parse: impl FnOnce(&Value) -> Option<T>,
+    ) -> Result<T> {
+        let (connection, answer) = self.call_and_keep(request, effect, parse)?;
+        self.give_back(connection);
+        Ok(answer)
+    }
+
+    /// As [`call`](Self::call), for a command that leaves state on its connection.
+    pub(super) fn call_and_keep<T>(
+        &self,
+        request: &Request,
+        effect: Effect<'_>,
+        parse: impl FnOnce(&Value) -> Option<T>,
+    ) -> Result<(Connection, T)> {
+        let mut in_doubt_since = None;
+        let changes = !matches!(effect, Effect::Reads);
+        let (error, is_unknown) = match self.deliver(request, effect, &mut in_doubt_since) {
+            Err(error) => (error, false),
+            Ok((connection, Value::Error(text))) => {
+                let error = error_from_reply(&text);
+                // After a frame that is too large the server closes, but maybe not yet.
+                if error.kind() != ErrorKind::TooLarge {
+                    self.give_back(connection);
+                }
+                // The change of a failed sync may be there after a restart.
+                let is_unknown = changes && error.kind() == ErrorKind::Io;
+                (error, is_unknown)
+            }
+            Ok((connection, reply)) => match parse(&reply) {
+                Some(answer) => return Ok((connection, answer)),
+                None => (self.unreadable(request), changes),
+            },
+        };
+        Err(if is_unknown || in_doubt_since.is_some() {
+            error.with_unknown_outcome()
+        } else {
+            error
+        })
+    }
+
+    /// One more call on a connection that was kept. It is never repeated.
+    pub(super) fn call_on<T>(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+        parse: impl FnOnce(&Value) -> Option<T>,
+    ) -> Result<T> {
+        match self.exchange(connection, request, Duration::ZERO) {
+            Ok(Value::Error(text)) => Err(error_from_reply(&text)),
+            Ok(reply) => parse(&reply).ok_or_else(|| self.unreadable(request)),
+            Err(failure) => Err(self.failed(request, &failure)),
+        }
+    }
+
+    pub(super) fn unreadable(&self, request: impl std::fmt::Display) -> Error {
+        let server = &self.endpoint;
+        let text = format!("cannot read what {server} sent for {request}; check its version");
+        Error::new(ErrorKind::Io, text)
+    }
+
+    /// Sends the request until it is answered, as often as is safe. `in_doubt_since` is set to when
+    /// the first change was sent whose answer was lost.
+    fn deliver(
+        &self,
+        request: &Request,
+        effect: Effect<'_>,
+        in_doubt_since: &mut Option<Instant>,
+    ) -> Result<(Connection, Value)> {
+        let wait = if let Effect::Waits(wait) = effect { wait } else { Duration::ZERO };
+        let (mut patience, mut last_failure) = (self.patience(), None);
+        loop {
+            let mut connection = self.take(&mut patience)?;
+            if let (Some(since), Some(failure)) = (*in_doubt_since, &last_failure)
+                && !self.window_covers(&mut connection, effect, since)
+            {
+                return Err(self.failed(request, failure));
+            }
+            let began = Instant::now();
+            let failure = match self.exchange(&mut connection, request, wait) {
+                Ok(reply) => return Ok((connection, reply)),
+                Err(failure) => failure,
+            };
+            self.forget_idle();
+            if failure.was_sent && !matches!(effect, Effect::Reads) {
+                in_doubt_since.get_or_insert(began);
+            }
+            let may_repeat = in_doubt_since.is_none() || matches!(effect, Effect::PutsKeyed(_));
+            if !(may_repeat && failure.is_disconnect() && patience.pause()) {
+                return Err(self.failed(request, &failure));
+            }
+            tracing::debug!(%request, cause = %failure.cause, "reconnecting");
+            last_failure = Some(failure);
+        }
+    }
+
+    /// Whether the keys of a put that was sent at `since` are sure to be taken when its repeat arrives.
+    /// A consumer may have acknowledged the messages at once, which leaves only the queue's window.
+    fn window_covers(
+        &self,
+        connection: &mut Connection,
+        effect: Effect<'_>,
+        since: Instant,
+    ) -> bool {
+        let Effect::PutsKeyed(queue) = effect else { return false };
+        self.call_on(connection, &Request::on("Q.SETTINGS", queue), rows::spec).is_ok_and(|spec| {
+            since.elapsed().saturating_add(self.options.reply_timeout)
+                < spec.settings().dedupe_window
+        })
+    }
+
+    fn exchange(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+        wait: Duration,
+    ) -> Result<Value, Failure> {
+        if let Err(cause) = connection.send(request) {
+            // A server that refuses a frame for its size says so before it closes.
+            return match connection.receive(Duration::ZERO) {
+                Ok(Value::Error(text)) if text.starts_with("TOOLARGE") => Ok(Value::Error(text)),
+                _ => Err(Failure { cause, was_sent: false }),
+            };
+        }
+        let silence = self.options.reply_timeout.saturating_add(wait);
+        connection.receive(silence).map_err(|cause| Failure { cause, was_sent: true })
+    }
+
+    fn failed(&self, request: &Request, Failure { cause, was_sent }: &Failure) -> Error {
+        let server = &self.endpoint;
+        let text = match was_sent {
+            true => format!("{request} got no answer from {server}: {cause}"),
+            false => format!("cannot send {request} to {server}: {cause}"),
+        };
+        Error::new(ErrorKind::Io, text)
+    }
+}
+
+impl Failure {
+    /// A timeout has used up the caller's time, and a garbled reply would come again.
+    fn is_disconnect(&self) -> bool {
+        !matches!(self.cause.kind(), io::ErrorKind::TimedOut | io::ErrorKind::InvalidData)
+    }
+}

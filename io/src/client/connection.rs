@@ -1,0 +1,129 @@
+//! One socket to a server: requests out, values in.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+
+use super::request::Request;
+use crate::resp::{ReplyDecoder, Value};
+
+const READ_BYTES: usize = 64 << 10;
+/// What every system's timeouts hold. The shortest matters too, since zero would mean none.
+const SHORTEST_WAIT: Duration = Duration::from_millis(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 24 * 60 * 60);
+
+#[derive(Debug)]
+pub(super) enum Endpoint {
+    Tcp(String),
+    Unix(PathBuf),
+}
+
+trait Transport: Read + Write + AsFd + Send + Sync {}
+impl<T: Read + Write + AsFd + Send + Sync> Transport for T {}
+
+pub(super) struct Connection {
+    socket: Box<dyn Transport>,
+    replies: ReplyDecoder,
+    buffer: Box<[u8]>,
+    /// What the socket was last told, which saves a system call on most requests.
+    read_timeout: Duration,
+}
+
+impl Connection {
+    pub(super) fn open(
+        endpoint: &Endpoint,
+        timeout: Duration,
+        silence: Duration,
+    ) -> io::Result<Self> {
+        let socket = endpoint.dial(timeout.min(LONGEST_WAIT))?;
+        SockRef::from(&socket.as_fd()).set_write_timeout(Some(silence.min(LONGEST_WAIT)))?;
+        let (replies, buffer) = (ReplyDecoder::new(), vec![0; READ_BYTES].into());
+        Ok(Self { socket, replies, buffer, read_timeout: Duration::ZERO })
+    }
+
+    /// If this fails, the server has not had the request's last byte, and will never run it.
+    pub(super) fn send(&mut self, request: &Request) -> io::Result<()> {
+        self.socket.write_all(request.as_bytes()).map_err(name_timeout)
+    }
+
+    /// The next value. Fails as `TimedOut`, with nothing lost, if no byte comes for `silence`.
+    pub(super) fn receive(&mut self, silence: Duration) -> io::Result<Value> {
+        let silence = silence.clamp(SHORTEST_WAIT, LONGEST_WAIT);
+        if silence != self.read_timeout {
+            SockRef::from(&self.socket.as_fd()).set_read_timeout(Some(silence))?;
+            self.read_timeout = silence;
+        }
+        loop {
+            let garbled = |error| io::Error::new(io::ErrorKind::InvalidData, error);
+            if let Some(value) = self.replies.decode().map_err(garbled)? {
+                return Ok(value);
+            }
+            match self.socket.read(&mut self.buffer) {
+                Ok(0) => {
+                    let text = "the connection was closed";
+                    return Err(io::Error::new(io::ErrorKind::UnexpectedEof, text));
+                }
+                Ok(count) => self.replies.feed(&self.buffer[..count]),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(name_timeout(error)),
+            }
+        }
+    }
+
+    /// Whether an idle connection is still open. One that is known to be closed must get no request,
+    /// whose outcome would be unknown for no reason.
+    pub(super) fn is_usable(&self) -> bool {
+        let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+        rustix::net::recv(self.socket.as_fd(), &mut [0u8; 1], flags).err() == Some(Errno::AGAIN)
+    }
+}
+
+impl Endpoint {
+    fn dial(&self, timeout: Duration) -> io::Result<Box<dyn Transport>> {
+        match self {
+            Self::Tcp(name) => {
+                let mut failure = io::Error::other("the name has no address");
+                for addr in name.to_socket_addrs()? {
+                    match TcpStream::connect_timeout(&addr, timeout) {
+                        Ok(stream) => {
+                            return stream.set_nodelay(true).map(|()| Box::new(stream) as _);
+                        }
+                        Err(error) => failure = error,
+                    }
+                }
+                Err(failure)
+            }
+            Self::Unix(path) => {
+                let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+                // This is what limits the wait for room in a Unix socket's backlog.
+                socket.set_write_timeout(Some(timeout))?;
+                socket.connect(&SockAddr::unix(path)?).map_err(name_timeout)?;
+                Ok(Box::new(UnixStream::from(OwnedFd::from(socket))))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(name) => write!(f, "the server at {}", name.escape_debug()),
+            Self::Unix(path) => write!(f, "the server at {path:?}"),
+        }
+    }
+}
+
+fn name_timeout(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::WouldBlock => io::Error::new(io::ErrorKind::TimedOut, "timed out"),
+        _ => error,
+    }
+}

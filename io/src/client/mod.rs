@@ -1,0 +1,22 @@
+//! The blocking client of a [`Server`](crate::Server).
+
+mod admin;
+mod call;
+mod connection;
+mod follower;
+mod handle;
+mod options;
+mod pool;
+mod request;
+mod rows;
+mod store;
+mod streams;
+
+pub use follower::RemoteFollower;
+pub use handle::Client;
+pub use options::ClientOptions;
+
+/// Has the tests compile the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/client.md")]
+struct Manual;

@@ -1,0 +1,99 @@
+//! How a client connects.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leaseq::{Error, ErrorKind, Result};
+
+use super::connection::Endpoint;
+use super::handle::Client;
+use super::pool::Pool;
+
+/// The settings of a client, from [`Client::options`].
+#[derive(Clone)]
+#[must_use]
+pub struct ClientOptions {
+    pub(super) password: Option<Vec<u8>>,
+    pub(super) connect_timeout: Duration,
+    pub(super) reply_timeout: Duration,
+    pub(super) reconnect_timeout: Duration,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        Self {
+            password: None,
+            connect_timeout: Duration::from_secs(5),
+            reply_timeout: Duration::from_secs(30),
+            reconnect_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+impl ClientOptions {
+    /// Authenticates every connection. No error and no `Debug` output shows the password.
+    pub fn password(self, password: impl Into<Vec<u8>>) -> Self {
+        Self { password: Some(password.into()), ..self }
+    }
+
+    /// Limits the wait for a connection to one address, and again for the server's greeting. The
+    /// default is 5 s. Looking up a host's name takes as long as the system's resolver allows.
+    pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self { connect_timeout, ..self }
+    }
+
+    /// Fails a call once the server has been silent for this long, on top of the time that a receive
+    /// was told to wait. The default is 30 s.
+    pub fn reply_timeout(self, reply_timeout: Duration) -> Self {
+        Self { reply_timeout, ..self }
+    }
+
+    /// Sets how long a call goes on trying to reach a server that is gone. The default is 5 s. With
+    /// zero, a call connects once and nothing is ever repeated.
+    pub fn reconnect_timeout(self, reconnect_timeout: Duration) -> Self {
+        Self { reconnect_timeout, ..self }
+    }
+
+    /// Connects over TCP to `HOST:PORT`, and blocks until the server has answered. It tries once.
+    ///
+    /// # Errors
+    /// [`Invalid`](ErrorKind::Invalid) for a bad address, setting or password, and
+    /// [`Io`](ErrorKind::Io) if the server cannot be reached.
+    pub fn connect(&self, addr: impl fmt::Display) -> Result<Client> {
+        let addr = addr.to_string();
+        let is_port = |port: &str| port.parse::<u16>().is_ok();
+        if addr.contains(['@', '/']) || !addr.rsplit_once(':').is_some_and(|it| is_port(it.1)) {
+            // The text is not repeated: a URL may hold a password.
+            let text = "a server's address must read HOST:PORT, such as 127.0.0.1:7411";
+            return Err(Error::new(ErrorKind::Invalid, text));
+        }
+        self.start(Endpoint::Tcp(addr))
+    }
+
+    /// Connects to a Unix socket, and is otherwise like [`connect`](Self::connect).
+    pub fn connect_socket(&self, path: impl Into<PathBuf>) -> Result<Client> {
+        self.start(Endpoint::Unix(path.into()))
+    }
+
+    fn start(&self, endpoint: Endpoint) -> Result<Client> {
+        let timeouts =
+            [("connect_timeout", self.connect_timeout), ("reply_timeout", self.reply_timeout)];
+        if let Some((name, _)) = timeouts.iter().find(|it| it.1 < Duration::from_millis(1)) {
+            return Err(Error::new(ErrorKind::Invalid, format!("{name} must be at least 1 ms")));
+        }
+        Ok(Client { pool: Arc::new(Pool::open(endpoint, self.clone())?) })
+    }
+}
+
+impl fmt::Debug for ClientOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientOptions")
+            .field("has_password", &self.password.is_some())
+            .field("connect_timeout", &self.connect_timeout)
+            .field("reply_timeout", &self.reply_timeout)
+            .field("reconnect_timeout", &self.reconnect_timeout)
+            .finish()
+    }
+}

@@ -1,0 +1,129 @@
+//! The connections of one client: idle ones, new ones, and the pace of reconnecting.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use leaseq::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+use super::connection::{Connection, Endpoint};
+use super::options::ClientOptions;
+use super::request::Request;
+use crate::resp::Value;
+
+/// Connections beyond these are closed when their call ends.
+const MAX_IDLE: usize = 64;
+/// An older one is not trusted: a router may have forgotten it without a word.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
+const FIRST_PAUSE: Duration = Duration::from_millis(4);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) struct Pool {
+    pub(super) endpoint: Endpoint,
+    pub(super) options: ClientOptions,
+    /// With the time of their last use, oldest first.
+    idle: Mutex<Vec<(Connection, Instant)>>,
+}
+
+/// What is left of one call's reconnect timeout, which runs from its first failure.
+pub(super) struct Patience {
+    limit: Duration,
+    first_failure: Option<Instant>,
+    pause: Duration,
+}
+
+impl Pool {
+    pub(super) fn open(endpoint: Endpoint, options: ClientOptions) -> Result<Self> {
+        let pool = Self { endpoint, options, idle: Mutex::default() };
+        pool.give_back(pool.connect()?);
+        Ok(pool)
+    }
+
+    pub(super) fn patience(&self) -> Patience {
+        Patience { limit: self.options.reconnect_timeout, first_failure: None, pause: FIRST_PAUSE }
+    }
+
+    /// An idle connection, or a new one.
+    pub(super) fn take(&self, patience: &mut Patience) -> Result<Connection> {
+        loop {
+            let idle = self.idle.lock().pop();
+            match idle {
+                Some((idle, since)) if since.elapsed() < MAX_IDLE_TIME && idle.is_usable() => {
+                    return Ok(idle);
+                }
+                Some(_) => {}
+                None => match self.connect() {
+                    Err(error) if error.kind() == ErrorKind::Io && patience.pause() => {}
+                    connected => return connected,
+                },
+            }
+        }
+    }
+
+    /// Keeps a connection on which no reply is owed.
+    pub(super) fn give_back(&self, connection: Connection) {
+        let mut idle = self.idle.lock();
+        let old = idle.partition_point(|it| it.1.elapsed() >= MAX_IDLE_TIME);
+        idle.drain(..old);
+        if idle.len() < MAX_IDLE {
+            idle.push((connection, Instant::now()));
+        }
+    }
+
+    /// Closes the idle connections, since whatever broke another has likely broken them.
+    pub(super) fn forget_idle(&self) {
+        self.idle.lock().clear();
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let ClientOptions { password, connect_timeout, reply_timeout, .. } = &self.options;
+        let mut hello = Request::new("HELLO").with("3");
+        if let Some(password) = password {
+            hello = hello.with("AUTH").with("default").with(password);
+        }
+        let greet = || {
+            let mut connection =
+                Connection::open(&self.endpoint, *connect_timeout, *reply_timeout)?;
+            connection.send(&hello)?;
+            connection.receive(*connect_timeout).map(|greeting| (connection, greeting))
+        };
+        let failed =
+            |kind, why| Error::new(kind, format!("cannot connect to {}: {why}", self.endpoint));
+        let (connection, greeting) = greet().map_err(|error| {
+            failed(ErrorKind::Io, format!("{error}; check that leaseq is serving there"))
+        })?;
+        match refusal(&greeting, password.is_some()) {
+            Some((kind, why)) => Err(failed(kind, why.to_owned())),
+            None => Ok(connection),
+        }
+    }
+}
+
+impl Patience {
+    /// Waits before another try. False, at once, if the time is up.
+    pub(super) fn pause(&mut self) -> bool {
+        let spent = self.first_failure.get_or_insert_with(Instant::now).elapsed();
+        let left = self.limit.saturating_sub(spent);
+        // At random, so that the clients of a restarted server do not return in step.
+        thread::sleep(self.pause.mul_f32(0.5 + fastrand::f32() / 2.0).min(left));
+        self.pause = (2 * self.pause).min(LONGEST_PAUSE);
+        !left.is_zero()
+    }
+}
+
+/// Why a greeting is no welcome. The peer's words are never passed on: they may quote the password.
+fn refusal(greeting: &Value, has_password: bool) -> Option<(ErrorKind, &'static str)> {
+    if greeting.field("server").and_then(Value::as_str) == Some("leaseq") {
+        return None;
+    }
+    let word = if let Value::Error(text) = greeting { text.split(' ').next() } else { None };
+    Some(match (word, has_password) {
+        (Some("IOERR"), _) => (ErrorKind::Io, "it is at its limit of connections; try again later"),
+        (Some("NOAUTH"), false) => (ErrorKind::Invalid, "it needs a password"),
+        (Some("NOAUTH" | "TOOLARGE"), true) => (ErrorKind::Invalid, "the password is wrong"),
+        (Some("ERR"), true) => {
+            (ErrorKind::Invalid, "it has no password, or is no leaseq server; connect without one")
+        }
+        _ => (ErrorKind::Invalid, "it is no leaseq server; check the address"),
+    })
+}

@@ -1,0 +1,116 @@
+//! Building a request, one argument at a time.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use leaseq::{Message, QueueSpec};
+
+use crate::resp::Encoder;
+
+/// The array's header has a fixed width, so that its count can be kept up to date in place.
+const HEADER: &[u8] = b"*0000000\r\n";
+const COUNT_END: usize = HEADER.len() - 2;
+
+pub(super) struct Request {
+    verb: &'static str,
+    /// The queue or the stream, for errors to name.
+    subject: Option<String>,
+    frame: Encoder,
+    arguments: usize,
+    /// Where the frame starts: the header's unused digits lie before it.
+    start: usize,
+}
+
+impl Request {
+    pub(super) fn new(verb: &'static str) -> Self {
+        let mut frame = Encoder::new();
+        frame.buffer().reserve(256);
+        frame.raw(HEADER);
+        Self { verb, subject: None, frame, arguments: 0, start: 0 }.with(verb)
+    }
+
+    /// A command whose first argument names a queue or a stream.
+    pub(super) fn on(verb: &'static str, name: &str) -> Self {
+        Self { subject: Some(name.chars().take(128).collect()), ..Self::new(verb) }.with(name)
+    }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        &self.frame.as_bytes()[self.start..]
+    }
+
+    pub(super) fn with(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        self.frame.bulk(bytes);
+        self.counted()
+    }
+
+    pub(super) fn shown(mut self, value: impl Display) -> Self {
+        self.frame.display(value);
+        self.counted()
+    }
+
+    /// A keyword and its value, if there is one.
+    pub(super) fn option(self, keyword: &str, value: Option<impl Display>) -> Self {
+        value.into_iter().fold(self, |this, value| this.with(keyword).shown(value))
+    }
+
+    pub(super) fn flag(self, keyword: &str, is_set: bool) -> Self {
+        if is_set { self.with(keyword) } else { self }
+    }
+
+    /// A payload and its options.
+    pub(super) fn message(self, message: &Message<'_>) -> Self {
+        let parts = message.parts();
+        let request = self
+            .with(parts.payload)
+            .option("PRIORITY", Some(parts.priority).filter(|&priority| priority != 0))
+            .option("DELAY", Some(millis(parts.delay)).filter(|&delay| delay != 0))
+            .option("TTL", parts.ttl.map(millis))
+            .option("GROUP", parts.group)
+            .option("DEDUPE", parts.dedupe_key);
+        parts
+            .headers
+            .iter()
+            .fold(request, |it, (name, value)| it.with("HEADER").with(name).with(value))
+    }
+
+    pub(super) fn declare(spec: &QueueSpec) -> Self {
+        let set = spec.settings();
+        Self::on("Q.DECLARE", &set.name)
+            .with("ATTEMPTS")
+            .with(set.max_attempts.map_or("UNLIMITED".to_owned(), |most| most.to_string()))
+            .option("VISIBILITY", Some(millis(set.visibility)))
+            .option("WINDOW", Some(millis(set.dedupe_window)))
+            .option("TTL", set.ttl.map(millis))
+            .option("MAXMESSAGES", set.max_messages)
+            .option("MAXBYTES", set.max_bytes)
+            .flag("DISCARDEXPIRED", set.discard_expired)
+            .option("DISCARDDEAD", set.discard_dead_after.map(millis))
+            .flag("DISCARDOLDEST", set.discard_oldest_when_full)
+            .option("DESCRIPTION", Some(&set.description))
+            .option("OWNER", Some(&set.owner))
+    }
+
+    /// Callers check a batch's length first, so seven digits are enough.
+    fn counted(mut self) -> Self {
+        self.arguments += 1;
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(self.arguments).as_bytes();
+        self.start = COUNT_END - digits.len() - 1;
+        let header = &mut self.frame.buffer()[self.start..COUNT_END];
+        header[0] = b'*';
+        header[1..].copy_from_slice(digits);
+        self
+    }
+}
+
+impl Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.verb)?;
+        self.subject.iter().try_for_each(|subject| write!(f, " {subject:?}"))
+    }
+}
+
+/// Rounded up, as the engine rounds.
+pub(super) fn millis(span: Duration) -> u64 {
+    span.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,177 @@
+//! Reading replies. Each function gives `None` for the wrong shape, and ignores fields that a newer
+//! server has added.
+
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+
+use leaseq::{
+    DeadLetter, Enqueued, Lease, Message, MessageState, NamedPosition, Peeked, QueueSpec,
+    QueueStats, Receipt, StoredMessage, StreamEvent, StreamPosition, StreamSpec, StreamStats,
+    Update,
+};
+
+use crate::resp::Value;
+
+pub(super) fn ok(reply: &Value) -> Option<()> {
+    (reply.as_str()? == "OK").then_some(())
+}
+
+pub(super) fn flag(reply: &Value) -> Option<bool> {
+    reply.as_u64().map(|number| number != 0)
+}
+
+pub(super) fn count(reply: &Value) -> Option<usize> {
+    reply.as_u64()?.try_into().ok()
+}
+
+pub(super) fn list<T>(reply: &Value, row: impl Fn(&Value) -> Option<T>) -> Option<Vec<T>> {
+    reply.as_list()?.iter().map(row).collect()
+}
+
+pub(super) fn names(reply: &Value) -> Option<Vec<String>> {
+    list(reply, token)
+}
+
+/// A value that may be nil.
+pub(super) fn optional<'a, T>(
+    value: &'a Value,
+    parse: impl FnOnce(&'a Value) -> Option<T>,
+) -> Option<Option<T>> {
+    if *value == Value::Nil { Some(None) } else { parse(value).map(Some) }
+}
+
+pub(super) fn enqueued(row: &Value) -> Option<Enqueued> {
+    let [id, is_duplicate, ..] = row.as_list()? else { return None };
+    Some(Enqueued::new(token(id)?, flag(is_duplicate)?))
+}
+
+pub(super) fn lease(row: &Value) -> Option<Lease> {
+    let (message, [receipt, attempt], _) = stored(row)?;
+    Some(Lease::new(message, token::<Receipt>(receipt)?.token(), attempts(attempt)?))
+}
+
+pub(super) fn dead_letter(row: &Value) -> Option<DeadLetter> {
+    let (message, [spent, reason], [died_at, ..]) = stored(row)? else { return None };
+    Some(DeadLetter::new(message, attempts(spent)?, token(reason)?, time(died_at)?))
+}
+
+pub(super) fn peeked(row: &Value) -> Option<Peeked> {
+    let (message, [spent, state], [until, consumer, ..]) = stored(row)? else { return None };
+    let state = match state.as_str()? {
+        "ready" => MessageState::Ready,
+        "delayed" => MessageState::delayed(time(until)?),
+        "leased" => MessageState::leased(time(until)?, optional(consumer, token)?),
+        _ => return None,
+    };
+    Some(Peeked::new(message, attempts(spent)?, state))
+}
+
+pub(super) fn stats(map: &Value) -> Option<QueueStats> {
+    let (number, mut stats) = (|name| map.field(name)?.as_u64(), QueueStats::default());
+    (stats.ready, stats.delayed) = (number("ready")?, number("delayed")?);
+    (stats.leased, stats.dead) = (number("leased")?, number("dead")?);
+    (stats.bytes, stats.discarded) = (number("bytes")?, number("discarded")?);
+    [stats.enqueued, stats.delivered, stats.acked] =
+        ["enqueued", "delivered", "acked"].map(|name| number(name).unwrap_or(0));
+    stats.oldest_ready_age = optional(map.field("oldest_ready_age_ms")?, span)?;
+    stats.is_paused = flag(map.field("paused")?)?;
+    Some(stats)
+}
+
+pub(super) fn spec(map: &Value) -> Option<QueueSpec> {
+    let text = |name| map.field(name)?.as_str();
+    let spec = QueueSpec::new(text("name")?)
+        .description(text("description")?)
+        .owner(text("owner")?)
+        .visibility(span(map.field("visibility_ms")?)?)
+        .dedupe_window(span(map.field("dedupe_window_ms")?)?)
+        .discard_expired(flag(map.field("discard_expired")?)?)
+        .discard_oldest_when_full(flag(map.field("discard_oldest_when_full")?)?)
+        .unlimited_attempts();
+    let spec = set(spec, map.field("max_attempts")?, attempts, QueueSpec::max_attempts)?;
+    let spec = set(spec, map.field("ttl_ms")?, span, QueueSpec::ttl)?;
+    let spec = set(spec, map.field("max_messages")?, Value::as_u64, QueueSpec::max_messages)?;
+    let spec = set(spec, map.field("max_bytes")?, Value::as_u64, QueueSpec::max_bytes)?;
+    set(spec, map.field("discard_dead_after_ms")?, span, QueueSpec::discard_dead_after)
+}
+
+pub(super) fn stream_spec(map: &Value) -> Option<StreamSpec> {
+    let spec = StreamSpec::new(map.field("name")?.as_str()?);
+    let spec = set(spec, map.field("max_bytes")?, Value::as_u64, StreamSpec::max_bytes)?;
+    set(spec, map.field("max_age_ms")?, span, StreamSpec::max_age)
+}
+
+pub(super) fn stream_stats(map: &Value) -> Option<StreamStats> {
+    let (number, mut stats) = (|name| map.field(name)?.as_u64(), StreamStats::default());
+    (stats.first, stats.tip, stats.bytes) = (number("first")?, number("tip")?, number("bytes")?);
+    (stats.live_followers, stats.resets) = (number("live_followers")?, number("resets")?);
+    stats.evictions = number("evictions").unwrap_or(0);
+    stats.positions = list(map.field("positions")?, |row| {
+        let [name, position, lag, ..] = row.as_list()? else { return None };
+        Some(NamedPosition::new(token(name)?, token(position)?, lag.as_u64()?))
+    })?;
+    Some(stats)
+}
+
+pub(super) fn position(row: &Value) -> Option<StreamPosition> {
+    token(row.as_list()?.get(1)?)
+}
+
+pub(super) fn event(fields: &[Value]) -> Option<StreamEvent> {
+    let [_, payload, position, ..] = fields else { return None };
+    Some(StreamEvent::new(token(position)?, payload.as_bytes()?.clone()))
+}
+
+/// A push that is no error.
+pub(super) fn update(push: &[Value]) -> Option<Update> {
+    let (word, fields) = push.split_first()?;
+    Some(match (word.as_str()?, fields) {
+        ("event", _) => Update::Event(event(fields)?),
+        ("delta", [payload, ..]) => Update::Delta(payload.as_bytes()?.clone()),
+        ("tip", [seq, ..]) => Update::Tip(seq.as_u64()?),
+        ("reset", [delivered, tip, ..]) => {
+            Update::Reset { delivered: delivered.as_u64()?, tip: tip.as_u64()? }
+        }
+        _ => return None,
+    })
+}
+
+/// The message in a row, the two fields after its id, and the fields after the message.
+fn stored(row: &Value) -> Option<(StoredMessage, [&Value; 2], &[Value])> {
+    let (fields, rest) = row.as_list()?.split_first_chunk()?;
+    let [id, second, third, payload, group, headers, priority, key, enqueued_at] = fields;
+    let message = Message::owned(payload.as_bytes()?.clone());
+    let message = message.priority(priority.as_u64()?.try_into().ok()?);
+    let message = set(message, group, Value::as_str, Message::group)?;
+    let mut message = set(message, key, Value::as_str, Message::dedupe_key)?;
+    for header in headers.as_list()?.chunks_exact(2) {
+        message = message.header(header[0].as_str()?, header[1].as_bytes()?);
+    }
+    Some((StoredMessage::new(token(id)?, message, time(enqueued_at)?), [second, third], rest))
+}
+
+/// Calls a builder's method, unless the value is nil.
+fn set<'a, B, T>(
+    builder: B,
+    value: &'a Value,
+    parse: impl FnOnce(&'a Value) -> Option<T>,
+    method: impl FnMut(B, T) -> B,
+) -> Option<B> {
+    Some(optional(value, parse)?.into_iter().fold(builder, method))
+}
+
+fn token<T: FromStr>(value: &Value) -> Option<T> {
+    value.as_str()?.parse().ok()
+}
+
+fn attempts(value: &Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok()
+}
+
+fn span(value: &Value) -> Option<Duration> {
+    value.as_u64().map(Duration::from_millis)
+}
+
+fn time(value: &Value) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(span(value)?)
+}

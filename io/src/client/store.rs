@@ -1,0 +1,131 @@
+//! The client as a queue store.
+
+use std::slice;
+use std::time::{Duration, Instant};
+
+use leaseq::{
+    DeadLetter, Enqueued, Error, ErrorKind, Lease, Message, MessageId, Nack, Page, QueueFeatures,
+    QueueSpec, QueueStats, QueueStore, Receipt, Receive, Result,
+};
+
+use super::call::Effect;
+use super::handle::Client;
+use super::request::{Request, millis};
+use super::rows;
+use crate::resp::Value;
+
+/// The most entries in one batch, and in one reply's listing.
+pub(super) const MAX_COUNT: usize = 10_000;
+/// A longer wait is made of several, so that a server which has vanished is noticed.
+const LONGEST_BLOCK: Duration = Duration::from_secs(30);
+
+impl QueueStore for Client {
+    fn features(&self) -> QueueFeatures {
+        QueueFeatures::ALL
+    }
+
+    fn declare(&self, spec: QueueSpec) -> Result<()> {
+        spec.check()?;
+        self.pool.call(&Request::declare(&spec), Effect::Changes, rows::ok)
+    }
+
+    fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
+        let effect = check_put(queue, slice::from_ref(&message))?;
+        self.pool.call(&Request::on("Q.PUT", queue).message(&message), effect, rows::enqueued)
+    }
+
+    fn enqueue_batch(&self, queue: &str, messages: &[Message<'_>]) -> Result<Vec<Enqueued>> {
+        let effect = check_put(queue, messages)?;
+        let put = Request::on("Q.PUTMANY", queue);
+        let put = messages.iter().fold(put, |put, message| put.with("MESSAGE").message(message));
+        self.pool.call(&put, effect, |reply| {
+            rows::list(reply, rows::enqueued).filter(|answers| answers.len() == messages.len())
+        })
+    }
+
+    fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>> {
+        request.check()?;
+        let (parts, began) = (request.parts(), Instant::now());
+        let mut wait = parts.wait;
+        loop {
+            let block = wait.min(LONGEST_BLOCK);
+            let get = Request::on("Q.GET", queue)
+                .option("COUNT", Some(parts.count))
+                .option("VISIBILITY", parts.visibility.map(millis))
+                .option("CONSUMER", parts.consumer)
+                .option("BLOCK", Some(millis(block)))
+                .with("FULL");
+            let leases =
+                self.pool.call(&get, Effect::Waits(block), |it| rows::list(it, rows::lease))?;
+            wait = parts.wait.saturating_sub(began.elapsed());
+            if !leases.is_empty() || wait.is_zero() {
+                return Ok(leases);
+            }
+        }
+    }
+
+    fn ack_batch(&self, queue: &str, receipts: &[Receipt]) -> Result<usize> {
+        if receipts.is_empty() {
+            // The wire has no empty ack, and an undeclared queue is an error all the same.
+            return self.spec(queue).map(|_| 0);
+        }
+        check_length(receipts.len())?;
+        let ack = receipts.iter().fold(Request::on("Q.ACK", queue), Request::shown);
+        self.pool.call(&ack, Effect::Changes, rows::count)
+    }
+
+    fn nack(&self, queue: &str, receipt: Receipt, nack: Nack) -> Result<bool> {
+        nack.check()?;
+        let request = Request::on("Q.NACK", queue).shown(receipt);
+        let request = match nack {
+            Nack::After(delay) => request.with("AFTER").shown(millis(delay)),
+            Nack::DeadLetter(reason) => request.with("DEAD").with(reason),
+            _ => return Err(Error::new(ErrorKind::Unsupported, "the wire has no such nack")),
+        };
+        self.pool.call(&request, Effect::Changes, rows::flag)
+    }
+
+    fn release(&self, queue: &str, receipt: Receipt) -> Result<bool> {
+        self.pool.call(&Request::on("Q.RELEASE", queue).shown(receipt), Effect::Changes, rows::flag)
+    }
+
+    fn extend(&self, queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool> {
+        let request = Request::on("Q.EXTEND", queue).shown(receipt).shown(millis(visibility));
+        self.pool.call(&request, Effect::Changes, rows::flag)
+    }
+
+    fn stats(&self, queue: &str) -> Result<QueueStats> {
+        self.pool.call(&Request::on("Q.STATS", queue), Effect::Reads, rows::stats)
+    }
+
+    fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
+        self.listing("Q.DEAD", queue, page, rows::dead_letter)
+    }
+
+    fn redrive(&self, queue: &str, id: MessageId) -> Result<bool> {
+        self.pool.call(&Request::on("Q.REDRIVE", queue).shown(id), Effect::Changes, rows::flag)
+    }
+
+    fn redrive_all(&self, queue: &str) -> Result<u64> {
+        self.pool.call(&Request::on("Q.REDRIVE", queue).with("ALL"), Effect::Changes, Value::as_u64)
+    }
+
+    fn purge(&self, queue: &str) -> Result<u64> {
+        self.pool.call(&Request::on("Q.PURGE", queue), Effect::Changes, Value::as_u64)
+    }
+}
+
+/// Checks all but the size of a payload, whose limit is the server's own.
+fn check_put<'a>(queue: &'a str, messages: &[Message<'_>]) -> Result<Effect<'a>> {
+    Message::check_batch(messages, usize::MAX)?;
+    let all_have_keys = messages.iter().all(|message| message.parts().dedupe_key.is_some());
+    Ok(if all_have_keys { Effect::PutsKeyed(queue) } else { Effect::Changes })
+}
+
+fn check_length(operations: usize) -> Result<()> {
+    if operations <= MAX_COUNT {
+        return Ok(());
+    }
+    let text = format!("{operations} receipts are past the limit of {MAX_COUNT} in one batch");
+    Err(Error::new(ErrorKind::TooLarge, text))
+}

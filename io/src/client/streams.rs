@@ -1,0 +1,95 @@
+//! A server's streams.
+
+use leaseq::{Result, StreamEvent, StreamPosition, StreamSpec, StreamStats};
+
+use super::call::Effect;
+use super::follower::RemoteFollower;
+use super::handle::Client;
+use super::request::{Request, millis};
+use super::rows;
+use super::store::MAX_COUNT;
+use crate::resp::Value;
+
+/// Each of these behaves as the method of [`Stream`](leaseq::Stream) or
+/// [`Engine`](leaseq::Engine) that it is named for.
+impl Client {
+    /// Creates a stream, or replaces the retention of one that exists.
+    pub fn declare_stream(&self, spec: StreamSpec) -> Result<()> {
+        spec.check()?;
+        let request = Request::on("S.DECLARE", spec.name())
+            .option("MAXBYTES", spec.settings().max_bytes)
+            .option("MAXAGE", spec.settings().max_age.map(millis));
+        self.pool.call(&request, Effect::Changes, rows::ok)
+    }
+
+    /// The names of the streams, sorted.
+    pub fn streams(&self) -> Result<Vec<String>> {
+        self.pool.call(&Request::new("S.LIST"), Effect::Reads, rows::names)
+    }
+
+    /// A stream's retention.
+    pub fn stream_spec(&self, stream: &str) -> Result<StreamSpec> {
+        self.pool.call(&Request::on("S.SETTINGS", stream), Effect::Reads, rows::stream_spec)
+    }
+
+    /// What a stream holds, and where its named followers stand.
+    pub fn stream_stats(&self, stream: &str) -> Result<StreamStats> {
+        self.pool.call(&Request::on("S.STATS", stream), Effect::Reads, rows::stream_stats)
+    }
+
+    /// Removes a stream, and returns how many events went with it.
+    pub fn drop_stream(&self, stream: &str) -> Result<u64> {
+        self.pool.call(&Request::on("S.DROP", stream), Effect::Changes, Value::as_u64)
+    }
+
+    /// Stores an event.
+    pub fn append(&self, stream: &str, payload: impl AsRef<[u8]>) -> Result<StreamPosition> {
+        let request = Request::on("S.APPEND", stream).with(payload).with("FULL");
+        self.pool.call(&request, Effect::Changes, rows::position)
+    }
+
+    /// Sends a delta to the live followers, and returns how many took it. It is not stored.
+    pub fn emit(&self, stream: &str, payload: impl AsRef<[u8]>) -> Result<usize> {
+        self.pool.call(&Request::on("S.EMIT", stream).with(payload), Effect::Changes, rows::count)
+    }
+
+    /// The position of the newest event.
+    pub fn tip(&self, stream: &str) -> Result<StreamPosition> {
+        self.pool.call(&Request::on("S.TIP", stream), Effect::Reads, rows::position)
+    }
+
+    /// Reads the events after a position: up to `limit`, and at most 10,000.
+    pub fn read(
+        &self,
+        stream: &str,
+        after: impl Into<StreamPosition>,
+        limit: usize,
+    ) -> Result<Vec<StreamEvent>> {
+        let request = Request::on("S.READ", stream).shown(after.into());
+        let request = request.option("COUNT", Some(limit.min(MAX_COUNT))).with("FULL");
+        let event = |row: &Value| rows::event(row.as_list()?);
+        self.pool.call(&request, Effect::Reads, |reply| rows::list(reply, event))
+    }
+
+    /// Follows a stream from a position, on a connection of its own.
+    pub fn follow(&self, stream: &str, after: impl Into<StreamPosition>) -> Result<RemoteFollower> {
+        RemoteFollower::start(self.clone(), stream, after.into())
+    }
+
+    /// Stores where the follower of this name resumes.
+    pub fn commit_position(
+        &self,
+        stream: &str,
+        name: &str,
+        position: impl Into<StreamPosition>,
+    ) -> Result<()> {
+        let request = Request::on("S.COMMIT", stream).with(name).shown(position.into());
+        self.pool.call(&request, Effect::Changes, rows::ok)
+    }
+
+    /// What was last committed under this name.
+    pub fn position(&self, stream: &str, name: &str) -> Result<Option<StreamPosition>> {
+        let request = Request::on("S.POSITION", stream).with(name);
+        self.pool.call(&request, Effect::Reads, |reply| rows::optional(reply, rows::position))
+    }
+}

@@ -1,0 +1,8 @@
+//! The Rust client, against a server on loopback.
+
+mod calls;
+mod connecting;
+mod lost_answers;
+mod proxy;
+mod rig;
+mod streams;

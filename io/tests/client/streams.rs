@@ -1,0 +1,84 @@
+//! Reading and following.
+
+use std::time::Duration;
+
+use leaseq::{ErrorKind, StreamSpec, Update};
+use leaseq_io::{Client, RemoteFollower};
+
+use crate::proxy::Fault;
+use crate::rig::{PATIENCE, Rig};
+
+fn next(follower: &mut RemoteFollower) -> Update {
+    follower.receive_timeout(PATIENCE).unwrap().expect("an update")
+}
+
+#[test]
+fn stream_calls_answer_as_the_engine_does() {
+    let rig = Rig::new();
+    let (client, spec) = (rig.client(), StreamSpec::new("log").max_bytes(99).max_age(PATIENCE));
+    client.declare_stream(spec.clone()).unwrap();
+    let log = rig.engine.stream("log").unwrap();
+    let [first, last] = ["a", "b"].map(|payload| client.append("log", payload).unwrap());
+    assert_eq!(client.position("log", "me").unwrap(), None);
+    client.commit_position("log", "me", first).unwrap();
+
+    assert_eq!(client.position("log", "me").unwrap(), Some(first));
+    assert_eq!((client.tip("log").unwrap(), log.tip().unwrap()), (last, last));
+    assert_eq!(client.read("log", 0, usize::MAX).unwrap(), log.read(0, 9).unwrap());
+    assert_eq!(client.stream_stats("log").unwrap(), log.stats().unwrap());
+    assert_eq!(client.stream_spec("log").unwrap(), spec);
+    assert_eq!(client.streams().unwrap(), ["log"]);
+    assert_eq!(client.follow("log", 3).unwrap_err().kind(), ErrorKind::StalePosition);
+}
+
+#[test]
+fn follower_gets_deltas_while_live_and_the_error_that_ends_its_stream() {
+    let rig = Rig::new();
+    let client = rig.client();
+    client.declare_stream(StreamSpec::new("log")).unwrap();
+    let mut follower = client.follow("log", 0).unwrap();
+    assert_eq!(follower.receive().unwrap(), Update::Tip(0));
+    assert_eq!(follower.receive_timeout(Duration::ZERO).unwrap(), None);
+    assert_eq!(client.emit("log", "d").unwrap(), 1);
+    assert_eq!(next(&mut follower), Update::Delta("d".into()));
+    client.drop_stream("log").unwrap();
+    assert_eq!(follower.receive_timeout(PATIENCE).unwrap_err().kind(), ErrorKind::NoStream);
+}
+
+#[test]
+fn follower_gets_every_event_once_however_often_it_is_cut_off() {
+    let rig = Rig::new();
+    let (proxy, client) = rig.proxied();
+    let log = rig.engine.declare_stream(StreamSpec::new("log")).unwrap();
+    let (mut follower, mut seen, mut resets) = (client.follow("log", 0).unwrap(), 0, 0);
+    for round in 1..=10 {
+        log.append_batch(vec![[0; 999]; 50]).unwrap();
+        proxy.cut(0);
+        while seen < 50 * round || resets < round {
+            match next(&mut follower) {
+                Update::Event(event) => {
+                    seen += 1;
+                    assert_eq!(event.seq(), seen);
+                }
+                Update::Reset { delivered, .. } => {
+                    resets += 1;
+                    assert_eq!(delivered, seen);
+                }
+                _ => {}
+            }
+        }
+    }
+    assert_eq!(follower.position(), log.tip().unwrap());
+}
+
+#[test]
+fn follower_leaves_a_connection_that_has_gone_silent() {
+    let rig = Rig::new();
+    let proxy = rig.proxy();
+    rig.engine.declare_stream(StreamSpec::new("log")).unwrap();
+    let options = Client::options().reply_timeout(Duration::from_millis(700));
+    let mut follower = options.connect(proxy.addr).unwrap().follow("log", 0).unwrap();
+    assert_eq!(next(&mut follower), Update::Tip(0));
+    proxy.plan("PING", Fault::Swallow);
+    assert_eq!(next(&mut follower), Update::Reset { delivered: 0, tip: 0 });
+}
