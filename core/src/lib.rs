@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod admission;
 mod api;
 mod clock;
 pub mod delivery;
@@ -30,6 +31,7 @@ mod stream;
 mod sync;
 #[cfg(test)]
 mod tests;
+pub mod worker;
 
 pub use api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, MessageParts, MessageState, Nack, Page,

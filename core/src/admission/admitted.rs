@@ -1,0 +1,115 @@
+//! A batch in flight: before its dispatch, and after.
+
+use std::fmt;
+use std::iter;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::batch::{Batch, Outcome};
+use super::channel::Channel;
+use super::course::{Course, Entry};
+use super::gate::{Gate, Room};
+use super::report::Report;
+use super::wait::Promise;
+
+/// A batch that holds in-flight room. It is the only way to the handler, and takes no other items, so
+/// a new batch or a replacement goes through `reserve` again.
+#[must_use = "nothing reaches the handler until it is dispatched"]
+pub struct Admitted<'a, T> {
+    pub(super) channel: &'a Channel<T>,
+    pub(super) room: Room<&'a Gate>,
+    pub(super) batch: Batch<T>,
+    pub(super) marks: Vec<Outcome>,
+}
+
+impl<T> Admitted<'_, T> {
+    /// The items.
+    pub fn batch(&self) -> &Batch<T> {
+        &self.batch
+    }
+
+    /// Hands the batch to the channel's threads, without blocking. Its room returns when it settles.
+    pub fn dispatch(self) -> Delivery<T> {
+        self.dispatch_part(|_, _| true)
+    }
+
+    /// As [`dispatch`](Self::dispatch), for the items that `is_wanted` picks by index and value. The
+    /// others end as not attempted. Those that could not be decoded go to the policy unasked.
+    pub fn dispatch_part(self, mut is_wanted: impl FnMut(usize, &T) -> bool) -> Delivery<T> {
+        let marks = self.marks.into_iter().chain(iter::repeat(Outcome::NotAttempted));
+        let entry = |(index, (item, mark)): (usize, (T, Outcome))| {
+            let is_open = mark.failure().is_some() || is_wanted(index, &item);
+            Entry::new(index, item, mark, is_open)
+        };
+        let entries =
+            self.batch.into_items().into_iter().zip(marks).enumerate().map(entry).collect();
+        let room = self.room.into_owned(self.channel.course.gate.clone());
+        let report = Arc::new(Promise::new());
+        let sent =
+            self.channel.dispatched.send(Dispatched { entries, room, report: report.clone() });
+        assert!(sent.is_ok(), "a channel's threads outlive its handles");
+        Delivery(report)
+    }
+
+    /// Settles with nothing dispatched: returns the room, as a drop does, and gives the batch back.
+    #[inline]
+    pub fn settle(self) -> Batch<T> {
+        self.batch
+    }
+}
+
+/// A batch on its way to a channel's thread.
+pub(super) struct Dispatched<T> {
+    entries: Vec<Entry<T>>,
+    room: Room<Arc<Gate>>,
+    report: Arc<Promise<Report<T>>>,
+}
+
+impl<T: Send + Sync> Dispatched<T> {
+    pub(super) fn settle(self, course: &Course<T>) {
+        let Self { entries, room, report } = self;
+        let ended = course.run(entries);
+        if Arc::strong_count(&report) == 1 && !ended.is_complete() {
+            tracing::warn!(
+                "a delivery that nobody waits for ended with items that were not handled"
+            );
+        }
+        // First, so that whoever has the report finds the room free.
+        drop(room);
+        report.keep(ended);
+        // With nobody waiting this drops the items, which is users' code too.
+        let _reported_by_the_hook = catch_unwind(AssertUnwindSafe(|| drop(report)));
+    }
+}
+
+/// A dispatched batch. Dropping it cancels nothing, but nobody then learns how the items ended.
+pub struct Delivery<T>(Arc<Promise<Report<T>>>);
+
+impl<T> Delivery<T> {
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_settled(&self) -> bool {
+        self.0.is_kept()
+    }
+
+    /// Blocks until every item has ended. The batch's room has then been returned.
+    pub fn wait(self) -> Report<T> {
+        self.0.take()
+    }
+
+    /// The async twin of [`wait`](Self::wait).
+    pub async fn wait_async(self) -> Report<T> {
+        self.0.take_async().await
+    }
+}
+
+impl<T> fmt::Debug for Admitted<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Admitted").field(&self.batch).finish()
+    }
+}
+
+impl<T> fmt::Debug for Delivery<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery").field("is_settled", &self.is_settled()).finish()
+    }
+}

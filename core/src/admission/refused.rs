@@ -1,0 +1,61 @@
+//! Starts that did not happen, with what they give back.
+
+use std::fmt;
+
+use super::batch::Batch;
+use super::reservation::Reservation;
+use crate::error::Error;
+
+/// A start that was rejected or timed out. The reservation's room has been returned.
+#[non_exhaustive]
+pub struct Rejected<T> {
+    /// Why.
+    pub error: Error,
+    /// The batch, untouched.
+    pub batch: Batch<T>,
+}
+
+/// Why a start that does not wait did not happen.
+pub enum TryStartError<'a, T> {
+    /// There is no in-flight room now, or others wait for it. The reservation is as good as it was.
+    NoRoom(Reservation<'a, T>, Batch<T>),
+    /// Another try would not help.
+    Rejected(Rejected<T>),
+}
+
+impl<T> From<Rejected<T>> for Error {
+    fn from(rejected: Rejected<T>) -> Self {
+        rejected.error
+    }
+}
+
+impl<T> fmt::Display for Rejected<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<T> fmt::Debug for Rejected<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Rejected").field(&self.error).field(&self.batch).finish()
+    }
+}
+
+impl<T> std::error::Error for Rejected<T> {}
+
+impl<T> fmt::Display for TryStartError<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoRoom(_, batch) => write!(f, "no in-flight room for {} messages", batch.len()),
+            Self::Rejected(rejected) => fmt::Display::fmt(rejected, f),
+        }
+    }
+}
+
+impl<T> fmt::Debug for TryStartError<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TryStartError").field(&format_args!("{self}")).finish()
+    }
+}
+
+impl<T> std::error::Error for TryStartError<'_, T> {}

@@ -1,0 +1,188 @@
+//! Room that a source has booked, and the ways to start a batch on it.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::admitted::Admitted;
+use super::batch::{Batch, Outcome, Outcomes};
+use super::channel::Channel;
+use super::failure::Failure;
+use super::gate::{Denied, Gate, Room, Want};
+use super::refused::{Rejected, TryStartError};
+use crate::error::{Error, ErrorKind, Result};
+
+/// The outcomes that a batch starts with. Empty if all of it was decoded.
+type Marks = Vec<Outcome>;
+
+/// Pending room for one batch. A start, a close or a drop consumes it, so it is used once:
+///
+/// ```compile_fail,E0382
+/// # fn twice(reservation: leaseq::admission::Reservation<'_, u8>) {
+/// let first = reservation.start(vec![1]);
+/// let second = reservation.start(vec![2]);
+/// # }
+/// ```
+#[must_use = "a dropped reservation returns its room"]
+pub struct Reservation<'a, T> {
+    pub(super) channel: &'a Channel<T>,
+    pub(super) room: Room<&'a Gate>,
+    /// What is left of the channel's timeout.
+    pub(super) patience: Duration,
+}
+
+impl<'a, T> Reservation<'a, T> {
+    /// The most messages that can be started on it.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.room.held().pending
+    }
+
+    /// Returns the room unused, as a drop does.
+    pub fn close(self) {}
+
+    /// Exchanges the whole reservation for the batch's in-flight room, in one step. It blocks until
+    /// there is room, first come first served.
+    ///
+    /// # Errors
+    /// [`TooLarge`](ErrorKind::TooLarge) at once if the batch is larger than the reservation,
+    /// [`Full`](ErrorKind::Full) when the timeout ends, and [`Closed`](ErrorKind::Closed) after a
+    /// shutdown. Each frees the reservation and gives the batch back.
+    #[inline]
+    pub fn start(self, batch: impl Into<Batch<T>>) -> Result<Admitted<'a, T>, Rejected<T>> {
+        self.admit(batch.into(), Ok(Marks::new()))
+    }
+
+    /// The async twin of [`start`](Self::start). Dropped, it frees the reservation and drops the batch.
+    pub async fn start_async(
+        self,
+        batch: impl Into<Batch<T>>,
+    ) -> Result<Admitted<'a, T>, Rejected<T>> {
+        self.admit_async(batch.into(), Ok(Marks::new())).await
+    }
+
+    /// As [`start`](Self::start), but where that would wait it gives reservation and batch back.
+    pub fn try_start(
+        self,
+        batch: impl Into<Batch<T>>,
+    ) -> Result<Admitted<'a, T>, TryStartError<'a, T>> {
+        self.try_admit(batch.into(), Ok(Marks::new()))
+    }
+
+    /// As [`start`](Self::start), for a batch that could not be decoded because of `cause`.
+    ///
+    /// With no `outcomes`, every item has failed. Failed and indeterminate items go to the failure
+    /// policy, with the cause, and never to the handler. Good ones are marked not attempted: they reach
+    /// the handler once the bad ones are dropped or dead-lettered, and not at all if those are not.
+    ///
+    /// # Errors
+    /// Also [`Invalid`](ErrorKind::Invalid), if the outcomes are another batch's or claim a success.
+    pub fn start_failed(
+        self,
+        batch: impl Into<Batch<T>>,
+        cause: &Failure,
+        outcomes: Option<&Outcomes>,
+    ) -> Result<Admitted<'a, T>, Rejected<T>> {
+        let batch = batch.into();
+        let marks = Outcomes::undecoded(&batch, cause, outcomes);
+        self.admit(batch, marks)
+    }
+
+    /// The async twin of [`start_failed`](Self::start_failed).
+    pub async fn start_failed_async(
+        self,
+        batch: impl Into<Batch<T>>,
+        cause: &Failure,
+        outcomes: Option<&Outcomes>,
+    ) -> Result<Admitted<'a, T>, Rejected<T>> {
+        let batch = batch.into();
+        let marks = Outcomes::undecoded(&batch, cause, outcomes);
+        self.admit_async(batch, marks).await
+    }
+
+    /// As [`start_failed`](Self::start_failed), but where that would wait it gives reservation and
+    /// batch back. The same outcomes are good for the next try.
+    pub fn try_start_failed(
+        self,
+        batch: impl Into<Batch<T>>,
+        cause: &Failure,
+        outcomes: Option<&Outcomes>,
+    ) -> Result<Admitted<'a, T>, TryStartError<'a, T>> {
+        let batch = batch.into();
+        let marks = Outcomes::undecoded(&batch, cause, outcomes);
+        self.try_admit(batch, marks)
+    }
+
+    #[inline]
+    fn admit(
+        mut self,
+        batch: Batch<T>,
+        marks: Result<Marks>,
+    ) -> Result<Admitted<'a, T>, Rejected<T>> {
+        let (batch, marks) = self.check(batch, marks)?;
+        let taken = self.room.take(Want::InFlight(batch.len()), &mut self.patience);
+        self.finish(taken, batch, marks)
+    }
+
+    async fn admit_async(
+        mut self,
+        batch: Batch<T>,
+        marks: Result<Marks>,
+    ) -> Result<Admitted<'a, T>, Rejected<T>> {
+        let (batch, marks) = self.check(batch, marks)?;
+        let taken = self.room.take_async(Want::InFlight(batch.len()), &mut self.patience).await;
+        self.finish(taken, batch, marks)
+    }
+
+    fn try_admit(
+        mut self,
+        batch: Batch<T>,
+        marks: Result<Marks>,
+    ) -> Result<Admitted<'a, T>, TryStartError<'a, T>> {
+        let (batch, marks) = self.check(batch, marks).map_err(TryStartError::Rejected)?;
+        match self.room.try_take(Want::InFlight(batch.len())) {
+            Err(Denied::NoRoom) => Err(TryStartError::NoRoom(self, batch)),
+            taken => self.finish(taken, batch, marks).map_err(TryStartError::Rejected),
+        }
+    }
+
+    #[inline]
+    fn check(
+        &self,
+        batch: Batch<T>,
+        marks: Result<Marks>,
+    ) -> Result<(Batch<T>, Marks), Rejected<T>> {
+        match marks {
+            Ok(marks) if batch.len() <= self.size() => Ok((batch, marks)),
+            Ok(_) => Err(Rejected { error: oversized(batch.len(), self.size()), batch }),
+            Err(error) => Err(Rejected { error, batch }),
+        }
+    }
+
+    #[inline]
+    fn finish(
+        self,
+        taken: Result<(), Denied>,
+        batch: Batch<T>,
+        marks: Marks,
+    ) -> Result<Admitted<'a, T>, Rejected<T>> {
+        match taken {
+            Ok(()) => Ok(Admitted { channel: self.channel, room: self.room, batch, marks }),
+            Err(denied) => Err(Rejected { error: self.channel.error(denied, "in-flight"), batch }),
+        }
+    }
+}
+
+#[cold]
+fn oversized(count: usize, reserved: usize) -> Error {
+    let text = format!(
+        "a batch of {count} messages is larger than its reservation of {reserved}; \
+         reserve for the largest batch that a read can give"
+    );
+    Error::new(ErrorKind::TooLarge, text)
+}
+
+impl<T> fmt::Debug for Reservation<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reservation").field("size", &self.size()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,128 @@
+//! What the lanes of a running worker share with its keeper.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use super::intake::Intake;
+use super::job::Notice;
+use super::options::Worker;
+use super::stopper::Stopper;
+use super::summary::Summary;
+use crate::admission::Backoff;
+use crate::admission::gate::{Counts, Gate};
+use crate::admission::options::check_effort;
+use crate::api::{Receipt, Receive};
+use crate::clock::{Millis, Timeline, span_ms};
+use crate::error::{Error, Result};
+use crate::limits;
+
+const DEFAULT_VISIBILITY: Duration = Duration::from_secs(30);
+
+/// A lease whose handler is running.
+#[derive(Clone)]
+pub(super) struct Held {
+    pub(super) receipt: Receipt,
+    pub(super) attempt: u32,
+    pub(super) notice: Arc<Notice>,
+}
+
+/// One lane, as the keeper sees it. Whoever takes the leases out settles them.
+#[derive(Default)]
+pub(super) struct Slot {
+    pub(super) held: Vec<Held>,
+    /// Tells the lane's deliveries apart.
+    pub(super) serial: u64,
+    pub(super) started_at: Millis,
+    /// When the leases were last known to get their full time.
+    pub(super) renewed_at: Millis,
+    pub(super) extend_at: Millis,
+    pub(super) summary: Summary,
+    pub(super) has_ended: bool,
+    /// Its handler outlasted the grace period, and is no longer waited for.
+    pub(super) is_abandoned: bool,
+}
+
+pub(super) struct Crew {
+    pub(super) intake: Intake,
+    pub(super) request: Receive,
+    pub(super) gate: Arc<Gate>,
+    pub(super) slots: Box<[CachePadded<Mutex<Slot>>]>,
+    pub(super) timeline: Timeline,
+    pub(super) stopper: Stopper,
+    pub(super) visibility_ms: u64,
+    pub(super) time_limit_ms: u64,
+    pub(super) grace_ms: u64,
+    pub(super) backoff: Backoff,
+    pub(super) ends_when_empty: bool,
+    max_attempts: Option<u32>,
+    /// The first error that ended the worker.
+    pub(super) error: OnceLock<Error>,
+}
+
+impl Crew {
+    pub(super) fn new(worker: Worker, batch: usize, may_block: bool) -> Result<Arc<Self>> {
+        check_effort(worker.concurrency, worker.max_attempts)?;
+        limits::positive_span("a time limit", worker.time_limit.min(Duration::from_secs(1)))?;
+        let intake = Intake::open(worker.store, worker.queue, may_block)?;
+        let declared = || intake.settings().map_or(DEFAULT_VISIBILITY, |queue| queue.visibility);
+        let visibility = worker.visibility.unwrap_or_else(declared);
+        let request = Receive::up_to(batch).visibility(visibility);
+        let request = worker.consumer.iter().fold(request, Receive::consumer);
+        request.check()?;
+
+        let room = worker.concurrency * batch;
+        let gate = Arc::new(Gate::new(Counts { pending: room, in_flight: room }));
+        let timeline = Timeline::start(worker.clock, Millis(0));
+        timeline.watch(&worker.stopper.bell);
+        worker.stopper.attach(&gate);
+        Ok(Arc::new(Self {
+            intake,
+            request,
+            gate,
+            slots: (0..worker.concurrency).map(|_| CachePadded::default()).collect(),
+            timeline,
+            stopper: worker.stopper,
+            visibility_ms: span_ms(visibility),
+            time_limit_ms: span_ms(worker.time_limit),
+            grace_ms: span_ms(worker.grace),
+            backoff: worker.backoff,
+            ends_when_empty: worker.ends_when_empty,
+            max_attempts: worker.max_attempts,
+            error: OnceLock::new(),
+        }))
+    }
+
+    #[inline]
+    pub(super) fn now(&self) -> Millis {
+        self.timeline.now().millis()
+    }
+
+    /// How long after its start, or its last extension, a lease is extended.
+    #[inline]
+    pub(super) fn extend_after_ms(&self) -> u64 {
+        (self.visibility_ms / 3).max(1)
+    }
+
+    /// The lower of the worker's limit and the queue's.
+    pub(super) fn max_attempts(&self) -> Option<u32> {
+        let declared = self.intake.settings().and_then(|queue| queue.max_attempts);
+        declared.into_iter().chain(self.max_attempts).min()
+    }
+
+    /// Logs a failed call of the store, or ends the worker with it if no later call can succeed.
+    pub(super) fn note(&self, call: &str, error: Error) {
+        if self.intake.may_pass(&error) {
+            tracing::warn!(queue = self.intake.name, call, %error, "the store failed a worker's call");
+        } else {
+            self.fail(error);
+        }
+    }
+
+    pub(super) fn fail(&self, error: Error) {
+        self.error.get_or_init(|| error);
+        self.stopper.stop();
+    }
+}

@@ -1,0 +1,93 @@
+//! The worker's queue, called in the way that suits its store and its kind of handler.
+
+use std::time::Duration;
+
+use futures_lite::FutureExt;
+
+use crate::admission::gate::Gate;
+use crate::api::{Lease, Nack, QueueSettings, QueueStats, Receipt, Receive};
+use crate::engine::Queue;
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::AsyncStore;
+
+/// How long a receive that cannot be called off may hold up a shutdown.
+const TURN: Duration = Duration::from_millis(250);
+
+pub(super) struct Intake {
+    pub(super) store: AsyncStore,
+    pub(super) name: String,
+    /// Saves an engine a look-up by name in each call.
+    native: Option<Queue>,
+    /// On threads of its own a worker calls the store directly, and its futures are ready at once.
+    pub(super) may_block: bool,
+}
+
+impl Intake {
+    pub(super) fn open(store: AsyncStore, name: String, may_block: bool) -> Result<Self> {
+        let native = store.blocking().as_engine().map(|engine| engine.queue(&name)).transpose()?;
+        Ok(Self { store, name, native, may_block })
+    }
+
+    /// The queue's settings as they are now, if the store tells them.
+    pub(super) fn settings(&self) -> Option<QueueSettings> {
+        self.native.as_ref().map(|queue| queue.spec().settings().clone())
+    }
+
+    /// Whether a later call might succeed. An engine that has failed a write stays failed.
+    pub(super) fn may_pass(&self, error: &Error) -> bool {
+        error.kind() == ErrorKind::Full || (error.kind() == ErrorKind::Io && self.native.is_none())
+    }
+
+    /// Adds leases to `leases`, or none once `wait` has passed or `gate` has closed.
+    pub(super) async fn receive(
+        &self,
+        request: &Receive,
+        wait: Duration,
+        gate: &Gate,
+        leases: &mut Vec<Lease>,
+    ) -> Result<()> {
+        let Some(queue) = &self.native else {
+            let turn = request.clone().wait(wait.min(TURN));
+            *leases = match self.may_block {
+                true => self.store.blocking().receive(&self.name, turn)?,
+                false => self.store.receive(&self.name, turn).await?,
+            };
+            return Ok(());
+        };
+        if self.may_block && queue.receive_into(request, leases)? > 0 {
+            return Ok(());
+        }
+        let request = request.clone().wait(wait);
+        let closed = async { Ok(gate.until(Gate::is_closed, Duration::MAX).await.into()) };
+        queue.receive_into_async(&request, leases).or(closed).await.map(drop)
+    }
+
+    pub(super) async fn ack(&self, receipts: &[Receipt]) -> Result<usize> {
+        match (&self.native, receipts) {
+            _ if !self.may_block => self.store.ack_batch(&self.name, receipts.to_vec()).await,
+            (Some(queue), &[receipt]) => queue.ack(receipt).map(usize::from),
+            _ => self.store.blocking().ack_batch(&self.name, receipts),
+        }
+    }
+
+    pub(super) async fn nack(&self, receipt: Receipt, nack: Nack) -> Result<bool> {
+        match self.may_block {
+            true => self.store.blocking().nack(&self.name, receipt, nack),
+            false => self.store.nack(&self.name, receipt, nack).await,
+        }
+    }
+
+    pub(super) async fn release(&self, receipt: Receipt) -> Result<bool> {
+        match self.may_block {
+            true => self.store.blocking().release(&self.name, receipt),
+            false => self.store.release(&self.name, receipt).await,
+        }
+    }
+
+    pub(super) async fn stats(&self) -> Result<QueueStats> {
+        match self.may_block {
+            true => self.store.blocking().stats(&self.name),
+            false => self.store.stats(&self.name).await,
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! A message as a handler gets it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::time::Duration;
+
+use crate::admission::wait;
+use crate::api::Lease;
+use crate::sync::signal::Signal;
+
+/// Why a worker no longer keeps a job's lease. The handler should stop soon.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Interruption {
+    /// The store refused to extend the lease, or could not be reached before it lapsed. Somebody else
+    /// may have the message.
+    LeaseLost = 1,
+    /// The handler has run for the worker's time limit, so the lease is left to lapse.
+    TimeLimit,
+    /// A shutdown's grace period has ended, and the message is released.
+    Shutdown,
+}
+
+/// What the keeper has to tell one handler. The first word stands.
+pub(super) struct Notice {
+    /// An [`Interruption`], or 0.
+    word: AtomicU8,
+    signal: Signal,
+}
+
+impl Notice {
+    pub(super) fn new() -> Self {
+        Self { word: AtomicU8::new(0), signal: Signal::new() }
+    }
+
+    pub(super) fn give(&self, interruption: Interruption) {
+        if self.word.compare_exchange(0, interruption as u8, SeqCst, SeqCst).is_ok() {
+            self.signal.notify_all();
+        }
+    }
+
+    pub(super) fn get(&self) -> Option<Interruption> {
+        let word = self.word.load(SeqCst);
+        let all = [Interruption::LeaseLost, Interruption::TimeLimit, Interruption::Shutdown];
+        all.into_iter().find(|&interruption| interruption as u8 == word)
+    }
+}
+
+/// One delivery to a handler. It derefs to the [`Lease`], for `payload()`, `attempt()` and the rest.
+///
+/// The worker settles it by what the handler returns. A handler that acknowledges the receipt itself,
+/// in a transaction, has the job counted as [`lost`](super::Summary::lost), and no harm is done.
+pub struct Job {
+    pub(super) lease: Lease,
+    pub(super) notice: Arc<Notice>,
+}
+
+impl Job {
+    /// Why the lease is no longer kept, if it is not. A long handler asks between its steps.
+    pub fn interruption(&self) -> Option<Interruption> {
+        self.notice.get()
+    }
+
+    /// Blocks until the job is interrupted, or for `timeout` of real time.
+    pub fn interrupted(&self, timeout: Duration) -> Option<Interruption> {
+        wait::until(&self.notice.signal, wait::deadline(timeout), || self.notice.get())
+    }
+
+    /// The async twin of [`interrupted`](Self::interrupted), to race the work against.
+    pub async fn interrupted_async(&self, timeout: Duration) -> Option<Interruption> {
+        wait::until_async(&self.notice.signal, wait::deadline(timeout), || self.notice.get()).await
+    }
+}
+
+impl Deref for Job {
+    type Target = Lease;
+
+    #[inline]
+    fn deref(&self) -> &Lease {
+        &self.lease
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Job").field(&self.lease).field(&self.interruption()).finish()
+    }
+}

@@ -1,0 +1,114 @@
+//! A worker's settings.
+
+use std::time::Duration;
+
+use super::stopper::Stopper;
+use crate::admission::Backoff;
+use crate::clock::ManualClock;
+use crate::store::{AsyncStore, QueueStore};
+
+/// Consumes one queue of any store with a handler. The [module](super) has an example.
+///
+/// Set it up, take a [`stopper`](Self::stopper), and call one of the `run` methods, which check the
+/// settings.
+#[derive(Debug)]
+#[must_use = "a worker does nothing until it is run"]
+pub struct Worker {
+    pub(super) store: AsyncStore,
+    pub(super) queue: String,
+    pub(super) concurrency: usize,
+    pub(super) visibility: Option<Duration>,
+    pub(super) time_limit: Duration,
+    pub(super) backoff: Backoff,
+    pub(super) max_attempts: Option<u32>,
+    pub(super) grace: Duration,
+    pub(super) consumer: Option<String>,
+    pub(super) ends_when_empty: bool,
+    pub(super) has_fresh_threads: bool,
+    pub(super) clock: Option<ManualClock>,
+    pub(super) stopper: Stopper,
+}
+
+impl Worker {
+    /// A worker for a declared queue of `store`, or of an `Arc` or `Box` of one.
+    pub fn new(store: impl QueueStore + 'static, queue: impl Into<String>) -> Self {
+        Self {
+            store: AsyncStore::new(store),
+            queue: queue.into(),
+            concurrency: 1,
+            visibility: None,
+            time_limit: Duration::from_secs(60 * 60),
+            backoff: Backoff::exponential(Duration::from_secs(1), Duration::from_secs(5 * 60)),
+            max_attempts: None,
+            grace: Duration::from_secs(30),
+            consumer: None,
+            ends_when_empty: false,
+            has_fresh_threads: false,
+            clock: None,
+            stopper: Stopper::new(),
+        }
+    }
+
+    /// How many calls of the handler run at once, from 1 (the default) to 10,000.
+    pub fn concurrency(self, concurrency: usize) -> Self {
+        Self { concurrency, ..self }
+    }
+
+    /// How long a lease lasts, and so how soon the messages of a dead worker come back. A running job's
+    /// lease is extended after each third of it. The default is the queue's setting on an engine, and
+    /// 30 s on another store.
+    pub fn visibility(self, visibility: Duration) -> Self {
+        Self { visibility: Some(visibility), ..self }
+    }
+
+    /// How long a job's lease is kept up before the handler is interrupted. The default is an hour.
+    pub fn time_limit(self, time_limit: Duration) -> Self {
+        Self { time_limit, ..self }
+    }
+
+    /// The wait before a retry. The default is exponential with jitter, from 1 s to 5 minutes.
+    pub fn backoff(self, backoff: Backoff) -> Self {
+        Self { backoff, ..self }
+    }
+
+    /// Gives a message up when this attempt fails, if the queue's own limit does not come first.
+    ///
+    /// The error of the last attempt becomes the dead letter's reason. An engine tells the worker which
+    /// attempt is the last. On another store repeat the queue's setting here, or the reason will be
+    /// `max attempts exceeded`.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: Some(attempts), ..self }
+    }
+
+    /// How long a shutdown waits for running handlers before it releases their messages. The default
+    /// is 30 s.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// Names the consumer, for `peek` to show.
+    pub fn consumer(self, name: impl Into<String>) -> Self {
+        Self { consumer: Some(name.into()), ..self }
+    }
+
+    /// Shuts down by itself once the queue has no ready, delayed or leased message.
+    pub fn until_empty(self) -> Self {
+        Self { ends_when_empty: true, ..self }
+    }
+
+    /// Gives each call of a plain handler a new thread, so that no thread-local outlives it. Off by
+    /// default, since it costs far more than the rest of a delivery.
+    pub fn fresh_threads(self, has_fresh_threads: bool) -> Self {
+        Self { has_fresh_threads, ..self }
+    }
+
+    /// Drives extensions, the time limit and the grace period by `clock`, for tests.
+    pub fn clock(self, clock: ManualClock) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// A handle that shuts the worker down.
+    pub fn stopper(&self) -> Stopper {
+        self.stopper.clone()
+    }
+}

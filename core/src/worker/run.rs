@@ -1,0 +1,176 @@
+//! The four ways to run a worker: plain or async, one job or a batch at a time.
+
+use std::future::{pending, ready};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread;
+
+use futures_lite::future::block_on;
+use futures_lite::{FutureExt, StreamExt};
+use futures_util::stream::FuturesUnordered;
+use tracing::{Instrument, Span};
+
+use super::crew::Crew;
+use super::job::Job;
+use super::keeper;
+use super::lane::{Lane, Verdict};
+use super::options::Worker;
+use super::summary::Summary;
+use crate::admission::wait::Promise;
+use crate::admission::{Batch, Failure, Outcomes, isolate};
+use crate::error::{Error, ErrorKind, Result};
+
+impl Worker {
+    /// Calls `handler` for each message, on threads of the worker's own, and blocks until the worker
+    /// has shut down. `Ok` acknowledges the message. An error or a panic is a failed attempt.
+    ///
+    /// A handler that outlasts a shutdown's grace period is interrupted and left behind on its thread.
+    ///
+    /// # Errors
+    /// A setting is not allowed, the queue does not exist, or the store has closed or failed for good.
+    /// An outage of a remote store is waited out, and logged.
+    pub fn run(
+        self,
+        handler: impl Fn(Job) -> Result<(), Failure> + Send + Sync + 'static,
+    ) -> Result<Summary> {
+        self.on_threads(1, move |mut jobs| handler(jobs.swap_remove(0)))
+    }
+
+    /// As [`run`](Self::run), for up to `size` messages at a time: as many as are there, with no wait
+    /// for more. Each is settled by its own outcome, and one that was not attempted is released. An
+    /// error, a panic or outcomes for another batch fail them all.
+    pub fn run_batch(
+        self,
+        size: usize,
+        handler: impl Fn(Batch<Job>) -> Result<Outcomes, Failure> + Send + Sync + 'static,
+    ) -> Result<Summary> {
+        self.on_threads(size, move |jobs| {
+            let batch = Batch::from(jobs);
+            let id = batch.id;
+            handler(batch)?.handled(id)
+        })
+    }
+
+    /// The async twin of [`run`](Self::run), for any runtime. Handlers run concurrently inside this
+    /// future, so they can use that runtime, and spawn on it if they need more than one core.
+    ///
+    /// A handler that outlasts a shutdown's grace period is dropped. Dropping this future drops them
+    /// all, and releases their messages.
+    pub async fn run_async<F>(self, handler: impl Fn(Job) -> F) -> Result<Summary>
+    where
+        F: Future<Output = Result<(), Failure>>,
+    {
+        self.in_task(1, |mut jobs: Vec<Job>| handler(jobs.swap_remove(0))).await
+    }
+
+    /// The async twin of [`run_batch`](Self::run_batch).
+    pub async fn run_batch_async<F>(
+        self,
+        size: usize,
+        handler: impl Fn(Batch<Job>) -> F,
+    ) -> Result<Summary>
+    where
+        F: Future<Output = Result<Outcomes, Failure>>,
+    {
+        let handle = |jobs: Vec<Job>| {
+            let batch = Batch::from(jobs);
+            let (id, handling) = (batch.id, handler(batch));
+            async move { handling.await?.handled(id) }
+        };
+        self.in_task(size, handle).await
+    }
+
+    fn on_threads<R: Send>(
+        self,
+        batch: usize,
+        handler: impl Fn(Vec<Job>) -> Result<R, Failure> + Send + Sync + 'static,
+    ) -> Result<Summary>
+    where
+        Verdict: From<Result<R, Failure>>,
+    {
+        let (is_fresh, handler) = (self.has_fresh_threads, Arc::new(handler));
+        let crew = Crew::new(self, batch, true)?;
+        let mut threads = Vec::new();
+        for mut lane in Lane::all(&crew) {
+            let (shared, handler) = (crew.clone(), handler.clone());
+            let work = move || {
+                let handle = |jobs: Vec<Job>| {
+                    let span = span(&shared, &jobs);
+                    ready(isolate::call(is_fresh, || span, || handler(jobs)).into())
+                };
+                if let Err(error) = guarded(|| block_on(lane.run(handle))) {
+                    shared.fail(error);
+                }
+            };
+            match spawn(work) {
+                Ok(thread) => threads.push(thread),
+                Err(error) => crew.fail(error),
+            }
+        }
+        let kept = keep(&crew);
+        // So that the store and the handler are let go of by the time this returns.
+        if !crew.slots.iter().any(|slot| slot.lock().is_abandoned) {
+            threads.into_iter().for_each(|thread| drop(thread.join()));
+        }
+        kept
+    }
+
+    async fn in_task<R, F>(self, batch: usize, handler: impl Fn(Vec<Job>) -> F) -> Result<Summary>
+    where
+        F: Future<Output = Result<R, Failure>>,
+        Verdict: From<Result<R, Failure>>,
+    {
+        let crew = Crew::new(self, batch, false)?;
+        let (lanes, end) = (Lane::all(&crew), Arc::new(Promise::new()));
+        let (shared, promise) = (crew.clone(), end.clone());
+        spawn(move || {
+            let kept = keep(&shared);
+            // The store must not outlive the call on this thread's account.
+            drop(shared);
+            promise.keep(kept);
+        })?;
+
+        let handler = &handler;
+        let handle = |jobs: Vec<Job>| {
+            let span = span(&crew, &jobs);
+            let handling = AssertUnwindSafe(async move { handler(jobs).await }).catch_unwind();
+            async move {
+                let ended = handling.instrument(span).await;
+                ended.unwrap_or_else(|panic| Err(Failure::from_panic(panic))).into()
+            }
+        };
+        let mut running = FuturesUnordered::new();
+        for mut lane in lanes {
+            running.push(async move { lane.run(handle).await });
+        }
+        let work = async {
+            while running.next().await.is_some() {}
+            pending().await
+        };
+        end.take_async().or(work).await
+    }
+}
+
+/// A span with no parent, so that a handler sees neither its caller's nor the last job's.
+fn span(crew: &Crew, jobs: &[Job]) -> Span {
+    let (queue, first) = (&crew.intake.name, &jobs[0]);
+    tracing::error_span!(parent: None, "job", queue, id = %first.id(), attempt = first.attempt())
+}
+
+fn keep(crew: &Crew) -> Result<Summary> {
+    let kept = guarded(|| keeper::keep(crew));
+    crew.stopper.stop();
+    kept?
+}
+
+/// Turns the panic of a store into an error.
+fn guarded<T>(work: impl FnOnce() -> T) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        Error::new(ErrorKind::Io, format!("a worker's store {}", Failure::from_panic(panic)))
+    })
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<thread::JoinHandle<()>> {
+    let thread = thread::Builder::new().name("leaseq-worker".into()).spawn(work);
+    thread.map_err(|error| Error::io("start a worker's thread", error))
+}

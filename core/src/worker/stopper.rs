@@ -1,0 +1,54 @@
+//! How a worker is told to shut down.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::admission::gate::Gate;
+use crate::sync::bell::Bell;
+
+/// Shuts a [`Worker`](super::Worker) down, from any thread or from its own handler.
+#[derive(Clone)]
+pub struct Stopper {
+    state: Arc<Mutex<State>>,
+    /// Wakes the worker's keeper.
+    pub(super) bell: Arc<Bell>,
+}
+
+enum State {
+    Unstarted,
+    Running(Arc<Gate>),
+    Stopped,
+}
+
+impl Stopper {
+    pub(super) fn new() -> Self {
+        Self { state: Arc::new(Mutex::new(State::Unstarted)), bell: Arc::new(Bell::new()) }
+    }
+
+    /// Begins the shutdown, and does not block: the worker's `run` returns when it is over. A worker
+    /// that is stopped before it runs takes nothing.
+    pub fn stop(&self) {
+        let mut state = self.state.lock();
+        if let State::Running(gate) = &*state {
+            gate.close();
+        }
+        *state = State::Stopped;
+        drop(state);
+        self.bell.ring();
+    }
+
+    pub(super) fn attach(&self, gate: &Arc<Gate>) {
+        match &mut *self.state.lock() {
+            State::Stopped => gate.close(),
+            state => *state = State::Running(gate.clone()),
+        }
+    }
+}
+
+impl fmt::Debug for Stopper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stopper").finish_non_exhaustive()
+    }
+}

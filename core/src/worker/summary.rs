@@ -1,0 +1,27 @@
+//! What a worker has done.
+
+/// A worker's deliveries, by how they ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Handled and acknowledged.
+    pub succeeded: u64,
+    /// Failed, and given back for another attempt.
+    pub retried: u64,
+    /// Failed, and made a dead letter with the error as its reason.
+    pub dead_lettered: u64,
+    /// Given back with the attempt unspent: not attempted, or cut off by a shutdown.
+    pub released: u64,
+    /// Not settled, because the lease was lost or the store failed.
+    pub lost: u64,
+}
+
+impl Summary {
+    pub(super) fn add(&mut self, other: Self) {
+        self.succeeded += other.succeeded;
+        self.retried += other.retried;
+        self.dead_lettered += other.dead_lettered;
+        self.released += other.released;
+        self.lost += other.lost;
+    }
+}
