@@ -27,6 +27,8 @@ pub enum ErrorKind {
     Full,
     /// A transaction held a receipt that is no longer good.
     StaleReceipt,
+    /// A transaction held a claim that has been made before, so that work is done.
+    AlreadyClaimed,
     /// The store lacks a feature that the call uses.
     Unsupported,
     /// Another engine has the directory open.

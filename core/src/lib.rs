@@ -19,10 +19,12 @@
 
 pub mod admission;
 mod api;
+mod claims;
 mod clock;
 pub mod delivery;
 mod engine;
 mod error;
+pub mod inbox;
 mod limits;
 mod log;
 mod queue;
@@ -39,6 +41,9 @@ pub use api::{
     StoredMessage,
 };
 pub use bytes::Bytes;
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub use claims::fuzz::fuzz_claim_records;
 pub use clock::ManualClock;
 pub use engine::{
     Committed, Engine, EngineOptions, Follower, Pipeline, Queue, Stream, Transaction,

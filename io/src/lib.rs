@@ -5,8 +5,12 @@
 
 mod client;
 mod metrics;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 pub mod resp;
 mod server;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
 
 pub use client::{Client, ClientOptions, RemoteFollower};
 pub use server::{DEFAULT_ADDR, Server, ServerOptions, Stopper};

@@ -1,6 +1,7 @@
 //! The engine: one directory, its log, its queues and streams, and the public doors to them.
 
 mod catalog;
+mod claims;
 mod follower;
 mod handle;
 mod options;

@@ -92,9 +92,19 @@ impl Pipeline {
         self.run(stream.shared(), Patience::none(), || stream.append_step(payloads)).await
     }
 
-    /// As [`Transaction::commit`].
+    /// As [`Transaction::commit`]. A refusal for a claim already made is never provisional: it waits
+    /// for that claim's sync.
     pub async fn commit(&mut self, transaction: Transaction<'_>) -> Result<Committed> {
-        self.run(transaction.engine.shared(), Patience::none(), || transaction.step()).await
+        let step = || {
+            transaction.step().map(|Done(answer, ticket)| match answer {
+                Ok(_) => Done((answer, None), ticket),
+                Err(_) => Done::now((answer, ticket)),
+            })
+        };
+        let (answer, unsynced) =
+            self.run(transaction.engine.shared(), Patience::none(), step).await?;
+        self.engine.shared().run_async(|| Ok(unsynced.into())).await?;
+        answer
     }
 
     /// Whether there is nothing to wait for, which in `Process` mode is always so.

@@ -1,7 +1,8 @@
-//! Reading the log into queues and streams.
+//! Reading the log into queues, streams and claims.
 
 use std::collections::BTreeMap;
 
+use crate::claims::{self, Ledger};
 use crate::clock::Millis;
 use crate::log::{Record, Scan};
 use crate::queue::Rebuild;
@@ -14,6 +15,7 @@ pub(super) struct Replay {
     pub(super) queues: BTreeMap<u32, Rebuild>,
     /// The same for streams.
     pub(super) streams: BTreeMap<u32, stream::Rebuild>,
+    pub(super) claims: Ledger,
     /// The time of the latest enqueue.
     time: Millis,
 }
@@ -35,15 +37,22 @@ impl Replay {
         highest.map_or(1, |&number| u64::from(number) + 1)
     }
 
-    /// The time of the latest enqueue or append.
+    /// The time of the latest enqueue, append or claim.
     pub(super) fn time(&self) -> Millis {
-        self.streams.values().map(|stream| stream.time).fold(self.time, Millis::max)
+        self.streams
+            .values()
+            .map(|stream| stream.time)
+            .fold(self.time.max(self.claims.time), Millis::max)
     }
 
     pub(super) fn segment(&mut self, scan: &mut Scan<'_>) {
         let mut deferred = Deferred::default();
         while let Some(record) = scan.next() {
-            let is_independent = || !record.is_batch() && !stream::record::is_ours(record.kind());
+            let is_independent = || {
+                !record.is_batch()
+                    && !stream::record::is_ours(record.kind())
+                    && !claims::record::is_ours(record.kind())
+            };
             if !record.is_batch() && (scan.is_synced() || is_independent()) {
                 if !self.take(record, &mut deferred) {
                     scan.reject();
@@ -76,7 +85,10 @@ impl Replay {
             return fact.map(|fact| self.stream(&record).apply(fact, record.position())).is_some();
         }
         match decode(&record) {
-            None => return false,
+            None => {
+                let fact = claims::record::decode(&record);
+                return fact.map(|fact| self.claims.apply(fact, record.position())).is_some();
+            }
             Some(Decoded::Message(stored)) => {
                 self.time = self.time.max(stored.enqueued_at);
                 self.queue(&record).add(&stored, record.position());
@@ -109,6 +121,9 @@ impl Replay {
     }
 
     fn supports(&mut self, record: &Record<'_>) -> bool {
+        if let Some(fact) = claims::record::decode(record) {
+            return self.claims.supports(fact);
+        }
         let queue = self.queue(record);
         match decode(record) {
             Some(Decoded::Event(event)) => queue.supports(&event),
@@ -128,5 +143,7 @@ impl Replay {
 }
 
 fn is_well_formed(record: &Record<'_>) -> bool {
-    decode(record).is_some() || stream::record::decode(record).is_some()
+    decode(record).is_some()
+        || stream::record::decode(record).is_some()
+        || claims::record::decode(record).is_some()
 }

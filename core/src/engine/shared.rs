@@ -10,6 +10,7 @@ use super::options::EngineOptions;
 use super::reclaim::{Cleaner, Urgency};
 use super::replay::Replay;
 use crate::api::QueueSpec;
+use crate::claims::Claims;
 use crate::clock::Timeline;
 use crate::error::{ErrorKind, Result};
 use crate::log::{Config, Demand, Log, Need, OpenReport, Recovery, Storage};
@@ -21,6 +22,7 @@ use crate::sync::bell::Bell;
 pub(super) struct Shared {
     pub(super) log: Arc<Log>,
     pub(super) catalog: Catalog,
+    pub(super) claims: Arc<Claims>,
     pub(super) alarms: Arc<Alarms>,
     pub(super) cleaner: Mutex<Cleaner>,
     /// Rung when a segment may have become free.
@@ -42,9 +44,11 @@ impl Shared {
         let time = Timeline::start(options.clock.clone(), recovery.time().max(replay.time()));
         let (log, report) = recovery.finish(time)?;
         let next_number = replay.next_number();
+        let log = Arc::new(log);
         let this = Arc::new(Self {
             cleaner: Mutex::new(Cleaner::new(&log)),
-            log: Arc::new(log),
+            claims: Arc::new(Claims::new(std::mem::take(&mut replay.claims), log.clone())),
+            log,
             catalog: Catalog::new(next_number),
             alarms: Arc::new(Alarms::new()),
             reclaim_wanted: Bell::new(),

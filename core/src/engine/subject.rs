@@ -3,32 +3,41 @@
 use std::sync::Arc;
 
 use super::shared::Shared;
+use crate::claims::{self, Claims};
 use crate::error::Result;
 use crate::log::Record;
 use crate::queue::{self, DeadRange, Footprint, QueueState, Step};
 use crate::stream::{self, StreamState};
 use crate::sync::shim::Guard;
 
-/// A queue or a stream, with what one round has learnt of its dead records.
+/// A queue, a stream or the claims, with what one round has learnt of its dead records.
 pub(super) enum Subject {
     Queue(Arc<QueueState>, DeadRange),
     Stream { stream: Arc<StreamState>, logged_floor: u64 },
+    Claims(Arc<Claims>),
 }
 
 /// Whether a record of this kind can be needed once every record before it has gone.
 #[inline]
 pub(super) fn may_be_live(kind: u8) -> bool {
-    queue::record::may_be_live(kind) || stream::record::may_be_live(kind)
+    queue::record::may_be_live(kind)
+        || stream::record::may_be_live(kind)
+        || claims::record::is_claim(kind)
 }
 
 /// Whether records of this kind come in bulk, and are copied only when that pays.
 pub(super) fn is_bulk(kind: u8) -> bool {
-    queue::record::is_message(kind) || stream::record::is_event(kind)
+    queue::record::is_message(kind)
+        || stream::record::is_event(kind)
+        || claims::record::is_claim(kind)
 }
 
 impl Subject {
     /// `None` if it has been dropped.
     pub(super) fn numbered(shared: &Shared, number: u32) -> Result<Option<Self>> {
+        if number == claims::record::SUBJECT {
+            return Ok(Some(Self::Claims(shared.claims.clone())));
+        }
         if let Some(queue) = shared.catalog.numbered(number) {
             return Ok(Some(Self::Queue(queue, DeadRange::default())));
         }
@@ -43,6 +52,7 @@ impl Subject {
         match self {
             Self::Queue(queue, dead) => queue.needs(record, dead, guard),
             Self::Stream { stream, logged_floor } => stream.needs(record, *logged_floor),
+            Self::Claims(claims) => claims.needs(record),
         }
     }
 
@@ -51,6 +61,7 @@ impl Subject {
         match self {
             Self::Queue(queue, _) => queue.carry(record, guard),
             Self::Stream { stream, .. } => stream.carry(record).map(|()| true),
+            Self::Claims(claims) => claims.carry(record).map(|()| true),
         }
     }
 }
@@ -60,7 +71,7 @@ impl Shared {
     pub(super) fn footprint(&self) -> Footprint {
         let queues = self.catalog.all().into_iter().map(|queue| queue.footprint());
         let streams = self.catalog.streams().into_iter().map(|stream| stream.footprint());
-        queues.chain(streams).fold(Footprint::default(), |sum, one| Footprint {
+        queues.chain(streams).fold(self.claims.footprint(), |sum, one| Footprint {
             bytes: sum.bytes + one.bytes,
             messages: sum.messages + one.messages,
         })

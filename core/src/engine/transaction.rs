@@ -1,6 +1,6 @@
 //! Changes across queues and streams, all or nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,14 +9,16 @@ use super::queue::Queue;
 use super::shared::Shared;
 use super::stream::Stream;
 use crate::api::{Enqueued, Message, Receipt};
+use crate::claims::{self, Key};
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::queue::plan::{Part, Plan};
 use crate::queue::{Done, QueueState, Step, joint};
 use crate::stream::{self, StreamPosition, StreamState};
 use crate::sync::shim::{Guard, pin};
 
-/// Acks, enqueues, appends and followers' positions on any of one engine's queues and streams, which
-/// commit together or not at all.
+/// Acks, enqueues, appends and followers' positions on any of one engine's queues and streams, and
+/// inbox claims, which commit together or not at all.
 ///
 /// Nothing happens, and nothing is locked, before [`commit`](Self::commit). Acknowledging a message and
 /// enqueueing its result in one transaction makes a step that happens exactly once.
@@ -43,11 +45,12 @@ pub struct Transaction<'a> {
     /// By number, which is the order in which they are locked. So are the streams, after the queues.
     queues: BTreeMap<u32, QueueChanges<'a>>,
     streams: BTreeMap<u32, StreamChanges<'a>>,
+    claims: BTreeSet<Key>,
     operations: usize,
     enqueues: usize,
     appends: usize,
-    /// Names a queue or stream that belongs to another engine.
-    foreign: Option<Error>,
+    /// Names a bad claim, or a queue or stream that belongs to another engine.
+    mistake: Option<Error>,
 }
 
 /// What a [`Transaction`] has stored.
@@ -78,8 +81,17 @@ struct StreamChanges<'a> {
 
 impl<'a> Transaction<'a> {
     pub(super) fn new(engine: Engine) -> Self {
-        let (queues, streams) = Default::default();
-        Self { engine, queues, streams, operations: 0, enqueues: 0, appends: 0, foreign: None }
+        let (queues, streams, claims) = Default::default();
+        Self {
+            engine,
+            queues,
+            streams,
+            claims,
+            operations: 0,
+            enqueues: 0,
+            appends: 0,
+            mistake: None,
+        }
     }
 
     /// Adds an ack. Acks count as coming first, so they free room and keys for the enqueues.
@@ -124,19 +136,61 @@ impl<'a> Transaction<'a> {
         self
     }
 
+    /// Adds an [inbox](crate::inbox) claim, which can be made once for each consumer, source and id.
+    ///
+    /// If it has been made before, the commit fails as
+    /// [`AlreadyClaimed`](crate::ErrorKind::AlreadyClaimed): that work is done, and its message only
+    /// needs acknowledging. An empty part, or one claim added twice, fails the commit as
+    /// [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```
+    /// use leaseq::{Engine, ErrorKind, QueueSpec};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let engine = Engine::open(dir.path())?;
+    /// let orders = engine.declare(QueueSpec::new("orders"))?;
+    /// let invoices = engine.declare(QueueSpec::new("invoices"))?;
+    /// orders.enqueue_batch(["order-7", "order-7"])?;
+    ///
+    /// while let Some(order) = orders.try_receive()? {
+    ///     let id = str::from_utf8(order.payload())?;
+    ///     let mut step = engine.transaction();
+    ///     step.claim("billing", "/shop", id).ack(&orders, order.receipt()).enqueue(&invoices, id);
+    ///     match step.commit() {
+    ///         Err(error) if error.kind() == ErrorKind::AlreadyClaimed => {
+    ///             orders.ack(order.receipt())?;
+    ///         }
+    ///         outcome => drop(outcome?),
+    ///     }
+    /// }
+    /// assert_eq!(invoices.stats()?.ready, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn claim(&mut self, consumer: &str, source: &str, id: &str) -> &mut Self {
+        self.operations += 1;
+        // Not `AlreadyClaimed`, which would have the caller skip work that nobody has done.
+        let twice = |key| Error::invalid(format!("{key} is in the transaction twice"));
+        match Key::new(consumer, source, id).map(|key| self.claims.replace(key).map(twice)) {
+            Ok(None) => {}
+            Ok(Some(mistake)) | Err(mistake) => self.mistake = Some(mistake),
+        }
+        self
+    }
+
     /// Applies everything. Waits for the disk in `Disk` mode.
     ///
     /// # Errors
     /// [`StaleReceipt`](crate::ErrorKind::StaleReceipt),
-    /// [`StalePosition`](crate::ErrorKind::StalePosition), [`Full`](crate::ErrorKind::Full) or a limit
-    /// fails the whole, and the text says which receipt, queue or stream it was.
+    /// [`StalePosition`](crate::ErrorKind::StalePosition),
+    /// [`AlreadyClaimed`](crate::ErrorKind::AlreadyClaimed), [`Full`](crate::ErrorKind::Full) or a
+    /// limit fails the whole, and the text says which receipt, claim, queue or stream it was.
     pub fn commit(self) -> Result<Committed> {
-        self.engine.shared().run(|| self.step())
+        self.engine.shared().run(|| self.step())?
     }
 
     /// The async twin of [`commit`](Self::commit).
     pub async fn commit_async(self) -> Result<Committed> {
-        self.engine.shared().run_async(|| self.step()).await
+        self.engine.shared().run_async(|| self.step()).await?
     }
 
     fn changes_to(&mut self, queue: &Queue) -> &mut QueueChanges<'a> {
@@ -164,22 +218,30 @@ impl<'a> Transaction<'a> {
         self.operations += 1;
         if !Arc::ptr_eq(engine, self.engine.shared()) {
             let text = format!("{kind} {name:?} belongs to another engine than the transaction");
-            self.foreign = Some(Error::invalid(text));
+            self.mistake = Some(Error::invalid(text));
         }
     }
 
     fn check(&self) -> Result<()> {
         let shared = self.engine.shared();
         shared.log.check()?;
-        self.foreign.clone().map_or(Ok(()), Err)?;
+        self.mistake.clone().map_or(Ok(()), Err)?;
         // An event has the limits of a plain message, and shares those of the whole.
         let events = self.streams.values().flat_map(StreamChanges::payloads);
         let events: Vec<Message<'_>> = events.map(Message::from).collect();
         let messages = self.queues.values().flat_map(|changes| &changes.messages);
-        Message::check_all(events.iter().chain(messages), self.operations, shared.max_payload_bytes)
+        let messages = events.iter().chain(messages);
+        Message::check_all(messages.clone(), self.operations, shared.max_payload_bytes)?;
+        if self.claims.is_empty() {
+            return Ok(());
+        }
+        let claim_bytes = self.claims.iter().map(|key| Ok(key.as_str().len()));
+        let bytes = messages.map(|it| it.check(shared.max_payload_bytes)).chain(claim_bytes);
+        limits::at_most("a batch", bytes.sum::<Result<_>>()?, limits::BATCH_BYTES, "bytes")
     }
 
-    pub(super) fn step(&self) -> Step<Done<Committed>> {
+    /// The inner error is a claim already made. Like any answer, it is given only after its ticket.
+    pub(super) fn step(&self) -> Step<Done<Result<Committed>>> {
         self.check()?;
         let guard = pin();
         let queues = self.queues.values().map(|QueueChanges { queue, acks, messages, .. }| {
@@ -187,8 +249,15 @@ impl<'a> Transaction<'a> {
         });
         let queues = queues.collect::<Step<Vec<_>>>()?;
         let streams = self.streams.values().map(|changes| changes.plan(&guard));
-        let mut plans = (queues, streams.collect::<Result<Vec<_>>>()?);
-        let ticket = joint::commit(&self.engine.shared().log, &guard, &mut plans)?;
+        let plans = (queues, streams.collect::<Result<Vec<_>>>()?);
+        let claims = claims::Plan::new(&self.engine.shared().claims, &self.claims)?;
+        if let Some((error, ticket)) = claims.as_ref().and_then(claims::Plan::refusal) {
+            return Ok(Done(Err(error), ticket));
+        }
+        let mut whole = (plans, claims);
+        let ticket = joint::commit(&self.engine.shared().log, &guard, &mut whole)?;
+        let (plans, claims) = whole;
+        drop(claims);
 
         let mut committed = Committed {
             enqueued: vec![Enqueued::NONE; self.enqueues],
@@ -202,7 +271,7 @@ impl<'a> Transaction<'a> {
             let positions = changes.places.iter().zip(plan.positions());
             positions.for_each(|(&place, position)| committed.appended[place] = position);
         }
-        Ok(Done(committed, ticket))
+        Ok(Done(Ok(committed), ticket))
     }
 }
 

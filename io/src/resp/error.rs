@@ -44,6 +44,7 @@ const WORDS: &[(ErrorKind, &str)] = &[
     (ErrorKind::StalePosition, "BADPOSITION"),
     (ErrorKind::Full, "FULL"),
     (ErrorKind::StaleReceipt, "STALE"),
+    (ErrorKind::AlreadyClaimed, "CLAIMED"),
     (ErrorKind::Unsupported, "UNSUPPORTED"),
     (ErrorKind::Locked, "LOCKED"),
     (ErrorKind::Damaged, "DAMAGED"),

@@ -5,6 +5,7 @@ mod faults;
 mod frames;
 mod greeting;
 mod harness;
+mod inbox;
 mod metrics;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 mod process;

@@ -8,6 +8,7 @@ mod args;
 mod blocked;
 mod follow;
 mod greeting;
+mod inbox;
 mod messages;
 mod multi;
 mod refusal;
@@ -220,10 +221,12 @@ impl Session {
             Verb::Release => self.release(args).await,
             Verb::Extend => self.extend(args).await,
             Verb::Append | Verb::AppendMany => self.append(args).await,
+            Verb::Claim => Err(inbox::outside_multi()),
             Verb::Connection(verb) => self.connection_command(verb, args),
             // Boxed, so that the rare commands do not add to the size of every connection.
             Verb::Admin(verb) => Box::pin(self.admin_command(verb, args)).await,
             Verb::Stream(verb) => Box::pin(self.stream_command(verb, args)).await,
+            Verb::Inbox(verb) => Box::pin(self.inbox_command(verb, args)).await,
         }
     }
 

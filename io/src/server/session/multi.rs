@@ -2,12 +2,12 @@
 
 use leaseq::{Message, StreamPosition, Transaction};
 
-use super::Session;
 use super::args::Args;
 use super::messages::{self, Shape};
 use super::refusal::{Outcome, Refusal};
 use super::streams::Append;
 use super::verb::{StreamVerb, Verb};
+use super::{Session, inbox};
 use crate::resp::Encoder;
 
 pub(super) struct Multi {
@@ -120,6 +120,10 @@ impl Session {
             Verb::Stream(StreamVerb::Commit) => {
                 let (stream, name, position) = self.named_position(args)?;
                 multi.add(1, Answer::Ok, |it| _ = it.commit_position(&stream, name, position))
+            }
+            Verb::Claim => {
+                let [consumer, source, id] = inbox::claim(args)?;
+                multi.add(1, Answer::Count(1), |it| _ = it.claim(consumer, source, id))
             }
             _ => Err(Refusal::misuse(format!(
                 "{} cannot be part of a transaction; send it in a pipeline without MULTI",

@@ -11,12 +11,14 @@ pub(super) enum Verb {
     Extend,
     Append,
     AppendMany,
+    Claim,
     Multi,
     Exec,
     Discard,
     Quit,
     Admin(AdminVerb),
     Stream(StreamVerb),
+    Inbox(InboxVerb),
     Connection(ConnectionVerb),
 }
 
@@ -52,6 +54,12 @@ pub(super) enum StreamVerb {
     Commit,
     Position,
     Forget,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum InboxVerb {
+    Claimed,
+    Prune,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +101,7 @@ pub(super) const COMMANDS: &[Command] = {
         command("S.APPENDMANY", AppendMany, "stream payload..."),
         command("S.EMIT", Stream(S::Emit), "stream payload [KEY k]"),
         command("S.COMMIT", Stream(S::Commit), "stream name position"),
+        command("I.CLAIM", Claim, "consumer source id"),
         command("MULTI", Multi, ""),
         command("EXEC", Exec, ""),
         command("DISCARD", Discard, ""),
@@ -121,6 +130,8 @@ pub(super) const COMMANDS: &[Command] = {
         command("S.STATS", Stream(S::Stats), "stream"),
         command("S.LIST", Stream(S::List), ""),
         command("S.DROP", Stream(S::Drop), "stream"),
+        command("I.CLAIMED", Inbox(InboxVerb::Claimed), "consumer source id"),
+        command("I.PRUNE", Inbox(InboxVerb::Prune), "ms"),
         command("SAVE", Admin(A::Save), ""),
         command("PING", Connection(C::Ping), "[text]"),
         command("ECHO", Connection(C::Echo), "text"),

@@ -1,0 +1,40 @@
+//! The door for the fuzz target of claim records.
+
+use std::collections::BTreeMap;
+
+use super::Ledger;
+use super::record::{Fact, SUBJECT, decode_body};
+use crate::clock::Millis;
+use crate::log::{Encode, Position};
+
+/// Reads `bytes` as records, each a length byte and then a kind, flags and a body, and replays those
+/// that parse and are supported.
+///
+/// # Panics
+/// If a record parses and does not encode to the same bytes, or if the ledger and a plain map disagree.
+pub fn fuzz_claim_records(mut bytes: &[u8]) {
+    let (mut ledger, mut plain) = (Ledger::default(), BTreeMap::new());
+    while let Some(&length) = bytes.split_off_first()
+        && let Some([kind, flags, body @ ..]) = bytes.split_off(..usize::from(length))
+    {
+        let Some(fact) = decode_body(*kind, *flags, body) else { continue };
+        let mut encoded = vec![0; fact.body_bytes()];
+        fact.encode(&mut encoded);
+        assert_eq!((fact.tag(), &encoded[..]), ((*kind, *flags, SUBJECT), body));
+        let position = Position(bytes.len() as u64);
+        if ledger.supports(fact) {
+            ledger.apply(fact, position);
+        }
+        match fact {
+            Fact::Claimed { key, time, is_copy } => {
+                if !is_copy || plain.get(key).is_some_and(|&(made, _, _)| made == time) {
+                    plain.insert(key, (time, position, fact.framed_bytes() as u64));
+                }
+            }
+            Fact::Pruned { before } => plain.retain(|_, &mut (time, _, _)| time >= before),
+        }
+    }
+    assert!(plain.iter().all(|(key, entry)| ledger.position(key) == Some(entry.1)));
+    assert_eq!(ledger.stored_bytes(), plain.values().map(|entry| entry.2).sum::<u64>());
+    assert_eq!((ledger.prune(Millis::NEVER), ledger.stored_bytes()), (plain.len() as u64, 0));
+}

@@ -1,0 +1,66 @@
+//! The claims' share of a transaction.
+
+use parking_lot::MutexGuard;
+
+use super::record::Fact;
+use super::{Claims, Key, Ledger};
+use crate::clock::Millis;
+use crate::error::{Error, ErrorKind, Result};
+use crate::log::{Completion, Need, Position, Ticket, Writer};
+use crate::queue::joint::Participant;
+
+/// The locked ledger, and the claims to add to it.
+pub(crate) struct Plan<'g> {
+    claims: &'g Claims,
+    ledger: MutexGuard<'g, Ledger>,
+    time: Millis,
+    keys: Vec<(&'g Key, Position)>,
+}
+
+impl<'g> Plan<'g> {
+    /// No key comes twice. `None`, and no lock, if there are none.
+    pub(crate) fn new(
+        claims: &'g Claims,
+        keys: impl IntoIterator<Item = &'g Key>,
+    ) -> Result<Option<Self>> {
+        let keys: Vec<_> = keys.into_iter().map(|key| (key, Position::default())).collect();
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let ledger = claims.lock()?;
+        Ok(Some(Self { claims, ledger, time: claims.log.time.now().millis(), keys }))
+    }
+
+    /// Why the plan must not be committed, and the sync to wait for before anyone is told so.
+    pub(crate) fn refusal(&self) -> Option<(Error, Option<Ticket>)> {
+        let made = |&(key, _): &(&'g Key, _)| Some((key, self.ledger.position(key.as_str())?));
+        let (key, position) = self.keys.iter().find_map(made)?;
+        let text = format!(
+            "{key} has already been made, so its work is done; the transaction changed nothing"
+        );
+        Some((Error::new(ErrorKind::AlreadyClaimed, text), self.claims.ticket_for(position)))
+    }
+}
+
+impl Participant for Option<Plan<'_>> {
+    fn need(&self) -> Need {
+        if self.is_some() { Need::Grow } else { Need::Free }
+    }
+
+    fn write(&mut self, writer: &mut Writer<'_>) {
+        let Some(Plan { keys, time, .. }) = self else { return };
+        for (key, position) in keys {
+            *position =
+                writer.add(&Fact::Claimed { key: key.as_str(), time: *time, is_copy: false });
+        }
+    }
+
+    fn apply(&mut self, after_sync: &mut Vec<Completion>) {
+        let Some(Plan { claims, ledger, time, keys }) = self else { return };
+        for &mut (key, position) in &mut *keys {
+            ledger.insert(key.clone(), *time, position);
+        }
+        let last = keys.last().filter(|_| claims.log.waits_for_disk());
+        after_sync.extend(last.map(|&(_, position)| claims.noting_synced(position)));
+    }
+}

@@ -1,0 +1,31 @@
+//! Once-only effects from messages that may arrive more than once.
+//!
+//! A handler *claims* an event in the same transaction as its own writes, so both last or neither does.
+//! A claim succeeds once for each consumer, source and id. Source and id are the event's identity, as
+//! in CloudEvents.
+//!
+//! | the handler writes to | it claims with |
+//! |---|---|
+//! | the engine's queues and streams | [`Transaction::claim`](crate::Transaction::claim) |
+//! | SQLite or PostgreSQL | the adapters of the `leaseq-io` crate |
+//! | any other SQL database or driver | a [`Statement`], and [`SqlTransaction`] or [`AsyncSqlTransaction`] |
+//!
+//! A consumer has 1 to 256 bytes, a source and an id 1 to 1,024 each, and none may hold a NUL.
+
+mod driver;
+mod error;
+mod lexer;
+mod statement;
+
+pub use driver::{AsyncSqlTransaction, SqlTransaction};
+pub use error::InboxError;
+pub use lexer::Dialect;
+pub use statement::Statement;
+
+/// Checks the age that an adapter is asked to prune at, and gives it in milliseconds, rounded up.
+///
+/// # Errors
+/// [`TooLarge`](crate::ErrorKind::TooLarge) past ten years.
+pub fn age_ms(age: std::time::Duration) -> crate::Result<u64> {
+    crate::limits::span("an age", age)
+}
