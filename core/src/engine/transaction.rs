@@ -11,7 +11,6 @@ use super::stream::Stream;
 use crate::api::{Enqueued, Message, Receipt};
 use crate::claims::{self, Key};
 use crate::error::{Error, Result};
-use crate::limits;
 use crate::queue::plan::{Part, Plan};
 use crate::queue::{Done, QueueState, Step, joint};
 use crate::stream::{self, StreamPosition, StreamState};
@@ -235,9 +234,9 @@ impl<'a> Transaction<'a> {
         if self.claims.is_empty() {
             return Ok(());
         }
-        let claim_bytes = self.claims.iter().map(|key| Ok(key.as_str().len()));
-        let bytes = messages.map(|it| it.check(shared.max_payload_bytes)).chain(claim_bytes);
-        limits::at_most("a batch", bytes.sum::<Result<_>>()?, limits::BATCH_BYTES, "bytes")
+        // Claims count towards the size of the whole, and have their own limit in place of a payload's.
+        let claims: Vec<Message<'_>> = self.claims.iter().map(|key| key.as_str().into()).collect();
+        Message::check_all(messages.chain(&claims), self.operations, usize::MAX)
     }
 
     /// The inner error is a claim already made. Like any answer, it is given only after its ticket.
