@@ -1,8 +1,5 @@
 use std::time::Duration;
 
-use leaseq::{Engine, ManualClock};
-use leaseq_io::Server;
-
 use crate::harness::Fixture;
 
 #[test]
@@ -36,13 +33,12 @@ fn claim_outside_a_transaction_or_with_bad_parts_is_refused() {
 
 #[test]
 fn prune_frees_the_claims_that_are_older_than_its_age() {
-    let clock = ManualClock::new();
-    let fixture = Fixture::with(Engine::options().clock(clock.clone()), Server::options());
+    let fixture = Fixture::new();
     let mut client = fixture.connect();
     for id in ["old", "new"] {
         client.send(&format!("MULTI\nI.CLAIM billing /shop {id}\nEXEC"));
         assert_eq!([client.shown(), client.shown(), client.shown()], ["OK", "QUEUED", "[1]"]);
-        clock.advance(Duration::from_secs(1));
+        fixture.clock.advance(Duration::from_secs(1));
     }
     client.refused("I.PRUNE -1", "INVALID");
     assert_eq!([client.call("I.PRUNE 1500"), client.call("I.PRUNE 1500")], ["1", "0"]);
