@@ -3,3 +3,4 @@
 pub(crate) mod cycle;
 pub(crate) mod payloads;
 pub(crate) mod threads;
+pub(crate) mod wire;

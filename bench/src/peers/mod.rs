@@ -1,6 +1,9 @@
 //! What leaseq is compared with, each at its fastest settings.
 
+pub(crate) mod beanstalkd;
+mod daemon;
 pub(crate) mod file_queues;
 pub(crate) mod floor;
+pub(crate) mod redis;
 pub(crate) mod scanned;
 pub(crate) mod sqlite;

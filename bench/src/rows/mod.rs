@@ -11,6 +11,7 @@ mod group_commit;
 mod latency;
 mod process;
 mod reopen;
+mod server;
 mod stream;
 
 use crate::harness::Row;
@@ -29,6 +30,7 @@ const FILES: &[&[Row]] = &[
     evicting::ROWS,
     stream::ROWS,
     envelope::ROWS,
+    server::ROWS,
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Row> {
