@@ -1,8 +1,12 @@
 //! How a command ends badly, and the exit code for each way.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
+
+use leaseq::ErrorKind;
+
+use super::output;
 
 pub(super) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -12,6 +16,8 @@ pub(super) enum Failure {
     Failed(String),
     /// Exit 2.
     Usage(String),
+    /// Whoever read standard output has seen enough, as `head` does. Exit 0, in silence.
+    ReaderLeft,
 }
 
 impl Failure {
@@ -20,19 +26,45 @@ impl Failure {
         Self::Failed(format!("cannot {action}: {error}"))
     }
 
+    /// An argument that the library's own check has refused.
+    pub(super) fn usage(error: leaseq::Error) -> Self {
+        Self::Usage(error.to_string())
+    }
+
+    /// Adds what the failure left behind.
+    pub(super) fn noting(self, note: impl Display) -> Self {
+        match self {
+            Self::Failed(text) => Self::Failed(format!("{text} ({note})")),
+            other => other,
+        }
+    }
+
     pub(super) fn report(self) -> ExitCode {
         let (text, code) = match self {
             Self::Failed(text) => (text, 1),
             Self::Usage(text) => (text, 2),
+            Self::ReaderLeft => return ExitCode::SUCCESS,
         };
-        // With standard error gone too, the code is all that is left to tell.
-        let _ = writeln!(io::stderr(), "error: {text}");
+        output::note(format_args!("error: {text}"));
         ExitCode::from(code)
     }
 }
 
 impl From<leaseq::Error> for Failure {
     fn from(error: leaseq::Error) -> Self {
-        Self::Failed(error.to_string())
+        let failure = Self::Failed(error.to_string());
+        match error.kind() {
+            ErrorKind::Locked => failure.noting("a running server is reached with --addr"),
+            ErrorKind::Damaged => failure.noting("see `leaseq verify` and `leaseq salvage`"),
+            _ => failure,
+        }
+    }
+}
+
+/// Lets a command go on whose work, or whose exit code, matters more than what it prints.
+pub(super) fn even_if_unread(printed: Outcome) -> Outcome {
+    match printed {
+        Err(Failure::ReaderLeft) => Ok(()),
+        other => other,
     }
 }

@@ -1,31 +1,151 @@
-//! The command line.
+//! The command line: one file for each group of commands, and the few that they all use.
 
+mod declare;
+mod escape;
 mod failure;
+mod lines;
+mod listing;
+mod operate;
+mod output;
 mod password;
+mod place;
+mod program;
+mod put;
 mod serve;
+mod settle;
+mod stats;
+mod store;
+mod table;
+mod tail;
 mod units;
+mod work;
 
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
-/// Durable queues and streams.
+use self::failure::{Failure, Outcome};
+use self::output::Output;
+use self::place::Place;
+
+const COMMON: &str = "Common options";
+
+const EXAMPLES: &str = "\
+Examples:
+  leaseq declare jobs --dir data
+  leaseq serve --dir data &
+  leaseq put jobs 'resize 42' --addr 127.0.0.1:7411
+  leaseq work jobs --addr 127.0.0.1:7411 --jobs 4 -- ./resize
+
+Durations read like 30s and sizes like 64MiB.
+The exit code is 0, or 1 for a failure, or 2 for wrong usage.";
+
+/// Durable queues and streams, in a directory or behind a server
 #[derive(Debug, Parser)]
-#[command(name = "leaseq", version)]
+#[command(name = "leaseq", version, after_help = EXAMPLES, max_term_width = 100)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    place: Place,
+    /// Print JSON, for scripts
+    #[arg(long, global = true, help_heading = COMMON)]
+    json: bool,
+    /// What to log on standard error: off, error, warn, info, debug or trace
+    /// [default: info for serve and work, otherwise warn]
+    #[arg(long, global = true, help_heading = COMMON, value_name = "LEVEL")]
+    #[arg(env = "LEASEQ_LOG", hide_env_values = true)]
+    log: Option<LevelFilter>,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
     Serve(serve::Serve),
+    /// Check a manifest, and list the queues that it declares
+    Check(declare::Manifest),
+    /// Declare the queues of a manifest, and leave other queues alone
+    Apply(declare::Manifest),
+    /// Print the manifest's JSON Schema
+    Schema,
+    Declare(declare::Declare),
+    Put(put::Put),
+    Get(listing::Get),
+    /// List ready, delayed and leased messages, and lease none
+    Peek(listing::List),
+    Ack(settle::Ack),
+    Nack(settle::Nack),
+    Extend(settle::Extend),
+    /// Give a leased message back without spending the attempt
+    Release(settle::Held),
+    Work(work::Work),
+    Stats(stats::Stats),
+    /// List dead letters
+    Dead(listing::List),
+    Redrive(operate::Redrive),
+    Discard(operate::Discard),
+    /// Remove every message of a queue, leased and dead ones too
+    Purge(operate::Removal),
+    /// Remove a queue with all that it holds
+    Drop(operate::Removal),
+    /// Stop a queue's deliveries; puts and running leases go on
+    Pause(operate::Switch),
+    /// End a pause
+    Resume(operate::Switch),
+    Tail(tail::Tail),
+    /// Print a script that completes commands in a shell
+    #[command(after_help = "Example:\n  source <(leaseq completions bash)")]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
 }
 
 pub(crate) fn main() -> ExitCode {
-    let Command::Serve(serve) = Arguments::parse().command;
-    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(LevelFilter::INFO).init();
-    serve.run().map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    let Arguments { command, place, json, log } = Arguments::parse();
+    let is_service = matches!(command, Command::Serve(_) | Command::Work(_));
+    let level = log.unwrap_or(if is_service { LevelFilter::INFO } else { LevelFilter::WARN });
+    // Its report of a failed write would panic if standard error is what failed.
+    let logger = tracing_subscriber::fmt().log_internal_errors(false);
+    logger.with_writer(io::stderr).with_target(false).with_max_level(level).init();
+
+    let mut output = Output::new(json);
+    let outcome = command.run(&place, &mut output);
+    outcome.and(output.flush()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+impl Command {
+    fn run(self, place: &Place, output: &mut Output) -> Outcome {
+        match self {
+            Self::Serve(serve) => serve.run(place, output),
+            Self::Check(manifest) => manifest.check(output),
+            Self::Apply(manifest) => manifest.apply(place, output),
+            Self::Schema => output.bytes(leaseq::QueueManifest::SCHEMA.as_bytes()),
+            Self::Declare(declare) => declare.run(place, output),
+            Self::Put(put) => place.with(|store| put.run(store, output)),
+            Self::Get(get) => place.with(|store| get.run(store, output)),
+            Self::Peek(list) => place.with(|store| list.peek(store, output)),
+            Self::Ack(ack) => place.with(|store| ack.run(store, output)),
+            Self::Nack(nack) => place.with(|store| nack.run(store, output)),
+            Self::Extend(extend) => place.with(|store| extend.run(store, output)),
+            Self::Release(held) => place.with(|store| held.release(store, output)),
+            Self::Work(work) => place.with(|store| work.run(store, output)),
+            Self::Stats(stats) => place.with(|store| stats.run(store, output)),
+            Self::Dead(list) => place.with(|store| list.dead(store, output)),
+            Self::Redrive(redrive) => place.with(|store| redrive.run(store, output)),
+            Self::Discard(discard) => place.with(|store| discard.run(store, output)),
+            Self::Purge(removal) => place.with(|store| removal.purge(store, output)),
+            Self::Drop(removal) => place.with(|store| removal.drop_queue(store, output)),
+            Self::Pause(switch) => place.with(|store| switch.set_paused(true, store, output)),
+            Self::Resume(switch) => place.with(|store| switch.set_paused(false, store, output)),
+            Self::Tail(tail) => place.with(|store| tail.run(store, output)),
+            Self::Completions { shell } => {
+                // Into memory, since the generator panics on a failed write.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "leaseq", &mut script);
+                output.bytes(&script)
+            }
+        }
+    }
 }

@@ -1,36 +1,32 @@
 //! `leaseq serve`.
 
-use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread;
 
 use clap::{Args, ValueEnum};
 use leaseq::{Durability, Engine, QueueManifest};
 use leaseq_io::{Server, ServerOptions};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::failure::{Failure, Outcome};
-use super::{password, units};
+use super::output::Output;
+use super::place::Place;
+use super::{escape, password, units};
 
 /// Serve a directory to other processes, through any Redis client
 ///
-/// Prints "listening on ADDRESS" once clients can connect. SIGTERM or SIGINT closes it cleanly, and
-/// SIGHUP applies the manifest again.
+/// The directory is created if need be. Prints "listening on ADDRESS" once clients can connect.
+/// SIGTERM or SIGINT closes it cleanly, and SIGHUP applies the manifest again.
 #[derive(Debug, Args)]
 pub(super) struct Serve {
-    /// The directory, which is created if need be
-    #[arg(long, value_name = "DIR")]
-    dir: PathBuf,
     /// The TCP address; port 0 takes a free one. Beyond loopback it needs a password
     /// [default: 127.0.0.1:7411, or none with --socket]
     #[arg(long, value_name = "HOST:PORT", value_parser = resolve)]
     listen: Option<SocketAddr>,
-    /// Listen on a Unix socket that only its owner may use
-    #[arg(long, value_name = "PATH")]
-    socket: Option<PathBuf>,
     /// Declare the queues of this manifest, at the start and on SIGHUP
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
@@ -52,9 +48,6 @@ pub(super) struct Serve {
     /// Serve Prometheus text at /metrics on this address, without a password
     #[arg(long, value_name = "HOST:PORT", value_parser = resolve)]
     metrics: Option<SocketAddr>,
-    /// Ask clients for the password in this file [default: $LEASEQ_PASSWORD]
-    #[arg(long, value_name = "FILE")]
-    password_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -66,19 +59,24 @@ enum Mode {
 }
 
 impl Serve {
-    pub(super) fn run(self) -> Outcome {
+    pub(super) fn run(self, place: &Place, output: &mut Output) -> Outcome {
+        if place.addr.is_some() {
+            return Err(Failure::Usage("serve takes --listen, not --addr".into()));
+        }
+        let directory = place.directory("serve")?;
         // Caught from the start, so that a signal during a long recovery closes cleanly too. With
         // SIGXFSZ caught, a limit on file size is an error like a full disk.
         let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])
             .map_err(|error| Failure::io("catch signals", error))?;
-        let options = self.server_options()?;
+        let options = self.server_options(place)?;
         let manifest = self.manifest.as_ref().map(QueueManifest::load).transpose()?;
         allow_many_files();
 
-        let engine = self.open()?;
+        let engine = self.open(&directory)?;
         manifest.map(|manifest| manifest.apply(&engine)).transpose()?;
         let server = options.start(&engine)?;
-        self.announce(&server);
+        // Clients are served whether or not anyone reads this.
+        let _ = announce(&server, place.socket.as_deref(), output);
 
         let (stopper, signals_handle) = (server.stopper(), signals.handle());
         let served = thread::scope(|scope| {
@@ -96,8 +94,8 @@ impl Serve {
         Ok(served.and(engine.close())?)
     }
 
-    fn server_options(&self) -> Outcome<ServerOptions> {
-        let password = password::find(self.password_file.as_deref())?;
+    fn server_options(&self, place: &Place) -> Outcome<ServerOptions> {
+        let password = place.password()?;
         if let (None, Some(addr)) = (&password, self.listen)
             && !addr.ip().to_canonical().is_loopback()
         {
@@ -110,12 +108,12 @@ impl Serve {
         let mut options = Server::options();
         options = password.into_iter().fold(options, ServerOptions::password);
         options = self.listen.into_iter().fold(options, ServerOptions::listen);
-        options = self.socket.iter().fold(options, ServerOptions::socket);
+        options = place.socket.iter().fold(options, ServerOptions::socket);
         options = self.metrics.into_iter().fold(options, ServerOptions::metrics);
         Ok(self.max_connections.into_iter().fold(options, ServerOptions::max_connections))
     }
 
-    fn open(&self) -> Outcome<Engine> {
+    fn open(&self, directory: &Path) -> Outcome<Engine> {
         let mut options = Engine::options().durability(match self.durability {
             Mode::Disk => Durability::Disk,
             Mode::Process => Durability::Process,
@@ -129,17 +127,7 @@ impl Serve {
         if let Some(bytes) = self.max_payload_bytes {
             options = options.max_payload_bytes(bytes.try_into().unwrap_or(usize::MAX));
         }
-        Ok(options.open(&self.dir)?)
-    }
-
-    fn announce(&self, server: &Server) {
-        let lines = [
-            server.addr().map(|addr| format!("listening on {addr}\n")),
-            self.socket.as_ref().map(|path| format!("listening on {}\n", path.display())),
-            server.metrics_addr().map(|addr| format!("metrics on http://{addr}/metrics\n")),
-        ];
-        // Clients are served whether or not anyone reads this.
-        let _ = io::stdout().write_all(lines.into_iter().flatten().collect::<String>().as_bytes());
+        Ok(options.open(directory)?)
     }
 
     fn reload(&self, engine: &Engine) {
@@ -151,6 +139,23 @@ impl Serve {
             Err(error) => tracing::error!(%error, "the manifest was not applied; still serving"),
         }
     }
+}
+
+fn announce(server: &Server, socket: Option<&Path>, output: &mut Output) -> Outcome {
+    let addr = server.addr().map(|addr| addr.to_string());
+    let socket = socket.map(|path| path.display().to_string());
+    let metrics = server.metrics_addr().map(|addr| addr.to_string());
+    if output.is_json() {
+        output.json(&json!({ "addr": addr, "socket": socket, "metrics": metrics }))?;
+    } else {
+        for place in addr.iter().chain(&socket) {
+            output.line(format_args!("listening on {}", escape::message(place)))?;
+        }
+        if let Some(addr) = metrics {
+            output.line(format_args!("metrics on http://{addr}/metrics"))?;
+        }
+    }
+    output.flush()
 }
 
 fn resolve(text: &str) -> Result<SocketAddr, String> {

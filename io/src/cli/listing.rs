@@ -1,0 +1,231 @@
+//! `leaseq get`, `peek` and `dead`: the commands that show messages.
+
+use std::num::NonZeroUsize;
+use std::ops::Deref;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use leaseq::{DeadLetter, Lease, MessageId, MessageState, Page, Peeked, Receive, StoredMessage};
+use serde_json::{Value, json};
+
+use super::escape::{self, with_bytes};
+use super::failure::{Failure, Outcome};
+use super::output::{self, Output, Row};
+use super::store::Store;
+use super::table::or_dash;
+use super::units::{self, parse_duration, unix_ms};
+
+const PAGE_MESSAGES: usize = 100;
+/// How much of a payload or a reason a terminal is shown.
+const BRIEF_BYTES: usize = 80;
+
+/// Lease messages, and print them with their receipts
+///
+/// They are delivered again unless `leaseq ack` gets the receipts in time.
+#[derive(Debug, Args)]
+pub(super) struct Get {
+    /// The queue's name
+    queue: String,
+    /// Lease up to this many
+    #[arg(long, short = 'n', value_name = "N", default_value = "1")]
+    count: NonZeroUsize,
+    /// How long the lease lasts [default: the queue's]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    visibility: Option<Duration>,
+    /// Wait this long for the first message
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    /// A name for `leaseq peek` to show
+    #[arg(long, value_name = "NAME")]
+    consumer: Option<String>,
+    /// Acknowledge the messages once they are printed
+    #[arg(long)]
+    ack: bool,
+    /// Print one payload byte for byte, and its receipt on standard error; exit 1 if there is none
+    #[arg(long, conflicts_with_all = ["count", "json"])]
+    raw: bool,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct List {
+    /// The queue's name
+    queue: String,
+    /// List up to this many
+    #[arg(long, short = 'n', value_name = "N", default_value = "100")]
+    count: NonZeroUsize,
+    /// List them all
+    #[arg(long, conflicts_with = "count")]
+    all: bool,
+    /// Start after this message
+    #[arg(long, value_name = "ID")]
+    after: Option<MessageId>,
+}
+
+impl Get {
+    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+        let mut request = Receive::up_to(self.count.get());
+        request = self.visibility.into_iter().fold(request, Receive::visibility);
+        request = self.wait.into_iter().fold(request, Receive::wait);
+        request = self.consumer.iter().fold(request, Receive::consumer);
+        request.check().map_err(Failure::usage)?;
+
+        let leases = store.port().receive(&self.queue, request)?;
+        let receipts: Vec<_> = leases.iter().map(Lease::receipt).collect();
+        if let Err(failure) = self.print(&leases, output) {
+            // Nobody is known to have seen them, so they spend no attempt.
+            for &receipt in &receipts {
+                store.port().release(&self.queue, receipt)?;
+            }
+            return Err(failure);
+        }
+        if self.ack && store.port().ack_batch(&self.queue, &receipts)? < receipts.len() {
+            let text = "a lease ended before it was acknowledged; use a longer --visibility";
+            return Err(Failure::Failed(text.into()));
+        }
+        Ok(())
+    }
+
+    fn print(&self, leases: &[Lease], output: &mut Output) -> Outcome {
+        let none = format!("queue {:?} has no message to deliver", self.queue);
+        if !self.raw {
+            let mut listing = output.listing();
+            listing.add(leases)?;
+            return listing.finish(none);
+        }
+        // An empty payload prints nothing too, so only the exit code can tell them apart.
+        let lease = leases.first().ok_or(Failure::Failed(none))?;
+        output.bytes(lease.payload())?;
+        output.flush()?;
+        if !self.ack {
+            output::note(lease.receipt());
+        }
+        Ok(())
+    }
+}
+
+impl List {
+    pub(super) fn peek(self, store: &Store, output: &mut Output) -> Outcome {
+        self.run(output, "messages", |page| store.peek(&self.queue, page))
+    }
+
+    pub(super) fn dead(self, store: &Store, output: &mut Output) -> Outcome {
+        self.run(output, "dead letters", |page| store.port().dead_letters(&self.queue, page))
+    }
+
+    fn run<R: Row + Deref<Target = StoredMessage>>(
+        &self,
+        output: &mut Output,
+        nouns: &str,
+        fetch: impl Fn(Page) -> leaseq::Result<Vec<R>>,
+    ) -> Outcome {
+        let page =
+            |count, after: Option<_>| after.into_iter().fold(Page::first(count), Page::after);
+        let mut wanted = if self.all { usize::MAX } else { self.count.get() };
+        let (mut listing, mut after) = (output.listing(), self.after);
+        while wanted > 0 {
+            let rows = fetch(page(wanted.min(PAGE_MESSAGES), after))?;
+            let Some(last) = rows.last() else { break };
+            (after, wanted) = (Some(last.id()), wanted.saturating_sub(rows.len()));
+            listing.add(&rows)?;
+        }
+        listing.finish(format_args!("queue {:?} has no {nouns} to list", self.queue))?;
+        if let (0, Some(id)) = (wanted, after)
+            && !output.is_json()
+            && !fetch(page(1, after))?.is_empty()
+        {
+            output::note(format_args!("there are more: add --all, or --after {id}"));
+        }
+        Ok(())
+    }
+}
+
+impl Row for Lease {
+    const TITLES: &[&str] = &["ID", "RECEIPT", "ATTEMPT", "PAYLOAD"];
+
+    /// Never cut, since with `--ack` this is the last that is seen of the payload.
+    fn cells(&self, _: bool) -> Vec<String> {
+        let (id, receipt) = (self.id().to_string(), self.receipt().to_string());
+        vec![id, receipt, self.attempt().to_string(), escape::cell(self.payload())]
+    }
+
+    fn json(&self) -> Value {
+        describe(self, json!({ "receipt": self.receipt().to_string(), "attempt": self.attempt() }))
+    }
+}
+
+impl Row for Peeked {
+    const TITLES: &[&str] =
+        &["ID", "STATE", "UNTIL", "CONSUMER", "ATTEMPTS", "PRIORITY", "GROUP", "PAYLOAD"];
+
+    fn cells(&self, is_brief: bool) -> Vec<String> {
+        let (state, until, consumer) = state_of(self);
+        vec![
+            self.id().to_string(),
+            state.into(),
+            or_dash(until.map(units::date)),
+            or_dash(consumer.map(escape::cell)),
+            self.attempts().to_string(),
+            self.priority().to_string(),
+            or_dash(self.group().map(escape::cell)),
+            long_cell(self.payload(), is_brief),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        let (state, until, consumer) = state_of(self);
+        let (until, attempts) = (until.map(unix_ms), self.attempts());
+        let own =
+            json!({ "state": state, "until": until, "consumer": consumer, "attempts": attempts });
+        describe(self, own)
+    }
+}
+
+impl Row for DeadLetter {
+    const TITLES: &[&str] = &["ID", "DIED", "ATTEMPTS", "REASON", "PAYLOAD"];
+
+    fn cells(&self, is_brief: bool) -> Vec<String> {
+        vec![
+            self.id().to_string(),
+            units::date(self.died_at()),
+            self.attempts().to_string(),
+            long_cell(self.reason().as_bytes(), is_brief),
+            long_cell(self.payload(), is_brief),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        let (attempts, died_at) = (self.attempts(), unix_ms(self.died_at()));
+        describe(self, json!({ "attempts": attempts, "reason": self.reason(), "died_at": died_at }))
+    }
+}
+
+fn state_of(peeked: &Peeked) -> (&'static str, Option<SystemTime>, Option<&str>) {
+    match peeked.state() {
+        MessageState::Delayed { until, .. } => ("delayed", Some(*until), None),
+        MessageState::Leased { until, consumer, .. } => {
+            ("leased", Some(*until), consumer.as_deref())
+        }
+        _ => ("ready", None, None),
+    }
+}
+
+/// Adds what every message has to `object`.
+fn describe(message: &StoredMessage, mut object: Value) -> Value {
+    let header = |(name, value)| with_bytes(json!({ "name": name }), "value", value);
+    object["id"] = message.id().to_string().into();
+    object["priority"] = message.priority().into();
+    object["group"] = message.group().into();
+    object["dedupe_key"] = message.dedupe_key().into();
+    object["enqueued_at"] = unix_ms(message.enqueued_at()).into();
+    object["headers"] = message.headers().map(header).collect();
+    with_bytes(object, "payload", message.payload())
+}
+
+fn long_cell(bytes: &[u8], is_brief: bool) -> String {
+    if !is_brief || bytes.len() <= BRIEF_BYTES {
+        return escape::cell(bytes);
+    }
+    let starts_character = |&index: &usize| bytes[index] & 0xc0 != 0x80;
+    let end = (BRIEF_BYTES - 3..=BRIEF_BYTES).rfind(starts_character).unwrap_or(BRIEF_BYTES);
+    format!("{}… ({})", escape::cell(&bytes[..end]), units::size(bytes.len() as u64))
+}

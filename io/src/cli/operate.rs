@@ -1,0 +1,130 @@
+//! `leaseq redrive`, `discard`, `purge`, `drop`, `pause` and `resume`.
+
+use std::io::{self, IsTerminal};
+
+use clap::Args;
+use leaseq::MessageId;
+use serde_json::json;
+
+use super::failure::{Failure, Outcome, even_if_unread};
+use super::output::{self, Output};
+use super::store::Store;
+use super::units::counted;
+
+/// Return dead letters to their queue, with their attempts reset
+#[derive(Debug, Args)]
+pub(super) struct Redrive {
+    /// The queue's name
+    queue: String,
+    /// Ids from `leaseq dead`
+    #[arg(required_unless_present = "all", value_name = "ID")]
+    ids: Vec<MessageId>,
+    /// Every dead letter
+    #[arg(long, conflicts_with = "ids")]
+    all: bool,
+}
+
+/// Remove ready, delayed or dead messages by id
+#[derive(Debug, Args)]
+pub(super) struct Discard {
+    /// The queue's name
+    queue: String,
+    /// Ids from `leaseq peek` or `leaseq dead`
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<MessageId>,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct Removal {
+    /// The queue's name
+    queue: String,
+    /// Do not ask at a terminal
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct Switch {
+    /// The queue's name
+    queue: String,
+}
+
+impl Redrive {
+    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+        if self.all {
+            return print_count("redriven", store.port().redrive_all(&self.queue)?, output);
+        }
+        let redrive = |id| store.port().redrive(&self.queue, id);
+        each_id(self.ids, redrive, "redriven", "no such dead letter", output)
+    }
+}
+
+impl Discard {
+    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+        let discard = |id| store.discard(&self.queue, id);
+        each_id(self.ids, discard, "discarded", "leased, or not in the queue", output)
+    }
+}
+
+impl Removal {
+    pub(super) fn purge(self, store: &Store, output: &mut Output) -> Outcome {
+        self.confirm("Purge", store)?;
+        print_count("purged", store.port().purge(&self.queue)?, output)
+    }
+
+    pub(super) fn drop_queue(self, store: &Store, output: &mut Output) -> Outcome {
+        self.confirm("Drop", store)?;
+        print_count("dropped", store.drop_queue(&self.queue)?, output)
+    }
+
+    fn confirm(&self, verb: &str, store: &Store) -> Outcome {
+        if self.yes || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+            return Ok(());
+        }
+        let stats = store.port().stats(&self.queue)?;
+        let held = counted(stats.ready + stats.delayed + stats.leased + stats.dead, "message");
+        output::note(format_args!("{verb} queue {:?}, which holds {held}? [y/N]", self.queue));
+        let mut answer = String::new();
+        io::stdin()
+            .read_line(&mut answer)
+            .map_err(|error| Failure::io("read the answer", error))?;
+        match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Failure::Failed("not confirmed, so nothing was removed".into())),
+        }
+    }
+}
+
+impl Switch {
+    pub(super) fn set_paused(self, is_paused: bool, store: &Store, output: &mut Output) -> Outcome {
+        store.set_paused(&self.queue, is_paused)?;
+        let done = if is_paused { "paused" } else { "resumed" };
+        output.result(format_args!("{done} {}", self.queue), json!({ "paused": is_paused }))
+    }
+}
+
+/// Tries every id, and then fails if `change` found any of them wanting.
+fn each_id(
+    mut ids: Vec<MessageId>,
+    change: impl Fn(MessageId) -> leaseq::Result<bool>,
+    done: &str,
+    cause: &str,
+    output: &mut Output,
+) -> Outcome {
+    ids.sort_unstable();
+    ids.dedup();
+    let (mut count, mut missed) = (0, Vec::new());
+    for id in ids {
+        let stopped = |error| Failure::from(error).noting(format_args!("{count} {done} before"));
+        if change(id).map_err(stopped)? { count += 1 } else { missed.push(id.to_string()) }
+    }
+    even_if_unread(print_count(done, count, output))?;
+    if missed.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::Failed(format!("{cause}: {}", missed.join(", "))))
+}
+
+fn print_count(done: &str, count: u64, output: &mut Output) -> Outcome {
+    output.result(format_args!("{done} {count}"), json!({ done: count }))
+}

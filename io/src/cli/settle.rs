@@ -1,0 +1,98 @@
+//! `leaseq ack`, `nack`, `extend` and `release`: what a receipt can do.
+
+use std::time::Duration;
+
+use clap::Args;
+use leaseq::Receipt;
+use serde_json::json;
+
+use super::failure::{Failure, Outcome, even_if_unread};
+use super::output::Output;
+use super::store::Store;
+use super::units::{counted, parse_duration};
+
+const BATCH_RECEIPTS: usize = 10_000;
+
+/// Acknowledge leased messages, which removes them for good
+#[derive(Debug, Args)]
+pub(super) struct Ack {
+    /// The queue's name
+    queue: String,
+    /// Receipts from `leaseq get`
+    #[arg(required = true, value_name = "RECEIPT")]
+    receipts: Vec<Receipt>,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct Held {
+    /// The queue's name
+    queue: String,
+    /// A receipt from `leaseq get`
+    receipt: Receipt,
+}
+
+/// Report a failed attempt, so that the message is retried or becomes a dead letter
+#[derive(Debug, Args)]
+pub(super) struct Nack {
+    #[command(flatten)]
+    held: Held,
+    /// Retry after this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "0s")]
+    after: Duration,
+    /// Make it a dead letter now
+    #[arg(long, value_name = "REASON", conflicts_with = "after")]
+    dead: Option<String>,
+}
+
+/// Move a lease's deadline
+#[derive(Debug, Args)]
+pub(super) struct Extend {
+    #[command(flatten)]
+    held: Held,
+    /// How long the lease lasts from now
+    #[arg(value_parser = parse_duration)]
+    duration: Duration,
+}
+
+impl Ack {
+    pub(super) fn run(mut self, store: &Store, output: &mut Output) -> Outcome {
+        self.receipts.sort_unstable_by_key(|receipt| (receipt.id(), receipt.token()));
+        self.receipts.dedup();
+        let batches = self.receipts.chunks(BATCH_RECEIPTS);
+        let held = batches.map(|batch| store.port().ack_batch(&self.queue, batch));
+        report("acked", held.sum::<leaseq::Result<_>>()?, self.receipts.len(), output)
+    }
+}
+
+impl Nack {
+    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+        let nack = self.dead.map_or(leaseq::Nack::After(self.after), leaseq::Nack::DeadLetter);
+        nack.check().map_err(Failure::usage)?;
+        let held = store.port().nack(&self.held.queue, self.held.receipt, nack)?;
+        report("nacked", held.into(), 1, output)
+    }
+}
+
+impl Extend {
+    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+        let held = store.port().extend(&self.held.queue, self.held.receipt, self.duration)?;
+        report("extended", held.into(), 1, output)
+    }
+}
+
+impl Held {
+    pub(super) fn release(self, store: &Store, output: &mut Output) -> Outcome {
+        report("released", store.port().release(&self.queue, self.receipt)?.into(), 1, output)
+    }
+}
+
+fn report(done: &str, held: usize, given: usize, output: &mut Output) -> Outcome {
+    even_if_unread(output.result(format_args!("{done} {held}"), json!({ done: held })))?;
+    if held == given {
+        return Ok(());
+    }
+    Err(Failure::Failed(format!(
+        "{} did not hold: the message was settled or leased again, or is another queue's",
+        counted(given.saturating_sub(held), "receipt")
+    )))
+}

@@ -1,0 +1,158 @@
+//! `leaseq stats`.
+
+use std::thread;
+use std::time::Duration;
+
+use clap::Args;
+use leaseq::{ErrorKind, QueueStats, StreamStats};
+use serde_json::{Value, json};
+
+use super::escape;
+use super::failure::Outcome;
+use super::output::{self, Output, Row};
+use super::store::Store;
+use super::table::or_dash;
+use super::units::{self, millis, parse_duration};
+
+const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Count what the queues and streams hold
+#[derive(Debug, Args)]
+pub(super) struct Stats {
+    /// Show only the queue or stream of this name
+    name: Option<String>,
+    /// Print again and again, until interrupted
+    #[arg(long, short)]
+    watch: bool,
+    /// The time between two prints
+    #[arg(long, requires = "watch", value_name = "DURATION", value_parser = parse_duration, default_value = "1s")]
+    interval: Duration,
+}
+
+struct Named<T>(String, T);
+
+impl Stats {
+    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+        loop {
+            self.print(store, output)?;
+            if !self.watch {
+                return Ok(());
+            }
+            if !output.is_json() {
+                output.line("")?;
+            }
+            output.flush()?;
+            thread::sleep(self.interval.max(SHORTEST_INTERVAL));
+        }
+    }
+
+    fn print(&self, store: &Store, output: &mut Output) -> Outcome {
+        let queues = self.gather(|| store.queues(), |name| store.port().stats(name))?;
+        let streams = self.gather(|| store.streams(), |name| store.stream_stats(name))?;
+        let is_empty = queues.is_empty() && streams.is_empty();
+        if is_empty && let Some(name) = &self.name {
+            // For the store's own words about a queue that is missing.
+            store.port().stats(name)?;
+        }
+        if output.is_json() {
+            let queues: Value = queues.iter().map(Row::json).collect();
+            let streams: Value = streams.iter().map(Row::json).collect();
+            return output.json(&json!({ "queues": queues, "streams": streams }));
+        }
+        if is_empty {
+            output::note("there are no queues or streams; see `leaseq declare`");
+        } else if self.watch && output.is_terminal() {
+            output.bytes(CLEAR_SCREEN)?;
+        }
+        output.table(&queues)?;
+        if !queues.is_empty() && !streams.is_empty() {
+            output.line("")?;
+        }
+        output.table(&streams)
+    }
+
+    fn gather<T>(
+        &self,
+        list: impl FnOnce() -> leaseq::Result<Vec<String>>,
+        read: impl Fn(&str) -> leaseq::Result<T>,
+    ) -> Outcome<Vec<Named<T>>> {
+        let mut rows = Vec::new();
+        for name in self.name.clone().map_or_else(list, |name| Ok(vec![name]))? {
+            match read(&name) {
+                // Dropped since it was listed, or a name of the other kind.
+                Err(error) if matches!(error.kind(), ErrorKind::NoQueue | ErrorKind::NoStream) => {}
+                stats => rows.push(Named(name, stats?)),
+            }
+        }
+        Ok(rows)
+    }
+}
+
+impl Row for Named<QueueStats> {
+    const TITLES: &[&str] =
+        &["QUEUE", "READY", "DELAYED", "LEASED", "DEAD", "STATE", "SIZE", "OLDEST"];
+
+    fn cells(&self, _: bool) -> Vec<String> {
+        let Self(name, stats) = self;
+        let age = stats.oldest_ready_age.map(|age| Duration::from_secs(age.as_secs()));
+        vec![
+            escape::cell(name),
+            stats.ready.to_string(),
+            stats.delayed.to_string(),
+            stats.leased.to_string(),
+            stats.dead.to_string(),
+            if stats.is_paused { "paused" } else { "active" }.into(),
+            units::size(stats.bytes),
+            or_dash(age.map(units::duration)),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        let Self(name, stats) = self;
+        json!({
+            "name": name,
+            "ready": stats.ready,
+            "delayed": stats.delayed,
+            "leased": stats.leased,
+            "dead": stats.dead,
+            "bytes": stats.bytes,
+            "discarded": stats.discarded,
+            "oldest_ready_age_ms": stats.oldest_ready_age.map(millis),
+            "paused": stats.is_paused,
+        })
+    }
+}
+
+impl Row for Named<StreamStats> {
+    const TITLES: &[&str] = &["STREAM", "FIRST", "TIP", "FOLLOWERS", "RESETS", "MOST-LAG", "SIZE"];
+
+    fn cells(&self, _: bool) -> Vec<String> {
+        let Self(name, stats) = self;
+        vec![
+            escape::cell(name),
+            stats.first.to_string(),
+            stats.tip.to_string(),
+            stats.live_followers.to_string(),
+            stats.resets.to_string(),
+            or_dash(stats.positions.iter().map(|named| named.lag).max()),
+            units::size(stats.bytes),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        let Self(name, stats) = self;
+        let positions = stats.positions.iter().map(|named| {
+            json!({ "name": named.name, "position": named.position.to_string(), "lag": named.lag })
+        });
+        json!({
+            "name": name,
+            "first": stats.first,
+            "tip": stats.tip,
+            "bytes": stats.bytes,
+            "live_followers": stats.live_followers,
+            "resets": stats.resets,
+            "positions": positions.collect::<Value>(),
+        })
+    }
+}

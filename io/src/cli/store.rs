@@ -1,0 +1,74 @@
+//! An open directory or a server, behind the calls that the port lacks.
+
+use leaseq::{Engine, MessageId, Page, Peeked, QueueStore, Result, StreamStats};
+use leaseq_io::Client;
+
+#[derive(Clone, Debug)]
+pub(super) enum Store {
+    Directory(Engine),
+    Server(Client),
+}
+
+impl Store {
+    pub(super) fn port(&self) -> &dyn QueueStore {
+        match self {
+            Self::Directory(engine) => engine,
+            Self::Server(client) => client,
+        }
+    }
+
+    pub(super) fn queues(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Directory(engine) => {
+                Ok(engine.queues()?.iter().map(|q| q.name().into()).collect())
+            }
+            Self::Server(client) => client.queues(),
+        }
+    }
+
+    pub(super) fn peek(&self, queue: &str, page: Page) -> Result<Vec<Peeked>> {
+        match self {
+            Self::Directory(engine) => engine.queue(queue)?.peek(page),
+            Self::Server(client) => client.peek(queue, page),
+        }
+    }
+
+    pub(super) fn discard(&self, queue: &str, id: MessageId) -> Result<bool> {
+        match self {
+            Self::Directory(engine) => engine.queue(queue)?.discard(id),
+            Self::Server(client) => client.discard(queue, id),
+        }
+    }
+
+    pub(super) fn set_paused(&self, queue: &str, is_paused: bool) -> Result<()> {
+        match (self, is_paused) {
+            (Self::Directory(engine), true) => engine.queue(queue)?.pause(),
+            (Self::Directory(engine), false) => engine.queue(queue)?.resume(),
+            (Self::Server(client), true) => client.pause(queue),
+            (Self::Server(client), false) => client.resume(queue),
+        }
+    }
+
+    pub(super) fn drop_queue(&self, queue: &str) -> Result<u64> {
+        match self {
+            Self::Directory(engine) => engine.drop_queue(queue),
+            Self::Server(client) => client.drop_queue(queue),
+        }
+    }
+
+    pub(super) fn streams(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Directory(engine) => {
+                Ok(engine.streams()?.iter().map(|s| s.name().into()).collect())
+            }
+            Self::Server(client) => client.streams(),
+        }
+    }
+
+    pub(super) fn stream_stats(&self, stream: &str) -> Result<StreamStats> {
+        match self {
+            Self::Directory(engine) => engine.stream(stream)?.stats(),
+            Self::Server(client) => client.stream_stats(stream),
+        }
+    }
+}

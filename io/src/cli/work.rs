@@ -1,0 +1,202 @@
+//! `leaseq work`.
+
+use std::ffi::OsString;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use leaseq::worker::{self, Backoff, Interruption, Job, Stopper, Summary, Worker};
+use parking_lot::RwLock;
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::failure::{Failure, Outcome};
+use super::output::{self, Output};
+use super::program::Program;
+use super::store::Store;
+use super::units::parse_duration;
+
+/// The longest duration that the library takes, near enough.
+const NO_TIME_LIMIT: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
+
+/// Run a program for each message
+///
+/// The payload is the program's standard input, and no shell is involved. Exit 0 acknowledges the
+/// message, and anything else is a failed attempt. The lease is extended while the program runs.
+/// The program finds LEASEQ_QUEUE, LEASEQ_MESSAGE_ID and LEASEQ_ATTEMPT in its environment.
+///
+/// SIGTERM, SIGINT or SIGHUP lets running programs finish. A second signal ends them, and gives their
+/// messages back.
+#[derive(Debug, Args)]
+pub(super) struct Work {
+    /// The queue's name
+    queue: String,
+    /// How many programs run at once
+    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=10_000))]
+    jobs: u16,
+    /// Exit once the queue has no ready, delayed or leased message
+    #[arg(long)]
+    until_empty: bool,
+    /// The wait before a retry [default: doubling from 1s to 5m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    retry_after: Option<Duration>,
+    /// An exit code that makes a dead letter at once; may be repeated
+    #[arg(long, value_name = "CODE", value_parser = value_parser!(i32).range(1..=255))]
+    dead_on: Vec<i32>,
+    /// End a program that runs this long, as a failed attempt
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    time_limit: Option<Duration>,
+    /// How long running programs get after a signal
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "30s")]
+    grace: Duration,
+    /// How soon the messages of a killed worker come back [default: the queue's]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    visibility: Option<Duration>,
+    /// A name for `leaseq peek` to show
+    #[arg(long, value_name = "NAME")]
+    consumer: Option<String>,
+    /// The program and its arguments
+    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+}
+
+/// What the jobs of one command share.
+struct Shift {
+    work: Work,
+    store: Store,
+    stopper: Stopper,
+    /// Set by a second signal.
+    is_hurried: AtomicBool,
+    /// Why the program could not be run. Trying on would make dead letters of the whole queue.
+    fault: OnceLock<String>,
+    /// Messages that handlers gave back themselves, which the worker counts as lost.
+    given_back: AtomicU64,
+    /// Read-locked while a program runs.
+    running: RwLock<()>,
+}
+
+impl Work {
+    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+        let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])
+            .map_err(|error| Failure::io("catch signals", error))?;
+        let worker = self.worker(store)?;
+        let shift = Arc::new(Shift {
+            work: self,
+            store: store.clone(),
+            stopper: worker.stopper(),
+            is_hurried: AtomicBool::new(false),
+            fault: OnceLock::new(),
+            given_back: AtomicU64::new(0),
+            running: RwLock::new(()),
+        });
+        let (shared, signals_handle) = (shift.clone(), signals.handle());
+        let summary = thread::scope(|scope| {
+            scope.spawn(|| shift.obey(&mut signals));
+            let summary = worker.run(move |job| shared.handle(&job));
+            signals_handle.close();
+            summary
+        });
+        // The worker leaves overdue handlers behind, which have yet to end their programs.
+        drop(shift.running.write());
+        match shift.fault.get() {
+            Some(fault) => Err(Failure::Failed(fault.clone())),
+            None => print(summary?, shift.given_back.load(SeqCst), output),
+        }
+    }
+
+    fn worker(&self, store: &Store) -> Outcome<Worker> {
+        let (worker, spec) = match store {
+            Store::Directory(engine) => {
+                (Worker::new(engine.clone(), &self.queue), engine.queue(&self.queue)?.spec())
+            }
+            Store::Server(client) => {
+                (Worker::new(client.clone(), &self.queue), client.spec(&self.queue)?)
+            }
+        };
+        let mut worker = worker
+            .concurrency(self.jobs.into())
+            .visibility(self.visibility.unwrap_or(spec.settings().visibility))
+            .time_limit(self.time_limit.unwrap_or(NO_TIME_LIMIT))
+            .grace(self.grace);
+        worker = spec.settings().max_attempts.into_iter().fold(worker, Worker::max_attempts);
+        worker = self.retry_after.map(Backoff::fixed).into_iter().fold(worker, Worker::backoff);
+        worker = self.consumer.iter().fold(worker, Worker::consumer);
+        Ok(if self.until_empty { worker.until_empty() } else { worker })
+    }
+}
+
+impl Shift {
+    fn obey(&self, signals: &mut Signals) {
+        for (earlier, _) in signals.forever().enumerate() {
+            self.stopper.stop();
+            if earlier == 0 {
+                tracing::info!("stopping once running programs finish; signal again to end them");
+            } else {
+                tracing::info!("stopping now");
+                self.is_hurried.store(true, SeqCst);
+            }
+        }
+    }
+
+    fn handle(&self, job: &Job) -> Result<(), worker::Failure> {
+        let Work { queue, program: words, dead_on, .. } = &self.work;
+        let hurry = || self.is_hurried.load(SeqCst).then_some(Interruption::Shutdown);
+        let objection = || job.interruption().or_else(hurry);
+        let _running = self.running.read();
+        let ended = match objection() {
+            Some(interruption) => Ok(Err(interruption)),
+            None => Program::start(words, queue, job).and_then(|program| program.finish(objection)),
+        };
+        let name = words[0].display();
+        Err(match ended {
+            Ok(Ok(status)) if status.success() => return Ok(()),
+            Ok(Ok(status)) => {
+                let failure = format!("{name} ended with {status}");
+                let is_permanent = status.code().is_some_and(|code| dead_on.contains(&code));
+                if is_permanent { worker::Failure::permanent(failure) } else { failure.into() }
+            }
+            Ok(Err(Interruption::Shutdown)) => self.give_back(job, "the worker is stopping"),
+            Ok(Err(Interruption::TimeLimit)) => format!("{name} ran past its time limit").into(),
+            Ok(Err(_)) => format!("{name} was ended, since its lease was lost").into(),
+            Err(error) => {
+                self.stopper.stop();
+                let fault =
+                    self.fault.get_or_init(|| format!("cannot run {:?}: {error}", words[0]));
+                self.give_back(job, fault)
+            }
+        })
+    }
+
+    /// Spends no attempt. The failure that is returned counts only if the release has failed.
+    fn give_back(&self, job: &Job, cause: &str) -> worker::Failure {
+        // After the grace period the worker releases it.
+        if job.interruption() != Some(Interruption::Shutdown)
+            && self.store.port().release(&self.work.queue, job.receipt()).is_ok_and(|held| held)
+        {
+            self.given_back.fetch_add(1, SeqCst);
+        }
+        cause.into()
+    }
+}
+
+/// Standard output is the programs', unless a script asks.
+fn print(summary: Summary, given_back: u64, output: &mut Output) -> Outcome {
+    let Summary { succeeded, retried, dead_lettered: dead, released, lost, .. } = summary;
+    let (released, lost) = (released + given_back, lost.saturating_sub(given_back));
+    if output.is_json() {
+        return output.json(&json!({
+            "succeeded": succeeded,
+            "retried": retried,
+            "dead": dead,
+            "released": released,
+            "lost": lost,
+        }));
+    }
+    output::note(format_args!(
+        "{succeeded} succeeded, {retried} retried, {dead} dead, {released} released, {lost} lost"
+    ));
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! The `leaseq` binary, run as a user would run it.
+
+mod input;
+mod queues;
+mod rig;
+mod serve;
+mod tail;
+mod usage;
+mod work;

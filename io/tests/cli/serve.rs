@@ -1,0 +1,93 @@
+//! `serve`: signals, sockets, passwords and metrics.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::Signal;
+
+use crate::rig::{Ran, Rig, Running};
+
+fn manifest(name: &str) -> String {
+    format!(r#"{{"version": 1, "queues": [{{"name": "{name}"}}]}}"#)
+}
+
+#[test]
+fn a_signal_closes_cleanly_and_keeps_the_messages() {
+    for (signal, code) in [(Signal::TERM, Some(0)), (Signal::INT, Some(0)), (Signal::KILL, None)] {
+        let mut rig = Rig::serving("--durability process");
+        rig.run("declare jobs").text();
+        rig.run("put jobs kept").text();
+        assert_eq!(rig.stop(signal), code);
+        assert_eq!(rig.column("peek jobs", "payload"), ["kept"]);
+    }
+}
+
+#[test]
+fn sighup_applies_the_manifest_again_and_survives_a_bad_one() {
+    let mut rig = Rig::new();
+    rig.write("queues.json", manifest("jobs"));
+    rig.serve("--manifest queues.json");
+    for (text, logged) in [("{".into(), "was not applied"), (manifest("mail"), "applied the")] {
+        rig.write("queues.json", text);
+        let server = rig.server.as_mut().unwrap();
+        server.signal(Signal::HUP);
+        server.await_log(logged);
+        rig.run("put jobs a").text();
+    }
+    rig.run("put mail a").text();
+}
+
+#[test]
+fn a_password_comes_from_a_file_or_the_environment() {
+    let mut rig = Rig::new();
+    rig.write("secret", "\u{feff}open sesame\r\n");
+    rig.serve("--password-file secret");
+    rig.run("stats --password-file secret").text();
+    Ran::of(rig.command("stats").env("LEASEQ_PASSWORD", "open sesame"), b"").text();
+    Ran::of(rig.command("stats").env("LEASEQ_PASSWORD", "wrong"), b"").fails(1, "password");
+    rig.run("stats").fails(1, "password");
+}
+
+#[test]
+fn a_server_that_would_be_unguarded_does_not_start() {
+    let rig = Rig::new();
+    rig.run("serve --listen 0.0.0.0:0").fails(2, "--password-file");
+    let serve = "serve --listen 127.0.0.1:0";
+    Ran::of(rig.command(serve).env("LEASEQ_PASSWORD", ""), b"").fails(2, "is empty");
+    let files: [(&[u8], _); 4] =
+        [(b"\n", "is empty"), (b"a\nb", "lines"), (b"\xff\xfea\0", "UTF-16"), (&[1; 9000], "long")];
+    for (bytes, saying) in files {
+        rig.write("secret", bytes);
+        rig.run(&format!("{serve} --password-file secret")).fails(1, saying);
+    }
+    assert!(!rig.path("data").exists());
+}
+
+#[test]
+fn the_socket_and_the_directory_are_the_owners_alone() {
+    let rig = Rig::new();
+    let mut server = Running::start(rig.command("serve --socket s"));
+    assert_eq!(server.line(), "listening on s");
+    rig.run_bare("declare jobs --socket s").text();
+    for name in ["s", "data"] {
+        assert_eq!(rig.path(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+    }
+    assert_eq!(server.stop(Signal::TERM), Some(0));
+    rig.run_bare("stats --socket s").fails(1, "connect");
+}
+
+#[test]
+fn the_disk_limit_refuses_puts_and_metrics_show_the_queue() {
+    let mut rig = Rig::serving("--max-disk-bytes 1MiB --metrics 127.0.0.1:0");
+    rig.run("declare jobs").text();
+    rig.feed("put jobs --whole", &vec![0; 2 << 20]).fails(1, "stopped at line 1");
+    rig.run("put jobs small").text();
+
+    let url = rig.server.as_mut().unwrap().line();
+    let mut socket = TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
+    socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let mut page = String::new();
+    socket.read_to_string(&mut page).unwrap();
+    assert!(page.contains(r#"{queue="jobs",state="ready"} 1"#), "{page}");
+}
