@@ -28,6 +28,7 @@ pub mod inbox;
 mod limits;
 mod log;
 mod queue;
+pub mod rescue;
 mod store;
 mod stream;
 mod sync;

@@ -10,6 +10,7 @@ mod key;
 mod ledger;
 mod plan;
 pub(crate) mod record;
+pub(crate) mod summary;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod claims;
+mod files;
 mod follower;
 mod handle;
 mod options;
@@ -22,5 +23,6 @@ pub use handle::Engine;
 pub use options::EngineOptions;
 pub use pipeline::Pipeline;
 pub use queue::Queue;
+pub(crate) use replay::is_well_formed;
 pub use stream::Stream;
 pub use transaction::{Committed, Transaction};

@@ -142,7 +142,7 @@ impl Replay {
     }
 }
 
-fn is_well_formed(record: &Record<'_>) -> bool {
+pub(crate) fn is_well_formed(record: &Record<'_>) -> bool {
     decode(record).is_some()
         || stream::record::decode(record).is_some()
         || claims::record::decode(record).is_some()

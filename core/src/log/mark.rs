@@ -34,6 +34,15 @@ impl Mark {
         Self { epoch, identity, head, synced: Position::start_of(head), time: Millis(0) }
     }
 
+    /// A new mark file.
+    pub(super) fn file_bytes(&self) -> Vec<u8> {
+        let mut bytes = vec![0; 2 * COPY_STRIDE as usize];
+        for (serial, copy) in (0..).zip(bytes.chunks_mut(COPY_STRIDE as usize)) {
+            copy[..64].copy_from_slice(&self.encode(serial));
+        }
+        bytes
+    }
+
     fn encode(&self, serial: u64) -> [u8; 64] {
         seal_block(MAGIC, |mut fields| {
             fields.put_u32_le(self.epoch);
@@ -69,11 +78,7 @@ impl MarkFile {
     pub(super) fn create(storage: &dyn Storage, mark: Mark) -> Result<Self> {
         let create = || {
             let file = storage.open(DRAFT_NAME).or_else(|_| storage.create(DRAFT_NAME))?;
-            let mut bytes = vec![0; 2 * COPY_STRIDE as usize];
-            for (serial, copy) in (0..).zip(bytes.chunks_mut(COPY_STRIDE as usize)) {
-                copy[..64].copy_from_slice(&mark.encode(serial));
-            }
-            file.write_at(0, &bytes)?;
+            file.write_at(0, &mark.file_bytes())?;
             file.sync()?;
             storage.rename(DRAFT_NAME, FILE_NAME)?;
             storage.sync_directory()?;

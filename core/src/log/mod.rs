@@ -13,12 +13,17 @@ mod mapping;
 mod mark;
 mod mend;
 mod position;
+mod read_only;
 mod recovery;
 mod scan;
 mod segment;
+mod snapshot;
+mod source;
 mod space;
 mod stats;
 mod storage;
+mod summary;
+mod target;
 mod trim;
 
 use std::sync::{Arc, OnceLock};
@@ -29,11 +34,17 @@ pub(crate) use commit::{Completion, Ticket};
 pub(crate) use disk::Directory;
 pub(crate) use frame::{Record, framed};
 pub(crate) use position::Position;
+#[cfg(test)]
+pub(crate) use read_only::read_around_faults;
 pub(crate) use recovery::Recovery;
 pub use recovery::{OpenReport, Skipped};
 pub(crate) use scan::Scan;
+pub(crate) use snapshot::CHUNK_BYTES;
+pub(crate) use source::Source;
 pub use stats::LogStats;
 pub(crate) use storage::Storage;
+pub(crate) use summary::{Summary, preview};
+pub(crate) use target::Target;
 #[cfg(test)]
 pub(crate) use {mapping::Mapping, storage::File, storage::Purpose};
 

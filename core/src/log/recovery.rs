@@ -126,6 +126,11 @@ impl Recovery {
         Ok(())
     }
 
+    /// What an open would have left out. Nothing has been changed.
+    pub(super) fn into_report(self) -> OpenReport {
+        self.report
+    }
+
     /// Makes what was accepted durable, wipes the rest, and raises the epoch.
     pub(crate) fn finish(mut self, time: Timeline) -> Result<(Log, OpenReport)> {
         let storage = &*self.storage;

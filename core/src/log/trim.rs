@@ -143,7 +143,7 @@ impl Log {
     }
 
     /// Waits until every claim made so far has been published. False if `deadline` came first.
-    fn await_writers(&self, deadline: Option<Instant>) -> Result<bool> {
+    pub(super) fn await_writers(&self, deadline: Option<Instant>) -> Result<bool> {
         let tail = self.tail(&pin());
         for tries in 0_u32.. {
             if self.published()? >= tail {

@@ -30,6 +30,7 @@ mod ring;
 mod rules;
 mod settle;
 mod state;
+pub(crate) mod summary;
 mod table;
 mod tally;
 mod timers;

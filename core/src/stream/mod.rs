@@ -26,6 +26,7 @@ mod remote;
 mod retention;
 mod spec;
 mod stats;
+pub(crate) mod summary;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

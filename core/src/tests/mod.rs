@@ -1,4 +1,5 @@
 //! Tests that need the internals: an engine without threads, and compaction at chosen moments.
 
+mod bad_blocks;
 mod claims;
 mod model;

@@ -1,0 +1,6 @@
+//! Verify, inspect, salvage and backup.
+
+mod damage;
+mod live;
+mod offline;
+mod site;
