@@ -1,6 +1,7 @@
 //! The blocking client of a [`Server`](crate::Server).
 
 mod admin;
+mod backup;
 mod call;
 mod connection;
 mod follower;

@@ -4,6 +4,7 @@
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use leaseq::{
     DeadLetter, Enqueued, Lease, Message, MessageState, NamedPosition, Peeked, QueueSpec,
     QueueStats, Receipt, StoredMessage, StreamEvent, StreamPosition, StreamSpec, StreamStats,
@@ -120,6 +121,12 @@ pub(super) fn position(row: &Value) -> Option<StreamPosition> {
 pub(super) fn event(fields: &[Value]) -> Option<StreamEvent> {
     let [_, payload, position, ..] = fields else { return None };
     Some(StreamEvent::new(token(position)?, payload.as_bytes()?.clone()))
+}
+
+/// A part of a backup: a file's name, and its next bytes.
+pub(super) fn chunk(row: &Value) -> Option<(String, Bytes)> {
+    let [file, bytes, ..] = row.as_list()? else { return None };
+    Some((token(file)?, bytes.as_bytes()?.clone()))
 }
 
 /// A push that is no error.

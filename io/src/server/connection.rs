@@ -102,7 +102,12 @@ impl Connection {
             return Poll::Ready(Ok(()));
         }
         let greet_by = self.greet_by.filter(|_| !session.is_authenticated());
-        let is_late = watch.has_passed(greet_by.or(session.blocked_until()));
+        let deadlines = [greet_by.or(session.blocked_until()), session.backup_deadline()];
+        let deadline = deadlines.into_iter().flatten().min();
+        let is_late = watch.has_passed(deadline);
+        if is_late && deadline == session.backup_deadline() {
+            return Poll::Ready(Err(io::Error::other("its backup has stalled")));
+        }
         if is_late && greet_by.is_some() {
             return Poll::Ready(Err(io::Error::other("it did not authenticate in time")));
         }

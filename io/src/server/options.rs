@@ -28,6 +28,7 @@ pub struct ServerOptions {
     pub(super) max_unread_bytes: usize,
     pub(super) greeting_timeout: Duration,
     pub(super) shutdown_timeout: Duration,
+    pub(super) backup_timeout: Duration,
 }
 
 #[derive(Clone)]
@@ -45,6 +46,7 @@ impl Default for ServerOptions {
             max_unread_bytes: 4 << 20,
             greeting_timeout: Duration::from_secs(30),
             shutdown_timeout: Duration::from_secs(5),
+            backup_timeout: Duration::from_secs(300),
         }
     }
 }
@@ -96,6 +98,12 @@ impl ServerOptions {
     /// is 5 s.
     pub fn shutdown_timeout(self, shutdown_timeout: Duration) -> Self {
         Self { shutdown_timeout, ..self }
+    }
+
+    /// Sets how long a backup may go without asking for its next chunk. Its connection is then closed,
+    /// which frees the segments that it held. The default is 5 minutes.
+    pub fn backup_timeout(self, backup_timeout: Duration) -> Self {
+        Self { backup_timeout, ..self }
     }
 
     /// Binds the sockets and serves `engine` from a new thread. The program may go on using the engine.

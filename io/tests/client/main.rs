@@ -1,5 +1,6 @@
 //! The Rust client, against a server on loopback.
 
+mod backup;
 mod calls;
 mod connecting;
 mod lost_answers;

@@ -5,6 +5,7 @@
 
 mod admin;
 mod args;
+mod backup;
 mod blocked;
 mod follow;
 mod greeting;
@@ -22,6 +23,7 @@ use std::rc::Rc;
 use leaseq::{Pipeline, Queue};
 
 use self::args::Args;
+use self::backup::Backup;
 use self::blocked::Blocked;
 use self::follow::Following;
 use self::multi::Multi;
@@ -53,6 +55,7 @@ pub(super) struct Session {
     multi: Option<Box<Multi>>,
     blocked: Option<Box<Blocked>>,
     following: Option<Following>,
+    backup: Option<Box<Backup>>,
 }
 
 /// What a session needs before it can go on.
@@ -84,6 +87,7 @@ impl Session {
             multi: None,
             blocked: None,
             following: None,
+            backup: None,
             service,
         }
     }
@@ -149,6 +153,7 @@ impl Session {
     /// Takes no more requests. An open transaction is forgotten, and a blocked command is answered.
     pub(super) fn end(&mut self, is_shutdown: bool) {
         (self.has_ended, self.multi, self.following) = (true, None, None);
+        self.backup = None;
         if self.blocked.take().is_some() && is_shutdown {
             self.answered(self.replies.end(), Err(Refusal::shutdown()));
         }
@@ -226,6 +231,7 @@ impl Session {
             // Boxed, so that the rare commands do not add to the size of every connection.
             Verb::Admin(verb) => Box::pin(self.admin_command(verb, args)).await,
             Verb::Stream(verb) => Box::pin(self.stream_command(verb, args)).await,
+            Verb::Backup => Box::pin(self.backup_command(args)).await,
             Verb::Inbox(verb) => Box::pin(self.inbox_command(verb, args)).await,
         }
     }

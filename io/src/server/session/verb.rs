@@ -16,6 +16,7 @@ pub(super) enum Verb {
     Exec,
     Discard,
     Quit,
+    Backup,
     Admin(AdminVerb),
     Stream(StreamVerb),
     Inbox(InboxVerb),
@@ -133,6 +134,7 @@ pub(super) const COMMANDS: &[Command] = {
         command("I.CLAIMED", Inbox(InboxVerb::Claimed), "consumer source id"),
         command("I.PRUNE", Inbox(InboxVerb::Prune), "ms"),
         command("SAVE", Admin(A::Save), ""),
+        command("BACKUP", Backup, "START | NEXT | STOP"),
         command("PING", Connection(C::Ping), "[text]"),
         command("ECHO", Connection(C::Echo), "text"),
         command("HELLO", Connection(C::Hello), "[2|3 [AUTH default password] [SETNAME name]]"),
@@ -171,7 +173,7 @@ impl Verb {
     pub(super) fn must_see_changes(self, has_unseen_puts: bool) -> bool {
         match self {
             Self::Get | Self::Stream(StreamVerb::Emit | StreamVerb::Commit) => has_unseen_puts,
-            Self::Admin(_) | Self::Stream(_) => true,
+            Self::Backup | Self::Admin(_) | Self::Stream(_) => true,
             _ => false,
         }
     }
