@@ -1,4 +1,4 @@
-//! leaseq on PostgreSQL, through [`postgres`](::postgres) or [`tokio_postgres`].
+//! leaseq on PostgreSQL, through [`postgres`] or [`tokio_postgres`].
 
 pub mod inbox;
 
