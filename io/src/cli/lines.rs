@@ -47,6 +47,7 @@ impl<R: Read> Lines<R> {
 
         if is_first && self.split == Split::Lines {
             drop_byte_order_mark(&mut payload)?;
+            refuse_bare_returns(&payload)?;
         }
         if payload.is_empty() && end.is_some() {
             return Ok(None);
@@ -67,6 +68,16 @@ impl<R: Read> Lines<R> {
             Split::Never => None,
         }
     }
+}
+
+/// Such a file would pass for one long line.
+fn refuse_bare_returns(first_line: &[u8]) -> Outcome {
+    if first_line.ends_with(b"\n") || !first_line.trim_ascii_end().contains(&b'\r') {
+        return Ok(());
+    }
+    let text = "the lines of standard input end in CR alone; convert it with tr, \
+                or store it as it is with --whole";
+    Err(Failure::Failed(text.into()))
 }
 
 fn drop_byte_order_mark(line: &mut Vec<u8>) -> Outcome {

@@ -11,6 +11,7 @@ mod password;
 mod place;
 mod program;
 mod put;
+mod rescue;
 mod serve;
 mod settle;
 mod stats;
@@ -94,6 +95,10 @@ enum Command {
     /// End a pause
     Resume(operate::Switch),
     Tail(tail::Tail),
+    Verify(rescue::Verify),
+    Inspect(rescue::Inspect),
+    Salvage(rescue::Salvage),
+    Backup(rescue::Backup),
     /// Print a script that completes commands in a shell
     #[command(after_help = "Example:\n  source <(leaseq completions bash)")]
     Completions {
@@ -140,6 +145,10 @@ impl Command {
             Self::Pause(switch) => place.with(|store| switch.set_paused(true, store, output)),
             Self::Resume(switch) => place.with(|store| switch.set_paused(false, store, output)),
             Self::Tail(tail) => place.with(|store| tail.run(store, output)),
+            Self::Verify(verify) => verify.run(place, output),
+            Self::Inspect(inspect) => inspect.run(place, output),
+            Self::Salvage(salvage) => salvage.run(place, output),
+            Self::Backup(backup) => backup.run(place, output),
             Self::Completions { shell } => {
                 // Into memory, since the generator panics on a failed write.
                 let mut script = Vec::new();

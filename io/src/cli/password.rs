@@ -31,7 +31,7 @@ pub(super) fn find(file: Option<&Path>) -> Outcome<Option<Vec<u8>>> {
     only_line(&bytes).map(|line| Some(line.to_vec())).map_err(refused)
 }
 
-/// Leaves out what an editor adds: a byte-order mark and line ends.
+/// Leaves out what an editor adds: a byte-order mark, line ends and blank lines.
 fn only_line(bytes: &[u8]) -> Result<&[u8], &'static str> {
     if bytes.len() as u64 > FILE_BYTES {
         return Err("is too long to be a password");
@@ -40,9 +40,12 @@ fn only_line(bytes: &[u8]) -> Result<&[u8], &'static str> {
         return Err("is binary or UTF-16; save it as UTF-8");
     }
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let mut lines = text.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty());
+    let lines = text.split(|byte| b"\r\n".contains(byte));
+    let mut lines = lines.filter(|line| !line.trim_ascii().is_empty());
     match (lines.next(), lines.next()) {
-        (Some(line), None) => Ok(line),
+        (Some(line), None) if line == line.trim_ascii() => Ok(line),
+        // Kept or trimmed, it would differ from what someone types elsewhere.
+        (Some(_), None) => Err("has a space before or after the password; remove it"),
         (None, _) => Err("is empty"),
         _ => Err("has several lines; it must hold the password alone"),
     }

@@ -28,6 +28,7 @@ pub(super) struct Put {
     /// The queue's name
     queue: String,
     /// The payload [default: standard input]
+    #[arg(allow_negative_numbers = true)]
     payload: Option<OsString>,
     /// Store all of standard input as one message, byte for byte
     #[arg(long)]
@@ -112,11 +113,12 @@ impl Feed<'_> {
     /// Lines that have arrived together share a sync, and none waits for a line yet to come.
     fn run(mut self) -> Outcome {
         let mut lines = Lines::new(io::stdin().lock(), self.put.split());
-        let mut batch = Vec::new();
+        let (mut batch, mut empties) = (Vec::new(), 0u64);
         for number in 1.. {
             let line = lines.read().map_err(|failure| self.stopped_at(number, failure))?;
             let Some(payload) = line else { break };
             if !(self.put.skip_empty && payload.is_empty()) {
+                empties += u64::from(payload.is_empty());
                 batch.push((number, payload));
             }
             if batch.len() == BATCH_MESSAGES || !lines.is_ready() {
@@ -124,7 +126,13 @@ impl Feed<'_> {
                 batch.clear();
             }
         }
-        self.send(&batch)
+        self.send(&batch)?;
+        self.progress.finish_and_clear();
+        if empties > 0 && !self.put.whole {
+            let stored = counted(empties, "empty message");
+            output::note(format_args!("stored {stored}; --skip-empty leaves empty lines out"));
+        }
+        Ok(())
     }
 
     fn send(&mut self, batch: &[Line]) -> Outcome {

@@ -23,6 +23,7 @@ fn input_is_split_as_it_was_meant() {
         assert_eq!(rig.column("get jobs -n 9 --ack", "payload"), payloads, "{input:?}");
     }
     rig.feed("put jobs", b"\xff\xfea\0\n\0").fails(1, "UTF-16");
+    rig.feed("put jobs", b"a\rb\r").fails(1, "CR alone");
     assert_eq!(rig.counts(), [0; 4]);
 }
 

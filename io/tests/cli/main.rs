@@ -2,6 +2,7 @@
 
 mod input;
 mod queues;
+mod rescue;
 mod rig;
 mod serve;
 mod tail;

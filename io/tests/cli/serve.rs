@@ -41,7 +41,7 @@ fn sighup_applies_the_manifest_again_and_survives_a_bad_one() {
 #[test]
 fn a_password_comes_from_a_file_or_the_environment() {
     let mut rig = Rig::new();
-    rig.write("secret", "\u{feff}open sesame\r\n");
+    rig.write("secret", "\u{feff}open sesame\r\n  \r\n");
     rig.serve("--password-file secret");
     rig.run("stats --password-file secret").text();
     Ran::of(rig.command("stats").env("LEASEQ_PASSWORD", "open sesame"), b"").text();
@@ -55,8 +55,13 @@ fn a_server_that_would_be_unguarded_does_not_start() {
     rig.run("serve --listen 0.0.0.0:0").fails(2, "--password-file");
     let serve = "serve --listen 127.0.0.1:0";
     Ran::of(rig.command(serve).env("LEASEQ_PASSWORD", ""), b"").fails(2, "is empty");
-    let files: [(&[u8], _); 4] =
-        [(b"\n", "is empty"), (b"a\nb", "lines"), (b"\xff\xfea\0", "UTF-16"), (&[1; 9000], "long")];
+    let files: [(&[u8], _); 5] = [
+        (b"\n", "is empty"),
+        (b"a\nb", "lines"),
+        (b"a \n", "space"),
+        (b"\xff\xfea\0", "UTF-16"),
+        (&[1; 9000], "long"),
+    ];
     for (bytes, saying) in files {
         rig.write("secret", bytes);
         rig.run(&format!("{serve} --password-file secret")).fails(1, saying);

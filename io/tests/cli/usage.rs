@@ -42,6 +42,7 @@ fn wrong_usage_exits_2_and_creates_nothing() {
         ("ack jobs nonsense --dir data", "receipt"),
         ("redrive jobs --dir data", "ID"),
         ("work jobs --dir data", "PROGRAM"),
+        ("verify --socket s", "--dir"),
     ] {
         rig.run_bare(words).fails(2, saying);
     }
@@ -53,7 +54,7 @@ fn a_mistyped_directory_is_neither_created_nor_written_to() {
     let rig = Rig::new();
     fs::create_dir(rig.path("other")).unwrap();
     let commands = "put jobs a,get jobs,peek jobs,stats,dead jobs,purge jobs,pause jobs,tail s,\
-                    work jobs -- true";
+                    work jobs -- true,verify,inspect,salvage --to new,backup --to new";
     for words in commands.split(',') {
         rig.run_bare(&format!("--dir typo {words}")).fails(1, "\"typo\"");
         rig.run_bare(&format!("--dir other {words}")).fails(1, "holds no leaseq data");

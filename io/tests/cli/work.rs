@@ -135,3 +135,27 @@ fn a_program_is_ended_at_its_time_limit() {
     drain(&rig, "--time-limit 50ms", HELD).text();
     assert_eq!(rig.column("dead jobs", "reason"), ["sh ran past its time limit"]);
 }
+
+#[test]
+#[ignore = "the client takes a clean shutdown for a lasting failure"]
+fn a_worker_outlives_its_servers_restart() {
+    let rig = Rig::new();
+    let serve = || {
+        let mut server = Running::start(rig.command("serve --socket s"));
+        server.line();
+        server
+    };
+    rig.run("declare jobs").text();
+    let mut server = serve();
+    let mut work = Running::start(rig.bare("work jobs --socket s -- xargs echo"));
+    rig.run_bare("put jobs first --socket s").text();
+    assert_eq!(work.line(), "first");
+    for signal in [Signal::TERM, Signal::KILL] {
+        let stats = || rig.run_bare("stats --json --socket s");
+        eventually("it was idle", || stats().text().contains(r#""leased":0"#));
+        server.stop(signal);
+        server = serve();
+        rig.run_bare("put jobs again --socket s").text();
+        assert_eq!(work.line(), "again");
+    }
+}
