@@ -1,7 +1,9 @@
 //! Writing requests and replies.
 
-use std::fmt::Display;
-use std::io::Write;
+use std::fmt::{self, Display, Write};
+
+/// Fits any id or receipt.
+const SHORT_BYTES: usize = 96;
 
 /// The version of RESP that a connection has agreed on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -85,10 +87,9 @@ impl Encoder {
 
     /// Writes a value's text form as a bulk string.
     pub fn display(&mut self, value: impl Display) -> &mut Self {
-        let mut short = [0; 96];
-        let mut room = &mut short[..];
-        match write!(room, "{value}").map(|()| room.len()) {
-            Ok(unused) => self.bulk(&short[..short.len() - unused]),
+        let mut short = Short([0; SHORT_BYTES], 0);
+        match write!(short, "{value}") {
+            Ok(()) => self.bulk(&short.0[..short.1]),
             Err(_) => self.bulk(value.to_string()),
         }
     }
@@ -142,5 +143,21 @@ impl Encoder {
     pub(crate) fn raw(&mut self, bytes: &[u8]) -> &mut Self {
         self.bytes.extend_from_slice(bytes);
         self
+    }
+}
+
+/// A text on the stack, and its length.
+struct Short([u8; SHORT_BYTES], usize);
+
+impl Write for Short {
+    #[inline]
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        match (self.0.get_mut(self.1..self.1 + text.len()).ok_or(fmt::Error)?, text.as_bytes()) {
+            // Most pieces of an id are one byte, which is not worth a call to copy.
+            ([place], [byte]) => *place = *byte,
+            (room, bytes) => room.copy_from_slice(bytes),
+        }
+        self.1 += text.len();
+        Ok(())
     }
 }

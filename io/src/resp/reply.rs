@@ -73,6 +73,10 @@ impl ReplyDecoder {
     fn piece(&mut self) -> Result<Option<Piece>, FrameError> {
         match self.input[..] {
             [] => Ok(None),
+            [b':', digit @ b'0'..=b'9', b'\r', b'\n', ..] => {
+                self.take(4, Value::Integer((digit - b'0').into()))
+            }
+            [b'$', b'-', b'1', b'\r', b'\n', ..] => self.take(5, Value::Nil),
             [b'+' | b'-' | b':' | b'_', ..] | [b'$' | b'*', b'-', ..] => self.line(),
             [b'$', ..] => self.bulk(),
             [marker @ (b'*' | b'%' | b'>'), ..] => self.list(marker),
@@ -97,8 +101,13 @@ impl ReplyDecoder {
             (b'_', "") | (b'$' | b'*', "-1") => Value::Nil,
             _ => return Err(malformed),
         };
+        self.take(end, value)
+    }
+
+    #[inline]
+    fn take(&mut self, bytes: usize, value: Value) -> Result<Option<Piece>, FrameError> {
         self.searched = 0;
-        self.input.advance(end);
+        self.input.advance(bytes);
         Ok(Some(Piece::Whole(value)))
     }
 

@@ -42,6 +42,8 @@ pub struct RequestDecoder {
 pub struct Request<'a> {
     frame: &'a [u8],
     arguments: &'a [Range<usize>],
+    /// The input behind it.
+    rest: &'a [u8],
 }
 
 impl RequestDecoder {
@@ -76,9 +78,14 @@ impl RequestDecoder {
                 return Ok(None);
             }
         }
-        let frame = &self.input[self.start..][..self.decoded];
+        let (frame, rest) = self.input[self.start..].split_at(self.decoded);
         (self.start, self.announced) = (self.start + self.decoded, 0);
-        Ok(Some(Request { frame, arguments: &self.arguments }))
+        Ok(Some(Request { frame, arguments: &self.arguments, rest }))
+    }
+
+    /// Steps over requests that [`Request::alike`] has given, by the sum of their sizes.
+    pub(crate) fn skip(&mut self, bytes: usize) {
+        self.start += bytes;
     }
 
     /// Gives back the memory of large requests that are done with.
@@ -150,6 +157,20 @@ impl<'a> Request<'a> {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
         let frame = self.frame;
         self.arguments.iter().map(move |range| &frame[range.clone()])
+    }
+
+    /// The whole requests right behind this one that differ only in their last argument: that
+    /// argument, and the request's size. It stops at anything else, and at one above `max_bytes`.
+    pub(crate) fn alike(&self, max_bytes: usize) -> impl Iterator<Item = (&'a [u8], usize)> {
+        let before_last = self.arguments.iter().nth_back(1);
+        let (head, mut rest) = (before_last.map(|range| &self.frame[..range.end + 3]), self.rest);
+        std::iter::from_fn(move || {
+            let head = head.filter(|head| rest.starts_with(head))?;
+            let (length, first) = line::length(rest, head.len()).ok()??;
+            let last = FrameError::at_most(length + first as u64, max_bytes, "bytes").ok()?;
+            let request = rest.split_off(..line::end(rest, last).ok()??)?;
+            Some((&request[first..last], request.len()))
+        })
     }
 
     /// The request as it was sent.

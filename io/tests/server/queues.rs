@@ -189,3 +189,36 @@ fn a_bad_command_gets_an_error_and_changes_nothing() {
     }
     assert_eq!((fixture.jobs.stats().unwrap(), fixture.jobs.spec()), before);
 }
+
+#[test]
+fn a_run_of_puts_is_answered_as_if_they_came_one_by_one() {
+    let outcome = |seed: u64, is_pipelined: bool| {
+        let engine = leaseq::Engine::options().durability(leaseq::Durability::Process);
+        let fixture = Fixture::with(engine.max_payload_bytes(12), leaseq_io::Server::options());
+        let (mut client, mut rng) = (fixture.connect(), fastrand::Rng::with_seed(seed));
+        client.call(
+            rng.choice(["Q.DECLARE few MAXBYTES 90", "Q.DECLARE few MAXMESSAGES 9 DISCARDOLDEST"])
+                .unwrap(),
+        );
+        let mut lines = Vec::new();
+        for _ in 0..6 {
+            let head =
+                rng.choice(["Q.PUT jobs", "Q.PUT few", "Q.PUT missing", "Q.ACK jobs"]).unwrap();
+            let (count, most_bytes) = (rng.usize(..30), rng.usize(5..14));
+            lines.extend(
+                (0..count).map(|_| format!("{head} {}", "a".repeat(rng.usize(..=most_bytes)))),
+            );
+        }
+        lines.extend(["Q.PEEK jobs COUNT 999", "Q.PEEK few"].map(String::from));
+        if is_pipelined {
+            client.send(&lines.join("\n"));
+        }
+        let mut reply =
+            |line: &String| if is_pipelined { client.reply() } else { client.send(line).reply() };
+        let replies: Vec<_> = lines.iter().map(&mut reply).collect();
+        let (answers, peeks) = replies.split_at(lines.len() - 2);
+        let stored = peeks.iter().flat_map(rows).map(|row| row[..4].join(" "));
+        answers.iter().map(show).chain(stored).collect::<Vec<_>>()
+    };
+    (0..20).for_each(|seed| assert_eq!(outcome(seed, true), outcome(seed, false), "seed {seed}"));
+}

@@ -12,6 +12,7 @@ mod greeting;
 mod inbox;
 mod messages;
 mod multi;
+mod put_run;
 mod refusal;
 mod replies;
 mod rows;
@@ -27,6 +28,7 @@ use self::backup::Backup;
 use self::blocked::Blocked;
 use self::follow::Following;
 use self::multi::Multi;
+use self::put_run::Run;
 use self::refusal::{Outcome, Refusal};
 use self::replies::Replies;
 use self::verb::Verb;
@@ -95,32 +97,21 @@ impl Session {
     /// Runs one turn's requests, and waits until their changes are durable.
     pub(super) async fn serve(&mut self, requests: &mut RequestDecoder) -> Need {
         let turn_end = self.output().len() + TURN_BYTES;
-        let mut served = 0;
+        let (mut served, mut may_batch) = (0, true);
         let need = loop {
             if let Some(need) = self.hindrance() {
                 break need;
             }
-            if served == TURN_REQUESTS || self.output().len() >= turn_end {
+            if served >= TURN_REQUESTS || self.output().len() >= turn_end {
                 break Need::Turn;
             }
             if self.replies.continue_listing() {
                 continue;
             }
-            match self.is_authenticated {
-                true => requests.set_limits(MAX_ARGUMENTS, self.service.options.max_request_bytes),
-                false => requests.set_limits(STRANGER_ARGUMENTS, STRANGER_BYTES),
+            match self.serve_next(requests, &mut may_batch).await {
+                0 => break Need::Input,
+                count => served += count,
             }
-            match requests.decode() {
-                Ok(Some(request)) => self.execute(request).await,
-                Ok(None) => break Need::Input,
-                Err(error) => {
-                    tracing::warn!(%error, "closing a connection");
-                    self.service.traffic.broken_frames.add(1);
-                    self.has_ended = true;
-                    self.answered(self.replies.end(), Err(error.into()));
-                }
-            }
-            served += 1;
         };
         self.commit().await;
         need
@@ -186,6 +177,36 @@ impl Session {
             Self { blocked: Some(_), .. } => Some(Need::Engine),
             _ => (!self.has_room()).then_some(Need::Room),
         }
+    }
+
+    /// Serves the next request, or a run of them, and returns how many that was.
+    async fn serve_next(&mut self, requests: &mut RequestDecoder, may_batch: &mut bool) -> usize {
+        match self.is_authenticated {
+            true => requests.set_limits(MAX_ARGUMENTS, self.service.options.max_request_bytes),
+            false => requests.set_limits(STRANGER_ARGUMENTS, STRANGER_BYTES),
+        }
+        let request = match requests.decode() {
+            Ok(Some(request)) => request,
+            Ok(None) => return 0,
+            Err(error) => {
+                tracing::warn!(%error, "closing a connection");
+                self.service.traffic.broken_frames.add(1);
+                self.has_ended = true;
+                self.answered(self.replies.end(), Err(error.into()));
+                return 1;
+            }
+        };
+        match if *may_batch { self.put_run(request).await } else { Run::None } {
+            Run::Stored { more, bytes } => {
+                requests.skip(bytes);
+                return 1 + more;
+            }
+            // Trying again from each later request would cost the square of the run's length.
+            Run::Refused => *may_batch = false,
+            Run::None => {}
+        }
+        self.execute(request).await;
+        1
     }
 
     async fn execute(&mut self, request: Request<'_>) {
