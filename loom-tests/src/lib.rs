@@ -30,6 +30,12 @@ mod sync {
 #[path = "../../core/src/delivery/mod.rs"]
 mod delivery;
 
+#[path = "../../core/src/admission"]
+mod admission {
+    pub(crate) mod gate;
+    pub(crate) mod wait;
+}
+
 mod event;
 mod models;
 mod shim;

@@ -1,5 +1,8 @@
 //! Admission and workers, through their public interface.
 
+mod channel;
+mod channel_model;
+mod policy;
 mod rig;
 mod worker;
 mod worker_async;

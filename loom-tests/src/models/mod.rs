@@ -1,5 +1,6 @@
 //! The models, one file for each structure.
 
+mod admission;
 mod append;
 mod commit;
 mod delivery;
