@@ -9,8 +9,10 @@ mod metrics;
 pub mod postgres;
 pub mod resp;
 mod server;
+mod source;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
 
 pub use client::{Client, ClientOptions, RemoteFollower};
 pub use server::{DEFAULT_ADDR, Server, ServerOptions, Stopper};
+pub use source::{LineCounts, LineSource, LineSourceOptions};

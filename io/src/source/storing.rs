@@ -1,0 +1,87 @@
+//! The line source's handler and its dead-letter sink.
+
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use leaseq::admission::{Batch, ERROR_HEADER, Ending, Failure, Outcome, Outcomes};
+use leaseq::{Error, ErrorKind, Message, QueueStore};
+
+const LINE_HEADER: &str = "leaseq-line";
+
+pub(super) struct Line {
+    /// From 1, in its input.
+    pub(super) number: u64,
+    pub(super) raw: Bytes,
+    pub(super) decoded: Result<Message<'static>, Failure>,
+    /// A failure of the store, for which the line is not to blame.
+    pub(super) fault: OnceLock<Error>,
+}
+
+/// What becomes of a bad line.
+pub(super) enum Rejects {
+    Stop,
+    Drop,
+    Queue(String),
+}
+
+/// Enqueues lines in order, as far as the store takes them. A refused run is halved, until it fits
+/// the room that a capped queue has or the one line that is refused has been found.
+pub(super) fn store(
+    store: &dyn QueueStore,
+    queue: &str,
+    lines: &Batch<Line>,
+) -> Result<Outcomes, Failure> {
+    let messages = lines.iter().map(|line| line.decoded.clone()).collect::<Result<Vec<_>, _>>()?;
+    let mut outcomes = lines.all(Outcome::NotAttempted);
+    let (mut next, mut run) = (0, lines.len());
+    while next < lines.len() {
+        run = run.min(lines.len() - next);
+        let Err(error) = store.enqueue_batch(queue, &messages[next..next + run]) else {
+            (next..next + run).try_for_each(|index| outcomes.set(index, Outcome::Succeeded))?;
+            next += run;
+            continue;
+        };
+        use ErrorKind::{Full, Invalid, TooLarge, Unsupported};
+        let failure = match error.kind() {
+            Full | Invalid | TooLarge | Unsupported if run > 1 => {
+                run /= 2;
+                continue;
+            }
+            Full if !never_fits(store, queue, &messages[next]) => error.into(),
+            Full | Invalid | TooLarge | Unsupported => Failure::permanent(error),
+            _ => Failure::permanent(lines[next].fault.get_or_init(|| error).clone()),
+        };
+        outcomes.set(next, Outcome::Failed(failure))?;
+        break;
+    }
+    Ok(outcomes)
+}
+
+/// Whether a message is larger than its queue's cap, so that waiting cannot help. Only an engine tells.
+fn never_fits(store: &dyn QueueStore, queue: &str, message: &Message<'_>) -> bool {
+    let queue = store.as_engine().and_then(|engine| engine.queue(queue).ok());
+    let cap = queue.and_then(|queue| queue.spec().settings().max_bytes);
+    cap.is_some_and(|cap| message.parts().payload.len() as u64 > cap)
+}
+
+/// Disposes of a bad line. A failure here stops the source at that line.
+pub(super) fn reject(
+    store: &dyn QueueStore,
+    rejects: &Rejects,
+    line: &Line,
+    ending: &Ending,
+) -> Result<(), Failure> {
+    let cause = ending.outcome().failure().map_or("", Failure::reason);
+    match rejects {
+        _ if line.fault.get().is_some() => Err(cause.into()),
+        Rejects::Stop => Err(format!("{cause}; set a queue for rejects to carry on").into()),
+        Rejects::Drop => Ok(()),
+        Rejects::Queue(queue) => {
+            let letter = Message::new(&line.raw)
+                .header(ERROR_HEADER, cause)
+                .header(LINE_HEADER, line.number.to_string());
+            let stored = store.enqueue(queue, letter).map(drop);
+            Ok(stored.map_err(|error| format!("{cause}; it could not be rejected: {error}"))?)
+        }
+    }
+}
