@@ -57,12 +57,15 @@ impl Pool {
             Err(error) => (error, false),
             Ok((connection, Value::Error(text))) => {
                 let error = error_from_reply(&text);
-                // After a frame that is too large the server closes, but maybe not yet.
-                if error.kind() != ErrorKind::TooLarge {
-                    self.give_back(connection);
+                match error.kind() {
+                    // After these the server closes connections, but maybe not yet.
+                    ErrorKind::TooLarge => {}
+                    ErrorKind::Closed => self.forget_idle(),
+                    _ => self.give_back(connection),
                 }
                 // The change of a failed sync may be there after a restart.
-                let is_unknown = changes && error.kind() == ErrorKind::Io;
+                let is_unknown =
+                    changes && matches!(error.kind(), ErrorKind::Io | ErrorKind::Damaged);
                 (error, is_unknown)
             }
             Ok((connection, reply)) => match parse(&reply) {

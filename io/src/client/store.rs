@@ -46,7 +46,7 @@ impl QueueStore for Client {
     fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>> {
         request.check()?;
         let (parts, began) = (request.parts(), Instant::now());
-        let mut wait = parts.wait;
+        let (mut wait, mut patience) = (parts.wait, self.pool.patience());
         loop {
             let block = wait.min(LONGEST_BLOCK);
             let get = Request::on("Q.GET", queue)
@@ -55,12 +55,20 @@ impl QueueStore for Client {
                 .option("CONSUMER", parts.consumer)
                 .option("BLOCK", Some(millis(block)))
                 .with("FULL");
-            let leases =
-                self.pool.call(&get, Effect::Waits(block), |it| rows::list(it, rows::lease))?;
-            wait = parts.wait.saturating_sub(began.elapsed());
-            if !leases.is_empty() || wait.is_zero() {
-                return Ok(leases);
+            match self.pool.call(&get, Effect::Waits(block), |it| rows::list(it, rows::lease)) {
+                // A server that shuts down ends the wait with nothing leased, and may be back soon.
+                Err(closed) if closed.kind() == ErrorKind::Closed => {
+                    if !patience.pause() {
+                        let text = format!("{get} was ended by {}: {closed}", self.pool.endpoint);
+                        return Err(Error::new(ErrorKind::Io, text));
+                    }
+                }
+                Ok(leases) if leases.is_empty() && began.elapsed() < parts.wait => {
+                    patience = self.pool.patience();
+                }
+                outcome => return outcome,
             }
+            wait = parts.wait.saturating_sub(began.elapsed());
         }
     }
 

@@ -2,13 +2,16 @@
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use leaseq::{ErrorKind, Message, QueueStore};
+use leaseq::{ErrorKind, Message, QueueStore, Receive, StreamSpec};
+use leaseq_io::resp::Encoder;
 use leaseq_io::{Client, Server};
 
-use crate::rig::Rig;
+use crate::rig::{PATIENCE, Rig, wait_until};
 
 #[test]
 fn client_outlives_a_restart_of_the_server_on_a_unix_socket() {
@@ -27,6 +30,37 @@ fn client_outlives_a_restart_of_the_server_on_a_unix_socket() {
     let _server = start();
     client.enqueue("jobs", Message::new("after")).unwrap();
     assert_eq!(rig.jobs.stats().unwrap().ready, 2);
+}
+
+#[test]
+fn waiting_receive_and_follower_go_on_across_a_clean_restart() {
+    let rig = Rig::new();
+    let path = rig.dir.path().join("socket");
+    let start = || Server::options().socket(&path).start(&rig.engine).unwrap();
+    let (server, log) = (start(), rig.engine.declare_stream(StreamSpec::new("log")).unwrap());
+    let [patient, hasty] = [PATIENCE, Duration::ZERO]
+        .map(|limit| Client::options().reconnect_timeout(limit).connect_socket(&path).unwrap());
+    let mut follower = patient.follow("log", 0).unwrap();
+    let [patient, hasty] = [patient, hasty].map(|client| {
+        thread::spawn(move || client.receive("jobs", Receive::up_to(1).wait(PATIENCE)))
+    });
+    wait_until(|| info(&path).contains("blocked_clients:2"));
+    server.shutdown().unwrap();
+    let error = hasty.join().unwrap().unwrap_err();
+    assert_eq!((error.kind(), error.is_outcome_unknown()), (ErrorKind::Io, false));
+
+    let _server = start();
+    rig.jobs.enqueue("a").and(log.append("b")).unwrap();
+    assert_eq!(patient.join().unwrap().unwrap()[0].attempt(), 1);
+    while follower.position().seq() == 0 {
+        follower.receive_timeout(PATIENCE).unwrap().expect("an update");
+    }
+}
+
+fn info(socket: &Path) -> String {
+    let (mut stream, mut text) = (UnixStream::connect(socket).unwrap(), String::new());
+    stream.write_all(Encoder::new().request(&["INFO"]).request(&["QUIT"]).as_bytes()).unwrap();
+    stream.read_to_string(&mut text).map(|_| text).unwrap()
 }
 
 #[test]
