@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::sync::bell::Bell;
 
@@ -137,14 +138,20 @@ pub(crate) struct Timeline {
 }
 
 enum Source {
-    System { start: Instant },
+    System { start: Instant, start_ns: u64 },
     Manual { clock: ManualClock, start_ns: u64 },
 }
 
 impl Timeline {
     pub(crate) fn start(manual: Option<ManualClock>, not_before: Millis) -> Self {
         let (wall, source) = match manual {
-            None => (SystemTime::now(), Source::System { start: Instant::now() }),
+            None => (
+                SystemTime::now(),
+                Source::System {
+                    start_ns: monotonic_ns(ClockId::Monotonic),
+                    start: Instant::now(),
+                },
+            ),
             Some(clock) => (clock.now(), Source::Manual { start_ns: clock.elapsed_ns(), clock }),
         };
         let floor_ns = not_before.0.saturating_mul(NANOS_PER_MILLI);
@@ -153,8 +160,22 @@ impl Timeline {
 
     #[inline]
     pub(crate) fn now(&self) -> Moment {
+        self.read(ClockId::Monotonic)
+    }
+
+    /// Up to a scheduler tick behind, and several times cheaper.
+    #[inline]
+    pub(crate) fn roughly_now(&self) -> Moment {
+        #[cfg(target_os = "linux")]
+        return self.read(ClockId::MonotonicCoarse);
+        #[cfg(not(target_os = "linux"))]
+        return self.now();
+    }
+
+    #[inline]
+    fn read(&self, id: ClockId) -> Moment {
         let elapsed_ns = match &self.source {
-            Source::System { start } => nanos(start.elapsed()),
+            Source::System { start_ns, .. } => monotonic_ns(id).saturating_sub(*start_ns),
             Source::Manual { clock, start_ns } => clock.elapsed_ns() - start_ns,
         };
         Moment(self.start_ns.saturating_add(elapsed_ns))
@@ -162,7 +183,7 @@ impl Timeline {
 
     /// When to wake for `time`. `None` on a manual clock, which rings its watchers instead.
     pub(crate) fn instant_of(&self, time: Millis) -> Option<Instant> {
-        let Source::System { start } = &self.source else { return None };
+        let Source::System { start, .. } = &self.source else { return None };
         let time_ns = time.0.saturating_mul(NANOS_PER_MILLI);
         start.checked_add(Duration::from_nanos(time_ns.saturating_sub(self.start_ns)))
     }
@@ -176,6 +197,11 @@ impl Timeline {
 }
 
 #[inline]
+fn monotonic_ns(id: ClockId) -> u64 {
+    let time = clock_gettime(id);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 fn nanos(duration: Duration) -> u64 {
     duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into())
 }

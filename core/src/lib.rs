@@ -24,6 +24,9 @@ mod clock;
 pub mod delivery;
 mod engine;
 mod error;
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod fuzz;
 pub mod inbox;
 mod limits;
 mod log;

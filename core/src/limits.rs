@@ -32,7 +32,7 @@ pub(crate) fn at_most(what: &str, value: usize, limit: usize, unit: &str) -> Res
 pub(crate) fn span(what: &str, duration: Duration) -> Result<u64> {
     match span_ms(duration) {
         span_ms @ ..=SPAN_MS => Ok(span_ms),
-        _ => Err(too_large(what, duration.as_millis(), SPAN_MS, "ms (10 years)")),
+        _ => Err(too_large(what, duration.as_millis(), SPAN_MS, "ms")),
     }
 }
 
@@ -93,6 +93,6 @@ pub(crate) fn cut(text: &str, bytes: usize) -> &str {
 fn too_large(what: &str, value: impl Display, limit: impl Display, unit: &str) -> Error {
     Error::new(
         ErrorKind::TooLarge,
-        format!("{what} of {value} is past the limit of {limit} {unit}"),
+        format!("{what} of {value} {unit} is past the limit of {limit} {unit}"),
     )
 }

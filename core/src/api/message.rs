@@ -210,8 +210,11 @@ impl Options<'_> {
         self.group.iter().try_for_each(|group| limits::label("a group", group))?;
         self.dedupe_key.iter().try_for_each(|key| limits::label("a dedupe key", key))?;
         limits::at_most("a header count", self.headers.len(), limits::HEADERS, "headers")?;
+        if self.headers.iter().any(|(name, _)| name.is_empty()) {
+            return Err(Error::invalid("a header's name is empty; give it one"));
+        }
         let bytes = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        limits::at_most("a header size", bytes, limits::HEADER_BYTES, "bytes in all")?;
+        limits::at_most("a header size", bytes, limits::HEADER_BYTES, "bytes")?;
         Ok(bytes)
     }
 }
@@ -247,7 +250,15 @@ from_owned!(String, Vec<u8>, Bytes);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Enqueued {
     id: MessageId,
-    is_duplicate: bool,
+    outcome: Outcome,
+}
+
+/// A whole word, so that an answer moves without touching padding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+enum Outcome {
+    Stored,
+    Duplicate,
 }
 
 impl Enqueued {
@@ -257,7 +268,7 @@ impl Enqueued {
     /// Makes an answer, for a store of your own.
     #[inline]
     pub const fn new(id: MessageId, is_duplicate: bool) -> Self {
-        Self { id, is_duplicate }
+        Self { id, outcome: if is_duplicate { Outcome::Duplicate } else { Outcome::Stored } }
     }
 
     /// The message's id. For a duplicate, that of the first message with its key.
@@ -267,6 +278,6 @@ impl Enqueued {
 
     /// Whether the dedupe key was taken, so that nothing was stored.
     pub const fn is_duplicate(&self) -> bool {
-        self.is_duplicate
+        matches!(self.outcome, Outcome::Duplicate)
     }
 }

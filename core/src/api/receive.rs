@@ -42,13 +42,15 @@ pub struct ReceiveParts<'a> {
 }
 
 impl Receive {
-    /// Asks for as many messages as are deliverable, up to `count`, which is 1 to 10,000.
+    /// Asks for up to `count` messages, which is 1 to 10,000. A short answer does not prove that the
+    /// queue is empty: a store returns what it has rather than wait for more.
     #[inline]
     pub fn up_to(count: usize) -> Self {
         Self { count, visibility: None, wait: Duration::ZERO, consumer: None }
     }
 
-    /// Hides the messages from others for this long, in place of the queue's setting.
+    /// Hides the messages from others for this long, in place of the queue's setting. An engine
+    /// counts a lease of 10 s or more from the last scheduler tick, a few milliseconds ago at most.
     pub fn visibility(mut self, visibility: Duration) -> Self {
         self.visibility = Some(visibility);
         self

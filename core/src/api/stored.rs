@@ -18,7 +18,8 @@ pub struct StoredMessage {
     pub(crate) payload: Bytes,
     pub(crate) attributes: Option<Bytes>,
     pub(crate) enqueued_at: Millis,
-    pub(crate) priority: u8,
+    /// A whole word, so that a lease moves without touching padding.
+    pub(crate) priority: u64,
 }
 
 impl StoredMessage {
@@ -32,7 +33,7 @@ impl StoredMessage {
             id,
             attributes: (!encoded.is_empty()).then(|| encoded.into()),
             enqueued_at: Millis::from_system_time(enqueued_at),
-            priority: parts.priority,
+            priority: parts.priority.into(),
             payload: message.into_payload(),
         }
     }
@@ -51,10 +52,10 @@ impl StoredMessage {
 
     /// Its priority, from 0 to 9.
     pub fn priority(&self) -> u8 {
-        self.priority
+        self.priority as u8
     }
 
-    /// When it was enqueued, to the millisecond.
+    /// When it was enqueued, to within a few milliseconds.
     pub fn enqueued_at(&self) -> SystemTime {
         self.enqueued_at.to_system_time()
     }

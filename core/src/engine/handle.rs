@@ -153,7 +153,7 @@ impl Engine {
     }
 
     /// Does one round of what the background threads do.
-    #[cfg(any(test, feature = "testing"))]
+    #[cfg(test)]
     pub(crate) fn reclaim_by_hand(&self) -> Result<()> {
         let shared = self.shared();
         shared.tidy()?;

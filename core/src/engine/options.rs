@@ -118,7 +118,7 @@ impl EngineOptions {
     }
 
     /// Opens an engine on any storage, with no background threads, so that a test decides all timing.
-    #[cfg(any(test, feature = "testing"))]
+    #[cfg(test)]
     pub(crate) fn open_by_hand(&self, storage: Box<dyn crate::log::Storage>) -> Result<Engine> {
         Shared::open(storage, self.config()?, self).map(Engine::by_hand)
     }

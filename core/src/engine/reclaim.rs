@@ -30,11 +30,14 @@ pub(super) struct Cleaner {
     cursor: Position,
     /// The length of the log past the cursor when the last round ended.
     last_span_bytes: u64,
+    /// By how much the last compaction of a full log missed its goal, having copied everything. Without
+    /// it, the next refused call would copy everything again for nothing.
+    stubborn_bytes: u64,
 }
 
 impl Cleaner {
     pub(super) fn new(log: &Log) -> Self {
-        Self { cursor: log.head(), last_span_bytes: 0 }
+        Self { cursor: log.head(), last_span_bytes: 0, stubborn_bytes: 0 }
     }
 }
 
@@ -45,6 +48,7 @@ struct Round<'a> {
     cursor: &'a mut Position,
     start_span_bytes: u64,
     last_span_bytes: u64,
+    stubborn_bytes: &'a mut u64,
     /// Once copying has been found worthwhile: the span at which it stops being so.
     goal_bytes: Option<u64>,
     /// How much has been carried since segments were last deleted.
@@ -59,13 +63,24 @@ struct Subjects {
     recent: Option<(u32, Option<Subject>)>,
 }
 
+/// What a message's first retry adds to a footprint, with a margin for those enqueued before the next
+/// count.
+const STATE_BYTES: u64 = 160;
+
 impl Shared {
+    /// Sizes the reserve for the messages that are held, and has the next segment ready. Blocks.
+    pub(super) fn prepare(&self) -> Result<()> {
+        self.log.expect_settling(self.footprint().messages * STATE_BYTES);
+        self.log.prepare()
+    }
+
     /// Deletes the segments that are free, or are worth freeing. Blocks.
     pub(super) fn reclaim(&self, urgency: Urgency) -> Result<()> {
-        let mut cleaner = self.cleaner.lock();
+        let cleaner = &mut *self.cleaner.lock();
         self.log.check()?;
         if urgency == Urgency::Full {
             self.tidy()?;
+            self.log.seal_if_spent(self.footprint().bytes);
         }
         let end = self.log.published()?.segment();
         let round = Round {
@@ -73,6 +88,7 @@ impl Shared {
             urgency,
             start_span_bytes: self.log.bytes_from(cleaner.cursor),
             last_span_bytes: cleaner.last_span_bytes,
+            stubborn_bytes: &mut cleaner.stubborn_bytes,
             cursor: &mut cleaner.cursor,
             goal_bytes: None,
             carried_bytes: 0,
@@ -122,10 +138,16 @@ impl Round<'_> {
         let mut subjects = Subjects::default();
         while self.cursor.segment() < end && self.clear_segment(&mut subjects)? {
             // Copies take room, so a long compaction gives room back as it goes.
-            if self.carried_bytes > u64::from(log.config.segment_bytes) / 8 && !self.delete()? {
+            if self.carried_bytes > 0
+                && self.carried_bytes > log.largest_segment_bytes() / 8
+                && !self.delete()?
+            {
                 return Ok(());
             }
             self.goal_bytes = self.goal_bytes.filter(|&goal| log.bytes_from(*self.cursor) > goal);
+        }
+        if let Some(goal_bytes) = self.goal_bytes.filter(|_| self.cursor.segment() >= end) {
+            *self.stubborn_bytes += log.bytes_from(*self.cursor).saturating_sub(goal_bytes);
         }
         self.delete().map(drop)
     }
@@ -179,21 +201,23 @@ impl Round<'_> {
     }
 
     /// The span to compact the log down to, if it is long enough to compact.
-    fn goal(&self) -> Option<u64> {
+    fn goal(&mut self) -> Option<u64> {
         let log = &self.shared.log;
         let segment_bytes = u64::from(log.config.segment_bytes);
         let span_bytes = log.bytes_from(*self.cursor);
         let grown_bytes = self.start_span_bytes.saturating_sub(self.last_span_bytes);
         let is_draining = self.start_span_bytes.saturating_sub(span_bytes) > grown_bytes / 2;
-        if span_bytes <= segment_bytes || is_draining && self.urgency == Urgency::Routine {
+        if self.urgency == Urgency::Routine && (is_draining || span_bytes <= segment_bytes) {
             return None;
         }
         let Footprint { bytes: live_bytes, messages } = self.shared.footprint();
         let (start_bytes, goal_bytes) = match self.urgency {
             Urgency::Routine => (2 * live_bytes + 2 * segment_bytes, live_bytes + live_bytes / 2),
             Urgency::Full => {
-                let least_bytes = live_bytes + messages * SETTLING_BYTES;
-                (least_bytes + 2 * segment_bytes, least_bytes + segment_bytes)
+                *self.stubborn_bytes = (*self.stubborn_bytes).min(live_bytes / 8);
+                let least_bytes = live_bytes + messages * SETTLING_BYTES + *self.stubborn_bytes;
+                let gain_bytes = (log.largest_segment_bytes() / 2).max(live_bytes / 64);
+                (least_bytes + gain_bytes, least_bytes + gain_bytes / 2)
             }
         };
         (span_bytes > start_bytes).then_some(goal_bytes)

@@ -6,7 +6,7 @@ use crate::claims::{self, Ledger};
 use crate::clock::Millis;
 use crate::log::{Record, Scan};
 use crate::queue::Rebuild;
-use crate::queue::record::{Decoded, Event, decode};
+use crate::queue::record::{Decoded, Event, decode, is_copy};
 use crate::stream;
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl Replay {
         let mut deferred = Deferred::default();
         while let Some(record) = scan.next() {
             let is_independent = || {
-                !record.is_batch()
+                !is_copy(&record)
                     && !stream::record::is_ours(record.kind())
                     && !claims::record::is_ours(record.kind())
             };
@@ -127,7 +127,8 @@ impl Replay {
         let queue = self.queue(record);
         match decode(record) {
             Some(Decoded::Event(event)) => queue.supports(&event),
-            _ => queue.is_declared(),
+            Some(Decoded::Message(stored)) => queue.supports_message(&stored, is_copy(record)),
+            None => false,
         }
     }
 

@@ -95,7 +95,7 @@ impl Shared {
         for queue in self.catalog.all().iter().filter(|_| release_leases) {
             self.run(|| queue.end_leases().map(Done::now))?;
         }
-        match self.log.prepare() {
+        match self.prepare() {
             Err(error) if error.kind() != ErrorKind::Full => Err(error),
             _ => Ok(()),
         }

@@ -34,7 +34,7 @@ pub(super) fn start(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<()>>) -> 
 /// Has the next segment ready before the active one fills.
 fn prepare(shared: &Shared) {
     while shared.log.check().is_ok() {
-        note(shared.log.prepare());
+        note(shared.prepare());
         shared.reclaim_wanted.ring();
         shared.log.rolled.wait(None);
     }

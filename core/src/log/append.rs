@@ -1,14 +1,17 @@
 //! Claiming space, without a lock.
 
+use super::Log;
 use super::claim::{Batch, Claim, Writer};
 use super::position::Position;
 use super::segment::Segment;
-use super::{Durability, Log};
 use crate::sync::shim::Guard;
 use crate::sync::shim::Ordering::SeqCst;
 
 /// Why space is wanted. As the disk fills, the log turns these away from the top down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+// A whole word, like the other small fields that results carry on the hot path. Moving a byte with its
+// padding takes overlapping loads, which stall behind the stores that wrote it.
+#[repr(u64)]
 pub(crate) enum Need {
     /// To store something new.
     Grow,
@@ -30,31 +33,26 @@ const LARGE_BYTES: u32 = 1024;
 
 impl Log {
     /// Claims `bytes` at the tail. A record written there follows all that was published before.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim<'g>(
         &'g self,
         need: Need,
         bytes: usize,
         guard: &'g Guard,
     ) -> Result<Claim<'g>, Demand> {
-        self.claim_with(Demand { need, bytes }, guard, Segment::take)
+        self.claim_with(Demand { need, bytes }, false, guard)
     }
 
     /// Claims `bytes` for one record that may precede older records of its segment.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim_unordered<'g>(
         &'g self,
         need: Need,
         bytes: usize,
         guard: &'g Guard,
     ) -> Result<Claim<'g>, Demand> {
-        self.claim_with(Demand { need, bytes }, guard, |segment, bytes| {
-            match self.config.durability {
-                // Each sync would pad the lane away, and the sync's cost hides the shared line's.
-                Durability::Disk => segment.take(bytes),
-                Durability::Process => segment.take_from_lane(bytes),
-            }
-        })
+        // In `Disk` mode each sync would pad the lane away, and its cost hides that of a shared line.
+        self.claim_with(Demand { need, bytes }, !self.waits_for_disk(), guard)
     }
 
     /// Stores the records that `describe` adds, all or none. It runs twice, and must add the same.
@@ -89,7 +87,7 @@ impl Log {
         let measured = describe(&mut writer);
         let Writer::Measuring { count: count @ 1.., bytes } = writer else { return Ok(measured) };
         // What is new keeps its order, and so does a batch, which replay checks against what came before.
-        let claim = match (keeps_order, count) {
+        let mut claim = match (keeps_order, count) {
             (false, 1) => self.claim_unordered(need, bytes, guard)?,
             _ => self.claim(need, bytes + Batch::overhead_bytes(count), guard)?,
         };
@@ -119,12 +117,12 @@ impl Log {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim_with<'g>(
         &'g self,
         demand: Demand,
+        uses_lane: bool,
         guard: &'g Guard,
-        take: impl Fn(&Segment, u32) -> Option<u32>,
     ) -> Result<Claim<'g>, Demand> {
         let bytes = u32::try_from(demand.bytes).map_err(|_| demand)?;
         loop {
@@ -134,9 +132,12 @@ impl Log {
             let number = self.active_number();
             if let Some(segment) = self.segment(number, guard)
                 && (bytes <= LARGE_BYTES || segment.has_room(bytes))
-                && let Some(offset) = take(segment, bytes)
+                && let Some(offset) =
+                    if uses_lane { segment.take_from_lane(bytes) } else { segment.take(bytes) }
             {
-                segment.mapping.prefetch(offset + 1024);
+                // Fresh pages are in no cache of this core.
+                let lines = (0..bytes.min(512)).step_by(64);
+                lines.for_each(|line| segment.mapping.prefetch(offset + 1024 + line));
                 return Ok(Claim::new(segment, offset, bytes));
             }
             if !self.roll(number, bytes, guard) {

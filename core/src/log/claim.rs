@@ -1,5 +1,7 @@
 //! Space in the log that one caller owns until it publishes.
 
+use std::ops::Range;
+
 use super::frame::{HEADER_BYTES, Header, MEMBER, framed, kind};
 use super::position::Position;
 use super::segment::Segment;
@@ -42,41 +44,36 @@ impl<'g> Claim<'g> {
     }
 
     /// Writes and publishes one record.
-    #[inline]
-    pub(crate) fn write(mut self, record: &impl Encode) -> Position {
-        self.put(record)
-    }
-
-    /// Starts `count` records that are published together.
-    #[inline]
-    pub(crate) fn batch(self, count: usize) -> Batch<'g> {
-        let first = self.next + Batch::overhead_bytes(count) as u32;
-        assert!(first <= self.end, "a batch outgrew its claim");
-        Batch { next: first, claim: self, is_framed: count > 1 }
-    }
-
-    #[inline]
-    fn put(&mut self, record: &impl Encode) -> Position {
+    #[inline(always)]
+    pub(crate) fn write(&mut self, record: &impl Encode) -> Position {
         let offset = self.next;
-        self.next = self.put_at(offset, record, 0);
+        self.next = put(self.segment, offset..self.end, record, 0);
         Position::new(self.segment.number, offset)
     }
 
-    /// Returns the end of the record.
-    #[inline]
-    fn put_at(&mut self, offset: u32, record: &impl Encode, more_flags: u8) -> u32 {
-        let body_bytes = record.body_bytes();
-        assert!(framed(body_bytes) <= (self.end - offset) as usize, "a record outgrew its claim");
-        let start = (offset + HEADER_BYTES) as usize;
-        // SAFETY: the range is inside this claim, and no published header leads to it yet.
-        let body = unsafe { self.segment.mapping.bytes_mut(start..start + body_bytes) };
-        record.encode(body);
-        let (kind, flags, subject) = record.tag();
-        let header =
-            Header { body_bytes: body_bytes as u32, kind, flags: flags | more_flags, subject };
-        self.segment.publish(offset, header, body);
-        offset + framed(body_bytes) as u32
+    /// Starts `count` records that are published together.
+    #[inline(always)]
+    pub(crate) fn batch(&mut self, count: usize) -> Batch<'_> {
+        let first = self.next + Batch::overhead_bytes(count) as u32;
+        assert!(first <= self.end, "a batch outgrew its claim");
+        let Self { segment, next, end } = self;
+        Batch { segment, unused: next, end: *end, next: first, is_framed: count > 1 }
     }
+}
+
+/// Writes and publishes a record at the start of `space`, which the caller has claimed. Returns its end.
+#[inline(always)]
+fn put(segment: &Segment, space: Range<u32>, record: &impl Encode, more_flags: u8) -> u32 {
+    let body_bytes = record.body_bytes();
+    assert!(framed(body_bytes) <= space.len(), "a record outgrew its claim");
+    let start = (space.start + HEADER_BYTES) as usize;
+    // SAFETY: the range is inside the claim, and no published header leads to it yet.
+    let body = unsafe { segment.mapping.bytes_mut(start..start + body_bytes) };
+    record.encode(body);
+    let (kind, flags, subject) = record.tag();
+    let header = Header { body_bytes: body_bytes as u32, kind, flags: flags | more_flags, subject };
+    segment.publish(space.start, header, body);
+    space.start + framed(body_bytes) as u32
 }
 
 impl Drop for Claim<'_> {
@@ -87,8 +84,11 @@ impl Drop for Claim<'_> {
 }
 
 /// Records that count together or not at all. A batch of one is written as a plain record.
-pub(crate) struct Batch<'g> {
-    claim: Claim<'g>,
+pub(crate) struct Batch<'c> {
+    segment: &'c Segment,
+    /// Where the claim's unused space starts. Only publishing moves it.
+    unused: &'c mut u32,
+    end: u32,
     next: u32,
     is_framed: bool,
 }
@@ -100,34 +100,35 @@ impl Batch<'_> {
         if count > 1 { HEADER_BYTES as usize } else { 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, record: &impl Encode) -> Position {
-        if !self.is_framed {
-            return self.claim.put(record);
-        }
         let offset = self.next;
-        self.next = self.claim.put_at(offset, record, MEMBER);
-        Position::new(self.claim.segment.number, offset)
+        self.next =
+            put(self.segment, offset..self.end, record, if self.is_framed { MEMBER } else { 0 });
+        if !self.is_framed {
+            *self.unused = self.next;
+        }
+        Position::new(self.segment.number, offset)
     }
 
-    #[inline]
-    pub(crate) fn publish(mut self) {
+    #[inline(always)]
+    pub(crate) fn publish(self) {
         if self.is_framed {
-            let start = std::mem::replace(&mut self.claim.next, self.next);
-            self.claim.segment.publish(start, Header::own(kind::BATCH, self.next - start), &[]);
+            let start = std::mem::replace(self.unused, self.next);
+            self.segment.publish(start, Header::own(kind::BATCH, self.next - start), &[]);
         }
     }
 }
 
 /// What [`Log::append`](super::Log::append) hands its caller twice: first to measure, then to write.
-pub(crate) enum Writer<'g> {
+pub(crate) enum Writer<'c> {
     Measuring { count: usize, bytes: usize },
-    Writing(Batch<'g>),
+    Writing(Batch<'c>),
 }
 
 impl Writer<'_> {
     /// The position means nothing while measuring.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, record: &impl Encode) -> Position {
         match self {
             Self::Measuring { count, bytes } => {
@@ -135,6 +136,14 @@ impl Writer<'_> {
                 Position::default()
             }
             Self::Writing(batch) => batch.add(record),
+        }
+    }
+
+    /// Claims `more_bytes` beyond the records, as padding.
+    #[inline]
+    pub(crate) fn pad(&mut self, more_bytes: usize) {
+        if let Self::Measuring { bytes, .. } = self {
+            *bytes += more_bytes;
         }
     }
 

@@ -1,6 +1,7 @@
 //! Group commit: the first waiter syncs for everyone.
 
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use super::frame::kind;
 use super::mark::{self, Mark};
@@ -10,8 +11,10 @@ use super::stats::SyncTimes;
 use super::{Durability, Log};
 use crate::error::{Error, Result};
 use crate::sync::shim::Ordering::SeqCst;
-use crate::sync::shim::{AtomicU64, Mutex, pin};
+use crate::sync::shim::{AtomicBool, AtomicU64, MODEL, Mutex, MutexGuard, pin, yield_now};
 use crate::sync::signal::Signal;
+
+const LONGEST_GATHERING: Duration = Duration::from_micros(250);
 
 /// Names the first sync that covers everything published before the ticket was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +37,7 @@ pub(super) struct Commit {
     published: AtomicU64,
     /// A position: every record before it is on disk.
     synced: AtomicU64,
+    is_time_wanted: AtomicBool,
 }
 
 #[derive(Default)]
@@ -42,6 +46,12 @@ struct Rounds {
     has_leader: bool,
     /// The highest ticket given out.
     wanted: u64,
+    /// The threads that are blocked on the next round.
+    waiters: usize,
+    /// How many are to be expected: those that the last round served, and those it kept waiting.
+    crowd: usize,
+    /// How long the last round took.
+    took: Duration,
     /// For the next round, in the order of their tickets.
     completions: Vec<Completion>,
 }
@@ -57,6 +67,7 @@ impl Commit {
             times: SyncTimes::default(),
             published: AtomicU64::new(synced.0),
             synced: AtomicU64::new(synced.0),
+            is_time_wanted: AtomicBool::new(false),
         }
     }
 
@@ -113,11 +124,15 @@ impl Log {
     /// Blocks until the ticket's sync is done, and does that sync if nobody else is syncing.
     /// The caller must hold no lock that a completion takes.
     pub(crate) fn wait(&self, ticket: Ticket) -> Result<()> {
+        let mut is_counted = false;
         loop {
             if let Some(outcome) = self.commit.outcome(ticket) {
                 return outcome;
             }
             let mut rounds = self.commit.rounds.lock();
+            if rounds.started < ticket.0 && !std::mem::replace(&mut is_counted, true) {
+                rounds.waiters += 1;
+            }
             if rounds.has_leader {
                 // Listening under the lock: the leader takes it before it notifies.
                 let sleeper = self.commit.finished.listen();
@@ -126,10 +141,8 @@ impl Log {
                     sleeper.wait(None);
                 }
             } else if rounds.started < ticket.0 {
-                (rounds.has_leader, rounds.started) = (true, ticket.0);
-                let completions = std::mem::take(&mut rounds.completions);
-                drop(rounds);
-                self.lead(ticket, completions);
+                rounds.has_leader = true;
+                self.lead(self.gather(rounds));
             }
         }
     }
@@ -151,6 +164,13 @@ impl Log {
         self.wait(Ticket(wanted))
     }
 
+    /// Has the next flush store the time, which has changed something that no record shows.
+    pub(crate) fn keep_time(&self) {
+        if !self.commit.is_time_wanted.load(SeqCst) {
+            self.commit.is_time_wanted.store(true, SeqCst);
+        }
+    }
+
     /// Syncs whatever is unsynced, and then the mark. Does nothing on an idle log.
     pub(crate) fn flush(&self) -> Result<()> {
         if self.commit.synced() < self.tail(&pin()) {
@@ -161,7 +181,28 @@ impl Log {
         marks.sync().map_err(|error| self.mark_failed(error))
     }
 
-    fn lead(&self, round: Ticket, completions: Vec<Completion>) {
+    /// Lets the threads that the last round has just woken come back, for at most as long as that round
+    /// took. Otherwise a crowd settles into two halves that take turns, at half the rate. A lone caller
+    /// never waits here.
+    fn gather<'a>(&'a self, mut rounds: MutexGuard<'a, Rounds>) -> MutexGuard<'a, Rounds> {
+        let mut deadline = None;
+        while rounds.waiters < rounds.crowd && !MODEL {
+            let now = Instant::now();
+            if now >= *deadline.get_or_insert(now + rounds.took.min(LONGEST_GATHERING)) {
+                break;
+            }
+            drop(rounds);
+            yield_now();
+            rounds = self.commit.rounds.lock();
+        }
+        rounds
+    }
+
+    fn lead(&self, mut rounds: MutexGuard<'_, Rounds>) {
+        rounds.started += 1;
+        let (round, served) = (Ticket(rounds.started), std::mem::take(&mut rounds.waiters));
+        let (completions, start) = (std::mem::take(&mut rounds.completions), Instant::now());
+        drop(rounds);
         let synced = self.sync_from(0).and_then(|synced| {
             self.commit.raise_synced(synced);
             // Whoever holds the file is syncing it, and the next flush catches up.
@@ -171,16 +212,24 @@ impl Log {
             completions.into_iter().for_each(|complete| complete());
             self.commit.completed.fetch_max(round.0, SeqCst);
         }
-        self.commit.rounds.lock().has_leader = false;
+        let mut rounds = self.commit.rounds.lock();
+        (rounds.crowd, rounds.took) = (served + rounds.waiters, start.elapsed());
+        rounds.has_leader = false;
+        drop(rounds);
         self.commit.finished.notify_all();
     }
 
     fn advance_mark(&self, marks: &mut mark::MarkFile) -> Result<()> {
         let synced = self.commit.synced();
-        if synced <= marks.mark.synced || self.commit.aborted.get().is_some() {
+        let is_news = synced > marks.mark.synced || self.commit.is_time_wanted.swap(false, SeqCst);
+        if !is_news || self.check().is_err() {
             return Ok(());
         }
-        let mark = Mark { synced, time: self.time.now().millis(), ..marks.mark };
+        let mark = Mark {
+            synced: synced.max(marks.mark.synced),
+            time: self.time.now().millis(),
+            ..marks.mark
+        };
         marks.write(mark).map_err(|error| self.mark_failed(error))
     }
 
@@ -249,7 +298,7 @@ impl Log {
         let end = if tail.segment() == segment.number { tail.offset() } else { u32::MAX };
         let mut offset = from.offset();
         while offset < end && segment.is_published(offset) {
-            segment.mapping.prefetch(offset + 2048);
+            segment.mapping.prefetch_ahead(offset);
             let position = Position::new(segment.number, offset);
             match segment.record(offset) {
                 None => return Err(self.fail(&self.damaged(position))),

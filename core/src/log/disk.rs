@@ -51,18 +51,32 @@ impl Directory {
     }
 }
 
-/// Creates `path` and its missing parents, syncing each new entry.
+/// Creates `path` and its missing parents, syncing each entry.
 fn create_durably(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent() else { return Ok(()) };
     match fs::metadata(path) {
-        Ok(metadata) if metadata.is_dir() => return Ok(()),
+        // Whoever made it may not have synced it. A parent that cannot be opened is not of their making.
+        Ok(metadata) if metadata.is_dir() => {
+            return fs::File::open(parent).map_or(Ok(()), |parent| sync_if_possible(&parent));
+        }
         Ok(_) => return Err(io::ErrorKind::NotADirectory.into()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(error),
     }
-    let parent = path.parent().ok_or(io::ErrorKind::NotFound)?;
     create_durably(parent)?;
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     fs::File::open(parent)?.sync_all()
+}
+
+/// The parent of a mount point may be on a file system that has nothing to sync.
+fn sync_if_possible(directory: &fs::File) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, ReadOnlyFilesystem, Unsupported};
+    match directory.sync_all() {
+        Err(error) if matches!(error.kind(), InvalidInput | ReadOnlyFilesystem | Unsupported) => {
+            Ok(())
+        }
+        result => result,
+    }
 }
 
 impl Storage for Directory {

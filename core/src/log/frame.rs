@@ -46,31 +46,36 @@ impl Header {
 
     /// The two words of this header at `offset`. `body` is empty for the log's own kinds.
     ///
-    /// The first has the body's length, kind, flags and a 16-bit guard on those; the second has the
-    /// checksum, which is never zero, and the subject.
-    #[inline]
+    /// The first has the body's length, kind, flags and a 16-bit guard; the second has the checksum,
+    /// which is never zero, and the subject.
+    #[inline(always)]
     pub(super) fn words(self, salt: u64, offset: u32, body: &[u8]) -> [u64; 2] {
         let fields =
             u64::from(self.body_bytes) | u64::from(self.kind) << 32 | u64::from(self.flags) << 40;
-        let mixed = mix(salt, offset, fields);
-        let checksum = checksum(mixed, self.subject, body);
+        let mixed = mix(salt, offset, fields, self.subject, body);
+        let checksum = checksum(mixed, body);
         [fields | mixed & !FIELDS, u64::from(checksum) | u64::from(self.subject) << 32]
     }
 }
 
 const FIELDS: u64 = (1 << 48) - 1;
 
-#[inline]
-fn mix(salt: u64, offset: u32, fields: u64) -> u64 {
-    let place = salt ^ u64::from(offset).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let product = u128::from(place ^ fields) * 0xd6e8_feb8_6659_fd93;
-    (product >> 64) as u64 ^ product as u64
+/// The top 16 bits are the guard. It covers the header and the first 8 bytes of the body, where a record
+/// says which message it is about, so that a walk can trust those without hashing the payload.
+#[inline(always)]
+fn mix(salt: u64, offset: u32, fields: u64, subject: u32, body: &[u8]) -> u64 {
+    let fold = |value: u64| {
+        let product = u128::from(value) * 0xd6e8_feb8_6659_fd93;
+        (product >> 64) as u64 ^ product as u64
+    };
+    let lead = body.first_chunk().map_or(0, |lead| u64::from_le_bytes(*lead));
+    let place = fold(salt ^ (u64::from(subject) << 32 | u64::from(offset)));
+    fold(fold(place ^ fields) ^ lead)
 }
 
-#[inline]
-fn checksum(mixed: u64, subject: u32, body: &[u8]) -> u32 {
-    let seed = mixed ^ u64::from(subject).wrapping_mul(0xa076_1d64_78bd_642f);
-    (XxHash3_64::oneshot_with_seed(seed, body) as u32).max(1)
+#[inline(always)]
+fn checksum(mixed: u64, body: &[u8]) -> u32 {
+    (XxHash3_64::oneshot_with_seed(mixed, body) as u32).max(1)
 }
 
 /// A published record whose header passes its guard. [`is_intact`](Self::is_intact) checks the rest.
@@ -92,7 +97,7 @@ impl Segment {
     }
 
     /// The record at `offset`, if one has been published there.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&self, offset: u32) -> Option<Record<'_>> {
         let room = self.size().checked_sub(offset)?.checked_sub(HEADER_BYTES)?;
         // Pairs with the release in `Segment::publish`: the first word and the body are in place.
@@ -101,15 +106,18 @@ impl Segment {
             return None;
         }
         let first = u64::from_le(self.mapping.word(offset).load(Relaxed));
-        let mixed = mix(self.salt, offset, first & FIELDS);
         let header = Header {
             body_bytes: first as u32,
             kind: (first >> 32) as u8,
             flags: (first >> 40) as u8,
             subject: (second >> 32) as u32,
         };
-        let is_sound = (first ^ mixed) & !FIELDS == 0 && header.body_bytes <= room;
-        is_sound.then_some(Record { segment: self, offset, header, checksum: second as u32, mixed })
+        if header.body_bytes > room {
+            return None;
+        }
+        let record = Record { segment: self, offset, header, checksum: second as u32, mixed: 0 };
+        let mixed = mix(self.salt, offset, first & FIELDS, header.subject, record.body());
+        ((first ^ mixed) & !FIELDS == 0).then_some(Record { mixed, ..record })
     }
 }
 
@@ -142,7 +150,7 @@ impl<'a> Record<'a> {
     }
 
     /// Empty for the log's own kinds, whose space others may have written to.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn body(&self) -> &'a [u8] {
         if self.header.kind <= kind::BATCH {
             return &[];
@@ -153,7 +161,7 @@ impl<'a> Record<'a> {
     }
 
     /// A part of the body, as bytes that keep the segment mapped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn share(&self, part: &'a [u8]) -> Bytes {
         if part.is_empty() {
             return Bytes::new();
@@ -163,9 +171,9 @@ impl<'a> Record<'a> {
     }
 
     /// Whether the checksum holds. That of a batch does not cover its members.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_intact(&self) -> bool {
-        checksum(self.mixed, self.header.subject, self.body()) == self.checksum
+        checksum(self.mixed, self.body()) == self.checksum
     }
 
     #[inline]
@@ -176,13 +184,8 @@ impl<'a> Record<'a> {
     /// The members of a batch, up to the first that is unreadable; or else this record alone.
     #[inline]
     pub(crate) fn parts(self) -> impl Iterator<Item = Record<'a>> {
-        let member_at = move |offset: u32| {
-            let member = (offset < self.end()).then(|| self.segment.record(offset))??;
-            (member.is_member() && member.end() <= self.end()).then_some(member)
-        };
-        let first =
-            if self.is_batch() { member_at(self.offset + HEADER_BYTES) } else { Some(self) };
-        std::iter::successors(first, move |part| member_at(part.end()))
+        let first = if self.is_batch() { self.offset + HEADER_BYTES } else { self.offset };
+        Parts { segment: self.segment, offsets: first..self.end(), is_batch: self.is_batch() }
     }
 
     #[inline]
@@ -194,5 +197,27 @@ impl<'a> Record<'a> {
     #[inline]
     pub(super) fn end(&self) -> u32 {
         self.offset + framed(self.header.body_bytes as usize) as u32
+    }
+}
+
+struct Parts<'a> {
+    segment: &'a Segment,
+    offsets: std::ops::Range<u32>,
+    is_batch: bool,
+}
+
+impl<'a> Iterator for Parts<'a> {
+    type Item = Record<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Record<'a>> {
+        if self.offsets.is_empty() {
+            return None;
+        }
+        self.segment.mapping.prefetch_ahead(self.offsets.start);
+        let part = self.segment.record(self.offsets.start)?;
+        self.offsets.start = part.end();
+        let fits = part.end() <= self.offsets.end && (part.is_member() || !self.is_batch);
+        if fits { Some(part) } else { None }
     }
 }

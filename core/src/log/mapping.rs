@@ -76,6 +76,12 @@ impl Mapping {
         }
     }
 
+    /// Keeps a walk over small records supplied, which would otherwise wait for each header in turn.
+    #[inline(always)]
+    pub(super) fn prefetch_ahead(&self, offset: u32) {
+        [2048, 2112, 2176].into_iter().for_each(|distance| self.prefetch(offset + distance));
+    }
+
     /// The whole mapping, to be sliced into payloads. It must not be read itself, and is made before
     /// any claim on the mapping.
     pub(super) fn share(self: &Arc<Self>) -> Bytes {

@@ -102,6 +102,8 @@ pub(crate) struct Log {
     space: Mutex<space::Space>,
     /// The size of the reserve. It changes only under the space lock.
     reserve_bytes: AtomicU64,
+    /// See [`Log::expect_settling`].
+    settling_bytes: AtomicU64,
     /// Deleted segments that readers may still hold. Kept so that no caller pays for unmapping.
     deleted: Mutex<Vec<Arc<mapping::Mapping>>>,
 }
@@ -120,7 +122,7 @@ impl Log {
 
     /// The record at `position`, unverified. `None` if its segment has been deleted, or its header is
     /// damaged.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn glance<'g>(&'g self, position: Position, guard: &'g Guard) -> Option<Record<'g>> {
         self.segment(position.segment(), guard)?.record(position.offset())
     }
@@ -154,7 +156,7 @@ impl Log {
         self.sync_wanted.ring();
     }
 
-    #[inline]
+    #[inline(always)]
     fn segment<'g>(&'g self, number: u64, guard: &'g Guard) -> Option<&'g Segment> {
         let segments = self.segments.load(guard);
         let index = number.checked_sub(segments.first()?.number)?;

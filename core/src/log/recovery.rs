@@ -112,6 +112,7 @@ impl Recovery {
             match if exists { self.map(number)? } else { None } {
                 Some(segment) => {
                     let mut scan = Scan::new(&segment, synced);
+                    scan.follows_damage = !self.report.skipped.is_empty();
                     replay(&mut scan);
                     examined.found = scan.found;
                     self.note(&segment, &examined.found)?;
@@ -165,6 +166,7 @@ impl Recovery {
             marks: Mutex::new(marks),
             space: Mutex::new(space),
             reserve_bytes: AtomicU64::new(reserve_bytes),
+            settling_bytes: AtomicU64::new(0),
             deleted: Mutex::new(Vec::new()),
             storage: self.storage,
         };

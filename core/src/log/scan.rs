@@ -13,6 +13,7 @@ pub(crate) struct Scan<'a> {
     synced: u32,
     /// The start of the record last yielded.
     last: u32,
+    pub(super) follows_damage: bool,
     pub(super) found: Found,
 }
 
@@ -34,12 +35,13 @@ pub(super) struct Found {
 impl<'a> Scan<'a> {
     pub(super) fn new(segment: &'a Segment, synced: u32) -> Self {
         let found = Found { end: segment::HEADER_BYTES, ..Found::default() };
-        Self { segment, synced, last: 0, found }
+        Self { segment, synced, last: 0, follows_damage: false, found }
     }
 
-    /// Whether the record last yielded is before the mark.
+    /// Whether the record last yielded is to be taken whatever it depends on: it is before the mark, or
+    /// damage has been skipped, so that what is missing proves nothing about it.
     pub(crate) fn is_synced(&self) -> bool {
-        self.last < self.synced
+        self.last < self.synced || self.follows_damage || !self.found.damage.is_empty()
     }
 
     /// Drops the record last yielded for good, because something that it depends on was lost.
@@ -54,17 +56,23 @@ impl<'a> Scan<'a> {
         self.found.gaps.push(self.last..self.found.end);
     }
 
-    #[inline]
+    #[inline(always)]
     fn whole_at(&self, offset: u32) -> Option<Record<'a>> {
         let record = self.segment.record(offset)?;
-        let members_fill_it = || {
-            let end = record.parts().try_fold(0, |_, member| {
-                (member.kind() > kind::BATCH && member.is_intact()).then(|| member.end())
-            });
-            end == Some(record.end())
-        };
-        let is_whole = !record.is_member() && record.is_intact();
-        (is_whole && (!record.is_batch() || members_fill_it())).then_some(record)
+        if record.is_member() || !record.is_intact() {
+            return None;
+        }
+        if !record.is_batch() {
+            return Some(record);
+        }
+        let mut end = 0;
+        for member in record.parts() {
+            if member.kind() <= kind::BATCH || !member.is_intact() {
+                return None;
+            }
+            end = member.end();
+        }
+        (end == record.end()).then_some(record)
     }
 
     /// Looks for the next whole record after a gap. Checksums are salted with the offset and a secret,
@@ -100,7 +108,7 @@ impl<'a> Iterator for Scan<'a> {
     #[inline]
     fn next(&mut self) -> Option<Record<'a>> {
         while !self.found.is_ended {
-            self.segment.mapping.prefetch(self.found.end + 2048);
+            self.segment.mapping.prefetch_ahead(self.found.end);
             let record = self.whole_at(self.found.end).or_else(|| self.cross_gap())?;
             self.last = record.position().offset();
             if record.kind() == kind::END {

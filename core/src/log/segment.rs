@@ -159,7 +159,7 @@ impl Segment {
     }
 
     /// Takes `bytes` from the tail. The first caller for whom they do not fit ends the segment.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&self, bytes: u32) -> Option<u32> {
         let offset = self.tail.fetch_add(bytes.into(), SeqCst);
         if offset + u64::from(bytes) <= self.capacity.into() {
@@ -177,7 +177,7 @@ impl Segment {
     }
 
     /// Takes `bytes` from the lane, refilling it from the tail.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_from_lane(&self, bytes: u32) -> Option<u32> {
         let advance = |lane: u64| {
             (bytes <= (lane >> 32) as u32 - lane as u32).then(|| lane + u64::from(bytes))
@@ -219,7 +219,7 @@ impl Segment {
     }
 
     /// Writes the header of a record whose space the caller has taken and whose body is in place.
-    #[inline]
+    #[inline(always)]
     pub(super) fn publish(&self, offset: u32, header: Header, body: &[u8]) {
         let [first, second] = header.words(self.salt, offset, body);
         self.mapping.word(offset).store(first.to_le(), Relaxed);

@@ -68,7 +68,12 @@ impl Log {
             self.resize_reserve(&mut space, keep_bytes)?;
         }
         if !self.has_room_or_drop_spare(demand.bytes)? {
-            let size = fitting(demand.bytes).max(self.small_segment_bytes());
+            // Each segment wastes a little at its end, so take a large one while the reserve lasts.
+            let spare_bytes = self.reserve_bytes.load(SeqCst) - keep_bytes;
+            let usual_bytes = (self.largest_segment_bytes() / 2).min(spare_bytes / 2);
+            let size = fitting(demand.bytes)
+                .max(usual_bytes.next_multiple_of(BLOCK_BYTES))
+                .max(self.small_segment_bytes());
             let rest_bytes = self.reserve_bytes.load(SeqCst).saturating_sub(size).max(keep_bytes);
             self.resize_reserve(&mut space, rest_bytes)?;
             self.set_floor(if rest_bytes < last_bytes { Need::Free } else { Need::Settle });
@@ -78,6 +83,15 @@ impl Log {
             self.set_floor(demand.need);
         }
         Ok(())
+    }
+
+    /// Says how much the log would grow if every message were given a state, for the reserve to cover.
+    pub(crate) fn expect_settling(&self, bytes: u64) {
+        self.settling_bytes.store(bytes, SeqCst);
+    }
+
+    pub(crate) fn largest_segment_bytes(&self) -> u64 {
+        self.segment_sizes().1
     }
 
     /// The size of the directory's files.
@@ -140,7 +154,12 @@ impl Log {
         let (total_bytes, largest_bytes) = self.segment_sizes();
         let (total_bytes, largest_bytes) =
             (total_bytes + more_bytes, largest_bytes.max(more_bytes));
-        let reserve_bytes = (largest_bytes + 4 * self.small_segment_bytes() + total_bytes / 12)
+        let settling_bytes = match self.config.max_disk_bytes {
+            // A backlog must be able to fill most of a limit, which settling may then pass.
+            Some(_) => total_bytes / 9,
+            None => self.settling_bytes.load(SeqCst).max(total_bytes / 16) + largest_bytes / 2,
+        };
+        let reserve_bytes = (largest_bytes + 3 * self.small_segment_bytes() + settling_bytes)
             .next_multiple_of(BLOCK_BYTES);
         let needed_bytes = FIXED_BYTES + total_bytes + reserve_bytes;
         match self.config.max_disk_bytes {

@@ -32,7 +32,7 @@ impl Log {
 
     /// The record at `position` in the published prefix, unverified, and the position after it.
     /// A batch is entered, so that its members come next.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn step<'g>(
         &'g self,
         position: Position,
@@ -40,7 +40,7 @@ impl Log {
     ) -> Result<(Record<'g>, Position)> {
         let (number, offset) = (position.segment(), position.offset());
         let record = self.segment(number, guard).and_then(|segment| {
-            segment.mapping.prefetch(offset + 2048);
+            segment.mapping.prefetch_ahead(offset);
             segment.record(offset)
         });
         let record = record.ok_or_else(|| self.damaged(position))?;
@@ -88,6 +88,19 @@ impl Log {
             drop(deleted);
             pin().flush();
             yield_now();
+        }
+    }
+
+    /// Ends the active segment if it is mostly used, and `live_bytes` would fill less than half of that.
+    /// Only an ended segment can be reclaimed.
+    pub(crate) fn seal_if_spent(&self, live_bytes: u64) {
+        let guard = pin();
+        if let Some(segment) = self.segment(self.active_number(), &guard)
+            && segment
+                .tail()
+                .is_some_and(|used| used > segment.size() / 2 && live_bytes < u64::from(used / 2))
+        {
+            segment.seal();
         }
     }
 

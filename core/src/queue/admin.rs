@@ -76,7 +76,8 @@ impl QueueState {
         let guard = pin();
         let (mut locked, now) = self.lock_now(&guard)?;
         let from = |last: Option<u64>| last.map_or(Seq(0), |seq| Seq(seq + 1));
-        while let Some(&seq) = locked.table.index.dead.range(from(*last)..).next() {
+        let next = |locked: &Locked<'_>, last| locked.table.index.dead.from(from(last)).next();
+        while let Some(seq) = next(&locked, *last) {
             locked.redrive(seq, now)?;
             (*last, *count) = (Some(seq.0), *count + 1);
         }
@@ -98,7 +99,10 @@ impl QueueState {
         let (mut locked, _) = self.lock_now(&guard)?;
         let below = self.ring.tail();
         let record = locked.about(Event::Purged { below });
+        let mut purged_below = self.purged_below.lock();
         self.log.claim(Need::Free, record.framed_bytes(), &guard)?.write(&record);
+        *purged_below = below;
+        drop(purged_below);
         Ok(Done(locked.remove_below(below), self.log.commit()))
     }
 
@@ -118,7 +122,7 @@ impl Locked<'_> {
     pub(super) fn write_declaration(&mut self, rules: &Rules, need: Need) -> Step<()> {
         let (next_seq, discarded) = (self.queue.ring.tail(), self.table.discarded);
         let record = self.about(Event::Declared { rules, next_seq, discarded });
-        let claim = self.queue.log.claim(need, record.framed_bytes(), self.guard)?;
+        let mut claim = self.queue.log.claim(need, record.framed_bytes(), self.guard)?;
         self.table.declared_at = claim.write(&record);
         Ok(())
     }

@@ -50,7 +50,7 @@ impl Run {
     pub(super) fn fill(&self, index: usize, position: Position, size: Size) {
         self.positions[index].store(position.0, Relaxed);
         self.payload_bytes[index].store(size.payload_bytes, Relaxed);
-        self.attribute_words[index].store(size.attribute_words, Relaxed);
+        self.attribute_words[index].store(size.attribute_words as u16, Relaxed);
     }
 
     #[inline]
@@ -64,7 +64,7 @@ impl Run {
     pub(super) fn size(&self, index: usize) -> Size {
         Size {
             payload_bytes: self.payload_bytes[index].load(Relaxed),
-            attribute_words: self.attribute_words[index].load(Relaxed),
+            attribute_words: self.attribute_words[index].load(Relaxed).into(),
         }
     }
 

@@ -7,7 +7,7 @@ use super::drive::Step;
 use super::locked::Locked;
 use super::message_record::{Carried, Stored};
 use super::order::Seq;
-use super::record::{self, Decoded, Event};
+use super::record::{self, About, Decoded, Event};
 use super::word::{Stage, Word};
 use crate::log::{Encode, Need, Position, Record};
 use crate::sync::shim::{Guard, pin};
@@ -21,6 +21,7 @@ pub(crate) struct DeadRange(Range<Seq>);
 pub(crate) struct Footprint {
     /// At least what a fresh copy would take.
     pub(crate) bytes: u64,
+    /// The messages that have no state record yet.
     pub(crate) messages: u64,
 }
 
@@ -30,8 +31,9 @@ impl QueueState {
         let settings = self.rules(&guard).settings();
         let declaration_bytes = 176 + settings.description.len() + settings.owner.len();
         let message_bytes = held.messages * 56 + held.payload_bytes + held.attribute_bytes;
-        let bytes = declaration_bytes as u64 + message_bytes + self.table.lock().stored_bytes();
-        Footprint { bytes, messages: held.messages }
+        let table = self.table.lock();
+        let bytes = declaration_bytes as u64 + message_bytes + table.stored_bytes();
+        Footprint { bytes, messages: held.messages.saturating_sub(table.len()) }
     }
 
     /// Whether deleting `record` would lose something.
@@ -46,13 +48,7 @@ impl QueueState {
                 self.table.lock().declared_at == position
             }
             Some(Decoded::Event(Event::Window { seq, until, .. })) => {
-                until > self.log.time.now().millis()
-                    && self
-                        .table
-                        .lock()
-                        .keys
-                        .window_position(until, seq)
-                        .is_some_and(|at| *at == position)
+                until > self.log.time.roughly_now().millis() && seq >= *self.purged_below.lock()
             }
             Some(Decoded::Event(_)) => false,
             // Damaged since it was written. Carrying it will say so.
@@ -66,16 +62,18 @@ impl QueueState {
         let Some(decoded) = record.is_intact().then(|| record::decode(record)).flatten() else {
             return Err(self.log.fail(&self.log.damaged(position)).into());
         };
-        let mut locked = self.lock(guard)?;
         match decoded {
-            Decoded::Message(stored) => return locked.carry_message(stored),
+            Decoded::Message(stored) => return self.lock_politely(guard)?.carry_message(stored),
             Decoded::Event(Event::Declared { .. }) => {
+                let mut locked = self.lock_politely(guard)?;
                 locked.write_declaration(locked.rules, Need::Settle)?;
             }
+            // Windows are copied often and in bulk, and nothing in the table points to their records.
             Decoded::Event(Event::Window { seq, epoch, until, key }) => {
-                let copy = locked.about(Event::Window { seq, epoch, until, key });
-                if let Some(at) = locked.table.keys.window_position(until, seq) {
-                    *at = self.log.append(Need::Settle, guard, |writer| writer.add(&copy))?;
+                let purged_below = self.purged_below.lock();
+                if seq >= *purged_below {
+                    let copy = About(self.number, Event::Window { seq, epoch, until, key });
+                    self.log.claim(Need::Settle, copy.framed_bytes(), guard)?.write(&copy);
                 }
             }
             Decoded::Event(_) => {}
@@ -120,7 +118,7 @@ impl Locked<'_> {
                 Stage::Gone => break,
                 Stage::Ready if !slot.block.is_sparse() => {
                     // The swap fails any lease that was claimed in an older segment than this copy.
-                    let claim = queue.log.claim(Need::Settle, copy.framed_bytes(), guard)?;
+                    let mut claim = queue.log.claim(Need::Settle, copy.framed_bytes(), guard)?;
                     if slot.swap(word, word.bumped()) {
                         slot.move_record(claim.write(&copy));
                         return Ok(true);

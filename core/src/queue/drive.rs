@@ -153,7 +153,7 @@ impl Drop for Patience<'_> {
 }
 
 /// Runs `step` until it is done and durable. `None` if there was nothing to receive in time.
-#[inline]
+#[inline(always)]
 pub(crate) fn run<T>(
     host: &impl Host,
     mut patience: Patience<'_>,

@@ -9,7 +9,6 @@ use super::rules::Rules;
 use super::tally::{Amount, Cap, Size};
 use super::word::Word;
 use crate::api::{Enqueued, Message};
-use crate::clock::Moment;
 use crate::error::{Error, ErrorKind};
 use crate::log::{Batch, Encode, Need, Position, Ticket};
 use crate::sync::shim::{Guard, pin};
@@ -31,34 +30,54 @@ impl Arrival {
 
 impl QueueState {
     /// Stores checked messages, all or none, and answers for each in order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enqueue(
         &self,
         messages: &[Message<'_>],
-        answer: impl FnMut(Enqueued),
+        mut answer: impl FnMut(Enqueued),
     ) -> Step<Option<Ticket>> {
         let guard = pin();
         let rules = self.check(&guard)?;
         if !messages.is_empty() && messages.iter().all(is_plain) {
-            let now = self.log.time.now();
-            let news = messages.iter().map(|message| New::of(self.number, message, now, rules));
-            let (mut amount, mut bytes) =
-                (Amount::default(), Batch::overhead_bytes(messages.len()));
-            for new in news.clone() {
-                (amount, bytes) = (amount + new.size(), bytes + new.framed_bytes());
-            }
-            match self.enter(amount, Amount::default(), rules) {
-                Ok(()) => return self.store_plain(news, amount, bytes, &guard, answer),
-                Err(cap) if !self.may_free_room(rules, now) => {
-                    return Err(refusal(cap, amount, rules));
+            let may_expire = rules.ttl_ms.is_some() || messages.iter().any(Message::has_options);
+            let now = if may_expire { self.log.time.now() } else { self.log.time.roughly_now() };
+            let new = |message| New::of(self.number, message, now, rules);
+            let stored = match messages {
+                // Apart, so that the commonest call compiles to straight code.
+                [message] => {
+                    self.try_plain(std::iter::once(new(message)), rules, &guard, &mut answer)
                 }
-                Err(_) => {}
+                _ => self.try_plain(messages.iter().map(new), rules, &guard, &mut answer),
+            };
+            if let Some(stored) = stored {
+                return stored;
             }
         }
         plan::apply(&Part { queue: self, acks: &[], messages }, answer)
     }
 
-    #[inline]
+    /// `None` if a cap is in the way, and the table may be able to make room.
+    #[inline(always)]
+    fn try_plain<'a>(
+        &self,
+        news: impl ExactSizeIterator<Item = New<'a>> + Clone,
+        rules: &Rules,
+        guard: &Guard,
+        answer: impl FnMut(Enqueued),
+    ) -> Option<Step<Option<Ticket>>> {
+        let (mut amount, mut bytes) = (Amount::default(), Batch::overhead_bytes(news.len()));
+        for new in news.clone() {
+            amount += new.size();
+            bytes += new.framed_bytes() + new.padding_bytes(true);
+        }
+        match self.enter(amount, Amount::default(), rules) {
+            Ok(()) => Some(self.store_plain(news, amount, bytes, guard, answer)),
+            Err(_) if self.may_free_room(rules) => None,
+            Err(cap) => Some(Err(refusal(cap, amount, rules))),
+        }
+    }
+
+    #[inline(always)]
     fn store_plain<'a>(
         &self,
         news: impl ExactSizeIterator<Item = New<'a>> + Clone,
@@ -67,8 +86,14 @@ impl QueueState {
         guard: &Guard,
         mut answer: impl FnMut(Enqueued),
     ) -> Step<Option<Ticket>> {
-        let claim = self.log.claim(Need::Grow, bytes, guard);
-        let mut batch = claim.inspect_err(|_| self.count_back(amount))?.batch(news.len());
+        let mut claim = match self.log.claim(Need::Grow, bytes, guard) {
+            Ok(claim) => claim,
+            Err(demand) => {
+                self.count_back(amount);
+                return Err(demand.into());
+            }
+        };
+        let mut batch = claim.batch(news.len());
         let first = self.ring.take(news.len());
         let news = news.enumerate().map(move |(index, new)| new.numbered(first.plus(index)));
         for new in news.clone() {
@@ -90,7 +115,7 @@ impl QueueState {
         Ok(Some(self.log.ticket(Some(Box::new(show)))))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill_slot(&self, new: &New<'_>, position: Position, guard: &Guard) {
         if let Some(slot) = self.ring.taken_slot(new.seq, guard) {
             slot.fill(position, new.size());
@@ -98,7 +123,7 @@ impl QueueState {
     }
 
     /// Publishes slots, and wakes as many receivers.
-    #[inline]
+    #[inline(always)]
     pub(super) fn show(&self, arrivals: impl IntoIterator<Item = Arrival>, guard: &Guard) {
         let mut count = 0;
         for Arrival { seq, word, size } in arrivals {
@@ -113,17 +138,26 @@ impl QueueState {
             count += 1;
         }
         self.deliverable.notify(count);
+        self.offer_victim(guard);
+    }
+
+    /// Wakes producers at the cap who could discard a message that has just begun to wait.
+    #[inline]
+    pub(super) fn offer_victim(&self, guard: &Guard) {
+        if self.room.has_sleepers() && self.rules(guard).settings().discard_oldest_when_full {
+            self.room.notify_all();
+        }
     }
 
     /// Counts `amount` in, under the caps.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(&self, amount: Amount, credit: Amount, rules: &Rules) -> Result<(), Cap> {
         self.tally.enter(amount, credit, rules.caps(), || self.room.notify_all())
     }
 
     /// Whether a look at the table could find room under a cap.
-    fn may_free_room(&self, rules: &Rules, now: Moment) -> bool {
-        rules.settings().discard_oldest_when_full || self.due() <= now.millis()
+    fn may_free_room(&self, rules: &Rules) -> bool {
+        rules.settings().discard_oldest_when_full || self.due() <= self.log.time.now().millis()
     }
 }
 
@@ -134,12 +168,16 @@ pub(super) fn refusal(cap: Cap, amount: Amount, rules: &Rules) -> Stall {
         Cap::Messages(limit) => ("max_messages", limit, amount.messages, "messages"),
         Cap::Bytes(limit) => ("max_bytes", limit, amount.payload_bytes, "bytes"),
     };
-    let text = format!(
-        "queue {:?} is full: {more} more {unit} would pass its {setting} of {limit}; let it drain, \
-         clear its dead letters or raise the cap",
-        rules.spec.name()
-    );
-    let error = Error::new(ErrorKind::Full, text);
-    // Waiting cannot help what would not fit into an empty queue.
-    if more > limit { Stall::Failed(error) } else { Stall::AtCap(error) }
+    let name = rules.spec.name();
+    let full = |advice| {
+        let text = format!(
+            "queue {name:?} is full: {more} more {unit} would pass its {setting} of {limit}; {advice}"
+        );
+        Error::new(ErrorKind::Full, text)
+    };
+    match more > limit {
+        // Waiting cannot help what would not fit into an empty queue.
+        true => Stall::Failed(full("send less at once, or raise the cap")),
+        false => Stall::AtCap(full("let it drain, clear its dead letters or raise the cap")),
+    }
 }

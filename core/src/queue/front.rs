@@ -35,9 +35,14 @@ struct Pass<'g> {
 
 impl Ring {
     /// The first ready slot in delivery order.
-    #[inline]
+    #[inline(always)]
     pub(super) fn front<'g>(&'g self, guard: &'g Guard) -> Option<Front<'g>> {
-        self.used_priorities().find_map(|priority| self.first_at(priority, guard))
+        for priority in self.used_priorities() {
+            if let Some(front) = self.first_at(priority, guard) {
+                return Some(front);
+            }
+        }
+        None
     }
 
     /// The ready slot that was enqueued first.
@@ -57,7 +62,7 @@ impl Ring {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn first_at<'g>(&'g self, priority: u8, guard: &'g Guard) -> Option<Front<'g>> {
         let mut seen = None;
         loop {
@@ -74,7 +79,7 @@ impl Ring {
 }
 
 impl<'g> Pass<'g> {
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, guard: &'g Guard) -> Option<Front<'g>> {
         let cursor = &self.ring.cursors[usize::from(self.priority)];
         let from = Seq(cursor.load(Acquire));
@@ -94,7 +99,7 @@ impl<'g> Pass<'g> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn look_in(&mut self, block: &'g Block, run_index: usize) -> Look<'g> {
         let run = &*block.runs[run_index];
         let skip = &run.skip[usize::from(self.priority)];

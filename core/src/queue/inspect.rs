@@ -8,8 +8,9 @@ use super::state::{Phase, State};
 use super::table::Table;
 use super::tally::Totals;
 use super::word::Stage;
-use crate::api::{DeadLetter, MessageState, Page, Peeked, QueueStats};
+use crate::api::{DeadLetter, MessageState, Page, PageParts, Peeked, QueueStats};
 use crate::clock::Millis;
+use crate::error::{Error, Result};
 use crate::log::Position;
 use crate::sync::shim::pin;
 
@@ -20,7 +21,7 @@ impl QueueState {
         let Totals { enqueued, delivered, acked } = locked.totals();
         let (index, held) = (&locked.table.index, self.tally.held());
         let leased = index.leased + self.tally.leased_in_ring();
-        let (delayed, dead) = (index.delayed.len() as u64, index.dead.len() as u64);
+        let (delayed, dead) = (index.delayed.len(), index.dead.len());
         Ok(QueueStats {
             ready: held.messages.saturating_sub(leased + delayed + dead),
             delayed,
@@ -40,7 +41,7 @@ impl QueueState {
     pub(crate) fn peek(&self, page: Page) -> Step<Vec<Peeked>> {
         let guard = pin();
         let (locked, _) = self.lock_now(&guard)?;
-        let (from, count) = bounds(page);
+        let (from, count) = self.bounds(page)?;
         let in_ring = self.ring.slots_from(from, &guard).filter_map(|slot| {
             let word = slot.word();
             let state = match word.stage() {
@@ -74,15 +75,29 @@ impl QueueState {
     pub(crate) fn dead_letters(&self, page: Page) -> Step<Vec<DeadLetter>> {
         let guard = pin();
         let (locked, _) = self.lock_now(&guard)?;
-        let (from, count) = bounds(page);
-        let seqs = locked.table.index.dead.range(from..).take(count);
-        let letters = seqs.filter_map(|&seq| locked.table.get(seq)).map(|entry| {
+        let (from, count) = self.bounds(page)?;
+        let seqs = locked.table.index.dead.from(from).take(count);
+        let letters = seqs.filter_map(|seq| locked.table.get(seq)).map(|entry| {
             let State { attempts, at, ref note, .. } = entry.state;
             let reason = note.as_deref().unwrap_or_default().to_owned();
             let message = self.read(entry.position, &guard)?;
             Ok(DeadLetter::new(message, attempts, reason, at.to_system_time()))
         });
         letters.collect()
+    }
+
+    /// The first number that a page may list, and its length.
+    fn bounds(&self, page: Page) -> Result<(Seq, usize)> {
+        match page.parts() {
+            PageParts { after: None, count } => Ok((Seq(0), count)),
+            PageParts { after: Some(id), count } if id.queue == self.number => {
+                Ok((Seq(id.seq.saturating_add(1)), count))
+            }
+            PageParts { after: Some(id), .. } => Err(Error::invalid(format!(
+                "a page starts after {id}, which is no id of queue {:?}",
+                self.name
+            ))),
+        }
     }
 }
 
@@ -100,16 +115,10 @@ impl Locked<'_> {
     /// When the oldest ready message was enqueued.
     fn oldest_ready(&self) -> Option<Millis> {
         let in_ring = self.queue.ring.oldest(self.guard).map(|front| front.slot.position());
-        let in_table = self.table.index.ready.first().and_then(|&seq| self.table.get(seq));
+        let in_table = self.table.index.ready.first().and_then(|((), seq)| self.table.get(seq));
         let positions = in_ring.into_iter().chain(in_table.map(|entry| entry.position));
         positions.filter_map(|at| Some(self.queue.glance(at, self.guard)?.enqueued_at)).min()
     }
-}
-
-/// The first number that a page may list, and its length.
-fn bounds(page: Page) -> (Seq, usize) {
-    let page = page.parts();
-    (page.after.map_or(Seq(0), |id| Seq(id.seq.saturating_add(1))), page.count)
 }
 
 fn shown(state: &State) -> MessageState {

@@ -1,17 +1,18 @@
 //! Dedupe keys: taken while their message exists, and for a window after its ack.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::key_map::KeyMap;
 use super::order::Seq;
 use crate::clock::Millis;
-use crate::log::{Position, framed};
+use crate::log::framed;
 
 #[derive(Default)]
 pub(super) struct Keys {
-    taken: HashMap<Arc<str>, Holder>,
+    taken: KeyMap<Holder>,
     /// The keys whose message has been acknowledged, by the end of their window.
-    windows: BTreeMap<(Millis, Seq), Window>,
+    windows: BTreeMap<(Millis, Seq), Arc<str>>,
     window_bytes: u64,
 }
 
@@ -24,11 +25,6 @@ pub(super) struct Holder {
     pub(super) until: Millis,
 }
 
-struct Window {
-    key: Arc<str>,
-    position: Position,
-}
-
 impl Keys {
     pub(super) fn holder(&self, key: &str, now: Millis) -> Option<Holder> {
         self.taken.get(key).copied().filter(|holder| now < holder.until)
@@ -36,33 +32,25 @@ impl Keys {
 
     /// Gives a key to a message. Of two that claim one, after lost records, the later keeps it.
     pub(super) fn take(&mut self, key: Arc<str>, holder: Holder) {
-        let current = self.taken.entry(key).or_insert(holder);
-        if current.seq <= holder.seq {
-            *current = holder;
-        }
+        self.taken.insert(key, holder, |current, new| {
+            if current.seq <= new.seq {
+                *current = new;
+            }
+        });
     }
 
     /// Frees a key, if that message still has it.
-    pub(super) fn free(&mut self, key: Arc<str>, seq: Seq) {
-        if let std::collections::hash_map::Entry::Occupied(entry) = self.taken.entry(key)
-            && entry.get().seq == seq
-        {
-            entry.remove();
-        }
+    pub(super) fn free(&mut self, key: &str, seq: Seq) {
+        self.taken.remove_if(key, |holder| holder.seq == seq);
     }
 
-    /// Keeps a key taken until `holder.until`, as the record at `position` says.
-    pub(super) fn open_window(&mut self, key: Arc<str>, holder: Holder, position: Position) {
+    /// Keeps a key taken until `holder.until`.
+    pub(super) fn open_window(&mut self, key: Arc<str>, holder: Holder) {
         self.take(key.clone(), holder);
         let bytes = window_bytes(&key);
-        if self.windows.insert((holder.until, holder.seq), Window { key, position }).is_none() {
+        if self.windows.insert((holder.until, holder.seq), key).is_none() {
             self.window_bytes += bytes;
         }
-    }
-
-    /// Where the record of a running window is.
-    pub(super) fn window_position(&mut self, until: Millis, seq: Seq) -> Option<&mut Position> {
-        self.windows.get_mut(&(until, seq)).map(|window| &mut window.position)
     }
 
     /// Forgets up to `most` windows that have ended. True if more are left.
@@ -72,18 +60,16 @@ impl Keys {
             else {
                 return false;
             };
-            let ((_, seq), Window { key, .. }) = ended.remove_entry();
+            let ((_, seq), key) = ended.remove_entry();
             self.window_bytes -= window_bytes(&key);
-            self.free(key, seq);
+            self.free(&key, seq);
         }
         true
     }
 
     /// Gives memory back after a burst.
     pub(super) fn shrink(&mut self) {
-        if self.taken.len() < self.taken.capacity() / 8 {
-            self.taken.shrink_to(self.taken.len() * 2);
-        }
+        self.taken.shrink();
     }
 
     /// The space that the windows' records take.

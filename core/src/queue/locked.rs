@@ -13,9 +13,9 @@ use super::state::State;
 use super::table::{Entry, Table};
 use super::word::{Stage, Word};
 use crate::clock::{Millis, Moment};
-use crate::log::{Need, Position, Writer};
+use crate::log::{Need, Writer};
 use crate::sync::shim::Ordering::SeqCst;
-use crate::sync::shim::{Guard, MutexGuard};
+use crate::sync::shim::{Backoff, Guard, MODEL, MutexGuard};
 
 /// Dropping it tells the lock-free calls what has changed, and wakes whoever that concerns.
 pub(super) struct Locked<'g> {
@@ -25,14 +25,26 @@ pub(super) struct Locked<'g> {
     pub(super) guard: &'g Guard,
 }
 
-/// A dedupe window that has been written: its end, and its record.
-pub(super) type Window = Option<(Millis, Position)>;
+/// The end of a dedupe window that has been written.
+pub(super) type Window = Option<Millis>;
 
 impl QueueState {
     /// Locks the table of a queue that can still be used.
     pub(super) fn lock<'g>(&'g self, guard: &'g Guard) -> Step<Locked<'g>> {
         let table = self.table.lock();
         Ok(Locked { queue: self, table, rules: self.check(guard)?, guard })
+    }
+
+    /// As `lock`, for background work. It rather yields than sleeps, so that callers need not wake it.
+    pub(super) fn lock_politely<'g>(&'g self, guard: &'g Guard) -> Step<Locked<'g>> {
+        let backoff = Backoff::new();
+        for _ in 0..if MODEL { 0 } else { 256 } {
+            if let Some(table) = self.table.try_lock() {
+                return Ok(Locked { queue: self, table, rules: self.check(guard)?, guard });
+            }
+            backoff.snooze();
+        }
+        self.lock(guard)
     }
 
     /// Locks the table, and applies whatever the clock has brought.
@@ -90,7 +102,8 @@ impl Locked<'_> {
         let (key, epoch) =
             self.table.get(seq)?.key.as_ref().filter(|_| self.rules.window_ms > 0)?;
         let until = now.after(self.rules.window_ms);
-        Some((until, writer.add(&self.about(Event::Window { seq, epoch: *epoch, until, key }))))
+        writer.add(&self.about(Event::Window { seq, epoch: *epoch, until, key }));
+        Some(until)
     }
 
     /// Adds the records that discard messages.
@@ -113,10 +126,10 @@ impl Locked<'_> {
     fn take_out(&mut self, seq: Seq, window: Window) {
         let Some(entry) = self.table.remove(seq, self.rules) else { return };
         match (entry.key, window) {
-            (Some((key, epoch)), Some((until, position))) => {
-                self.table.keys.open_window(key, Holder { seq, epoch, until }, position);
+            (Some((key, epoch)), Some(until)) => {
+                self.table.keys.open_window(key, Holder { seq, epoch, until });
             }
-            (Some((key, _)), None) => self.table.keys.free(key, seq),
+            (Some((key, _)), None) => self.table.keys.free(&key, seq),
             (None, _) => {}
         }
         self.queue.count_out(entry.size.into());
@@ -162,6 +175,9 @@ impl Drop for Locked<'_> {
         match std::mem::take(&mut self.table.index.offers) {
             0 => {}
             offers => self.queue.deliverable.notify(offers),
+        }
+        if std::mem::take(&mut self.table.index.has_new_waiter) {
+            self.queue.offer_victim(self.guard);
         }
         self.queue.set_alarm();
     }

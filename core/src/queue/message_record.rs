@@ -8,7 +8,7 @@ use super::rules::Rules;
 use super::tally::Size;
 use super::word::Word;
 use crate::api::attributes::{Attributes, NewAttributes};
-use crate::api::{Message, MessageId, StoredMessage};
+use crate::api::{Message, MessageId, MessageParts, StoredMessage};
 use crate::clock::{Millis, Moment, span_ms};
 use crate::limits::HIGHEST_PRIORITY;
 use crate::log::{Encode, Record};
@@ -18,65 +18,86 @@ pub(super) const KIND: u8 = 16;
 const PRIORITY: u8 = 0x0f;
 const HAS_ATTRIBUTES: u8 = 0x10;
 /// A copy names the epoch of its id. An original has that of its segment.
-const HAS_EPOCH: u8 = 0x20;
+pub(super) const HAS_EPOCH: u8 = 0x20;
 
-/// A message that is being enqueued.
+/// A message that is being enqueued. It is small, and all whole words, since the hot path copies it.
 #[derive(Clone, Copy)]
 pub(super) struct New<'a> {
-    pub(super) queue: u32,
+    message: &'a Message<'a>,
     /// Known only once the space has been claimed.
     pub(super) seq: Seq,
     enqueued_at: Millis,
-    pub(super) priority: u8,
-    pub(super) attributes: NewAttributes<'a>,
-    attribute_bytes: usize,
-    payload: &'a [u8],
+    /// This and the next are zero if not set.
+    deliver_at: Millis,
+    expires_at: Millis,
+    queue: u32,
+    attribute_bytes: u32,
 }
 
 impl<'a> New<'a> {
-    #[inline]
-    pub(super) fn of(queue: u32, message: &'a Message<'_>, now: Moment, rules: &Rules) -> Self {
-        let mut new = Self {
+    #[inline(always)]
+    pub(super) fn of(queue: u32, message: &'a Message<'a>, now: Moment, rules: &Rules) -> Self {
+        let (seq, enqueued_at, unset) = (Seq(0), now.millis(), Millis(0));
+        let bare = Self {
+            message,
+            seq,
+            enqueued_at,
+            deliver_at: unset,
+            expires_at: unset,
             queue,
-            seq: Seq(0),
-            enqueued_at: now.millis(),
-            priority: message.priority,
-            attributes: NewAttributes::default(),
             attribute_bytes: 0,
-            payload: message.payload(),
         };
-        if message.has_options() || rules.ttl_ms.is_some() {
-            new.set_attributes(message, now, rules);
+        if !message.has_options() && rules.ttl_ms.is_none() {
+            return bare;
         }
-        new
+        let parts = message.parts();
+        let ttl_ms = parts.ttl.map(span_ms).or(rules.ttl_ms);
+        let timed = Self {
+            deliver_at: if parts.delay.is_zero() { unset } else { now.after(span_ms(parts.delay)) },
+            expires_at: ttl_ms.map_or(unset, |ttl_ms| now.after(ttl_ms)),
+            ..bare
+        };
+        Self { attribute_bytes: timed.attributes().encoded_bytes() as u32, ..timed }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn numbered(self, seq: Seq) -> Self {
         Self { seq, ..self }
     }
 
-    fn set_attributes(&mut self, message: &'a Message<'_>, now: Moment, rules: &Rules) {
-        let parts = message.parts();
-        self.attributes = NewAttributes {
-            deliver_at: (!parts.delay.is_zero()).then(|| now.after(span_ms(parts.delay))),
-            expires_at: parts.ttl.map(span_ms).or(rules.ttl_ms).map(|ttl_ms| now.after(ttl_ms)),
-            group: parts.group,
-            dedupe_key: parts.dedupe_key,
-            headers: parts.headers,
-        };
-        self.attribute_bytes = self.attributes.encoded_bytes();
+    #[inline(always)]
+    pub(super) fn attributes(&self) -> NewAttributes<'a> {
+        let MessageParts { group, dedupe_key, headers, .. } = self.message.parts();
+        let (deliver_at, expires_at) = (if_set(self.deliver_at), if_set(self.expires_at));
+        NewAttributes { deliver_at, expires_at, group, dedupe_key, headers }
+    }
+
+    #[inline]
+    pub(super) fn priority(&self) -> u8 {
+        self.message.priority
     }
 
     #[inline]
     pub(super) fn size(&self) -> Size {
-        Size::new(self.payload.len(), self.attribute_bytes)
+        Size::new(self.message.payload().len(), self.attribute_bytes as usize)
+    }
+
+    /// Padding that brings a tiny record up to the size of its lease and ack records, so that draining
+    /// a backlog always frees at least what it writes.
+    #[inline]
+    pub(super) fn padding_bytes(&self, is_plain: bool) -> usize {
+        usize::saturating_sub(if is_plain { 64 } else { 96 }, self.framed_bytes())
     }
 
     #[inline]
     pub(super) fn word(&self) -> Word {
-        Word::ready(self.priority, self.attributes.expires_at)
+        Word::ready(self.priority(), if_set(self.expires_at))
     }
+}
+
+#[inline]
+fn if_set(time: Millis) -> Option<Millis> {
+    (time.0 != 0).then_some(time)
 }
 
 /// Whether a message can live in the ring: it has no delay, group or dedupe key.
@@ -91,23 +112,23 @@ pub(super) fn is_plain(message: &Message<'_>) -> bool {
 impl Encode for New<'_> {
     #[inline]
     fn tag(&self) -> (u8, u8, u32) {
-        (KIND, flags(self.priority, self.attribute_bytes), self.queue)
+        (KIND, flags(self.priority(), self.attribute_bytes as usize), self.queue)
     }
 
     #[inline]
     fn body_bytes(&self) -> usize {
-        body_bytes(self.attribute_bytes, self.payload)
+        body_bytes(self.attribute_bytes as usize, self.message.payload())
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(&self, mut body: &mut [u8]) {
         body.put_u64_le(self.seq.0);
         body.put_u64_le(self.enqueued_at.0);
         if self.attribute_bytes != 0 {
-            body.put_u32_le(self.attribute_bytes as u32);
-            self.attributes.encode(&mut body);
+            body.put_u32_le(self.attribute_bytes);
+            self.attributes().encode(&mut body);
         }
-        body.copy_from_slice(self.payload);
+        body.copy_from_slice(self.message.payload());
     }
 }
 
@@ -123,13 +144,15 @@ pub(crate) struct Stored<'a> {
 }
 
 impl<'a> Stored<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(record: &Record<'a>) -> Option<Self> {
-        (record.kind() == KIND)
-            .then(|| Self::decode(record.flags(), record.epoch(), record.body()))?
+        if record.kind() != KIND {
+            return None;
+        }
+        Self::decode(record.flags(), record.epoch(), record.body())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(flags: u8, segment_epoch: u32, mut body: &'a [u8]) -> Option<Self> {
         let priority = flags & !(HAS_ATTRIBUTES | HAS_EPOCH);
         let (seq, enqueued_at) = (record::seq(&mut body)?, record::time(&mut body, 8)?);
@@ -161,7 +184,7 @@ impl<'a> Stored<'a> {
     }
 
     /// For a user to hold. `record` is the one that this was read from.
-    #[inline]
+    #[inline(always)]
     pub(super) fn share(&self, record: &Record<'a>) -> StoredMessage {
         let attributes = self.attributes.0;
         StoredMessage {
@@ -169,7 +192,7 @@ impl<'a> Stored<'a> {
             payload: record.share(self.payload),
             attributes: (!attributes.is_empty()).then(|| record.share(attributes)),
             enqueued_at: self.enqueued_at,
-            priority: self.priority,
+            priority: self.priority.into(),
         }
     }
 }

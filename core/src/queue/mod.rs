@@ -18,6 +18,7 @@ mod front;
 mod groups;
 mod inspect;
 pub(crate) mod joint;
+mod key_map;
 mod keys;
 mod locked;
 mod message_record;
@@ -28,6 +29,7 @@ mod receive;
 pub(crate) mod record;
 mod ring;
 mod rules;
+mod seq_set;
 mod settle;
 mod state;
 pub(crate) mod summary;
@@ -71,6 +73,8 @@ pub(crate) struct QueueState {
     table_first: AtomicU64,
     /// The time of the table's next timer, for the same reason.
     table_due: AtomicU64,
+    /// Held while a purge or the copy of a window is written, so that no copy follows its purge.
+    purged_below: Mutex<Seq>,
     /// The names that ring leases refer to by number.
     consumers: RcuList<Arc<str>>,
     /// Where receivers wait.
@@ -88,6 +92,7 @@ struct Contents {
     ring: Ring,
     table: Table,
     held: Amount,
+    purged_below: Seq,
 }
 
 impl QueueState {
@@ -99,14 +104,19 @@ impl QueueState {
         alarms: Arc<Alarms>,
     ) -> Arc<Self> {
         let ring = Ring::new(Vec::new(), Seq(0), 0);
-        let contents = Contents { ring, table: Table::default(), held: Amount::default() };
+        let contents = Contents {
+            ring,
+            table: Table::default(),
+            held: Amount::default(),
+            purged_below: Seq(0),
+        };
         Self::with(number, Rules::new(spec, false), contents, log, alarms)
     }
 
     fn with(
         number: u32,
         rules: Rules,
-        Contents { ring, table, held }: Contents,
+        Contents { ring, table, held, purged_below }: Contents,
         log: Arc<Log>,
         alarms: Arc<Alarms>,
     ) -> Arc<Self> {
@@ -120,6 +130,7 @@ impl QueueState {
             table_first: AtomicU64::new(table.first().0),
             table_due: AtomicU64::new(table.due().0),
             table: Mutex::new(table),
+            purged_below: Mutex::new(purged_below),
             consumers: RcuList::new([]),
             deliverable: Signal::new(),
             room: Signal::new(),
@@ -146,7 +157,7 @@ impl QueueState {
     }
 
     /// The rules, if the queue can still be used.
-    #[inline]
+    #[inline(always)]
     fn check<'g>(&'g self, guard: &'g Guard) -> Result<&'g Rules> {
         self.log.check()?;
         let rules = self.rules(guard);
@@ -160,11 +171,16 @@ impl QueueState {
     }
 
     /// A message with its checksum verified.
-    #[inline]
+    #[inline(always)]
+    fn verified(&self, position: Position, guard: &Guard) -> Option<StoredMessage> {
+        let record = self.log.glance(position, guard)?;
+        // Shared first: hashing then hides the wait for those stores, which moving the result needs.
+        let message = Stored::read(&record)?.share(&record);
+        if record.is_intact() { Some(message) } else { None }
+    }
+
     fn read(&self, position: Position, guard: &Guard) -> Result<StoredMessage> {
-        let record = self.log.glance(position, guard).filter(|record| record.is_intact());
-        let message = record.and_then(|record| Some(Stored::read(&record)?.share(&record)));
-        message.ok_or_else(|| self.log.damaged(position))
+        self.verified(position, guard).ok_or_else(|| self.log.damaged(position))
     }
 
     /// A message unverified, for its small fields.

@@ -3,7 +3,7 @@
 //!
 //! A [`Plan`] is one queue's share of such a change, which [`joint`] stores.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::QueueState;
 use super::drive::{Stall, Step};
@@ -13,6 +13,7 @@ use super::keys::Holder;
 use super::locked::{Locked, Window};
 use super::message_record::{New, is_plain};
 use super::order::Seq;
+use super::seq_set::SeqSet;
 use super::state::State;
 use super::table::Entry;
 use super::tally::Amount;
@@ -108,7 +109,7 @@ impl<'g> Plan<'g> {
         let (mut amount, mut first_with_key) = (Amount::default(), BTreeMap::new());
         for (index, message) in messages.iter().enumerate() {
             let new = New::of(queue.number, message, self.now, rules);
-            let duplicate = new.attributes.dedupe_key.and_then(|key| {
+            let duplicate = new.attributes().dedupe_key.and_then(|key| {
                 let repeat = || {
                     // One message repeats nothing, and need not pay for the map.
                     let first =
@@ -158,7 +159,7 @@ impl<'g> Plan<'g> {
     fn oldest_waiting(&mut self, from: Seq) -> Option<Seq> {
         loop {
             let index = &self.locked.table.index;
-            let first = |seqs: &BTreeSet<Seq>| seqs.range(from..).next().copied();
+            let first = |seqs: &SeqSet| seqs.from(from).next();
             let in_table = first(&index.ready).into_iter().chain(first(&index.delayed)).min();
             match self.locked.queue.ring.oldest(self.locked.guard) {
                 Some(front) if in_table.is_none_or(|seq| front.slot.seq < seq) => {
@@ -212,6 +213,7 @@ impl Participant for Plan<'_> {
             let Item::New { new, is_plain, position } = item else { continue };
             (new.seq, seq) = (seq, seq.plus(1));
             *position = writer.add(new);
+            writer.pad(new.padding_bytes(*is_plain));
             if writer.is_writing() && *is_plain {
                 queue.fill_slot(new, *position, guard);
             }
@@ -259,9 +261,9 @@ impl Locked<'_> {
     /// Puts a new message into the table. True if it is hidden until its sync.
     fn insert(&mut self, new: &New<'_>, position: Position) -> bool {
         let Self { queue, guard, rules, .. } = *self;
-        let (attributes, epoch) = (new.attributes, queue.log.epoch);
+        let (attributes, epoch) = (new.attributes(), queue.log.epoch);
         let state = State::new(attributes.deliver_at, attributes.expires_at);
-        let entry = Entry::new(position, new.size(), new.priority, state);
+        let entry = Entry::new(position, new.size(), new.priority(), state);
         let mut entry =
             self.table.enrol(new.seq, epoch, entry, attributes.group, attributes.dedupe_key);
         entry.is_hidden = queue.log.waits_for_disk();

@@ -33,9 +33,10 @@ pub(crate) struct Rebuild {
     /// The run last added to, which the next message most likely belongs to as well.
     newest: Option<(Seq, Draft)>,
     states: BTreeMap<Seq, State>,
-    windows: BTreeMap<Seq, (Arc<str>, Holder, Position)>,
+    windows: BTreeMap<Seq, (Arc<str>, Holder)>,
     declared: Option<(Box<Rules>, Position)>,
     next_seq: Seq,
+    purged_below: Seq,
     discarded: u64,
     is_dropped: bool,
 }
@@ -79,8 +80,10 @@ impl Rebuild {
         !matches!(*event, Event::Removed { first, .. } if self.live_draft(first).is_none())
     }
 
-    pub(crate) fn is_declared(&self) -> bool {
-        self.declared.is_some()
+    /// Whether a message's queue is there, and the original if it is a copy. An original outlasts the
+    /// sync of its copy, so one that is missing was lost, perhaps with a transaction around it.
+    pub(crate) fn supports_message(&mut self, stored: &Stored<'_>, is_copy: bool) -> bool {
+        if is_copy { self.live_draft(stored.seq).is_some() } else { self.declared.is_some() }
     }
 
     /// Takes in an event. Those about messages must wait until their segment's messages are in.
@@ -106,7 +109,7 @@ impl Rebuild {
             Event::Window { seq, epoch, until, key } => {
                 self.mention(seq, 1);
                 let holder = Holder { seq, epoch, until };
-                self.windows.insert(seq, (key.into(), holder, record.position()));
+                self.windows.insert(seq, (key.into(), holder));
             }
             Event::Discarded { total } => self.discarded = self.discarded.max(total),
         }
@@ -134,15 +137,19 @@ impl Rebuild {
         let mut table = Table::default();
         (table.declared_at, table.discarded) = (declared_at, self.discarded);
         let now = log.time.now().millis();
-        for (key, holder, position) in std::mem::take(&mut self.windows).into_values() {
+        for (key, holder) in std::mem::take(&mut self.windows).into_values() {
             if holder.until > now {
-                table.keys.open_window(key, holder, position);
+                table.keys.open_window(key, holder);
             }
         }
         let (held, priorities) = self.fill_table(&mut table, &rules, log)?;
         let tail = Seq(self.next_seq.0.next_multiple_of(RUN_SLOTS as u64));
-        let contents =
-            Contents { ring: Ring::new(blocks(self.drafts), tail, priorities), table, held };
+        let contents = Contents {
+            ring: Ring::new(blocks(self.drafts), tail, priorities),
+            table,
+            held,
+            purged_below: self.purged_below,
+        };
         Ok(Some(QueueState::with(number, *rules, contents, log.clone(), alarms.clone())))
     }
 
@@ -213,6 +220,7 @@ impl Rebuild {
 
     fn purge(&mut self, below: Seq) {
         self.mention(below, 0);
+        self.purged_below = self.purged_below.max(below);
         let (start, index) = locate(below);
         self.drafts.extend(self.newest.take());
         self.drafts = self.drafts.split_off(&start);

@@ -9,10 +9,13 @@ use super::order::Rank;
 use super::record::{About, Event};
 use super::state::first_delivery;
 use crate::api::{Lease, Receipt, ReceiveParts};
-use crate::clock::{Millis, span_ms};
+use crate::clock::{Millis, Moment, span_ms};
 use crate::error::Error;
 use crate::log::{Encode, Need, Position};
 use crate::sync::shim::{Guard, pin};
+
+const LONG_LEASE_MS: u64 = 10_000;
+const NEAR_MS: u64 = 1_000;
 
 /// One call's request, and what it has got so far.
 struct Taking<'a, F> {
@@ -36,11 +39,12 @@ impl QueueState {
     ) -> Step<usize> {
         let guard = pin();
         let rules = self.check(&guard)?;
-        let now = self.log.time.now();
+        let visibility_ms = request.visibility.map_or(rules.visibility_ms, span_ms);
+        let now = self.lease_time(visibility_ms);
         self.catch_up(now.millis(), &guard)?;
         let mut taking = Taking {
             now: now.millis(),
-            deadline: now.after(request.visibility.map_or(rules.visibility_ms, span_ms)),
+            deadline: now.after(visibility_ms),
             consumer: request.consumer,
             wanted: if rules.is_paused { 0 } else { request.count },
             delivered: 0,
@@ -55,7 +59,20 @@ impl QueueState {
         Err(taking.damage.map_or(Stall::Empty, Stall::Failed))
     }
 
-    #[inline]
+    /// The time at which leases start. The exact clock is a tenth of a cycle's cost, so it is read only
+    /// if a scheduler tick could matter: for a short lease, or with a timer near.
+    #[inline(always)]
+    fn lease_time(&self, visibility_ms: u64) -> Moment {
+        if visibility_ms >= LONG_LEASE_MS {
+            let roughly_now = self.log.time.roughly_now();
+            if self.due() > roughly_now.after(NEAR_MS) {
+                return roughly_now;
+            }
+        }
+        self.log.time.now()
+    }
+
+    #[inline(always)]
     fn take(&self, taking: &mut Taking<'_, impl FnMut(Lease)>, guard: &Guard) -> Step<()> {
         while taking.wanted > 0 {
             // The ring first: whatever was stored before its front is then surely in the table.
@@ -77,7 +94,7 @@ impl QueueState {
     }
 
     /// Leases the front and the ready slots right behind it, under one record.
-    #[inline]
+    #[inline(always)]
     fn take_run(
         &self,
         Front { slot: first, word }: Front<'_>,
@@ -89,7 +106,7 @@ impl QueueState {
         let record = |count| {
             About(self.number, Event::Leased { first: first.seq, count, deadline, consumer })
         };
-        let claim = self.log.claim_unordered(Need::Settle, record(1).framed_bytes(), guard)?;
+        let mut claim = self.log.claim_unordered(Need::Settle, record(1).framed_bytes(), guard)?;
         let mut count = 0;
         for slot in first.rest_of_run().take(taking.wanted) {
             let old = slot.word();
@@ -139,7 +156,7 @@ impl QueueState {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn hand_over(
         &self,
         position: Position,
@@ -149,13 +166,14 @@ impl QueueState {
         guard: &Guard,
     ) {
         taking.wanted -= 1;
-        match self.read(position, guard) {
-            Ok(message) => {
+        match self.verified(position, guard) {
+            Some(message) => {
                 let receipt = Receipt { id: message.id, issuer: self.log.identity, delivery };
                 (taking.deliver)(Lease::new(message, receipt.token(), attempt));
                 taking.delivered += 1;
             }
-            Err(error) => {
+            None => {
+                let error = self.log.damaged(position);
                 tracing::error!(%error, "a damaged message was not delivered");
                 taking.damage = Some(error);
             }

@@ -90,7 +90,7 @@ impl Encode for About<'_> {
     #[inline]
     fn body_bytes(&self) -> usize {
         match self.1 {
-            Event::Removed { .. } => 12,
+            Event::Removed { .. } => 16,
             Event::Leased { consumer, .. } => 16 + consumer.len(),
             Event::Changed { state, .. } => 41 + state.note.as_deref().map_or(0, str::len),
             Event::Declared { rules, .. } => {
@@ -107,7 +107,7 @@ impl Encode for About<'_> {
         match self.1 {
             Event::Removed { first, count } => {
                 body.put_u64_le(first.0);
-                body.put_u32_le(count as u32);
+                body.put_u64_le(count as u64);
             }
             Event::Leased { first, count, deadline, consumer } => {
                 body.put_u64_le(first.0);
@@ -143,18 +143,23 @@ pub(crate) enum Decoded<'a> {
 }
 
 /// `None` if the record is of no known kind, or is malformed.
-#[inline]
+#[inline(always)]
 pub(crate) fn decode<'a>(record: &Record<'a>) -> Option<Decoded<'a>> {
     decode_body(record.kind(), record.flags(), record.epoch(), record.body())
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn decode_body(kind: u8, flags: u8, epoch: u32, body: &[u8]) -> Option<Decoded<'_>> {
     match kind {
         message_record::KIND => Stored::decode(flags, epoch, body).map(Decoded::Message),
         _ if flags != 0 => None,
         _ => decode_event(kind, body).map(Decoded::Event),
     }
+}
+
+/// Whether compaction wrote this message record.
+pub(crate) fn is_copy(record: &Record<'_>) -> bool {
+    is_message(record.kind()) && record.flags() & message_record::HAS_EPOCH != 0
 }
 
 pub(crate) fn is_message(kind: u8) -> bool {
@@ -172,9 +177,7 @@ fn decode_event(kind: u8, mut body: &[u8]) -> Option<Event<'_, Box<Rules>, State
     let body = &mut body;
     let run = |count: u64| Some(count as usize).filter(|count| (1..=MAX_RUN).contains(count));
     let event = match kind {
-        REMOVED => {
-            Event::Removed { first: seq(body)?, count: run(body.try_get_u32_le().ok()?.into())? }
-        }
+        REMOVED => Event::Removed { first: seq(body)?, count: run(number(body)?)? },
         LEASED => {
             let (first, deadline) = (seq(body)?, time(body, 6)?);
             let count = run(body.try_get_u16_le().ok()?.into())?;
@@ -298,4 +301,39 @@ pub(super) fn time(body: &mut &[u8], bytes: usize) -> Option<Millis> {
 #[inline]
 fn rest<'a>(body: &mut &'a [u8]) -> Option<&'a str> {
     str::from_utf8(std::mem::take(body)).ok()
+}
+
+/// Panics unless an event that parses, written and parsed again, is the same event.
+#[cfg(feature = "testing")]
+pub(crate) fn check_round_trip(kind: u8, flags: u8, body: &[u8]) {
+    let event = match decode_body(kind, flags, 1, body) {
+        Some(Decoded::Event(event)) => event,
+        Some(Decoded::Message(stored)) => {
+            let attributes = stored.attributes;
+            let header_bytes: usize = attributes.headers().map(|(n, v)| n.len() + v.len()).sum();
+            return assert!(
+                header_bytes <= body.len() && (stored.is_plain() || !attributes.0.is_empty())
+            );
+        }
+        None => return,
+    };
+    let borrowed = match event {
+        Event::Changed { seq, ref state } => Event::Changed { seq, state },
+        Event::Declared { ref rules, next_seq, discarded } => {
+            Event::Declared { rules: &**rules, next_seq, discarded }
+        }
+        Event::Removed { first, count } => Event::Removed { first, count },
+        Event::Leased { first, count, deadline, consumer } => {
+            Event::Leased { first, count, deadline, consumer }
+        }
+        Event::Dropped => Event::Dropped,
+        Event::Purged { below } => Event::Purged { below },
+        Event::Window { seq, epoch, until, key } => Event::Window { seq, epoch, until, key },
+        Event::Discarded { total } => Event::Discarded { total },
+    };
+    let record = About(1, borrowed);
+    let mut written = vec![0; record.body_bytes()];
+    record.encode(&mut written);
+    assert_eq!((record.tag().0, written.len()), (kind, body.len()));
+    assert_eq!(format!("{:?}", decode_event(kind, &written)), format!("{:?}", Some(&event)));
 }

@@ -56,7 +56,7 @@ impl Ring {
     }
 
     /// The slot of `seq`, unless its block has gone or has not come.
-    #[inline]
+    #[inline(always)]
     pub(super) fn slot<'g>(&'g self, seq: Seq, guard: &'g Guard) -> Option<Slot<'g>> {
         let blocks = self.blocks.load(guard);
         let block = match blocks.last() {
@@ -68,14 +68,15 @@ impl Ring {
 
     /// The slot of a number that has been taken, with its block added if need be. `None` if the block
     /// has gone.
-    #[inline]
+    #[inline(always)]
     pub(super) fn taken_slot<'g>(&'g self, seq: Seq, guard: &'g Guard) -> Option<Slot<'g>> {
-        self.slot(seq, guard).or_else(|| {
-            while self.end(self.blocks.load(guard)) <= seq {
-                self.add_block(seq, guard);
-            }
-            self.slot(seq, guard)
-        })
+        if let Some(slot) = self.slot(seq, guard) {
+            return Some(slot);
+        }
+        while self.end(self.blocks.load(guard)) <= seq {
+            self.add_block(seq, guard);
+        }
+        self.slot(seq, guard)
     }
 
     /// Shows a filled slot to receivers. False if a purge got there first.

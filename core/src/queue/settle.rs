@@ -20,7 +20,7 @@ use crate::sync::shim::{Guard, pin};
 impl QueueState {
     /// Acknowledges receipts from the front of `receipts`, counting those that held. A stall leaves
     /// the rest there.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ack(&self, receipts: &mut &[Receipt], held: &mut usize) -> Step<Option<Ticket>> {
         let guard = pin();
         let rules = self.check(&guard)?;
@@ -43,7 +43,8 @@ impl QueueState {
             let Some(new) = old.extended(deadline) else { break };
             let state = self.ring_lease(new, &guard);
             let record = About(self.number, Event::Changed { seq: slot.seq, state: &state });
-            let claim = self.log.claim_unordered(Need::Settle, record.framed_bytes(), &guard)?;
+            let mut claim =
+                self.log.claim_unordered(Need::Settle, record.framed_bytes(), &guard)?;
             if self.log.is_current(&claim) && slot.swap(old, new) {
                 claim.write(&record);
                 if self.ring.cover(slot, deadline) {
@@ -98,7 +99,7 @@ impl QueueState {
 
     /// Acknowledges the first receipt and those that follow it in slot order, under one record.
     /// Zero if it lost a race.
-    #[inline]
+    #[inline(always)]
     fn ack_run(
         &self,
         first: Slot<'_>,
@@ -107,7 +108,7 @@ impl QueueState {
         guard: &Guard,
     ) -> Step<usize> {
         let record = |count| About(self.number, Event::Removed { first: first.seq, count });
-        let claim = self.log.claim_unordered(Need::Free, record(1).framed_bytes(), guard)?;
+        let mut claim = self.log.claim_unordered(Need::Free, record(1).framed_bytes(), guard)?;
         let mut amount = Amount::default();
         for (slot, &receipt) in first.rest_of_run().zip(receipts) {
             let word = slot.word();
@@ -144,7 +145,7 @@ impl QueueState {
     }
 
     /// The slot for which a receipt is good, if the ring can tell.
-    #[inline]
+    #[inline(always)]
     fn ring_slot<'g>(
         &'g self,
         receipt: Receipt,

@@ -1,13 +1,15 @@
 //! The table: every message that is not plain or not on its first delivery. It is a plain,
 //! single-threaded structure, which each queue keeps behind a lock.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
 use super::groups::{GroupId, Groups};
 use super::keys::{Holder, Keys};
 use super::order::{Rank, Seq};
 use super::rules::Rules;
+use super::seq_set::SeqSet;
 use super::state::{Phase, State};
 use super::tally::{Size, Totals};
 use crate::clock::Millis;
@@ -36,7 +38,9 @@ impl Entry {
 
 #[derive(Default)]
 pub(super) struct Table {
-    entries: BTreeMap<Seq, Entry>,
+    entries: HashMap<Seq, Box<Entry>, BuildHasherDefault<SeqHasher>>,
+    /// The entries' numbers, hidden ones included.
+    order: SeqSet,
     pub(super) index: Index,
     pub(super) keys: Keys,
     /// Where the queue's declaration is.
@@ -51,27 +55,29 @@ pub(super) struct Table {
 /// The entries by what calls look for. Only `link` and `unlink` change it.
 #[derive(Default)]
 pub(super) struct Index {
-    /// Ready, and not waiting for a group.
-    deliverable: BTreeSet<Rank>,
-    pub(super) ready: BTreeSet<Seq>,
-    pub(super) delayed: BTreeSet<Seq>,
-    pub(super) dead: BTreeSet<Seq>,
+    /// The ranks of those that are ready, and not waiting for a group.
+    deliverable: SeqSet,
+    pub(super) ready: SeqSet,
+    pub(super) delayed: SeqSet,
+    pub(super) dead: SeqSet,
     pub(super) leased: u64,
-    timers: BTreeSet<(Millis, Seq)>,
+    timers: SeqSet<Millis>,
     pub(super) groups: Groups,
     note_bytes: u64,
     /// How many messages have become deliverable since receivers were last woken.
     pub(super) offers: usize,
+    /// Whether a message has become ready or delayed since producers were last woken.
+    pub(super) has_new_waiter: bool,
 }
 
 impl Table {
     pub(super) fn get(&self, seq: Seq) -> Option<&Entry> {
-        self.entries.get(&seq)
+        self.entries.get(&seq).map(|entry| &**entry)
     }
 
     /// Hidden entries included.
     pub(super) fn from(&self, seq: Seq) -> impl Iterator<Item = (Seq, &Entry)> {
-        self.entries.range(seq..).map(|(&seq, entry)| (seq, entry))
+        self.order.from(seq).filter_map(|seq| Some((seq, self.get(seq)?)))
     }
 
     /// Gives a new entry its place in its group, and its dedupe key.
@@ -95,7 +101,8 @@ impl Table {
         if !entry.is_hidden {
             self.index.link(seq, &entry, rules);
         }
-        self.entries.insert(seq, entry);
+        self.order.insert((), seq);
+        self.entries.insert(seq, Box::new(entry));
     }
 
     pub(super) fn reveal(&mut self, seq: Seq, rules: &Rules) {
@@ -121,8 +128,9 @@ impl Table {
     }
 
     /// Frees the entry's group. Its key is the caller's to free, or to keep for a window.
-    pub(super) fn remove(&mut self, seq: Seq, rules: &Rules) -> Option<Entry> {
+    pub(super) fn remove(&mut self, seq: Seq, rules: &Rules) -> Option<Box<Entry>> {
         let entry = self.entries.remove(&seq)?;
+        self.order.remove((), seq);
         self.index.unlink(seq, &entry, rules);
         if let Some(group) = entry.group {
             self.index.offer_from(group);
@@ -132,24 +140,34 @@ impl Table {
     }
 
     /// Removes every entry, key and window, and returns the entries.
-    pub(super) fn clear(&mut self) -> impl Iterator<Item = Entry> + use<> {
-        (self.index, self.keys) = Default::default();
+    pub(super) fn clear(&mut self) -> impl Iterator<Item = Box<Entry>> + use<> {
+        (self.order, self.index, self.keys) = Default::default();
         std::mem::take(&mut self.entries).into_values()
     }
 
     /// Sets the timers again for other rules.
     pub(super) fn retime(&mut self, rules: &Rules) {
-        let shown = self.entries.iter().filter(|(_, entry)| !entry.is_hidden);
-        self.index.timers = shown.filter_map(|(&seq, e)| timer(seq, &e.state, rules)).collect();
+        self.index.timers = SeqSet::default();
+        for (&seq, entry) in self.entries.iter().filter(|(_, entry)| !entry.is_hidden) {
+            timer(&entry.state, rules).inspect(|&due| self.index.timers.insert(due, seq));
+        }
+    }
+
+    /// Gives memory back after a burst.
+    pub(super) fn shrink(&mut self) {
+        if self.entries.len() < self.entries.capacity() / 8 {
+            self.entries.shrink_to(self.entries.len() * 2);
+        }
+        self.keys.shrink();
     }
 
     /// The best rank that may be delivered.
     pub(super) fn first(&self) -> Rank {
-        self.index.deliverable.first().copied().unwrap_or(Rank::NONE)
+        self.index.deliverable.first().map_or(Rank::NONE, |((), rank)| Rank(rank.0))
     }
 
     pub(super) fn next_timer(&self) -> Option<(Millis, Seq)> {
-        self.index.timers.first().copied()
+        self.index.timers.first()
     }
 
     pub(super) fn due(&self) -> Millis {
@@ -162,7 +180,7 @@ impl Table {
 
     /// The space that a fresh copy of the states and the windows would take.
     pub(super) fn stored_bytes(&self) -> u64 {
-        self.len() * 96 + self.index.note_bytes + self.keys.stored_bytes()
+        self.len() * 80 + self.index.note_bytes + self.keys.stored_bytes()
     }
 }
 
@@ -170,10 +188,13 @@ impl Index {
     fn link(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
         let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
         match self.members(state.phase) {
-            Some(members) => drop(members.insert(seq)),
+            Some(members) => members.insert((), seq),
             None => self.leased += 1,
         }
-        self.timers.extend(timer(seq, state, rules));
+        self.has_new_waiter |= matches!(state.phase, Phase::Ready | Phase::Delayed);
+        if let Some(due) = timer(state, rules) {
+            self.timers.insert(due, seq);
+        }
         self.note_bytes += note_bytes(state);
         match entry.group {
             Some(group) => {
@@ -189,21 +210,21 @@ impl Index {
     fn unlink(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
         let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
         match self.members(state.phase) {
-            Some(members) => drop(members.remove(&seq)),
+            Some(members) => members.remove((), seq),
             None => self.leased -= 1,
         }
-        if let Some(timer) = timer(seq, state, rules) {
-            self.timers.remove(&timer);
+        if let Some(due) = timer(state, rules) {
+            self.timers.remove(due, seq);
         }
         self.note_bytes -= note_bytes(state);
         match entry.group {
             Some(group) => self.groups.unlink(group, rank, state),
-            None if state.phase == Phase::Ready => drop(self.deliverable.remove(&rank)),
+            None if state.phase == Phase::Ready => self.deliverable.remove((), Seq(rank.0)),
             None => {}
         }
     }
 
-    fn members(&mut self, phase: Phase) -> Option<&mut BTreeSet<Seq>> {
+    fn members(&mut self, phase: Phase) -> Option<&mut SeqSet> {
         match phase {
             Phase::Ready => Some(&mut self.ready),
             Phase::Delayed => Some(&mut self.delayed),
@@ -215,7 +236,7 @@ impl Index {
     fn offer_from(&mut self, group: GroupId) {
         let Some((old, new)) = self.groups.reconsider(group) else { return };
         if let Some(old) = old {
-            self.deliverable.remove(&old);
+            self.deliverable.remove((), Seq(old.0));
         }
         if let Some(new) = new {
             self.offer(new);
@@ -223,15 +244,34 @@ impl Index {
     }
 
     fn offer(&mut self, rank: Rank) {
-        self.deliverable.insert(rank);
+        self.deliverable.insert((), Seq(rank.0));
         self.offers += 1;
     }
 }
 
-fn timer(seq: Seq, state: &State, rules: &Rules) -> Option<(Millis, Seq)> {
-    Some((state.due(rules), seq)).filter(|timer| timer.0 != Millis::NEVER)
+/// The queue chooses the numbers, so one multiplication spreads them well enough.
+#[derive(Default)]
+struct SeqHasher(u64);
+
+impl Hasher for SeqHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(self.0 ^ u64::from(byte)));
+    }
+
+    fn write_u64(&mut self, number: u64) {
+        let product = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.0 = product ^ product >> 32;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+fn timer(state: &State, rules: &Rules) -> Option<Millis> {
+    Some(state.due(rules)).filter(|&due| due != Millis::NEVER)
 }
 
 fn note_bytes(state: &State) -> u64 {
-    state.note.as_deref().map_or(0, |note| note.len() as u64)
+    state.note.as_deref().map_or(0, |note| note.len().next_multiple_of(16) as u64)
 }

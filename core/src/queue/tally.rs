@@ -12,14 +12,14 @@ use crate::sync::shim::Ordering::{Relaxed, SeqCst};
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Size {
     pub(super) payload_bytes: u32,
-    /// In units of 8 bytes.
-    pub(super) attribute_words: u16,
+    /// In units of 8 bytes, and within 16 bits.
+    pub(super) attribute_words: u32,
 }
 
 impl Size {
     #[inline]
     pub(super) fn new(payload_bytes: usize, attribute_bytes: usize) -> Self {
-        let attribute_words = u16::try_from(attribute_bytes.div_ceil(8)).unwrap_or(u16::MAX);
+        let attribute_words = attribute_bytes.div_ceil(8).min(u16::MAX.into()) as u32;
         Self { payload_bytes: payload_bytes as u32, attribute_words }
     }
 }
@@ -149,7 +149,7 @@ impl Tally {
     ///
     /// A producer that loses a race for the last bytes takes its messages back out, and calls `undone`:
     /// for a moment they may have kept another out.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(
         &self,
         amount: Amount,
@@ -260,7 +260,7 @@ impl Gauge<'_> {
         self.limit.filter(|&limit| !self.fits(self.entered.load(SeqCst), limit)).map_or(Ok(()), Err)
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&self) -> Result<(), u64> {
         let Some(limit) = self.limit else {
             self.entered.fetch_add(self.amount, SeqCst);

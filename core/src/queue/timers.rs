@@ -38,7 +38,7 @@ impl QueueState {
         let now = self.log.time.now().millis();
         self.catch_up(now, &guard)?;
         while self.lock(&guard)?.table.keys.prune(now, 1024) {}
-        self.lock(&guard)?.table.keys.shrink();
+        self.lock(&guard)?.table.shrink();
         Ok(())
     }
 
@@ -75,6 +75,7 @@ impl Locked<'_> {
                 Some(state) => self.table.set_state(seq, state, false, self.rules),
                 None => self.discard(seq)?,
             }
+            self.queue.log.keep_time();
         }
         Ok(())
     }

@@ -29,11 +29,13 @@ impl StreamState {
         let records = || (first..).zip(payloads).map(|(seq, one)| self.event(seq, time, one));
         let bytes: usize = records().map(|record| record.framed_bytes()).sum();
         let bytes = bytes + Batch::overhead_bytes(payloads.len());
-        let mut batch = self.log.claim(Need::Grow, bytes, &guard)?.batch(payloads.len());
+        let mut claim = self.log.claim(Need::Grow, bytes, &guard)?;
+        let mut batch = claim.batch(payloads.len());
         for (record, payload) in records().zip(payloads) {
             self.note(&mut contents, batch.add(&record), payload);
         }
         batch.publish();
+        drop(claim);
         let after_sync = self.show_when_durable(&mut contents, &guard);
         drop(contents);
         let last = self.position(Mark { seq: first + extra as u64, epoch: self.log.epoch });

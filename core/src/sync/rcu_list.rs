@@ -26,16 +26,17 @@ impl<T: Send + Sync + 'static> RcuList<T> {
 
     #[inline]
     pub(crate) fn load<'g>(&'g self, guard: &'g Guard) -> &'g [&'g T] {
-        self.snapshot(guard).1
+        as_items(self.snapshot(guard).1)
     }
 
     /// Appends what `make` builds from the current items, unless it declines. It may run again.
     pub(crate) fn push_with(&self, guard: &Guard, mut make: impl FnMut(&[&T]) -> Option<T>) {
         loop {
-            let (old, items) = self.snapshot(guard);
+            let (pointer, old) = self.snapshot(guard);
+            let items = as_items(old);
             let Some(item) = make(items).map(leak) else { return };
-            let new = items.iter().map(|&item| NonNull::from(item)).chain([item]).collect();
-            if self.replace(old, new, guard) {
+            let new = old.iter().copied().chain([item]).collect();
+            if self.replace(pointer, new, guard) {
                 return;
             }
             // SAFETY: the item was never shared.
@@ -46,11 +47,12 @@ impl<T: Send + Sync + 'static> RcuList<T> {
     /// Removes the item at the index that `choose` picks, if it picks one. It may run again.
     pub(crate) fn remove_with(&self, guard: &Guard, choose: impl Fn(&[&T]) -> Option<usize>) {
         loop {
-            let (old, items) = self.snapshot(guard);
+            let (pointer, old) = self.snapshot(guard);
+            let items = as_items(old);
             let Some(index) = choose(items) else { return };
-            let mut new: Version<T> = items.iter().map(|&item| NonNull::from(item)).collect();
+            let mut new = old.to_vec();
             let item = new.remove(index);
-            if self.replace(old, new, guard) {
+            if self.replace(pointer, new, guard) {
                 // SAFETY: winning the swap unlinked the item, once.
                 unsafe { retire(item.as_ptr(), guard) };
                 return guard.flush();
@@ -59,13 +61,11 @@ impl<T: Send + Sync + 'static> RcuList<T> {
     }
 
     #[inline]
-    fn snapshot<'g>(&'g self, _guard: &'g Guard) -> (*mut Version<T>, &'g [&'g T]) {
+    fn snapshot<'g>(&'g self, _guard: &'g Guard) -> (*mut Version<T>, &'g [NonNull<T>]) {
         // Pairs with the swap in `replace`, and is part of callers' `SeqCst` protocols.
         let pointer = self.current.load(SeqCst);
         // SAFETY: a version is freed only after the guards that could have loaded it are gone.
-        let version = unsafe { &*pointer };
-        // SAFETY: `NonNull<T>` is laid out as `&T`, and the guard keeps the items alive too.
-        (pointer, unsafe { std::slice::from_raw_parts(version.as_ptr().cast(), version.len()) })
+        (pointer, unsafe { &*pointer })
     }
 
     fn replace(&self, old: *mut Version<T>, new: Version<T>, guard: &Guard) -> bool {
@@ -94,6 +94,13 @@ impl<T> Drop for RcuList<T> {
             unsafe { free(item.as_ptr()) };
         }
     }
+}
+
+/// Takes only a snapshot, whose guard keeps the items alive as long as the array.
+#[inline]
+fn as_items<T>(snapshot: &[NonNull<T>]) -> &[&T] {
+    // SAFETY: `NonNull<T>` is laid out as `&T`, and nobody changes an item but through `&T`.
+    unsafe { std::slice::from_raw_parts(snapshot.as_ptr().cast(), snapshot.len()) }
 }
 
 fn leak<T>(value: T) -> NonNull<T> {

@@ -3,3 +3,4 @@
 mod bad_blocks;
 mod claims;
 mod model;
+mod power;

@@ -134,3 +134,16 @@ fn a_payload_that_is_damaged_while_it_waits_is_never_delivered() {
     assert_eq!(jobs.try_receive().unwrap_err().kind(), ErrorKind::Damaged);
     assert_eq!(number_of(jobs.try_receive().unwrap().unwrap().payload()), 2);
 }
+
+#[test]
+fn skipping_a_lost_mark_keeps_batches_whose_declaration_is_gone() {
+    let rig = Rig::new();
+    drop(rig.jobs());
+    let jobs = rig.open().queue("jobs").unwrap();
+    jobs.enqueue_batch((0..3).map(|number| numbered(number, 8))).unwrap();
+    drop(jobs);
+    fs::remove_file(&rig.segments()[0]).unwrap();
+    fs::remove_file(rig.dir.path().join("leaseq.mark")).unwrap();
+    let engine = rig.options.clone().skip_damage(true).open(&rig.dir).unwrap();
+    assert_eq!(drain(&engine.queues().unwrap()[0]), [0, 1, 2]);
+}

@@ -62,7 +62,6 @@ fn a_full_directory_reopens_and_drains() {
 }
 
 #[test]
-#[ignore = "known fault: the drain passes the limit"]
 fn a_full_directory_of_tiny_messages_reopens_and_drains() {
     fill_reopen_and_drain(8);
 }
@@ -78,7 +77,6 @@ fn fail_all(rig: &Rig, queue: &Queue, count: u64, nack: &Nack) {
 }
 
 #[test]
-#[ignore = "known fault: the retries pass the limit"]
 fn a_full_backlog_can_be_retried_and_given_up_and_redriven() {
     let rig = limited();
     let (_engine, jobs) = rig.jobs();
@@ -166,4 +164,15 @@ fn a_delayed_and_a_dead_message_do_not_pin_two_gibibytes() {
     rig.clock.advance(secs(60));
     assert_eq!(jobs.try_receive().unwrap().unwrap().payload(), "late");
     assert_eq!(jobs.dead_letters(Page::first(9)).unwrap()[0].payload(), "dead");
+}
+
+#[test]
+fn a_segment_that_one_large_message_has_filled_is_reclaimed_while_still_active() {
+    let rig = limited();
+    let jobs = rig.options.clone().durability(leaseq::Durability::Disk).open(&rig.dir).unwrap();
+    let jobs = jobs.declare(QueueSpec::new("jobs")).unwrap();
+    for number in 0..4 {
+        jobs.enqueue(numbered(number, 3 << 19)).unwrap();
+        assert_eq!(drain(&jobs), [number]);
+    }
 }

@@ -46,7 +46,9 @@ fn race(
         (0..THREADS).for_each(|producer| drop(scope.spawn(move || produce(producer))));
         (0..consumers).for_each(|_| drop(scope.spawn(consume)));
     });
-    assert_eq!(queue.stats().unwrap(), QueueStats::default());
+    let stats = queue.stats().unwrap();
+    assert_eq!(stats.enqueued, stats.acked);
+    assert_eq!(held(stats), QueueStats::default());
 }
 
 #[test]
@@ -191,6 +193,12 @@ fn racing_purges_and_acks_count_each_message_once() {
         let stats = jobs.stats().unwrap();
         assert_eq!((removed + stats.ready, stats.leased), (THREADS * each, 0));
         engine.close().unwrap();
-        assert_eq!(rig.jobs().1.stats().unwrap(), stats);
+        assert_eq!(rig.jobs().1.stats().unwrap(), held(stats));
     }
+}
+
+/// Without the totals, which count from the open.
+fn held(mut stats: QueueStats) -> QueueStats {
+    (stats.enqueued, stats.delivered, stats.acked) = (0, 0, 0);
+    stats
 }

@@ -43,14 +43,17 @@ fn committer(log: &Arc<Log>, disk: &Memory, note: u8) -> loom::thread::JoinHandl
 
 #[test]
 fn every_waiter_returns_and_only_after_a_sync_that_covers_it() {
-    check(2, || {
-        let disk = Memory::default();
-        // The third note goes to the next segment.
-        let (log, _) = disk.open(Durability::Disk, 160);
-        for thread in [1, 2, 3].map(|note| committer(&log, &disk, note)) {
-            thread.join().unwrap().unwrap();
-        }
-    });
+    for (preemptions, waiters) in [(3, 2), (1, 3)] {
+        check(preemptions, move || {
+            let disk = Memory::default();
+            // The third note goes to the next segment.
+            let (log, _) = disk.open(Durability::Disk, 160);
+            let threads: Vec<_> = (1..=waiters).map(|note| committer(&log, &disk, note)).collect();
+            for thread in threads {
+                thread.join().unwrap().unwrap();
+            }
+        });
+    }
 }
 
 #[test]
@@ -59,7 +62,7 @@ fn stalled_writer_does_not_hold_up_a_commit_behind_it() {
         let disk = Memory::default();
         let (log, _) = disk.open(Durability::Disk, 512);
         let guard = pin();
-        let stalled = log.claim(Need::Grow, 32, &guard).unwrap();
+        let mut stalled = log.claim(Need::Grow, 32, &guard).unwrap();
         committer(&log, &disk, 1).join().unwrap().unwrap();
 
         let late = stalled.write(&super::append::Note(2));

@@ -80,6 +80,19 @@ fn ack_wakes_a_producer_at_the_cap() {
 }
 
 #[test]
+fn release_wakes_a_producer_who_may_discard_the_message() {
+    check(2, || {
+        let spec = QueueSpec::new("q").max_messages(1).discard_oldest_when_full(true);
+        let rig = Rig::with(spec, Durability::Process, 1024);
+        rig.put("a");
+        let receipt = rig.get().unwrap().receipt();
+        let producer = rig.spawn(|rig| rig.put_within(Message::new("b"), Duration::MAX));
+        assert!(rig.run(|| rig.queue.release(receipt)));
+        producer.join().unwrap().unwrap();
+    });
+}
+
+#[test]
 fn resume_wakes_a_receiver() {
     check(3, || {
         let rig = Rig::new();

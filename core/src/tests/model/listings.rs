@@ -60,7 +60,9 @@ fn compare_stats(queue: &Queue, plain: &Plain, now: u64) {
             Phase::Dead { .. } => expected.dead += 1,
         }
     }
-    assert_eq!(queue.stats().unwrap(), expected, "{queue:?}");
+    // The totals count from the open, which the model does not know of.
+    let held = QueueStats { enqueued: 0, delivered: 0, acked: 0, ..queue.stats().unwrap() };
+    assert_eq!(held, expected, "{queue:?}");
 }
 
 fn compare_peek(queue: &Queue, plain: &Plain, page: Page) {
