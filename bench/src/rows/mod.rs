@@ -2,6 +2,7 @@
 
 mod attributes;
 mod backlog;
+mod consuming;
 mod delivery;
 mod disk;
 mod envelope;
@@ -30,6 +31,7 @@ const FILES: &[&[Row]] = &[
     evicting::ROWS,
     stream::ROWS,
     envelope::ROWS,
+    consuming::ROWS,
     server::ROWS,
 ];
 
