@@ -70,6 +70,14 @@ impl AsyncStore {
         blocking::unblock(move || store.declare(spec)).await
     }
 
+    /// See [`QueueStore::spec`].
+    pub async fn spec(&self, queue: &str) -> Result<Option<QueueSpec>> {
+        match self.native(queue)? {
+            Some(queue) => Ok(Some(queue.spec())),
+            None => self.on_pool(queue, |store, queue| store.spec(queue)).await,
+        }
+    }
+
     /// See [`QueueStore::enqueue`]. For the pool, a borrowed payload is copied.
     pub async fn enqueue<'a>(
         &self,

@@ -20,6 +20,10 @@ impl QueueStore for Engine {
         Engine::declare(self, spec).map(drop)
     }
 
+    fn spec(&self, queue: &str) -> Result<Option<QueueSpec>> {
+        Ok(Some(self.queue(queue)?.spec()))
+    }
+
     fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
         self.queue(queue)?.enqueue(message)
     }

@@ -46,6 +46,12 @@ pub trait QueueStore: Send + Sync {
     /// Creates a queue, or replaces the settings of one that exists and keeps its messages.
     fn declare(&self, spec: QueueSpec) -> Result<()>;
 
+    /// A queue's settings as they are now, or `None` if the store cannot tell. A worker reads them to
+    /// know which attempt is the last.
+    fn spec(&self, _queue: &str) -> Result<Option<QueueSpec>> {
+        Ok(None)
+    }
+
     /// Stores a message.
     fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
         let answers = self.enqueue_batch(queue, slice::from_ref(&message))?;
@@ -124,6 +130,9 @@ macro_rules! forward_through {
             }
             fn declare(&self, spec: QueueSpec) -> Result<()> {
                 S::declare(self, spec)
+            }
+            fn spec(&self, queue: &str) -> Result<Option<QueueSpec>> {
+                S::spec(self, queue)
             }
             fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
                 S::enqueue(self, queue, message)

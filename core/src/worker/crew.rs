@@ -63,12 +63,13 @@ pub(super) struct Crew {
 }
 
 impl Crew {
-    pub(super) fn new(worker: Worker, batch: usize, may_block: bool) -> Result<Arc<Self>> {
+    pub(super) async fn new(worker: Worker, batch: usize, may_block: bool) -> Result<Arc<Self>> {
         check_effort(worker.concurrency, worker.max_attempts)?;
+        // Only zero is refused: a limit that is too long to reach means none.
         limits::positive_span("a time limit", worker.time_limit.min(Duration::from_secs(1)))?;
         let intake = Intake::open(worker.store, worker.queue, may_block)?;
-        let declared = || intake.settings().map_or(DEFAULT_VISIBILITY, |queue| queue.visibility);
-        let visibility = worker.visibility.unwrap_or_else(declared);
+        let declared = intake.settings().await.map(|queue| queue.visibility);
+        let visibility = worker.visibility.or(declared).unwrap_or(DEFAULT_VISIBILITY);
         let request = Receive::up_to(batch).visibility(visibility);
         let request = worker.consumer.iter().fold(request, Receive::consumer);
         request.check()?;
@@ -107,8 +108,8 @@ impl Crew {
     }
 
     /// The lower of the worker's limit and the queue's.
-    pub(super) fn max_attempts(&self) -> Option<u32> {
-        let declared = self.intake.settings().and_then(|queue| queue.max_attempts);
+    pub(super) async fn max_attempts(&self) -> Option<u32> {
+        let declared = self.intake.settings().await.and_then(|queue| queue.max_attempts);
         declared.into_iter().chain(self.max_attempts).min()
     }
 

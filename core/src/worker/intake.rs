@@ -28,9 +28,14 @@ impl Intake {
         Ok(Self { store, name, native, may_block })
     }
 
-    /// The queue's settings as they are now, if the store tells them.
-    pub(super) fn settings(&self) -> Option<QueueSettings> {
-        self.native.as_ref().map(|queue| queue.spec().settings().clone())
+    /// The queue's settings as they are now, if the store tells them. A failure here shows again in
+    /// the call that follows.
+    pub(super) async fn settings(&self) -> Option<QueueSettings> {
+        let spec = match self.may_block {
+            true => self.store.blocking().spec(&self.name),
+            false => self.store.spec(&self.name).await,
+        };
+        spec.ok().flatten().map(|spec| spec.0)
     }
 
     /// Whether a later call might succeed. An engine that has failed a write stays failed.

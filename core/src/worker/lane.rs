@@ -130,7 +130,7 @@ impl Lane {
                     (crew.intake.release(held.receipt).await, &mut summary.released)
                 }
                 Outcome::Failed(failure) | Outcome::Indeterminate(failure) => {
-                    let (nack, count) = match next_try(crew, &held, failure) {
+                    let (nack, count) = match next_try(crew, &held, failure).await {
                         Some(wait) => (Nack::After(wait), &mut summary.retried),
                         None => (Nack::DeadLetter(failure.to_string()), &mut summary.dead_lettered),
                     };
@@ -156,8 +156,8 @@ impl Drop for Lane {
     }
 }
 
-fn next_try(crew: &Crew, held: &Held, failure: &Failure) -> Option<Duration> {
-    let wait = failure.next_try(held.attempt, crew.max_attempts(), crew.backoff);
+async fn next_try(crew: &Crew, held: &Held, failure: &Failure) -> Option<Duration> {
+    let wait = failure.next_try(held.attempt, crew.max_attempts().await, crew.backoff);
     let (queue, id) = (&crew.intake.name, held.receipt.id());
     tracing::warn!(queue, %id, held.attempt, retry_in = ?wait, error = failure.reason(), "a job failed");
     wait

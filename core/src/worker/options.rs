@@ -55,8 +55,8 @@ impl Worker {
     }
 
     /// How long a lease lasts, and so how soon the messages of a dead worker come back. A running job's
-    /// lease is extended after each third of it. The default is the queue's setting on an engine, and
-    /// 30 s on another store.
+    /// lease is extended after each third of it. The default is the queue's setting, or 30 s if the
+    /// store does not [tell](QueueStore::spec) it.
     pub fn visibility(self, visibility: Duration) -> Self {
         Self { visibility: Some(visibility), ..self }
     }
@@ -73,8 +73,8 @@ impl Worker {
 
     /// Gives a message up when this attempt fails, if the queue's own limit does not come first.
     ///
-    /// The error of the last attempt becomes the dead letter's reason. An engine tells the worker which
-    /// attempt is the last. On another store repeat the queue's setting here, or the reason will be
+    /// The error of the last attempt becomes the dead letter's reason. If the store does not
+    /// [tell](QueueStore::spec) the queue's limit, repeat it here, or the reason will be
     /// `max attempts exceeded`.
     pub fn max_attempts(self, attempts: u32) -> Self {
         Self { max_attempts: Some(attempts), ..self }

@@ -89,7 +89,7 @@ impl Worker {
         Verdict: From<Result<R, Failure>>,
     {
         let (is_fresh, handler) = (self.has_fresh_threads, Arc::new(handler));
-        let crew = Crew::new(self, batch, true)?;
+        let crew = block_on(Crew::new(self, batch, true))?;
         let mut threads = Vec::new();
         for mut lane in Lane::all(&crew) {
             let (shared, handler) = (crew.clone(), handler.clone());
@@ -120,7 +120,7 @@ impl Worker {
         F: Future<Output = Result<R, Failure>>,
         Verdict: From<Result<R, Failure>>,
     {
-        let crew = Crew::new(self, batch, false)?;
+        let crew = Crew::new(self, batch, false).await?;
         let (lanes, end) = (Lane::all(&crew), Arc::new(Promise::new()));
         let (shared, promise) = (crew.clone(), end.clone());
         spawn(move || {

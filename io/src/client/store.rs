@@ -29,6 +29,10 @@ impl QueueStore for Client {
         self.pool.call(&Request::declare(&spec), Effect::Changes, rows::ok)
     }
 
+    fn spec(&self, queue: &str) -> Result<Option<QueueSpec>> {
+        Client::spec(self, queue).map(Some)
+    }
+
     fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
         let effect = check_put(queue, slice::from_ref(&message))?;
         self.pool.call(&Request::on("Q.PUT", queue).message(&message), effect, rows::enqueued)

@@ -57,10 +57,9 @@ pub(super) fn store(
     Ok(outcomes)
 }
 
-/// Whether a message is larger than its queue's cap, so that waiting cannot help. Only an engine tells.
+/// Whether a message is larger than its queue's cap, so that waiting cannot help.
 fn never_fits(store: &dyn QueueStore, queue: &str, message: &Message<'_>) -> bool {
-    let queue = store.as_engine().and_then(|engine| engine.queue(queue).ok());
-    let cap = queue.and_then(|queue| queue.spec().settings().max_bytes);
+    let cap = store.spec(queue).ok().flatten().and_then(|spec| spec.settings().max_bytes);
     cap.is_some_and(|cap| message.parts().payload.len() as u64 > cap)
 }
 
