@@ -55,7 +55,7 @@ struct Arguments {
     #[arg(long, global = true, help_heading = COMMON)]
     json: bool,
     /// What to log on standard error: off, error, warn, info, debug or trace
-    /// [default: info for serve and work, otherwise warn]
+    /// [default: info for serve and work, warn for most others]
     #[arg(long, global = true, help_heading = COMMON, value_name = "LEVEL")]
     #[arg(env = "LEASEQ_LOG", hide_env_values = true)]
     log: Option<LevelFilter>,
@@ -109,8 +109,7 @@ enum Command {
 
 pub(crate) fn main() -> ExitCode {
     let Arguments { command, place, json, log } = Arguments::parse();
-    let is_service = matches!(command, Command::Serve(_) | Command::Work(_));
-    let level = log.unwrap_or(if is_service { LevelFilter::INFO } else { LevelFilter::WARN });
+    let level = log.unwrap_or(command.log_level());
     // Its report of a failed write would panic if standard error is what failed.
     let logger = tracing_subscriber::fmt().log_internal_errors(false);
     logger.with_writer(io::stderr).with_target(false).with_max_level(level).init();
@@ -121,6 +120,17 @@ pub(crate) fn main() -> ExitCode {
 }
 
 impl Command {
+    fn log_level(&self) -> LevelFilter {
+        match self {
+            Self::Serve(_) | Self::Work(_) => LevelFilter::INFO,
+            // These report damage themselves, and the log would speak of skipping it.
+            Self::Verify(_) | Self::Inspect(_) | Self::Salvage(_) | Self::Backup(_) => {
+                LevelFilter::ERROR
+            }
+            _ => LevelFilter::WARN,
+        }
+    }
+
     fn run(self, place: &Place, output: &mut Output) -> Outcome {
         match self {
             Self::Serve(serve) => serve.run(place, output),

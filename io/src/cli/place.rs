@@ -78,7 +78,7 @@ impl Place {
     }
 
     fn connect(&self, addr: &str) -> Outcome<Target> {
-        if !addr.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) {
+        if addr.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()) {
             let text = "write the address like 127.0.0.1:7411, or give a Unix socket with --socket";
             return Err(Failure::Usage(text.into()));
         }

@@ -10,7 +10,7 @@ use clap::{Args, value_parser};
 use leaseq::worker::{self, Backoff, Interruption, Job, Stopper, Summary, Worker};
 use parking_lot::RwLock;
 use serde_json::json;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::failure::{Failure, Outcome};
@@ -28,7 +28,7 @@ const NO_TIME_LIMIT: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 /// message, and anything else is a failed attempt. The lease is extended while the program runs.
 /// The program finds LEASEQ_QUEUE, LEASEQ_MESSAGE_ID and LEASEQ_ATTEMPT in its environment.
 ///
-/// SIGTERM, SIGINT or SIGHUP lets running programs finish. A second signal ends them, and gives their
+/// SIGTERM or SIGINT lets running programs finish. A second signal ends them, and gives their
 /// messages back.
 #[derive(Debug, Args)]
 pub(super) struct Work {
@@ -80,8 +80,9 @@ struct Shift {
 
 impl Work {
     pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
-        let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])
-            .map_err(|error| Failure::io("catch signals", error))?;
+        // Catching SIGHUP as well would undo `nohup`.
+        let mut signals =
+            Signals::new([SIGTERM, SIGINT]).map_err(|error| Failure::io("catch signals", error))?;
         let worker = self.worker(store)?;
         let shift = Arc::new(Shift {
             work: self,
