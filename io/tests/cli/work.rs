@@ -137,7 +137,6 @@ fn a_program_is_ended_at_its_time_limit() {
 }
 
 #[test]
-#[ignore = "the client takes a clean shutdown for a lasting failure"]
 fn a_worker_outlives_its_servers_restart() {
     let rig = Rig::new();
     let serve = || {
