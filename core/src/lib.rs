@@ -62,3 +62,7 @@ pub use stream::{
     NamedPosition, Relay, RelayFollower, StreamEvent, StreamPosition, StreamSettings, StreamSpec,
     StreamStats, Update,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
