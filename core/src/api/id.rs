@@ -29,7 +29,7 @@ impl MessageId {
 
 impl fmt::Display for MessageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}-{}", self.epoch, self.queue, self.seq)
+        Text::new().id(*self).write(f)
     }
 }
 
@@ -85,7 +85,9 @@ impl Receipt {
 
 impl fmt::Display for Receipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:x}", self.id, self.token())
+        let mut text = Text::new();
+        text.digits::<16>(self.delivery, 16).digits::<16>(self.issuer, 1).byte(b'.');
+        text.id(self.id).write(f)
     }
 }
 
@@ -101,9 +103,49 @@ impl FromStr for Receipt {
     fn from_str(text: &str) -> Result<Self, Error> {
         let parse = || {
             let (id, token) = text.split_once('.')?;
-            Some(Self::new(id.parse().ok()?, u128::from_str_radix(token, 16).ok()?))
+            let (issuer, delivery) = token.split_at_checked(token.len().checked_sub(16)?)?;
+            let hex = |digits| u64::from_str_radix(digits, 16).ok();
+            let (issuer, delivery) = (hex(issuer)?, hex(delivery)?);
+            Some(Self::new(id.parse().ok()?, u128::from(issuer) << 64 | u128::from(delivery)))
         };
         parse().ok_or_else(|| unreadable("receipt", text))
+    }
+}
+
+/// Text that is built from its end. A server prints an id and a receipt for each delivery, and `write!`
+/// would be a tenth of its work.
+struct Text {
+    bytes: [u8; 80],
+    start: usize,
+}
+
+impl Text {
+    fn new() -> Self {
+        Self { bytes: [0; 80], start: 80 }
+    }
+
+    fn id(&mut self, id: MessageId) -> &mut Self {
+        self.digits::<10>(id.seq, 1).byte(b'-').digits::<10>(id.queue.into(), 1).byte(b'-');
+        self.digits::<10>(id.epoch.into(), 1)
+    }
+
+    fn digits<const BASE: u64>(&mut self, mut number: u64, least: usize) -> &mut Self {
+        let end = self.start;
+        while number != 0 || end - self.start < least {
+            self.byte(b"0123456789abcdef"[(number % BASE) as usize]);
+            number /= BASE;
+        }
+        self
+    }
+
+    fn byte(&mut self, byte: u8) -> &mut Self {
+        self.start -= 1;
+        self.bytes[self.start] = byte;
+        self
+    }
+
+    fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(str::from_utf8(&self.bytes[self.start..]).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -82,9 +82,9 @@ impl Follower {
         self.cursor.peek()
     }
 
-    /// Takes the update that [`peek`](Self::peek) has just lent.
+    /// Takes the update that [`peek`](Self::peek) has just lent, and does nothing if there is none.
     pub fn consume(&mut self) {
-        self.cursor.consume();
+        self.cursor.consume_peeked();
     }
 
     /// The position of the last event taken, or else where the follower started.

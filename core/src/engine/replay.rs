@@ -98,6 +98,7 @@ impl Replay {
                 Event::Leased { .. } | Event::Changed { .. } | Event::Window { .. } => {
                     deferred.changes.push(record);
                 }
+                Event::ReliedOn { .. } => {}
                 Event::Purged { .. } => deferred.purges.push(record),
                 Event::Declared { .. } | Event::Dropped | Event::Discarded { .. } => {
                     self.queue(&record).apply(event, &record);
@@ -126,7 +127,7 @@ impl Replay {
         }
         let queue = self.queue(record);
         match decode(record) {
-            Some(Decoded::Event(event)) => queue.supports(&event),
+            Some(Decoded::Event(event)) => queue.supports(&event, is_copy(record)),
             Some(Decoded::Message(stored)) => queue.supports_message(&stored, is_copy(record)),
             None => false,
         }

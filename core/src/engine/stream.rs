@@ -94,6 +94,9 @@ impl Stream {
 
     /// Sends an ephemeral update to the live followers, and says how many took it. It is not stored,
     /// and never waits.
+    ///
+    /// The payload may be dropped under the stream's lock, so an owner given to `Bytes::from_owner` must
+    /// not call this stream from its destructor.
     pub fn emit(&self, payload: impl Into<Bytes>) -> Result<usize> {
         self.emit_record(Record::ephemeral(payload))
     }

@@ -164,6 +164,11 @@ impl Log {
         self.wait(Ticket(wanted))
     }
 
+    /// Whether the record at `position` is known to be on disk.
+    pub(crate) fn is_synced(&self, position: Position) -> bool {
+        position < self.commit.synced()
+    }
+
     /// Has the next flush store the time, which has changed something that no record shows.
     pub(crate) fn keep_time(&self) {
         if !self.commit.is_time_wanted.load(SeqCst) {

@@ -189,7 +189,7 @@ impl<'a> Record<'a> {
     }
 
     #[inline]
-    pub(super) fn is_member(&self) -> bool {
+    pub(crate) fn is_member(&self) -> bool {
         self.header.flags & MEMBER != 0
     }
 

@@ -68,12 +68,7 @@ impl Log {
             self.resize_reserve(&mut space, keep_bytes)?;
         }
         if !self.has_room_or_drop_spare(demand.bytes)? {
-            // Each segment wastes a little at its end, so take a large one while the reserve lasts.
-            let spare_bytes = self.reserve_bytes.load(SeqCst) - keep_bytes;
-            let usual_bytes = (self.largest_segment_bytes() / 2).min(spare_bytes / 2);
-            let size = fitting(demand.bytes)
-                .max(usual_bytes.next_multiple_of(BLOCK_BYTES))
-                .max(self.small_segment_bytes());
+            let size = self.size_from_reserve(&mut space, keep_bytes).max(fitting(demand.bytes));
             let rest_bytes = self.reserve_bytes.load(SeqCst).saturating_sub(size).max(keep_bytes);
             self.resize_reserve(&mut space, rest_bytes)?;
             self.set_floor(if rest_bytes < last_bytes { Need::Free } else { Need::Settle });
@@ -97,6 +92,22 @@ impl Log {
     /// The size of the directory's files.
     pub(crate) fn disk_bytes(&self) -> u64 {
         FIXED_BYTES + self.reserve_bytes.load(SeqCst) + self.segment_sizes().0
+    }
+
+    /// The size of segment that the reserve can give. Small segments waste space and syncs, so the
+    /// reserve first takes back what reclaiming has freed, up to one of the usual size.
+    fn size_from_reserve(&self, space: &mut Space, keep_bytes: u64) -> u64 {
+        let (usual_bytes, reserve_bytes) =
+            (space.next_segment_bytes, self.reserve_bytes.load(SeqCst));
+        let free_bytes =
+            self.config.max_disk_bytes.unwrap_or(u64::MAX).saturating_sub(self.disk_bytes());
+        let wanted_bytes = (keep_bytes + usual_bytes).saturating_sub(reserve_bytes);
+        let more_bytes = wanted_bytes.min(free_bytes) / BLOCK_BYTES * BLOCK_BYTES;
+        // The disk may have less than the limit allows, and then the reserve stays as it is.
+        let _ = self.resize_reserve(space, reserve_bytes + more_bytes);
+        (self.reserve_bytes.load(SeqCst) - keep_bytes)
+            .min(usual_bytes)
+            .max(self.small_segment_bytes())
     }
 
     /// Removes the spare, unless it has become active.

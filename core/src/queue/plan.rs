@@ -13,6 +13,7 @@ use super::keys::Holder;
 use super::locked::{Locked, Window};
 use super::message_record::{New, is_plain};
 use super::order::Seq;
+use super::record::Event;
 use super::seq_set::SeqSet;
 use super::state::State;
 use super::table::Entry;
@@ -35,6 +36,8 @@ pub(crate) struct Part<'a> {
 pub(super) fn apply(part: &Part<'_>, answer: impl FnMut(Enqueued)) -> Step<Option<Ticket>> {
     let guard = pin();
     let mut plan = Plan::new(part, &guard)?;
+    // Only a transaction has effects that must not outlive them.
+    plan.relied_on.clear();
     let ticket = joint::commit(&part.queue.log, &guard, &mut plan)?;
     plan.answers().for_each(answer);
     Ok(ticket)
@@ -48,6 +51,8 @@ pub(crate) struct Plan<'g> {
     /// The oldest waiting messages, which go to make room.
     victims: Vec<Seq>,
     items: Vec<Item<'g>>,
+    /// The unsynced messages that duplicates stand for. If power loss takes one, replay voids the batch.
+    relied_on: Vec<Seq>,
     entered: Amount,
 }
 
@@ -77,6 +82,7 @@ impl<'g> Plan<'g> {
             now,
             acks: BTreeMap::new(),
             victims: Vec::new(),
+            relied_on: Vec::new(),
             items: Vec::with_capacity(part.messages.len()),
             entered: Amount::default(),
         };
@@ -132,6 +138,9 @@ impl<'g> Plan<'g> {
         table.keys.prune(self.now.millis(), 2);
         let Holder { seq, epoch, .. } = table.keys.holder(key, self.now.millis())?;
         let is_freed = rules.window_ms == 0 && self.acks.contains_key(&seq);
+        if !is_freed && table.get(seq).is_some_and(|entry| !queue.log.is_synced(entry.position)) {
+            self.relied_on.push(seq);
+        }
         (!is_freed).then_some(MessageId { epoch, queue: queue.number, seq: seq.0 })
     }
 
@@ -206,6 +215,9 @@ impl Participant for Plan<'_> {
             *window = self.locked.write_ack(seq, self.now, writer);
         }
         self.locked.write_discards(&self.victims, writer);
+        for &seq in &self.relied_on {
+            writer.add(&self.locked.about(Event::ReliedOn { seq }));
+        }
         let count = self.entered.messages as usize;
         let mut seq =
             if writer.is_writing() && count > 0 { queue.ring.take(count) } else { Seq(0) };

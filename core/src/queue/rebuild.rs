@@ -75,9 +75,15 @@ impl Rebuild {
         draft.tabled |= u64::from(!stored.is_plain()) << index;
     }
 
-    /// Whether the message that an event removes is there, if it removes one.
-    pub(crate) fn supports(&mut self, event: &Event<'_, Box<Rules>, State>) -> bool {
-        !matches!(*event, Event::Removed { first, .. } if self.live_draft(first).is_none())
+    /// Whether the message that an event removes or relies on is there, and the original of a copy.
+    pub(crate) fn supports(&mut self, event: &Event<'_, Box<Rules>, State>, is_copy: bool) -> bool {
+        match *event {
+            Event::Removed { first: seq, .. } | Event::ReliedOn { seq } => {
+                self.live_draft(seq).is_some()
+            }
+            Event::Window { seq, .. } if is_copy => self.windows.contains_key(&seq),
+            _ => true,
+        }
     }
 
     /// Whether a message's queue is there, and the original if it is a copy. An original outlasts the
@@ -105,6 +111,7 @@ impl Rebuild {
                 self.declared = Some((rules, record.position()));
             }
             Event::Dropped => self.is_dropped = true,
+            Event::ReliedOn { .. } => {}
             Event::Purged { below } => self.purge(below),
             Event::Window { seq, epoch, until, key } => {
                 self.mention(seq, 1);

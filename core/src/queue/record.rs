@@ -21,6 +21,7 @@ const DROPPED: u8 = 21;
 const PURGED: u8 = 22;
 const WINDOW: u8 = 23;
 const DISCARDED: u8 = 24;
+const RELIED_ON: u8 = 25;
 
 /// The most messages that one record may remove or lease.
 const MAX_RUN: usize = 64;
@@ -62,6 +63,10 @@ pub(crate) enum Event<'a, R = &'a Rules, S = &'a State> {
         until: Millis,
         key: &'a str,
     },
+    /// The batch left an enqueue out as a duplicate of this message, which was not yet synced.
+    ReliedOn {
+        seq: Seq,
+    },
     /// How many messages the queue has discarded so far.
     Discarded {
         total: u64,
@@ -83,6 +88,7 @@ impl Encode for About<'_> {
             Event::Purged { .. } => PURGED,
             Event::Window { .. } => WINDOW,
             Event::Discarded { .. } => DISCARDED,
+            Event::ReliedOn { .. } => RELIED_ON,
         };
         (kind, 0, self.0)
     }
@@ -97,7 +103,7 @@ impl Encode for About<'_> {
                 69 + texts(rules.settings()).iter().map(|text| 2 + text.len()).sum::<usize>()
             }
             Event::Dropped => 0,
-            Event::Purged { .. } | Event::Discarded { .. } => 8,
+            Event::Purged { .. } | Event::Discarded { .. } | Event::ReliedOn { .. } => 8,
             Event::Window { key, .. } => 20 + key.len(),
         }
     }
@@ -123,7 +129,9 @@ impl Encode for About<'_> {
                 encode_rules(rules, body);
             }
             Event::Dropped => {}
-            Event::Purged { below: Seq(number) } | Event::Discarded { total: number } => {
+            Event::Purged { below: Seq(number) }
+            | Event::ReliedOn { seq: Seq(number) }
+            | Event::Discarded { total: number } => {
                 body.put_u64_le(number);
             }
             Event::Window { seq, epoch, until, key } => {
@@ -157,9 +165,13 @@ pub(crate) fn decode_body(kind: u8, flags: u8, epoch: u32, body: &[u8]) -> Optio
     }
 }
 
-/// Whether compaction wrote this message record.
+/// Whether compaction wrote this message or window. An original window is in its ack's batch.
 pub(crate) fn is_copy(record: &Record<'_>) -> bool {
-    is_message(record.kind()) && record.flags() & message_record::HAS_EPOCH != 0
+    match record.kind() {
+        message_record::KIND => record.flags() & message_record::HAS_EPOCH != 0,
+        WINDOW => !record.is_member(),
+        _ => false,
+    }
 }
 
 pub(crate) fn is_message(kind: u8) -> bool {
@@ -195,6 +207,7 @@ fn decode_event(kind: u8, mut body: &[u8]) -> Option<Event<'_, Box<Rules>, State
             Event::Window { seq, epoch, until, key: rest(body)? }
         }
         DISCARDED => Event::Discarded { total: number(body)? },
+        RELIED_ON => Event::ReliedOn { seq: seq(body)? },
         _ => return None,
     };
     body.is_empty().then_some(event)
@@ -330,6 +343,7 @@ pub(crate) fn check_round_trip(kind: u8, flags: u8, body: &[u8]) {
         Event::Purged { below } => Event::Purged { below },
         Event::Window { seq, epoch, until, key } => Event::Window { seq, epoch, until, key },
         Event::Discarded { total } => Event::Discarded { total },
+        Event::ReliedOn { seq } => Event::ReliedOn { seq },
     };
     let record = About(1, borrowed);
     let mut written = vec![0; record.body_bytes()];

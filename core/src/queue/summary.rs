@@ -33,6 +33,7 @@ pub(crate) fn summarize(record: &Record<'_>) -> Option<Summary> {
         Event::Dropped => ("dropped", "queue".to_owned()),
         Event::Purged { below } => ("purged", format!("below seq {}", below.0)),
         Event::Window { key, until, .. } => ("window", format!("key {key:?}, until {}", until.0)),
+        Event::ReliedOn { seq } => ("relied on", format!("seq {}", seq.0)),
         Event::Discarded { total } => ("discarded", format!("{total} in all")),
     })
 }

@@ -16,6 +16,8 @@ pub(crate) struct Cursor {
     receiver: Receiver,
     /// What comes before anything in the delivery queue: a page of history, or a peeked update.
     ready: VecDeque<Update>,
+    /// Whether the caller has seen the first of `ready`.
+    is_peeked: bool,
     /// Whether the delivery queue takes over once `ready` is empty.
     is_live: bool,
     /// The last event consumed.
@@ -31,7 +33,8 @@ impl Cursor {
         let position = stream.start_at(after)?;
         let (sender, receiver) = delivery::bounded(capacity)?;
         let ready = VecDeque::new();
-        let mut this = Self { stream, sender, receiver, ready, is_live: false, position };
+        let mut this =
+            Self { stream, sender, receiver, ready, is_peeked: false, is_live: false, position };
         // One that starts near the tip is live at once, and misses no delta sent after this call.
         this.catch_up().map(|()| this)
     }
@@ -43,11 +46,19 @@ impl Cursor {
             let update = self.interpret(record);
             self.ready.push_back(update);
         }
+        self.is_peeked = !self.ready.is_empty();
         Ok(self.ready.front())
     }
 
-    /// Takes what was peeked, if anything.
-    pub(crate) fn consume(&mut self) -> Option<Update> {
+    /// Takes what was peeked, and never an update that the caller has not seen.
+    pub(crate) fn consume_peeked(&mut self) {
+        if self.is_peeked {
+            self.consume();
+        }
+    }
+
+    fn consume(&mut self) -> Option<Update> {
+        self.is_peeked = false;
         self.ready.pop_front().map(|update| self.deliver(update))
     }
 

@@ -118,3 +118,13 @@ fn an_engine_holds_a_hundred_thousand_queues() {
     assert_too_large(declare(100_000), 100_001, 100_000);
     declare(0).unwrap();
 }
+
+#[test]
+fn extreme_ids_and_receipts_survive_their_text_form() {
+    for number in [0, 1, 1 << 64, 1 << 96, u128::MAX] {
+        let id = leaseq::MessageId::from_u128(number);
+        let receipt = leaseq::Receipt::new(id, number);
+        assert_eq!(id.to_string().parse::<leaseq::MessageId>().unwrap(), id);
+        assert_eq!(receipt.to_string().parse::<leaseq::Receipt>().unwrap(), receipt);
+    }
+}

@@ -143,3 +143,17 @@ fn readers_see_no_gap_while_compaction_moves_the_events() {
         }
     });
 }
+
+#[test]
+fn consume_without_a_peek_takes_nothing_from_a_backlog() {
+    let directory = tempfile::tempdir().unwrap();
+    let engine = leaseq::Engine::open(directory.path()).unwrap();
+    let stream = engine.declare_stream(leaseq::StreamSpec::new("events")).unwrap();
+    stream.append_batch(["a", "b", "c"]).unwrap();
+    let mut follower = stream.follow(0).unwrap();
+    assert!(follower.peek().unwrap().is_some());
+    follower.consume();
+    let position = follower.position();
+    follower.consume();
+    assert_eq!(follower.position(), position);
+}

@@ -179,3 +179,29 @@ fn power_cuts_lose_nothing_confirmed_and_undo_nothing() {
         assert!(outcome.is_ok(), "seed {seed} failed");
     }
 }
+
+#[test]
+fn ack_never_outlives_the_message_that_its_enqueue_was_a_duplicate_of() {
+    for seed in 0..40 {
+        let [before, after] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let disk = Disk::mount(before.path(), u64::MAX, Rng::with_seed(seed));
+        let options = Engine::options().durability(Durability::Process).segment_bytes(8192);
+        let engine = options.open_by_hand(Box::new(disk.clone())).unwrap();
+        let [inbound, outbound] =
+            ["in", "out"].map(|name| engine.declare(QueueSpec::new(name)).unwrap());
+        inbound.enqueue("work").unwrap();
+        let receipt = inbound.receive().unwrap().receipt();
+        engine.sync().unwrap();
+
+        let result = || Message::new(&[7; 600]).dedupe_key("k");
+        outbound.enqueue(result()).unwrap();
+        let mut step = engine.transaction();
+        step.ack(&inbound, receipt).enqueue(&outbound, result());
+        assert!(step.commit().unwrap().enqueued[0].is_duplicate());
+        disk.recover_to(after.path());
+
+        let queues = options.open(after.path()).unwrap().queues().unwrap();
+        let held: u64 = queues.iter().map(|queue| queue.stats().unwrap().bytes).sum();
+        assert!(held > 0, "seed {seed} lost both the work and its result");
+    }
+}
