@@ -62,6 +62,11 @@ thread_local! {
 /// Stands in for an epoch guard: what is retired lives until the execution ends.
 pub(crate) struct Guard;
 
+/// The real one unpins here, and the shipped code drops it early for that.
+impl Drop for Guard {
+    fn drop(&mut self) {}
+}
+
 pub(crate) fn pin() -> Guard {
     Guard
 }

@@ -38,7 +38,7 @@ impl QueueState {
     /// As `lock`, for background work. It rather yields than sleeps, so that callers need not wake it.
     pub(super) fn lock_politely<'g>(&'g self, guard: &'g Guard) -> Step<Locked<'g>> {
         let backoff = Backoff::new();
-        for _ in 0..if MODEL { 0 } else { 256 } {
+        for _ in 0..if MODEL { 1 } else { 256 } {
             if let Some(table) = self.table.try_lock() {
                 return Ok(Locked { queue: self, table, rules: self.check(guard)?, guard });
             }
