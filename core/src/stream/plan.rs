@@ -3,6 +3,7 @@
 use parking_lot::MutexGuard;
 
 use super::record::{About, Fact, Mark};
+use super::record::{first_version, is_first_version};
 use super::{Contents, Named, StreamPosition, StreamState};
 use crate::clock::Millis;
 use crate::error::Result;
@@ -37,7 +38,8 @@ impl<'g> Plan<'g> {
         let check = |(name, position)| {
             limits::label("a follower's name", name)?;
             let mark = stream.resolve(&contents, position)?;
-            let version = contents.named.get(name).map_or(1, |named| named.version + 1);
+            let version =
+                contents.named.get(name).map_or_else(first_version, |named| named.version + 1);
             Ok((name, Named { mark, version, stored_at: Position::default() }))
         };
         let commits = commits.map(check).collect::<Result<_>>()?;
@@ -54,7 +56,7 @@ impl<'g> Plan<'g> {
 
 impl Participant for Plan<'_> {
     fn need(&self) -> Need {
-        let is_new = |(_, named): &(&str, Named)| named.version == 1;
+        let is_new = |(_, named): &(&str, Named)| is_first_version(named.version);
         if self.events.is_empty() && !self.commits.iter().any(is_new) {
             Need::Settle
         } else {

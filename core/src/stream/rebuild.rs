@@ -41,7 +41,8 @@ impl Rebuild {
             // A commit that was lost may have been part of a transaction, whose work this would skip.
             Fact::Committed { name, mark, version, is_copy } => {
                 let known = self.named.get(name).map_or(0, |named| named.version);
-                let is_next = version == known + u64::from(!is_copy) || version == 1 && !is_copy;
+                let is_next = version == known + u64::from(!is_copy)
+                    || record::is_first_version(version) && !is_copy;
                 is_next && mark.seq <= self.tip
             }
             Fact::Forgotten { .. } => true,

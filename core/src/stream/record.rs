@@ -202,3 +202,13 @@ fn name<'a>(body: &mut &'a [u8]) -> Option<&'a str> {
     let name = str::from_utf8(std::mem::take(body)).ok()?;
     (1..=limits::LABEL_BYTES).contains(&name.len()).then_some(name)
 }
+
+/// The version of a name's first commit. Its high half is random, so that after a name has been
+/// forgotten, no new commit looks like the successor of an old one.
+pub(super) fn first_version() -> u64 {
+    fastrand::u64(..1 << 30) << 32 | 1
+}
+
+pub(super) fn is_first_version(version: u64) -> bool {
+    version as u32 == 1
+}

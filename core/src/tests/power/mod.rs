@@ -205,3 +205,30 @@ fn ack_never_outlives_the_message_that_its_enqueue_was_a_duplicate_of() {
         assert!(held > 0, "seed {seed} lost both the work and its result");
     }
 }
+
+#[test]
+fn position_never_skips_lost_work_after_its_name_was_forgotten() {
+    for seed in 0..40 {
+        let [before, after] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let disk = Disk::mount(before.path(), u64::MAX, Rng::with_seed(seed));
+        let options = Engine::options().durability(Durability::Process).segment_bytes(8192);
+        let engine = options.open_by_hand(Box::new(disk.clone())).unwrap();
+        let work = engine.declare(QueueSpec::new("work")).unwrap();
+        let events = engine.declare_stream(crate::StreamSpec::new("events")).unwrap();
+        events.append_batch(["one", "two"]).unwrap();
+        events.commit_position("reader", 0).unwrap();
+        engine.sync().unwrap();
+
+        events.forget_position("reader").unwrap();
+        for seq in [1, 2] {
+            let mut step = engine.transaction();
+            step.enqueue(&work, vec![seq as u8; 1100]).commit_position(&events, "reader", seq);
+            step.commit().unwrap();
+        }
+        disk.recover_to(after.path());
+
+        let work = options.open(after.path()).unwrap().queue("work").unwrap();
+        let first = work.try_receive().unwrap();
+        assert!(first.is_none_or(|lease| lease.payload()[0] == 1), "seed {seed} skipped an event");
+    }
+}
