@@ -16,6 +16,9 @@ use crate::sync::signal::Signal;
 
 const LONGEST_GATHERING: Duration = Duration::from_micros(250);
 
+/// Waiters yield rather than sleep if the last round was shorter than this.
+const QUICK_ROUND: Duration = Duration::from_micros(400);
+
 /// Names the first sync that covers everything published before the ticket was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
@@ -124,7 +127,7 @@ impl Log {
     /// Blocks until the ticket's sync is done, and does that sync if nobody else is syncing.
     /// The caller must hold no lock that a completion takes.
     pub(crate) fn wait(&self, ticket: Ticket) -> Result<()> {
-        let mut is_counted = false;
+        let (mut is_counted, mut has_spun) = (false, false);
         loop {
             if let Some(outcome) = self.commit.outcome(ticket) {
                 return outcome;
@@ -133,7 +136,16 @@ impl Log {
             if rounds.started < ticket.0 && !std::mem::replace(&mut is_counted, true) {
                 rounds.waiters += 1;
             }
-            if rounds.has_leader {
+            if rounds.has_leader && rounds.took < QUICK_ROUND && !has_spun && !MODEL {
+                // Waking a crowd one by one takes longer than a quick disk's sync.
+                has_spun = true;
+                let until = Instant::now() + 2 * QUICK_ROUND;
+                let round = Ticket(self.commit.completed.load(SeqCst) + 1);
+                drop(rounds);
+                while self.commit.outcome(round).is_none() && Instant::now() < until {
+                    yield_now();
+                }
+            } else if rounds.has_leader {
                 // Listening under the lock: the leader takes it before it notifies.
                 let sleeper = self.commit.finished.listen();
                 drop(rounds);

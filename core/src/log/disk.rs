@@ -202,6 +202,13 @@ fn fault_in(raw: &MmapRaw, durability: Durability) -> io::Result<()> {
         Err(Some(code)) if code == rustix::io::Errno::FAULT.raw_os_error() => {
             Err(io::ErrorKind::StorageFull.into())
         }
+        _ if durability == Durability::Disk => {
+            // The sync that follows would write-protect each mapped page with an interrupt to the other
+            // cores. Unmapping them takes one.
+            // SAFETY: the mapping is of a shared file, which keeps its contents.
+            let _ = unsafe { raw.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+            Ok(())
+        }
         _ => Ok(()),
     }
 }

@@ -127,6 +127,16 @@ impl Log {
         self.segment(position.segment(), guard)?.record(position.offset())
     }
 
+    /// Asks for the start of a record that will soon be read.
+    #[inline]
+    pub(crate) fn prefetch(&self, position: Position, guard: &Guard) {
+        if let Some(segment) = self.segment(position.segment(), guard) {
+            (0..256)
+                .step_by(64)
+                .for_each(|line| segment.mapping.prefetch(position.offset() + line));
+        }
+    }
+
     /// Whether the segment of `position` has been deleted.
     pub(crate) fn is_deleted(&self, position: Position, guard: &Guard) -> bool {
         self.segment(position.segment(), guard).is_none()

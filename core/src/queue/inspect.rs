@@ -115,7 +115,7 @@ impl Locked<'_> {
     /// When the oldest ready message was enqueued.
     fn oldest_ready(&self) -> Option<Millis> {
         let in_ring = self.queue.ring.oldest(self.guard).map(|front| front.slot.position());
-        let in_table = self.table.index.ready.first().and_then(|((), seq)| self.table.get(seq));
+        let in_table = self.table.index.oldest_ready(Seq(0)).and_then(|seq| self.table.get(seq));
         let positions = in_ring.into_iter().chain(in_table.map(|entry| entry.position));
         positions.filter_map(|at| Some(self.queue.glance(at, self.guard)?.enqueued_at)).min()
     }

@@ -1,6 +1,6 @@
 //! Dedupe keys: taken while their message exists, and for a window after its ack.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::key_map::KeyMap;
@@ -11,8 +11,9 @@ use crate::log::framed;
 #[derive(Default)]
 pub(super) struct Keys {
     taken: KeyMap<Holder>,
-    /// The keys whose message has been acknowledged, by the end of their window.
-    windows: BTreeMap<(Millis, Seq), Arc<str>>,
+    /// The keys whose message has been acknowledged, as their windows opened. One that is out
+    /// of order, after a change of the setting, ends on time and is only forgotten later.
+    windows: VecDeque<(Millis, Seq, Arc<str>)>,
     window_bytes: u64,
 }
 
@@ -47,20 +48,17 @@ impl Keys {
     /// Keeps a key taken until `holder.until`.
     pub(super) fn open_window(&mut self, key: Arc<str>, holder: Holder) {
         self.take(key.clone(), holder);
-        let bytes = window_bytes(&key);
-        if self.windows.insert((holder.until, holder.seq), key).is_none() {
-            self.window_bytes += bytes;
-        }
+        self.window_bytes += window_bytes(&key);
+        self.windows.push_back((holder.until, holder.seq, key));
     }
 
     /// Forgets up to `most` windows that have ended. True if more are left.
     pub(super) fn prune(&mut self, now: Millis, most: usize) -> bool {
         for _ in 0..most {
-            let Some(ended) = self.windows.first_entry().filter(|first| first.key().0 <= now)
-            else {
+            let has_ended = self.windows.front().is_some_and(|first| first.0 <= now);
+            let Some((_, seq, key)) = has_ended.then(|| self.windows.pop_front()).flatten() else {
                 return false;
             };
-            let ((_, seq), key) = ended.remove_entry();
             self.window_bytes -= window_bytes(&key);
             self.free(&key, seq);
         }
@@ -70,6 +68,9 @@ impl Keys {
     /// Gives memory back after a burst.
     pub(super) fn shrink(&mut self) {
         self.taken.shrink();
+        if self.windows.len() < self.windows.capacity() / 8 {
+            self.windows.shrink_to(self.windows.len() * 2);
+        }
     }
 
     /// The space that the windows' records take.

@@ -14,7 +14,6 @@ use super::locked::{Locked, Window};
 use super::message_record::{New, is_plain};
 use super::order::Seq;
 use super::record::Event;
-use super::seq_set::SeqSet;
 use super::state::State;
 use super::table::Entry;
 use super::tally::Amount;
@@ -168,8 +167,8 @@ impl<'g> Plan<'g> {
     fn oldest_waiting(&mut self, from: Seq) -> Option<Seq> {
         loop {
             let index = &self.locked.table.index;
-            let first = |seqs: &SeqSet| seqs.from(from).next();
-            let in_table = first(&index.ready).into_iter().chain(first(&index.delayed)).min();
+            let in_table =
+                index.oldest_ready(from).into_iter().chain(index.delayed.from(from).next()).min();
             match self.locked.queue.ring.oldest(self.locked.guard) {
                 Some(front) if in_table.is_none_or(|seq| front.slot.seq < seq) => {
                     self.locked.adopt(front.slot, front.word);

@@ -144,7 +144,9 @@ impl Rebuild {
         let mut table = Table::default();
         (table.declared_at, table.discarded) = (declared_at, self.discarded);
         let now = log.time.now().millis();
-        for (key, holder) in std::mem::take(&mut self.windows).into_values() {
+        let mut windows: Vec<_> = std::mem::take(&mut self.windows).into_values().collect();
+        windows.sort_by_key(|window| window.1.until);
+        for (key, holder) in windows {
             if holder.until > now {
                 table.keys.open_window(key, holder);
             }

@@ -12,7 +12,7 @@ use super::table::Entry;
 use super::tally::Amount;
 use super::word::{Stage, Word};
 use crate::api::{Nack, Receipt};
-use crate::clock::{Moment, span_ms};
+use crate::clock::{Millis, Moment, span_ms};
 use crate::limits;
 use crate::log::{Encode, Need, Ticket};
 use crate::sync::shim::{Guard, pin};
@@ -133,9 +133,21 @@ impl QueueState {
     }
 
     fn ack_in_table(&self, receipt: Receipt, guard: &Guard) -> Step<bool> {
-        let (mut locked, now) = self.lock_now(guard)?;
-        if locked.leased(receipt).is_none() {
-            return Ok(false);
+        let mut locked = self.lock(guard)?;
+        let rules = locked.rules;
+        let Some(Entry { state, key, .. }) = locked.leased(receipt) else { return Ok(false) };
+        // As in the ring, the exact time matters only to a window, or to a lapse that would kill.
+        let may_die = state.expires_at != Millis::NEVER || rules.is_last_attempt(state.attempts);
+        let now = if may_die || key.is_some() {
+            self.log.time.now()
+        } else {
+            self.log.time.roughly_now()
+        };
+        if may_die {
+            locked.catch_up(now.millis())?;
+            if locked.leased(receipt).is_none() {
+                return Ok(false);
+            }
         }
         let seq = Seq(receipt.id.seq);
         let window =

@@ -13,6 +13,7 @@ use super::seq_set::SeqSet;
 use super::state::{Phase, State};
 use super::tally::{Size, Totals};
 use crate::clock::Millis;
+use crate::limits::HIGHEST_PRIORITY;
 use crate::log::Position;
 
 pub(super) struct Entry {
@@ -57,7 +58,8 @@ pub(super) struct Table {
 pub(super) struct Index {
     /// The ranks of those that are ready, and not waiting for a group.
     deliverable: SeqSet,
-    pub(super) ready: SeqSet,
+    /// The ready members of groups, whether deliverable or not.
+    ready_in_groups: SeqSet,
     pub(super) delayed: SeqSet,
     pub(super) dead: SeqSet,
     pub(super) leased: u64,
@@ -185,12 +187,21 @@ impl Table {
 }
 
 impl Index {
+    /// The first ready message from `from` on, in enqueue order.
+    pub(super) fn oldest_ready(&self, from: Seq) -> Option<Seq> {
+        let firsts = (0..=HIGHEST_PRIORITY).filter_map(|priority| {
+            let first = Rank(self.deliverable.from(Seq(Rank::new(priority, from).0)).next()?.0);
+            (first == Rank::new(priority, first.seq())).then(|| first.seq())
+        });
+        firsts.chain(self.ready_in_groups.from(from).next()).min()
+    }
+
     fn link(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
         let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
-        match self.members(state.phase) {
-            Some(members) => members.insert((), seq),
-            None => self.leased += 1,
+        if let Some(members) = self.members(entry) {
+            members.insert((), seq);
         }
+        self.leased += u64::from(state.phase == Phase::Leased);
         self.has_new_waiter |= matches!(state.phase, Phase::Ready | Phase::Delayed);
         if let Some(due) = timer(state, rules) {
             self.timers.insert(due, seq);
@@ -209,10 +220,10 @@ impl Index {
     /// Leaves the group's offer as it is, for `link` or `remove` to settle.
     fn unlink(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
         let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
-        match self.members(state.phase) {
-            Some(members) => members.remove((), seq),
-            None => self.leased -= 1,
+        if let Some(members) = self.members(entry) {
+            members.remove((), seq);
         }
+        self.leased -= u64::from(state.phase == Phase::Leased);
         if let Some(due) = timer(state, rules) {
             self.timers.remove(due, seq);
         }
@@ -224,9 +235,9 @@ impl Index {
         }
     }
 
-    fn members(&mut self, phase: Phase) -> Option<&mut SeqSet> {
-        match phase {
-            Phase::Ready => Some(&mut self.ready),
+    fn members(&mut self, entry: &Entry) -> Option<&mut SeqSet> {
+        match entry.state.phase {
+            Phase::Ready => entry.group.map(|_| &mut self.ready_in_groups),
             Phase::Delayed => Some(&mut self.delayed),
             Phase::Dead => Some(&mut self.dead),
             Phase::Leased => None,

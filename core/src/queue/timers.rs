@@ -71,7 +71,10 @@ impl Locked<'_> {
 
     fn run_timers(&mut self, now: Millis) -> Step<()> {
         while let Some((_, seq)) = self.table.next_timer().filter(|timer| timer.0 <= now) {
-            match self.table.get(seq).and_then(|entry| entry.state.when_due(self.rules)) {
+            let entry = self.table.get(seq);
+            // What time makes ready is usually received next.
+            entry.inspect(|entry| self.queue.log.prefetch(entry.position, self.guard));
+            match entry.and_then(|entry| entry.state.when_due(self.rules)) {
                 Some(state) => self.table.set_state(seq, state, false, self.rules),
                 None => self.discard(seq)?,
             }

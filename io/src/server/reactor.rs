@@ -17,6 +17,8 @@ use parking_lot::Mutex;
 use slab::Slab;
 
 const INBOX: Token = Token(usize::MAX);
+/// Waking a sleeping thread can cost more than serving a whole pipeline.
+const LINGER: Duration = Duration::from_micros(300);
 const EVENTS: usize = 1024;
 /// The most that a connection reads before the others get their turn.
 const READ_BYTES: usize = 64 << 10;
@@ -106,18 +108,30 @@ impl Reactor {
         Ok(())
     }
 
-    /// Runs until every task has ended.
+    /// Runs until every task has ended. While work keeps coming within [`LINGER`] of the last, it
+    /// stays awake for more.
     pub(super) fn run(&self) -> io::Result<()> {
         let (mut events, mut due) = (Events::with_capacity(EVENTS), Vec::new());
+        let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+        let linger = if has_cores { LINGER } else { Duration::ZERO };
+        let (mut idle_since, mut is_busy) = (Instant::now(), false);
         while !self.tasks.borrow().is_empty() {
-            match self.poll.borrow_mut().poll(&mut events, self.time_to_sleep()) {
+            let is_lingering = is_busy && idle_since.elapsed() < linger;
+            let timeout = if is_lingering { Some(Duration::ZERO) } else { self.time_to_sleep() };
+            match self.poll.borrow_mut().poll(&mut events, timeout) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => {
                     self.tasks.take().into_iter().for_each(|(_, task)| drop(task.future.take()));
                     return Err(error);
                 }
                 _ => self.collect(&events, &mut due),
             }
+            if due.is_empty() {
+                std::thread::yield_now();
+                continue;
+            }
+            is_busy = idle_since.elapsed() < linger;
             due.drain(..).for_each(|key| self.poll_task(key));
+            idle_since = Instant::now();
         }
         Ok(())
     }
