@@ -1,6 +1,7 @@
 //! A message on its way in.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -247,14 +248,14 @@ macro_rules! from_owned {
 from_owned!(String, Vec<u8>, Bytes);
 
 /// The answer to an enqueue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Enqueued {
     id: MessageId,
     outcome: Outcome,
 }
 
 /// A whole word, so that an answer moves without touching padding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u64)]
 enum Outcome {
     Stored,
@@ -279,5 +280,14 @@ impl Enqueued {
     /// Whether the dedupe key was taken, so that nothing was stored.
     pub const fn is_duplicate(&self) -> bool {
         matches!(self.outcome, Outcome::Duplicate)
+    }
+}
+
+impl fmt::Debug for Enqueued {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Enqueued")
+            .field("id", &self.id)
+            .field("is_duplicate", &self.is_duplicate())
+            .finish()
     }
 }

@@ -34,7 +34,8 @@ impl Site {
         let options =
             Engine::options().durability(Durability::Process).segment_bytes(segment_bytes);
         let engine = options.open(&self.data).unwrap();
-        engine.declare(QueueSpec::new("jobs")).unwrap();
+        // Too long for reclaiming to copy in passing, so the log holds it once, at its start.
+        engine.declare(QueueSpec::new("jobs").description("x".repeat(600))).unwrap();
         engine
     }
 
