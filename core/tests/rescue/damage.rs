@@ -78,7 +78,7 @@ fn torn_tail_is_no_damage() {
     drop(jobs);
     fs::rename(&site.data, &crashed.data).unwrap();
     fs::write(crashed.data.join("leaseq.mark"), mark).unwrap();
-    crashed.flip(1, 800);
+    crashed.flip(1, 1400);
 
     let verified = rescue::verify(&crashed.data, |_| {}).unwrap();
     assert!(verified.damage.is_empty() && verified.torn_bytes > 0, "{verified:?}");
