@@ -59,7 +59,8 @@ fn reclaim(shared: &Shared) {
     let (mut tidy_at, mut tail) = (Instant::now() + TIDY_INTERVAL, shared.log.tail(&pin()));
     let mut idle_intervals = 0;
     while shared.log.check().is_ok() {
-        if Instant::now() >= tidy_at {
+        let is_tidying = Instant::now() >= tidy_at;
+        if is_tidying {
             tidy_at = Instant::now() + TIDY_INTERVAL;
             let old_tail = std::mem::replace(&mut tail, shared.log.tail(&pin()));
             idle_intervals = if tail == old_tail { idle_intervals % IDLE_INTERVALS + 1 } else { 0 };
@@ -72,6 +73,10 @@ fn reclaim(shared: &Shared) {
             shared.catalog.all().iter().for_each(|queue| queue.shrink());
         }
         note(shared.reclaim(Urgency::Routine));
+        if is_tidying {
+            // The reserve shrinks with the log, even if no segment fills again.
+            shared.log.rolled.ring();
+        }
         shared.reclaim_wanted.wait(Some(tidy_at));
     }
 }

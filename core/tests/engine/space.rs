@@ -176,3 +176,14 @@ fn a_segment_that_one_large_message_has_filled_is_reclaimed_while_still_active()
         assert_eq!(drain(&jobs), [number]);
     }
 }
+
+#[test]
+fn the_reserve_of_a_purged_backlog_is_given_back() {
+    const SEGMENT: u64 = 256 << 10;
+    let rig = Rig::with(|options| options.segment_bytes(SEGMENT));
+    let (_engine, jobs) = rig.jobs();
+    (0..100).for_each(|_| _ = jobs.enqueue_batch(["x"; 1000]).unwrap());
+    assert!(rig.directory_bytes() > 50 * SEGMENT);
+    assert_eq!(jobs.purge().unwrap(), 100_000);
+    eventually(|| rig.directory_bytes() <= 8 * SEGMENT);
+}
