@@ -92,7 +92,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     // The manifest's window keeps the keys taken for an hour after each ack.
     assert!(queue.enqueue_batch(mails)?.iter().all(|answer| answer.is_duplicate()));
-    assert_eq!(queue.stats()?, Default::default());
+    let left = queue.stats()?;
+    assert_eq!((left.ready, left.delayed, left.leased, left.dead), (0, 0, 0, 0));
+    assert_eq!(left.acked, left.enqueued);
     println!("done    every mail went out once, and the queue is empty");
     Ok(engine.close()?)
 }

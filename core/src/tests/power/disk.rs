@@ -53,6 +53,10 @@ impl Disk {
         Self { directory: Arc::new(directory), platter: Arc::new(Mutex::new(platter)) }
     }
 
+    pub(super) fn fail_after(&self, calls: u64) {
+        self.platter.lock().calls_left = calls;
+    }
+
     pub(super) fn has_failed(&self) -> bool {
         self.platter.lock().wreck.is_some()
     }

@@ -232,3 +232,36 @@ fn position_never_skips_lost_work_after_its_name_was_forgotten() {
         assert!(first.is_none_or(|lease| lease.payload()[0] == 1), "seed {seed} skipped an event");
     }
 }
+
+#[test]
+fn copy_never_outlives_the_transaction_that_held_its_original() {
+    let options = Engine::options().durability(Durability::Process).segment_bytes(4096);
+    let step_and_compact = |engine: &Engine, disk: &Disk, calls| -> Result<()> {
+        let declare = |name| engine.declare(QueueSpec::new(name));
+        let (inbound, outbound, traffic) = (declare("in")?, declare("out")?, declare("traffic")?);
+        inbound.enqueue("work")?;
+        let receipt = inbound.receive()?.receipt();
+        engine.sync()?;
+        let mut step = engine.transaction();
+        step.ack(&inbound, receipt).enqueue(&outbound, Message::new("result").dedupe_key("k"));
+        step.commit()?;
+        for _ in 0..30 {
+            traffic.enqueue(&[0; 700])?;
+            traffic.ack(traffic.receive()?.receipt())?;
+        }
+        disk.fail_after(calls);
+        // The first round finds the log draining by itself, and only the second copies.
+        (0..2).try_for_each(|_| engine.reclaim_by_hand())
+    };
+    for seed in 0..120 {
+        let [before, after] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let disk = Disk::mount(before.path(), u64::MAX, Rng::with_seed(seed));
+        let engine = options.open_by_hand(Box::new(disk.clone())).unwrap();
+        assert!(step_and_compact(&engine, &disk, seed % 6).is_err() && disk.has_failed());
+        disk.recover_to(after.path());
+
+        let engine = options.open(after.path()).unwrap();
+        let held = |name| engine.queue(name).unwrap().stats().unwrap().bytes > 0;
+        assert_ne!(held("in"), held("out"), "seed {seed}");
+    }
+}
