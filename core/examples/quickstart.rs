@@ -4,6 +4,7 @@
 //! `cargo run --release --example quickstart [FILE]` uses a million generated events if no file is named.
 
 use std::error::Error;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -61,18 +62,21 @@ fn run() -> Result<()> {
     let seconds = start.elapsed().as_secs_f64();
 
     let received = before_restart.len() + after_restart.len();
-    println!("sent        {} lines, {} bytes", lines.len(), input.len());
-    println!("received    {received} lines, each once and in order");
-    println!("restart     {waiting} lines were waiting, and survived it");
-    println!("left        {} ready, {} leased, {} dead", left.ready, left.leased, left.dead);
-    println!(
+    let mut out = io::stdout().lock();
+    writeln!(out, "sent        {} lines, {} bytes", lines.len(), input.len())?;
+    writeln!(out, "received    {received} lines, each once and in order")?;
+    writeln!(out, "restart     {waiting} lines were waiting, and survived it")?;
+    writeln!(out, "left        {} ready, {} leased, {} dead", left.ready, left.leased, left.dead)?;
+    writeln!(
+        out,
         "durability  {:?}: survives a crash at once, power loss within a second",
         engine.durability()
-    );
-    println!(
+    )?;
+    writeln!(
+        out,
         "rate        {:.0} lines/s, {seconds:.2} s with the restart",
         received as f64 / seconds
-    );
+    )?;
     Ok(directory.close()?)
 }
 
