@@ -39,6 +39,8 @@ pub enum ErrorKind {
     NewerFormat,
     /// The operating system failed a call.
     Io,
+    /// A server or a database cannot be reached, or cannot answer for now.
+    Unavailable,
     /// The engine has been closed.
     Closed,
 }
@@ -64,6 +66,13 @@ impl Error {
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// Whether the same call may succeed later with nobody's help: the store is
+    /// [`Unavailable`](ErrorKind::Unavailable) or [`Full`](ErrorKind::Full). Before you repeat a change,
+    /// see [`is_outcome_unknown`](Self::is_outcome_unknown).
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::Full)
     }
 
     /// Whether a call to a remote store may have taken effect although it failed, as when its answer

@@ -40,7 +40,7 @@ impl Intake {
 
     /// Whether a later call might succeed. An engine that has failed a write stays failed.
     pub(super) fn may_pass(&self, error: &Error) -> bool {
-        error.kind() == ErrorKind::Full || (error.kind() == ErrorKind::Io && self.native.is_none())
+        error.is_retryable() || (error.kind() == ErrorKind::Io && self.native.is_none())
     }
 
     /// Adds leases to `leases`, or none once `wait` has passed or `gate` has closed.
