@@ -56,11 +56,17 @@ impl Pool {
         let (error, is_unknown) = match self.deliver(request, effect, &mut in_doubt_since) {
             Err(error) => (error, false),
             Ok((connection, Value::Error(text))) => {
-                let error = error_from_reply(&text);
+                let mut error = error_from_reply(&text);
                 match error.kind() {
                     // After these the server closes connections, but maybe not yet.
                     ErrorKind::TooLarge => {}
-                    ErrorKind::Closed => self.forget_idle(),
+                    ErrorKind::Closed => {
+                        self.forget_idle();
+                        // A receive goes on waiting, so it has to know.
+                        if !matches!(effect, Effect::Waits(_)) {
+                            error = self.shutting_down(request, &error);
+                        }
+                    }
                     _ => self.give_back(connection),
                 }
                 // The change of a failed sync may be there after a restart.
@@ -98,6 +104,12 @@ impl Pool {
         let server = &self.endpoint;
         let text = format!("cannot read what {server} sent for {request}; check its version");
         Error::new(ErrorKind::Io, text)
+    }
+
+    /// The server's engine is closed, not the caller's handle, and the server may be back soon.
+    pub(super) fn shutting_down(&self, request: &Request, cause: &Error) -> Error {
+        let text = format!("{request} was ended by {}: {cause}", self.endpoint);
+        Error::new(ErrorKind::Unavailable, text)
     }
 
     /// Sends the request until it is answered, as often as is safe. `in_doubt_since` is set to when
@@ -173,7 +185,8 @@ impl Pool {
             true => format!("{request} got no answer from {server}: {cause}"),
             false => format!("cannot send {request} to {server}: {cause}"),
         };
-        Error::new(ErrorKind::Io, text)
+        let is_garbled = cause.kind() == io::ErrorKind::InvalidData;
+        Error::new(if is_garbled { ErrorKind::Io } else { ErrorKind::Unavailable }, text)
     }
 }
 

@@ -60,7 +60,7 @@ impl ClientOptions {
     ///
     /// # Errors
     /// [`Invalid`](ErrorKind::Invalid) for a bad address, setting or password, and
-    /// [`Io`](ErrorKind::Io) if the server cannot be reached.
+    /// [`Unavailable`](ErrorKind::Unavailable) if the server cannot be reached.
     pub fn connect(&self, addr: impl fmt::Display) -> Result<Client> {
         let addr = addr.to_string();
         let is_port = |port: &str| port.parse::<u16>().is_ok();

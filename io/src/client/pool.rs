@@ -53,7 +53,7 @@ impl Pool {
                 }
                 Some(_) => {}
                 None => match self.connect() {
-                    Err(error) if error.kind() == ErrorKind::Io && patience.pause() => {}
+                    Err(error) if error.is_retryable() && patience.pause() => {}
                     connected => return connected,
                 },
             }
@@ -90,7 +90,7 @@ impl Pool {
         let failed =
             |kind, why| Error::new(kind, format!("cannot connect to {}: {why}", self.endpoint));
         let (connection, greeting) = greet().map_err(|error| {
-            failed(ErrorKind::Io, format!("{error}; check that leaseq is serving there"))
+            failed(ErrorKind::Unavailable, format!("{error}; check that leaseq is serving there"))
         })?;
         match refusal(&greeting, password.is_some()) {
             Some((kind, why)) => Err(failed(kind, why.to_owned())),
@@ -118,7 +118,9 @@ fn refusal(greeting: &Value, has_password: bool) -> Option<(ErrorKind, &'static 
     }
     let word = if let Value::Error(text) = greeting { text.split(' ').next() } else { None };
     Some(match (word, has_password) {
-        (Some("IOERR"), _) => (ErrorKind::Io, "it is at its limit of connections; try again later"),
+        (Some("IOERR"), _) => {
+            (ErrorKind::Unavailable, "it is at its limit of connections; try again later")
+        }
         (Some("NOAUTH"), false) => (ErrorKind::Invalid, "it needs a password"),
         (Some("NOAUTH" | "TOOLARGE"), true) => (ErrorKind::Invalid, "the password is wrong"),
         (Some("ERR"), true) => {

@@ -63,8 +63,7 @@ impl QueueStore for Client {
                 // A server that shuts down ends the wait with nothing leased, and may be back soon.
                 Err(closed) if closed.kind() == ErrorKind::Closed => {
                     if !patience.pause() {
-                        let text = format!("{get} was ended by {}: {closed}", self.pool.endpoint);
-                        return Err(Error::new(ErrorKind::Io, text));
+                        return Err(self.pool.shutting_down(&get, &closed));
                     }
                 }
                 Ok(leases) if leases.is_empty() && began.elapsed() < parts.wait => {

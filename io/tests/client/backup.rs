@@ -49,7 +49,7 @@ fn backup_that_loses_its_connection_leaves_nothing_and_can_be_taken_again() {
     let rig = Rig::new();
     let ((proxy, client), to) = (rig.proxied(), rig.dir.path().join("copy"));
     let error = client.backup(&to, |_| proxy.cut(0)).unwrap_err();
-    assert_eq!((error.kind(), to.exists()), (ErrorKind::Io, false));
+    assert_eq!((error.kind(), to.exists()), (ErrorKind::Unavailable, false));
     client.backup(&to, |_| {}).unwrap();
     assert_eq!(client.backup(&to, |_| {}).unwrap_err().kind(), ErrorKind::Invalid);
     assert!(Engine::open(&to).unwrap().queue("jobs").is_ok());

@@ -24,7 +24,7 @@ fn client_outlives_a_restart_of_the_server_on_a_unix_socket() {
     server.shutdown().unwrap();
 
     let error = client.enqueue("jobs", Message::new("between")).unwrap_err();
-    assert_eq!((error.kind(), error.is_outcome_unknown()), (ErrorKind::Io, false));
+    assert_eq!((error.kind(), error.is_outcome_unknown()), (ErrorKind::Unavailable, false));
     assert!(error.to_string().contains(path.to_str().unwrap()), "{error}");
 
     let _server = start();
@@ -47,7 +47,7 @@ fn waiting_receive_and_follower_go_on_across_a_clean_restart() {
     wait_until(|| info(&path).contains("blocked_clients:2"));
     server.shutdown().unwrap();
     let error = hasty.join().unwrap().unwrap_err();
-    assert_eq!((error.kind(), error.is_outcome_unknown()), (ErrorKind::Io, false));
+    assert_eq!((error.kind(), error.is_outcome_unknown()), (ErrorKind::Unavailable, false));
 
     let _server = start();
     rig.jobs.enqueue("a").and(log.append("b")).unwrap();
@@ -116,5 +116,8 @@ fn peer_that_never_greets_times_out() {
     let mute = TcpListener::bind("127.0.0.1:0").unwrap();
     let options = Client::options().connect_timeout(Duration::from_millis(20));
     let error = options.connect(mute.local_addr().unwrap()).unwrap_err();
-    assert!(error.kind() == ErrorKind::Io && error.to_string().contains("timed out"), "{error}");
+    assert!(
+        error.kind() == ErrorKind::Unavailable && error.to_string().contains("timed out"),
+        "{error}"
+    );
 }

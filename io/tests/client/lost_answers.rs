@@ -13,7 +13,11 @@ const HOUR: Duration = Duration::from_secs(3600);
 #[track_caller]
 fn assert_unknown<T: std::fmt::Debug>(outcome: Result<T>) {
     let error = outcome.unwrap_err();
-    assert_eq!((error.kind(), error.is_outcome_unknown()), (ErrorKind::Io, true), "{error}");
+    assert_eq!(
+        (error.kind(), error.is_outcome_unknown()),
+        (ErrorKind::Unavailable, true),
+        "{error}"
+    );
     assert!(error.to_string().contains("outcome is unknown"), "{error}");
 }
 
