@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+pub use crate::claims::fuzz::fuzz_claim_records;
 use crate::clock::{Millis, Timeline};
 use crate::log::{Config, Directory, Durability, Encode, Need, Recovery};
 use crate::queue::record;
+pub use crate::stream::fuzz::fuzz_stream_records;
 use crate::sync::shim::pin;
 
 /// Any record at all: its kind, flags, subject and body.

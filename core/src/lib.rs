@@ -45,9 +45,6 @@ pub use api::{
     StoredMessage,
 };
 pub use bytes::Bytes;
-#[cfg(feature = "testing")]
-#[doc(hidden)]
-pub use claims::fuzz::fuzz_claim_records;
 pub use clock::ManualClock;
 pub use engine::{
     Committed, Engine, EngineOptions, Follower, Pipeline, Queue, Stream, Transaction,
@@ -55,9 +52,6 @@ pub use engine::{
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, LogStats, OpenReport, Skipped};
 pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance};
-#[cfg(feature = "testing")]
-#[doc(hidden)]
-pub use stream::fuzz::fuzz_stream_records;
 pub use stream::{
     NamedPosition, Relay, RelayFollower, StreamEvent, StreamPosition, StreamSettings, StreamSpec,
     StreamStats, Update,

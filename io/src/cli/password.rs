@@ -32,7 +32,7 @@ pub(super) fn find(file: Option<&Path>) -> Outcome<Option<Vec<u8>>> {
 }
 
 /// Leaves out what an editor adds: a byte-order mark, line ends and blank lines.
-fn only_line(bytes: &[u8]) -> Result<&[u8], &'static str> {
+pub(super) fn only_line(bytes: &[u8]) -> Result<&[u8], &'static str> {
     if bytes.len() as u64 > FILE_BYTES {
         return Err("is too long to be a password");
     }

@@ -1,15 +1,12 @@
-//! The delivery queue against a plain model of its rules, victims included.
+//! A plain model of the delivery queue's rules, victims included. The fuzz target uses it too.
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
 use leaseq::delivery::{self, Class, Receiver, Record, Refused, Sender};
-use proptest::collection::vec;
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 #[derive(Clone, Copy, Debug)]
-enum Send {
+pub(crate) enum Send {
     Enqueue(Class, Option<u8>),
     Repair,
     Clear,
@@ -17,14 +14,14 @@ enum Send {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Ending {
+pub(crate) enum Ending {
     Consume,
     Drop,
     Leak,
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+pub(crate) enum Step {
     Send(Send),
     Next,
     /// Takes a head, and makes these calls while it is held.
@@ -138,58 +135,21 @@ impl Model {
     }
 }
 
-fn send(keys: u8) -> impl Strategy<Value = Send> {
-    let class = prop_oneof![
-        3 => Just(Class::Enduring),
-        1 => Just(Class::Control),
-        16 => Just(Class::Ephemeral),
-    ];
-    let key = proptest::option::weighted(0.7, 0..keys);
-    prop_oneof![
-        2000 => (class, key).prop_map(|(class, key)| Send::Enqueue(class, key)),
-        6 => Just(Send::Repair),
-        4 => Just(Send::Clear),
-        1 => Just(Send::Close),
-    ]
-}
-
-fn steps() -> impl Strategy<Value = Vec<Step>> {
-    (1..40_u8, 2..30_u32).prop_flat_map(|(keys, sending)| {
-        let ending =
-            prop_oneof![4 => Just(Ending::Consume), 3 => Just(Ending::Drop), 1 => Just(Ending::Leak)];
-        let step = prop_oneof![
-            sending => send(keys).prop_map(Step::Send),
-            2 => Just(Step::Next),
-            2 => (vec(send(keys), 0..4), ending).prop_map(|(sends, end)| Step::Head(sends, end)),
-        ];
-        vec(step, 0..500)
-    })
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 600,
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn queue_agrees_with_the_model(capacity in prop_oneof![1..6_usize, 6..80_usize], steps in steps()) {
-        let (tx, mut rx) = delivery::bounded(capacity).unwrap();
-        let mut model = Model { capacity, ..Model::default() };
-        let mut leaked = false;
-        for step in &steps {
-            model.step(&tx, &mut rx, step);
-            if !matches!(step, Step::Send(_)) {
-                leaked = matches!(step, Step::Head(_, Ending::Leak));
-            }
-            // A leaked head keeps its record until the receiver's next call.
-            prop_assert!(model.held() <= model.queued.len() + usize::from(leaked));
+/// Takes the steps on a queue and on the model, and panics where they differ.
+pub(crate) fn check(capacity: usize, steps: &[Step]) {
+    let (tx, mut rx) = delivery::bounded(capacity).unwrap();
+    let mut model = Model { capacity, ..Model::default() };
+    let mut leaked = false;
+    for step in steps {
+        model.step(&tx, &mut rx, step);
+        if !matches!(step, Step::Send(_)) {
+            leaked = matches!(step, Step::Head(_, Ending::Leak));
         }
-        for _ in 0..=capacity {
-            model.step(&tx, &mut rx, &Step::Next);
-        }
-        prop_assert_eq!(model.held(), 0);
+        // A leaked head keeps its record until the receiver's next call.
+        assert!(model.held() <= model.queued.len() + usize::from(leaked));
     }
+    for _ in 0..=capacity {
+        model.step(&tx, &mut rx, &Step::Next);
+    }
+    assert_eq!(model.held(), 0);
 }

@@ -1,0 +1,64 @@
+//! What the command line reads from people: payloads on standard input, a password file, sizes and
+//! durations. None panics, no payload is lost, and what is printed of it cannot steer a terminal.
+
+#![no_main]
+#![allow(dead_code, reason = "the command line's files hold more than their parsers")]
+
+#[path = "../../io/src/cli/escape.rs"]
+mod escape;
+#[path = "../../io/src/cli/failure.rs"]
+mod failure;
+#[path = "../../io/src/cli/lines.rs"]
+mod lines;
+#[path = "../../io/src/cli/password.rs"]
+mod password;
+#[path = "../../io/src/cli/units.rs"]
+mod units;
+
+/// Where a failure would be printed.
+mod output {
+    pub(crate) fn note(_: impl std::fmt::Display) {}
+}
+
+use std::iter;
+
+use lines::{Lines, Split};
+
+fn payloads(input: &[u8], split: Split) -> Option<Vec<Vec<u8>>> {
+    let mut lines = Lines::new(input, split);
+    iter::from_fn(|| lines.read().transpose()).collect::<Result<_, _>>().ok()
+}
+
+fn check_payloads(input: &[u8]) {
+    assert_eq!(payloads(input, Split::Never).unwrap(), [input]);
+    let parts = input.split_inclusive(|&byte| byte == 0);
+    let parts: Vec<_> = parts.map(|part| part.strip_suffix(&[0]).unwrap_or(part)).collect();
+    assert_eq!(payloads(input, Split::Nul).unwrap(), parts);
+
+    let text = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
+    let lines = text.split_inclusive(|&byte| byte == b'\n');
+    let lines = lines.map(|it| it.strip_suffix(b"\r\n").or(it.strip_suffix(b"\n")).unwrap_or(it));
+    match payloads(input, Split::Lines) {
+        Some(payloads) => assert_eq!(payloads, lines.collect::<Vec<_>>()),
+        None => assert!(input[0] >= 0xfe || input.contains(&b'\r') && !input.contains(&b'\n')),
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    check_payloads(input);
+    if let Ok(found) = password::only_line(input) {
+        assert!(found == found.trim_ascii() && !found.iter().any(|byte| b"\0\r\n".contains(byte)));
+        assert!(input.windows(found.len()).any(|part| part == found));
+    }
+
+    let value = escape::with_bytes(serde_json::json!({}), "payload", input);
+    let json = escape::json(&value);
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap(), value);
+    assert!(!json.contains(char::is_control) && !escape::cell(input).contains(char::is_control));
+
+    let Ok(text) = str::from_utf8(input) else { return };
+    _ = units::parse_size(text).map(units::size);
+    if let Ok(duration) = units::parse_duration(text) {
+        assert_eq!(units::parse_duration(&units::duration(duration)), Ok(duration));
+    }
+});
