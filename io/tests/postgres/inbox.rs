@@ -142,7 +142,7 @@ fn prune_frees_only_the_older_claims() {
 #[ignore = "needs a server"]
 fn async_driver_claims_once_and_prunes() {
     let schema = Schema::new();
-    let settings = schema.settings();
+    let settings = schema.url();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     // Spawned, so that the calls' futures must be `Send`.
     let task = runtime.spawn(async move {

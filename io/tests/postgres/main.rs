@@ -14,14 +14,14 @@ impl Schema {
         schema
     }
 
-    fn settings(&self) -> String {
+    fn url(&self) -> String {
         let server = std::env::var("LEASEQ_TEST_POSTGRES")
             .expect("LEASEQ_TEST_POSTGRES names no server; run .ci/postgres");
-        format!("{server} application_name={0} options='-c search_path={0}'", self.0)
+        format!("{server}&application_name={0}&options=-c%20search_path%3D{0}", self.0)
     }
 
     fn connect(&self) -> Client {
-        Client::connect(&self.settings(), NoTls).unwrap()
+        Client::connect(&self.url(), NoTls).unwrap()
     }
 }
 
