@@ -1,13 +1,16 @@
 //! Killed processes. A child is this binary again, running the test that started it.
 
 use std::collections::HashSet;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use leaseq::{DeadLetter, Durability, Engine, Message, Nack, Page, Queue, QueueSpec, Receive};
+use leaseq::{
+    DeadLetter, Durability, Engine, Message, Nack, Page, Queue, QueueSpec, Receive, rescue,
+};
 
 use crate::rig::{PATIENCE, number_of, numbered};
 
@@ -84,7 +87,9 @@ fn work_until_killed(directory: &str, mode: Durability) -> ! {
         std::process::exit(1);
     }));
     let round: u64 = env::var(ROUND).unwrap().parse().unwrap();
+    tell("opening", round);
     let engine = &open(directory, mode);
+    tell("opened", round);
     let [first, second] = &queues(engine);
     thread::scope(|scope| {
         for producer in 0..3 {
@@ -98,10 +103,12 @@ fn work_until_killed(directory: &str, mode: Durability) -> ! {
     })
 }
 
-/// What the children have said.
+/// What the children have said, and what the last check has shown.
 #[derive(Default)]
 struct Ledger {
+    /// Since the last check, or present at it.
     stored: HashSet<u64>,
+    /// Since the last check. Each of these may be there or not.
     acking: HashSet<u64>,
     acked: HashSet<u64>,
 }
@@ -119,7 +126,7 @@ impl Ledger {
         }
     }
 
-    fn check(&self, engine: &Engine) {
+    fn check(&mut self, engine: &Engine) {
         let mut present = HashSet::new();
         for queue in queues(engine) {
             for message in queue.peek(Page::first(usize::MAX)).unwrap() {
@@ -128,20 +135,51 @@ impl Ledger {
                 assert!(!self.acked.contains(&number), "the ack of {number} was undone");
             }
         }
-        for number in self.stored.iter().chain(&present).chain(&self.acking) {
-            for member in (0..BATCH).map(|index| number / BATCH * BATCH + index) {
-                let is_known = present.contains(&member) || self.acking.contains(&member);
-                assert!(is_known, "{member}, of the batch of {number}, is lost");
+        // What an open has shown, no later kill may take back.
+        self.acked.extend(self.acking.difference(&present));
+        let known = self.stored.iter().chain(&present).chain(&self.acking);
+        for batch in known.map(|number| number / BATCH).collect::<HashSet<_>>() {
+            for member in batch * BATCH..(batch + 1) * BATCH {
+                let is_known = present.contains(&member) || self.acked.contains(&member);
+                assert!(is_known, "{member} is lost");
             }
         }
+        (self.stored, self.acking) = (present, HashSet::new());
     }
 }
 
-/// Kills the child once it has said `bytes`, or at some point of its start if that is 0.
-fn kill_after(mut child: Child, bytes: u64) -> String {
-    let (mut pipe, mut output) = (child.stdout.take().unwrap(), String::new());
+/// How many kills are known to have fallen into each of the hard places.
+#[derive(Debug, Default)]
+struct Hits {
+    recovery: u64,
+    torn_tail: u64,
+    compaction: u64,
+}
+
+impl Hits {
+    fn count(&mut self, output: &str, directory: &Path) {
+        if !output.contains("\nopened ") {
+            self.recovery += 1;
+            return;
+        }
+        // A message is in the log twice only between its copying and the deletion of the original.
+        let (mut messages, mut has_copy) = (HashSet::new(), false);
+        let note = |entry: &rescue::Entry| {
+            has_copy = entry.kind == "message" && !messages.insert(entry.summary.clone());
+            if has_copy { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let verified = rescue::inspect(directory, note, |_| {}).unwrap();
+        self.torn_tail += u64::from(verified.torn_bytes > 0);
+        self.compaction += u64::from(has_copy);
+    }
+}
+
+/// Kills the child within `span` of its having begun to open the engine and then said `bytes`.
+fn kill_after(mut child: Child, bytes: u64, span: Duration) -> String {
+    let (mut pipe, mut output) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    while !output.contains("\nopening ") && pipe.read_line(&mut output).unwrap() > 0 {}
     pipe.by_ref().take(bytes).read_to_string(&mut output).unwrap();
-    thread::sleep(Duration::from_micros(fastrand::u64(..if bytes == 0 { 30_000 } else { 2000 })));
+    thread::sleep(span.mul_f64(fastrand::f64()));
     child.kill().unwrap();
     pipe.read_to_string(&mut output).unwrap();
     assert_eq!(child.wait().unwrap().code(), None, "the child failed by itself");
@@ -152,18 +190,29 @@ fn survive_kills(test: &str, mode: Durability, most_bytes: u64) {
     if let Ok(directory) = env::var(DIRECTORY) {
         work_until_killed(&directory, mode);
     }
-    let (directory, mut ledger) = (tempfile::tempdir().unwrap(), Ledger::default());
+    let directory = tempfile::tempdir().unwrap();
+    let (mut ledger, mut hits, mut open_time) =
+        (Ledger::default(), Hits::default(), Duration::ZERO);
     let rounds = env::var("LEASEQ_KILLS").map_or(12, |kills| kills.parse().unwrap());
     for round in 1..=rounds {
-        let bytes = if round % 4 == 3 { 0 } else { fastrand::u64(most_bytes / 10..most_bytes) };
-        ledger.read(&kill_after(spawn(test, directory.path(), round), bytes));
+        let (bytes, span) = match round % 4 {
+            3 => (0, open_time),
+            _ => (fastrand::u64(most_bytes / 10..most_bytes), Duration::from_millis(2)),
+        };
+        let output = kill_after(spawn(test, directory.path(), round), bytes, span);
+        ledger.read(&output);
+        hits.count(&output, directory.path());
         // Otherwise the next child recovers, and may be killed at that.
-        if round % 3 == 0 {
-            ledger.check(&open(&directory, mode));
+        if round % 3 == 1 || round == rounds {
+            let start = Instant::now();
+            let engine = open(&directory, mode);
+            open_time = start.elapsed();
+            ledger.check(&engine);
         }
     }
-    ledger.check(&open(&directory, mode));
+    println!("{rounds} kills in {mode:?} mode, {} acks, {hits:?}", ledger.acked.len());
     assert!(!ledger.acked.is_empty());
+    assert!(rounds < 500 || hits.recovery.min(hits.compaction) > 0, "{hits:?}");
 }
 
 #[test]
