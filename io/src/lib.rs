@@ -12,7 +12,9 @@ mod server;
 mod source;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+mod url;
 
 pub use client::{Client, ClientOptions, RemoteFollower};
 pub use server::{DEFAULT_ADDR, Server, ServerOptions, Stopper};
 pub use source::{LineCounts, LineSource, LineSourceOptions};
+pub use url::StoreUrl;

@@ -1,0 +1,53 @@
+//! From a URL to the store that it names.
+
+use std::sync::Arc;
+
+use leaseq::{Engine, Error, ErrorKind, QueueStore, Result};
+
+use super::{Location, StoreUrl};
+use crate::client::ClientOptions;
+
+impl StoreUrl {
+    /// Opens the store, and blocks until it has answered. A directory, a file or a database's tables
+    /// are created if need be. Dropping the last handle closes it.
+    ///
+    /// # Errors
+    /// [`Unavailable`](ErrorKind::Unavailable) if a server cannot be reached, and
+    /// [`Unsupported`](ErrorKind::Unsupported) if the scheme's Cargo feature is off.
+    pub fn open(&self) -> Result<Arc<dyn QueueStore>> {
+        self.open_with(ClientOptions::default())
+    }
+
+    /// As [`open`](Self::open), with the settings for a leaseq server. Other stores never see them.
+    /// A password in the URL wins over that of `client`.
+    pub fn open_with(&self, client: ClientOptions) -> Result<Arc<dyn QueueStore>> {
+        let client = |password: &Option<Vec<u8>>| {
+            password.iter().cloned().fold(client, ClientOptions::password)
+        };
+        Ok(match &self.location {
+            Location::Directory { path, durability } => {
+                Arc::new(Engine::options().durability(*durability).open(path)?)
+            }
+            Location::Server { addr, password } => Arc::new(client(password).connect(addr)?),
+            Location::Socket { path, password } => Arc::new(client(password).connect_socket(path)?),
+            Location::Memory | Location::File(_) => {
+                return Err(Error::new(ErrorKind::Unsupported, format!("cannot open {self} yet")));
+            }
+
+            Location::Sqlite(_) => return Err(self.needs("sqlite")),
+
+            Location::Postgres(_) => return Err(self.needs("postgres")),
+
+            Location::Mongodb(_) => return Err(self.needs("mongodb")),
+        })
+    }
+
+    #[allow(dead_code, reason = "a build with every driver lacks nothing")]
+    fn needs(&self, feature: &str) -> Error {
+        let text = format!(
+            "cannot open {self}: leaseq-io was built without its Cargo feature `{feature}`; \
+             build it with --features {feature}"
+        );
+        Error::new(ErrorKind::Unsupported, text)
+    }
+}
