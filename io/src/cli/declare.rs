@@ -72,7 +72,7 @@ impl Manifest {
 
     pub(super) fn apply(self, place: &Place, output: &mut Output) -> Outcome {
         let manifest = QueueManifest::load(self.file)?;
-        place.creating(|store| Ok(manifest.apply(store.port())?))?;
+        place.creating(|store| Ok(manifest.apply(store)?))?;
         list(&manifest, output)
     }
 }
@@ -81,7 +81,7 @@ impl Declare {
     pub(super) fn run(self, place: &Place, output: &mut Output) -> Outcome {
         let spec = self.into_spec();
         spec.check().map_err(Failure::usage)?;
-        place.creating(|store| Ok(store.port().declare(spec.clone())?))?;
+        place.creating(|store| Ok(store.declare(spec.clone())?))?;
         if output.is_json() { output.json(&spec.json()) } else { output.table(&[spec]) }
     }
 

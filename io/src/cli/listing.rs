@@ -5,7 +5,9 @@ use std::ops::Deref;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use leaseq::{DeadLetter, Lease, MessageId, MessageState, Page, Peeked, Receive, StoredMessage};
+use leaseq::{
+    DeadLetter, Lease, MessageId, MessageState, Page, Peeked, QueueStore, Receive, StoredMessage,
+};
 use serde_json::{Value, json};
 
 use super::escape::{self, with_bytes};
@@ -62,23 +64,23 @@ pub(super) struct List {
 }
 
 impl Get {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         let mut request = Receive::up_to(self.count.get());
         request = self.visibility.into_iter().fold(request, Receive::visibility);
         request = self.wait.into_iter().fold(request, Receive::wait);
         request = self.consumer.iter().fold(request, Receive::consumer);
         request.check().map_err(Failure::usage)?;
 
-        let leases = store.port().receive(&self.queue, request)?;
+        let leases = store.receive(&self.queue, request)?;
         let receipts: Vec<_> = leases.iter().map(Lease::receipt).collect();
         if let Err(failure) = self.print(&leases, output) {
             // Nobody is known to have seen them, so they spend no attempt.
             for &receipt in &receipts {
-                store.port().release(&self.queue, receipt)?;
+                store.release(&self.queue, receipt)?;
             }
             return Err(failure);
         }
-        if self.ack && store.port().ack_batch(&self.queue, &receipts)? < receipts.len() {
+        if self.ack && store.ack_batch(&self.queue, &receipts)? < receipts.len() {
             let text = "a lease ended before it was acknowledged; use a longer --visibility";
             return Err(Failure::Failed(text.into()));
         }
@@ -108,8 +110,8 @@ impl List {
         self.run(output, "messages", |page| store.peek(&self.queue, page))
     }
 
-    pub(super) fn dead(self, store: &Store, output: &mut Output) -> Outcome {
-        self.run(output, "dead letters", |page| store.port().dead_letters(&self.queue, page))
+    pub(super) fn dead(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
+        self.run(output, "dead letters", |page| store.dead_letters(&self.queue, page))
     }
 
     fn run<R: Row + Deref<Target = StoredMessage>>(

@@ -19,12 +19,14 @@ mod store;
 mod table;
 mod tail;
 mod units;
+mod url_argument;
 mod work;
 
+use std::env;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use self::failure::{Failure, Outcome};
@@ -43,7 +45,7 @@ Examples:
 Durations read like 30s and sizes like 64MiB.
 The exit code is 0, or 1 for a failure, or 2 for wrong usage.";
 
-/// Durable queues and streams, in a directory or behind a server
+/// Durable queues and streams, in a directory, behind a server or in a database
 #[derive(Debug, Parser)]
 #[command(name = "leaseq", version, after_help = EXAMPLES, max_term_width = 100)]
 struct Arguments {
@@ -108,7 +110,10 @@ enum Command {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let Arguments { command, place, json, log } = Arguments::parse();
+    let Arguments { command, place, json, log } = match Arguments::read() {
+        Ok(arguments) => arguments,
+        Err(failure) => return failure.report(),
+    };
     let level = log.unwrap_or(command.log_level());
     // Its report of a failed write would panic if standard error is what failed.
     let logger = tracing_subscriber::fmt().log_internal_errors(false);
@@ -117,6 +122,19 @@ pub(crate) fn main() -> ExitCode {
     let mut output = Output::new(json);
     let outcome = command.run(&place, &mut output);
     outcome.and(output.flush()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+impl Arguments {
+    /// As `parse`, but no complaint repeats a password.
+    fn read() -> Outcome<Self> {
+        let matches = Self::command().try_get_matches().map_err(|_| {
+            // Given the same mistake again, clap complains and exits.
+            Self::command().get_matches_from(env::args_os().map(url_argument::concealed));
+            Failure::Usage("an argument that may hold a password is out of place".into())
+        })?;
+        url_argument::check_none_misplaced(&matches)?;
+        Self::from_arg_matches(&matches).map_err(|error| Failure::Usage(error.to_string()))
+    }
 }
 
 impl Command {
@@ -138,19 +156,19 @@ impl Command {
             Self::Apply(manifest) => manifest.apply(place, output),
             Self::Schema => output.bytes(leaseq::QueueManifest::SCHEMA.as_bytes()),
             Self::Declare(declare) => declare.run(place, output),
-            Self::Put(put) => place.with(|store| put.run(store, output)),
-            Self::Get(get) => place.with(|store| get.run(store, output)),
+            Self::Put(put) => place.with_port(|store| put.run(store, output)),
+            Self::Get(get) => place.with_port(|store| get.run(store, output)),
             Self::Peek(list) => place.with(|store| list.peek(store, output)),
-            Self::Ack(ack) => place.with(|store| ack.run(store, output)),
-            Self::Nack(nack) => place.with(|store| nack.run(store, output)),
-            Self::Extend(extend) => place.with(|store| extend.run(store, output)),
-            Self::Release(held) => place.with(|store| held.release(store, output)),
-            Self::Work(work) => place.with(|store| work.run(store, output)),
-            Self::Stats(stats) => place.with(|store| stats.run(store, output)),
-            Self::Dead(list) => place.with(|store| list.dead(store, output)),
-            Self::Redrive(redrive) => place.with(|store| redrive.run(store, output)),
+            Self::Ack(ack) => place.with_port(|store| ack.run(store, output)),
+            Self::Nack(nack) => place.with_port(|store| nack.run(store, output)),
+            Self::Extend(extend) => place.with_port(|store| extend.run(store, output)),
+            Self::Release(held) => place.with_port(|store| held.release(store, output)),
+            Self::Work(work) => place.with_port(|store| work.run(store, output)),
+            Self::Stats(stats) => stats.run(place, output),
+            Self::Dead(list) => place.with_port(|store| list.dead(store, output)),
+            Self::Redrive(redrive) => place.with_port(|store| redrive.run(store, output)),
             Self::Discard(discard) => place.with(|store| discard.run(store, output)),
-            Self::Purge(removal) => place.with(|store| removal.purge(store, output)),
+            Self::Purge(removal) => place.with_port(|store| removal.purge(store, output)),
             Self::Drop(removal) => place.with(|store| removal.drop_queue(store, output)),
             Self::Pause(switch) => place.with(|store| switch.set_paused(true, store, output)),
             Self::Resume(switch) => place.with(|store| switch.set_paused(false, store, output)),

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use clap::Args;
-use leaseq::MessageId;
+use leaseq::{MessageId, QueueStore};
 use serde_json::json;
 
 use super::failure::{Failure, Outcome, even_if_unread};
@@ -50,11 +50,11 @@ pub(super) struct Switch {
 }
 
 impl Redrive {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         if self.all {
-            return print_count("redriven", store.port().redrive_all(&self.queue)?, output);
+            return print_count("redriven", store.redrive_all(&self.queue)?, output);
         }
-        let redrive = |id| store.port().redrive(&self.queue, id);
+        let redrive = |id| store.redrive(&self.queue, id);
         each_id(self.ids, redrive, "redriven", "no such dead letter", output)
     }
 }
@@ -67,21 +67,21 @@ impl Discard {
 }
 
 impl Removal {
-    pub(super) fn purge(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn purge(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         self.confirm("Purge", store)?;
-        print_count("purged", store.port().purge(&self.queue)?, output)
+        print_count("purged", store.purge(&self.queue)?, output)
     }
 
     pub(super) fn drop_queue(self, store: &Store, output: &mut Output) -> Outcome {
-        self.confirm("Drop", store)?;
+        self.confirm("Drop", store.port())?;
         print_count("dropped", store.drop_queue(&self.queue)?, output)
     }
 
-    fn confirm(&self, verb: &str, store: &Store) -> Outcome {
+    fn confirm(&self, verb: &str, store: &dyn QueueStore) -> Outcome {
         if self.yes || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return Ok(());
         }
-        let stats = store.port().stats(&self.queue)?;
+        let stats = store.stats(&self.queue)?;
         let held = counted(stats.ready + stats.delayed + stats.leased + stats.dead, "message");
         output::note(format_args!("{verb} queue {:?}, which holds {held}? [y/N]", self.queue));
         let mut answer = String::new();

@@ -1,19 +1,23 @@
-//! What a command works on: a directory or a server.
+//! What a command works on: a directory, a server or a store's URL.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
-use leaseq::Engine;
-use leaseq_io::{Client, ClientOptions};
+use leaseq::{Engine, QueueStore};
+use leaseq_io::{Client, ClientOptions, StoreUrl};
 
 use super::failure::{Failure, Outcome};
 use super::store::Store;
+use super::url_argument::{self, UrlArgument};
 use super::{COMMON, password};
 
 const DIR_VARIABLE: &str = "LEASEQ_DIR";
 const ADDR_VARIABLE: &str = "LEASEQ_ADDR";
+const STORE_VARIABLE: &str = "LEASEQ_STORE";
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = COMMON)]
@@ -27,9 +31,20 @@ pub(super) struct Place {
     /// The server's Unix socket, to connect to or for `serve` to listen on
     #[arg(long, global = true, value_name = "PATH")]
     pub(super) socket: Option<PathBuf>,
+    /// Work on any store, such as sqlite:queues.db or postgres://HOST/NAME [env: LEASEQ_STORE]
+    #[arg(long, global = true, value_name = "URL")]
+    store: Option<UrlArgument>,
     /// A file with the server's password [default: $LEASEQ_PASSWORD]
     #[arg(long, global = true, value_name = "FILE")]
     password_file: Option<PathBuf>,
+}
+
+/// What the options, or else the environment, have named.
+enum Choice {
+    Directory(PathBuf),
+    Addr(String),
+    Socket(PathBuf),
+    Url(StoreUrl),
 }
 
 pub(super) enum Target {
@@ -38,39 +53,94 @@ pub(super) enum Target {
 }
 
 impl Place {
-    /// Runs `command` on a store that exists, and closes it.
+    /// Runs `command` on a directory that exists or on a server, and closes it.
     pub(super) fn with(&self, command: impl FnOnce(&Store) -> Outcome) -> Outcome {
         self.target()?.existing()?.run(command)
     }
 
-    /// As [`with`](Self::with), but a directory is created if need be.
-    pub(super) fn creating(&self, command: impl FnOnce(&Store) -> Outcome) -> Outcome {
-        self.target()?.run(command)
+    /// As [`with`](Self::with), for a command that needs only the port, and so takes a URL too.
+    pub(super) fn with_port(
+        &self,
+        command: impl FnOnce(&Arc<dyn QueueStore>) -> Outcome,
+    ) -> Outcome {
+        match self.choice()? {
+            Choice::Url(url) => check_exists(&url).and_then(|()| self.run_at(&url, command)),
+            _ => self.with(|store| command(&store.shared_port())),
+        }
     }
 
-    /// An option wins over the environment. There is no default, lest a purge find the wrong store.
+    /// As [`with_port`](Self::with_port), but a directory or a file is created if need be.
+    pub(super) fn creating(&self, command: impl FnOnce(&dyn QueueStore) -> Outcome) -> Outcome {
+        match self.choice()? {
+            Choice::Url(url) => self.run_at(&url, |store| command(store)),
+            _ => self.target()?.run(|store| command(store.port())),
+        }
+    }
+
+    pub(super) fn is_url(&self) -> Outcome<bool> {
+        Ok(matches!(self.choice()?, Choice::Url(_)))
+    }
+
     pub(super) fn target(&self) -> Outcome<Target> {
-        let usage = |text: &str| Err(Failure::Usage(text.into()));
-        match (&self.dir, &self.addr, &self.socket) {
-            (Some(dir), None, None) => Ok(Target::Directory(dir.clone())),
-            (None, Some(addr), None) => self.connect(addr),
-            (None, None, Some(socket)) => {
-                Ok(Target::Server(self.client_options()?.connect_socket(socket)?))
+        match self.choice()? {
+            Choice::Directory(path) => Ok(Target::Directory(path)),
+            Choice::Addr(addr) => self.connect(&addr),
+            Choice::Socket(path) => {
+                Ok(Target::Server(self.client_options()?.connect_socket(path)?))
             }
-            (None, None, None) => match (variable(DIR_VARIABLE), variable(ADDR_VARIABLE)) {
-                (Some(dir), None) => Ok(Target::Directory(dir)),
-                (None, Some(addr)) => self.connect(&addr.to_string_lossy()),
-                (None, None) => usage("say where the queues are: --dir DIR, or --addr HOST:PORT"),
-                _ => usage("LEASEQ_DIR and LEASEQ_ADDR are both set; choose with --dir or --addr"),
-            },
-            _ => usage("give only one of --dir, --addr and --socket"),
+            Choice::Url(_) => Err(Failure::Usage(format!(
+                "this command needs --dir, --addr or --socket: it does more than every store can, \
+                 so it takes no URL from --store or {STORE_VARIABLE}"
+            ))),
         }
     }
 
     /// The directory, for a command that cannot work through a server.
     pub(super) fn directory(&self, command: &str) -> Outcome<PathBuf> {
-        let missing = || Failure::Usage(format!("{command} needs --dir DIR"));
-        self.dir.clone().or_else(|| variable(DIR_VARIABLE)).ok_or_else(missing)
+        if self.store.is_some() {
+            return Err(Failure::Usage(format!("{command} needs --dir DIR, and takes no --store")));
+        }
+        let path = self.dir.clone().map_or_else(directory_variable, |path| Ok(Some(path)))?;
+        path.ok_or_else(|| Failure::Usage(format!("{command} needs --dir DIR")))
+    }
+
+    /// An option wins over the environment. There is no default, lest a purge find the wrong store.
+    fn choice(&self) -> Outcome<Choice> {
+        let url = |argument: &UrlArgument| argument.url().cloned().map(Choice::Url);
+        let usage = |text: &str| Err(Failure::Usage(text.into()));
+        match (&self.dir, &self.addr, &self.socket, &self.store) {
+            (Some(dir), None, None, None) => return Ok(Choice::Directory(dir.clone())),
+            (None, Some(addr), None, None) => return Ok(Choice::Addr(addr.clone())),
+            (None, None, Some(socket), None) => return Ok(Choice::Socket(socket.clone())),
+            (None, None, None, Some(store)) => return url(store),
+            (None, None, None, None) => {}
+            _ => return usage("give only one of --dir, --addr, --socket and --store"),
+        }
+        match (directory_variable()?, variable(ADDR_VARIABLE), variable(STORE_VARIABLE)) {
+            (Some(dir), None, None) => Ok(Choice::Directory(dir)),
+            (None, Some(addr), None) => Ok(Choice::Addr(addr.to_string_lossy().into())),
+            (None, None, Some(store)) => url(&store.into()),
+            (None, None, None) => {
+                usage("say where the queues are: --dir DIR, --addr HOST:PORT or --store URL")
+            }
+            _ => usage(
+                "more than one of LEASEQ_DIR, LEASEQ_ADDR and LEASEQ_STORE is set; \
+                 choose with --dir, --addr or --store",
+            ),
+        }
+    }
+
+    fn run_at(
+        &self,
+        url: &StoreUrl,
+        command: impl FnOnce(&Arc<dyn QueueStore>) -> Outcome,
+    ) -> Outcome {
+        let store = url.open_with(self.client_options()?)?;
+        let outcome = command(&store);
+        match store.as_engine() {
+            Some(engine) => closing(engine.clone(), outcome),
+            None => outcome,
+        }
     }
 
     pub(super) fn password(&self) -> Outcome<Option<Vec<u8>>> {
@@ -104,12 +174,27 @@ impl Target {
             Self::Directory(path) => {
                 let engine = Engine::open(path)?;
                 let outcome = command(&Store::Directory(engine.clone()));
-                match (outcome, engine.close()) {
-                    (Ok(()) | Err(Failure::ReaderLeft), Err(error)) => Err(error.into()),
-                    (outcome, _) => outcome,
-                }
+                closing(engine, outcome)
             }
         }
+    }
+}
+
+fn closing(engine: Engine, outcome: Outcome) -> Outcome {
+    match (outcome, engine.close()) {
+        (Ok(()) | Err(Failure::ReaderLeft), Err(error)) => Err(error.into()),
+        (outcome, _) => outcome,
+    }
+}
+
+fn check_exists(url: &StoreUrl) -> Outcome {
+    match url.path() {
+        Some(path) if url.scheme() == "dir" => check_holds_data(path),
+        Some(path) => fs::metadata(path).map(drop).map_err(|error| {
+            Failure::io(format_args!("open {url}"), error)
+                .noting("only declare and apply start a new store")
+        }),
+        None => Ok(()),
     }
 }
 
@@ -127,6 +212,12 @@ pub(super) fn check_holds_data(path: &Path) -> Outcome {
     )))
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+fn directory_variable() -> Outcome<Option<PathBuf>> {
+    let path = variable(DIR_VARIABLE);
+    path.as_deref().map_or(Ok(()), url_argument::check_is_no_url)?;
+    Ok(path.map(PathBuf::from))
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
 }

@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 use indicatif::ProgressBar;
-use leaseq::{Enqueued, ErrorKind, Message};
+use leaseq::{Enqueued, ErrorKind, Message, QueueStore};
 use serde_json::json;
 
 use super::failure::{Failure, Outcome, even_if_unread};
 use super::lines::{Lines, Split};
 use super::output::{self, Output};
-use super::store::Store;
 use super::units::{counted, parse_duration};
 
 const BATCH_MESSAGES: usize = 10_000;
@@ -62,7 +61,7 @@ pub(super) struct Put {
 /// A put from standard input, and how far it has come.
 struct Feed<'a> {
     put: &'a Put,
-    store: &'a Store,
+    store: &'a dyn QueueStore,
     output: &'a mut Output,
     progress: ProgressBar,
 }
@@ -71,14 +70,14 @@ struct Feed<'a> {
 type Line = (u64, Vec<u8>);
 
 impl Put {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         Message::check_batch(&[self.message(b"")], usize::MAX).map_err(Failure::usage)?;
         if let Some(payload) = &self.payload {
-            let sent = store.port().enqueue(&self.queue, self.message(payload.as_bytes()))?;
+            let sent = store.enqueue(&self.queue, self.message(payload.as_bytes()))?;
             return print(&[sent], output);
         }
         // A mistyped name fails now, and not when the first line comes.
-        store.port().stats(&self.queue)?;
+        store.stats(&self.queue)?;
         let is_typed = io::stdin().is_terminal();
         if is_typed {
             output::note("reading messages from the terminal; end with Ctrl-D");
@@ -140,7 +139,7 @@ impl Feed<'_> {
             return Ok(());
         };
         let messages: Vec<_> = batch.iter().map(|(_, payload)| self.put.message(payload)).collect();
-        let error = match self.store.port().enqueue_batch(&self.put.queue, &messages) {
+        let error = match self.store.enqueue_batch(&self.put.queue, &messages) {
             Ok(sent) => {
                 self.progress.inc(sent.len() as u64);
                 let printed = even_if_unread(print(&sent, self.output));

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use clap::Args;
-use leaseq::Receipt;
+use leaseq::{QueueStore, Receipt};
 use serde_json::json;
 
 use super::failure::{Failure, Outcome, even_if_unread};
 use super::output::Output;
-use super::store::Store;
 use super::units::{counted, parse_duration};
 
 const BATCH_RECEIPTS: usize = 10_000;
@@ -55,34 +54,34 @@ pub(super) struct Extend {
 }
 
 impl Ack {
-    pub(super) fn run(mut self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn run(mut self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         self.receipts.sort_unstable_by_key(|receipt| (receipt.id(), receipt.token()));
         self.receipts.dedup();
         let batches = self.receipts.chunks(BATCH_RECEIPTS);
-        let held = batches.map(|batch| store.port().ack_batch(&self.queue, batch));
+        let held = batches.map(|batch| store.ack_batch(&self.queue, batch));
         report("acked", held.sum::<leaseq::Result<_>>()?, self.receipts.len(), output)
     }
 }
 
 impl Nack {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         let nack = self.dead.map_or(leaseq::Nack::After(self.after), leaseq::Nack::DeadLetter);
         nack.check().map_err(Failure::usage)?;
-        let held = store.port().nack(&self.held.queue, self.held.receipt, nack)?;
+        let held = store.nack(&self.held.queue, self.held.receipt, nack)?;
         report("nacked", held.into(), 1, output)
     }
 }
 
 impl Extend {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
-        let held = store.port().extend(&self.held.queue, self.held.receipt, self.duration)?;
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
+        let held = store.extend(&self.held.queue, self.held.receipt, self.duration)?;
         report("extended", held.into(), 1, output)
     }
 }
 
 impl Held {
-    pub(super) fn release(self, store: &Store, output: &mut Output) -> Outcome {
-        report("released", store.port().release(&self.queue, self.receipt)?.into(), 1, output)
+    pub(super) fn release(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
+        report("released", store.release(&self.queue, self.receipt)?.into(), 1, output)
     }
 }
 

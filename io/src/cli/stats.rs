@@ -8,8 +8,9 @@ use leaseq::{ErrorKind, QueueStats, StreamStats};
 use serde_json::{Value, json};
 
 use super::escape;
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome};
 use super::output::{self, Output, Row};
+use super::place::Place;
 use super::store::Store;
 use super::table::or_dash;
 use super::units::{self, millis, parse_duration};
@@ -32,10 +33,24 @@ pub(super) struct Stats {
 
 struct Named<T>(String, T);
 
+type Counts = (Vec<Named<QueueStats>>, Vec<Named<StreamStats>>);
+
 impl Stats {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn run(self, place: &Place, output: &mut Output) -> Outcome {
+        if !place.is_url()? {
+            return place.with(|store| self.repeat(|| self.count(store), output));
+        }
+        let Some(name) = &self.name else {
+            return Err(Failure::Usage("with a store's URL, stats needs a queue's name".into()));
+        };
+        place.with_port(|store| {
+            self.repeat(|| Ok((vec![Named(name.clone(), store.stats(name)?)], Vec::new())), output)
+        })
+    }
+
+    fn repeat(&self, count: impl Fn() -> Outcome<Counts>, output: &mut Output) -> Outcome {
         loop {
-            self.print(store, output)?;
+            self.print(count()?, output)?;
             if !self.watch {
                 return Ok(());
             }
@@ -47,20 +62,26 @@ impl Stats {
         }
     }
 
-    fn print(&self, store: &Store, output: &mut Output) -> Outcome {
+    fn count(&self, store: &Store) -> Outcome<Counts> {
         let queues = self.gather(|| store.queues(), |name| store.port().stats(name))?;
         let streams = self.gather(|| store.streams(), |name| store.stream_stats(name))?;
-        let is_empty = queues.is_empty() && streams.is_empty();
-        if is_empty && let Some(name) = &self.name {
+        if queues.is_empty()
+            && streams.is_empty()
+            && let Some(name) = &self.name
+        {
             // For the store's own words about a queue that is missing.
             store.port().stats(name)?;
         }
+        Ok((queues, streams))
+    }
+
+    fn print(&self, (queues, streams): Counts, output: &mut Output) -> Outcome {
         if output.is_json() {
             let queues: Value = queues.iter().map(Row::json).collect();
             let streams: Value = streams.iter().map(Row::json).collect();
             return output.json(&json!({ "queues": queues, "streams": streams }));
         }
-        if is_empty {
+        if queues.is_empty() && streams.is_empty() {
             output::note("there are no queues or streams; see `leaseq declare`");
         } else if self.watch && output.is_terminal() {
             output.bytes(CLEAR_SCREEN)?;

@@ -1,5 +1,7 @@
 //! An open directory or a server, behind the calls that the port lacks.
 
+use std::sync::Arc;
+
 use leaseq::{Engine, MessageId, Page, Peeked, QueueStore, Result, StreamStats};
 use leaseq_io::Client;
 
@@ -14,6 +16,13 @@ impl Store {
         match self {
             Self::Directory(engine) => engine,
             Self::Server(client) => client,
+        }
+    }
+
+    pub(super) fn shared_port(&self) -> Arc<dyn QueueStore> {
+        match self {
+            Self::Directory(engine) => Arc::new(engine.clone()),
+            Self::Server(client) => Arc::new(client.clone()),
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 use leaseq::worker::{self, Backoff, Interruption, Job, Stopper, Summary, Worker};
+use leaseq::{QueueSpec, QueueStore};
 use parking_lot::RwLock;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -16,7 +17,6 @@ use signal_hook::iterator::Signals;
 use super::failure::{Failure, Outcome};
 use super::output::{self, Output};
 use super::program::Program;
-use super::store::Store;
 use super::units::parse_duration;
 
 /// The longest duration that the library takes, near enough.
@@ -66,7 +66,7 @@ pub(super) struct Work {
 /// What the jobs of one command share.
 struct Shift {
     work: Work,
-    store: Store,
+    store: Arc<dyn QueueStore>,
     stopper: Stopper,
     /// Set by a second signal.
     is_hurried: AtomicBool,
@@ -79,7 +79,7 @@ struct Shift {
 }
 
 impl Work {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn run(self, store: &Arc<dyn QueueStore>, output: &mut Output) -> Outcome {
         // Catching SIGHUP as well would undo `nohup`.
         let mut signals =
             Signals::new([SIGTERM, SIGINT]).map_err(|error| Failure::io("catch signals", error))?;
@@ -108,16 +108,9 @@ impl Work {
         }
     }
 
-    fn worker(&self, store: &Store) -> Outcome<Worker> {
-        let (worker, spec) = match store {
-            Store::Directory(engine) => {
-                (Worker::new(engine.clone(), &self.queue), engine.queue(&self.queue)?.spec())
-            }
-            Store::Server(client) => {
-                (Worker::new(client.clone(), &self.queue), client.spec(&self.queue)?)
-            }
-        };
-        let mut worker = worker
+    fn worker(&self, store: &Arc<dyn QueueStore>) -> Outcome<Worker> {
+        let spec = store.spec(&self.queue)?.unwrap_or_else(|| QueueSpec::new(&self.queue));
+        let mut worker = Worker::new(store.clone(), &self.queue)
             .concurrency(self.jobs.into())
             .visibility(self.visibility.unwrap_or(spec.settings().visibility))
             .time_limit(self.time_limit.unwrap_or(NO_TIME_LIMIT))
@@ -175,7 +168,7 @@ impl Shift {
     fn give_back(&self, job: &Job, cause: &str) -> worker::Failure {
         // After the grace period the worker releases it.
         if job.interruption() != Some(Interruption::Shutdown)
-            && self.store.port().release(&self.work.queue, job.receipt()).is_ok_and(|held| held)
+            && self.store.release(&self.work.queue, job.receipt()).is_ok_and(|held| held)
         {
             self.given_back.fetch_add(1, SeqCst);
         }

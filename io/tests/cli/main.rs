@@ -5,6 +5,7 @@ mod queues;
 mod rescue;
 mod rig;
 mod serve;
+mod store;
 mod tail;
 mod usage;
 mod work;
