@@ -95,16 +95,15 @@ impl Stream {
     /// Sends an ephemeral update to the live followers, and says how many took it. It is not stored,
     /// and never waits.
     ///
-    /// The payload may be dropped under the stream's lock, so an owner given to `Bytes::from_owner` must
-    /// not call this stream from its destructor.
+    /// A payload that shares its buffer is copied, once for all followers.
     pub fn emit(&self, payload: impl Into<Bytes>) -> Result<usize> {
-        self.emit_record(Record::ephemeral(payload))
+        self.state.emit(self.delta(payload.into())?)
     }
 
     /// As [`emit`](Self::emit), for an update that supersedes earlier ones with the same key. A
     /// follower that is short of room loses those first.
     pub fn emit_keyed(&self, key: impl AsRef<[u8]>, payload: impl Into<Bytes>) -> Result<usize> {
-        self.emit_record(Record::ephemeral(payload).coalesce_key(key))
+        self.state.emit(self.delta(payload.into())?.coalesce_key(key))
     }
 
     /// Up to `limit` events that follow `after`, which is a position or a bare sequence. Empty at the
@@ -199,9 +198,12 @@ impl Stream {
         self.state.append(payloads)
     }
 
-    fn emit_record(&self, record: Record) -> Result<usize> {
-        self.check_payload(record.bytes())?;
-        self.state.emit(record)
+    /// A delta may be dropped under any lock, or inside a commit. So it must not run the destructor of
+    /// an owner given to `Bytes::from_owner`, and such bytes never count as unique.
+    fn delta(&self, payload: Bytes) -> Result<Record> {
+        self.check_payload(&payload)?;
+        let own = if payload.is_unique() { payload } else { Bytes::copy_from_slice(&payload) };
+        Ok(Record::ephemeral(own))
     }
 
     #[inline]

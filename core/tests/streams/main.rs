@@ -4,6 +4,7 @@ mod calls;
 mod crash;
 mod followers;
 mod model;
+mod owners;
 mod relay;
 mod retention;
 mod rig;

@@ -10,7 +10,7 @@ use leaseq::{Bytes, ErrorKind, Relay, RelayFollower, Update};
 
 use crate::rig::{describe, fails};
 
-fn envelope(tenant: &str, session: &str, seq: u64) -> Bytes {
+pub(crate) fn envelope(tenant: &str, session: &str, seq: u64) -> Bytes {
     let ids = format!(r#""tenant_id":"{tenant}","session_id":"{session}","event_id":"e""#);
     let seqs = format!(r#""journal_seq":{seq}, "covered_through":{seq}"#);
     format!(r#"{{"type":"enduring_publication",{ids},{seqs},"body":1.50}}"#).into()

@@ -1,5 +1,6 @@
 //! Fan-out for a journal that lives outside the engine.
 
+mod deferral;
 mod follower;
 mod sessions;
 
@@ -15,6 +16,7 @@ pub use follower::RelayFollower;
 use crate::delivery::{Envelope, EnvelopeError, Record, parse_enduring};
 use crate::error::{Error, Result};
 use crate::sync::signal::Signal;
+use deferral::{Deferral, deferrable};
 use sessions::Sessions;
 
 /// Passes an outside journal's envelopes on to the followers of each tenant's sessions.
@@ -74,7 +76,7 @@ impl Relay {
     /// False if the relay is closed, or if its queue was full, which counts as
     /// [lost input](Self::lose_input). Either way the caller just carries on.
     pub fn publish(&self, bytes: impl Into<Bytes>, committed: u64) -> Result<bool, EnvelopeError> {
-        let envelope = parse_enduring(bytes.into(), committed)?;
+        let envelope = parse_enduring(deferrable(bytes.into()), committed)?;
         Ok(self.0.queue(Input::Event(envelope)))
     }
 
@@ -88,7 +90,8 @@ impl Relay {
         key: Option<&str>,
         payload: impl Into<Bytes>,
     ) -> bool {
-        let record = key.into_iter().fold(Record::ephemeral(payload), Record::coalesce_key);
+        let record = Record::ephemeral(deferrable(payload.into()));
+        let record = key.into_iter().fold(record, Record::coalesce_key);
         self.0.queue(Input::Delta { tenant: tenant.into(), session: session.into(), record })
     }
 
@@ -116,6 +119,7 @@ impl Relay {
 
     /// Sends what is queued now, and says how many inputs that was. Never waits for a follower.
     pub fn pump(&self) -> usize {
+        let _deferral = Deferral::begin();
         let mut sessions = self.0.sessions.lock();
         let inputs = self.0.inputs.lock().as_mut().map(std::mem::take).unwrap_or_default();
         let count = inputs.len();
@@ -171,6 +175,7 @@ impl Relay {
 
 impl Hub {
     fn queue(&self, input: Input) -> bool {
+        let _deferral = Deferral::begin();
         let mut open = self.inputs.lock();
         let Some(inputs) = open.as_mut() else { return false };
         let is_taken = match input {
@@ -194,6 +199,7 @@ impl Hub {
     }
 
     fn close(&self) {
+        let _deferral = Deferral::begin();
         *self.inputs.lock() = None;
         self.sessions.lock().close();
         self.arrival.notify_all();
