@@ -6,7 +6,7 @@
 
 #![no_main]
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
@@ -75,8 +75,12 @@ impl Connection {
                 return Some(!matches!(value, Value::Push(_)));
             }
             let mut buffer = [0; 4096];
-            let count = self.socket.read(&mut buffer).ok().filter(|&count| count > 0)?;
-            self.replies.feed(&buffer[..count]);
+            match self.socket.read(&mut buffer) {
+                // The fuzzer's own timer is a signal.
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Ok(0) | Err(_) => return None,
+                Ok(count) => self.replies.feed(&buffer[..count]),
+            }
         }
     }
 
