@@ -51,7 +51,8 @@ pub use engine::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, LogStats, OpenReport, Skipped};
-pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance};
+pub use store::document::DocumentQueue;
+pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance, document};
 pub use stream::{
     NamedPosition, Relay, RelayFollower, StreamEvent, StreamPosition, StreamSettings, StreamSpec,
     StreamStats, Update,

@@ -2,6 +2,7 @@
 
 mod asynchronous;
 pub mod conformance;
+pub mod document;
 mod engine;
 mod features;
 mod manifest;

@@ -1,0 +1,11 @@
+//! Queues in a database: a small trait that a database implements, and the stores that need none.
+
+mod codec;
+mod memory;
+mod port;
+mod queue;
+mod table;
+
+pub use memory::MemoryStore;
+pub use port::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
+pub use queue::DocumentQueue;

@@ -1,0 +1,18 @@
+//! Queues over any [`DocumentStore`](super::DocumentStore). `docs/documents.md` gives the layout.
+//!
+//! Each write takes the store from one sound state to another, so a process may die between any two.
+
+mod admin;
+mod call;
+mod catalog;
+mod edit;
+mod enqueue;
+mod groups;
+mod handle;
+mod heads;
+mod layout;
+mod leases;
+mod record;
+mod sweep;
+
+pub use handle::DocumentQueue;

@@ -1,0 +1,3 @@
+//! `DocumentQueue`, and the stores that need no database.
+
+mod suites;
