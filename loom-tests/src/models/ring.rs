@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::check;
 use super::rig::{Rig, text};
-use crate::api::{Message, QueueSpec};
+use crate::api::{Message, Page, QueueSpec};
 use crate::log::Durability;
+use crate::queue::Done;
 
 fn sorted(mut texts: Vec<String>) -> Vec<String> {
     texts.sort();
@@ -49,6 +50,21 @@ fn finished_enqueue_is_received_whatever_another_producer_is_doing() {
         rig.put("b");
         assert!(rig.get().is_some());
         other.join().unwrap();
+    });
+}
+
+/// A receive reads a slot after its own swap. A peek has only the load of the word to order it.
+#[test]
+fn peek_shows_a_racing_enqueue_whole_or_not_at_all() {
+    check(2, || {
+        let rig = Rig::new();
+        rig.put("a");
+        let producer = rig.spawn(|rig| rig.put("b"));
+        let peeked = rig.run(|| rig.queue.peek(Page::first(2)).map(Done::now));
+        let payloads = Vec::from_iter(peeked.iter().flat_map(|one| one.payload().to_vec()));
+        assert!(matches!(&payloads[..], b"a" | b"ab"), "{payloads:?}");
+        assert_eq!(payloads.len(), peeked.len());
+        producer.join().unwrap();
     });
 }
 
