@@ -1,8 +1,19 @@
-//! leaseq on PostgreSQL, through [`postgres`] or [`tokio_postgres`].
+//! leaseq on PostgreSQL, through [`postgres`] or [`tokio_postgres`]: a store for queues, and the inbox.
 
+mod address;
+mod connection;
+mod documents;
+mod failure;
 pub mod inbox;
+mod pool;
+mod schema;
+mod store;
+mod tls;
+mod transaction;
 
 /// The version of the blocking driver that these calls take.
 pub use ::postgres;
+pub use store::{PostgresOptions, PostgresStore};
 /// The version of the async driver that these calls take.
 pub use tokio_postgres;
+pub use transaction::{enqueue, enqueue_async};

@@ -34,8 +34,18 @@ impl StoreUrl {
                 return Err(Error::new(ErrorKind::Unsupported, format!("cannot open {self} yet")));
             }
 
+            #[cfg(feature = "sqlite")]
+            Location::Sqlite(path) => {
+                Arc::new(leaseq::DocumentQueue::new(crate::sqlite::SqliteStore::open(path)?))
+            }
+            #[cfg(not(feature = "sqlite"))]
             Location::Sqlite(_) => return Err(self.needs("sqlite")),
 
+            #[cfg(feature = "postgres")]
+            Location::Postgres(url) => {
+                Arc::new(leaseq::DocumentQueue::new(crate::postgres::PostgresStore::connect(url)?))
+            }
+            #[cfg(not(feature = "postgres"))]
             Location::Postgres(_) => return Err(self.needs("postgres")),
 
             Location::Mongodb(_) => return Err(self.needs("mongodb")),

@@ -1,7 +1,15 @@
 //! Tests against a real PostgreSQL. `.ci/postgres` starts one, and runs them with `--ignored`.
 
+mod connecting;
+#[path = "../first_format/mod.rs"]
+mod first_format;
 mod inbox;
+mod store;
+mod tls;
+mod transaction;
 
+use leaseq::{DocumentQueue, QueueSpec, QueueStore};
+use leaseq_io::postgres::PostgresStore;
 use postgres::{Client, NoTls};
 
 /// A schema of one test's own, dropped with it.
@@ -22,6 +30,35 @@ impl Schema {
 
     fn connect(&self) -> Client {
         Client::connect(&self.url(), NoTls).unwrap()
+    }
+
+    fn store(&self) -> PostgresStore {
+        PostgresStore::connect(&self.url()).unwrap()
+    }
+
+    /// With the queue `jobs`.
+    fn queues(&self) -> DocumentQueue<PostgresStore> {
+        let queues = DocumentQueue::new(self.store());
+        queues.declare(QueueSpec::new("jobs")).unwrap();
+        queues
+    }
+
+    fn count(&self, sql: &str) -> i64 {
+        self.connect().query_one(sql, &[]).unwrap().get(0)
+    }
+
+    /// Waits until exactly `count` of the schema's other sessions meet a condition.
+    fn wait_for_sessions(&self, count: i64, condition: &str) {
+        let sql = format!(
+            "SELECT count(*) FROM pg_stat_activity \
+             WHERE application_name = '{}' AND pid <> pg_backend_pid() AND {condition}",
+            self.0
+        );
+        let is_reached = (0..3000).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            self.count(&sql) == count
+        });
+        assert!(is_reached, "there are never {count} sessions with {condition}");
     }
 }
 

@@ -1,0 +1,155 @@
+//! The connections of one store. They are opened as calls need them, and closed when they fail.
+
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use futures_lite::future;
+use futures_timer::Delay;
+use leaseq::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_postgres::Row;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::address::Address;
+use super::connection::Connection;
+use super::documents::{Effect, Query};
+use super::failure::Failure;
+use super::schema::{self, FORMAT};
+use super::store::PostgresOptions;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// An older connection is not trusted: a router may have forgotten it without a word.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
+
+pub(super) struct Pool {
+    pub(super) address: Address,
+    tls: MakeRustlsConnect,
+    reply_timeout: Duration,
+    /// One for each connection that may be in use. Callers get them in turn.
+    permits: Semaphore,
+    /// With the time of their last use, oldest first.
+    idle: Mutex<Vec<(Connection, Instant)>>,
+}
+
+impl Pool {
+    /// Connects once, and creates the tables if they are missing.
+    pub(super) fn open(mut address: Address, options: &PostgresOptions) -> Result<Self> {
+        let (mode, tls) = address.tls.load()?;
+        let config = address.config.ssl_mode(mode);
+        config.connect_timeout(*config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT));
+        if config.get_application_name().is_none() {
+            config.application_name("leaseq");
+        }
+        let (reply_timeout, permits) = (options.reply_timeout, Semaphore::new(options.connections));
+        let pool = Self { address, tls, reply_timeout, permits, idle: Mutex::default() };
+        pool.off_runtime(|| {
+            let connection = pool.connect()?;
+            let created = connection.call(schema::create);
+            created.map_err(|failure| pool.explain("create the tables of", &failure))?;
+            pool.check_format(connection).map(|connection| pool.give_back(connection))
+        })?;
+        Ok(pool)
+    }
+
+    pub(super) fn run(&self, query: Query) -> Result<Vec<Row>> {
+        self.off_runtime(|| {
+            let _permit = self.permit()?;
+            let (mut connection, start) = (self.take()?, Instant::now());
+            let rows = loop {
+                match connection.query(&query) {
+                    Ok(rows) => break rows,
+                    Err(failure) if !failure.is_contention() => {
+                        return Err(self.fail(&query, &failure));
+                    }
+                    Err(_) if query.effect == Effect::Write => break Vec::new(),
+                    Err(_) if start.elapsed() < self.reply_timeout => {}
+                    Err(failure) => return Err(self.explain("use", &failure)),
+                }
+            };
+            self.give_back(connection);
+            Ok(rows)
+        })
+    }
+
+    /// Tokio panics if a thread that runs one runtime's tasks drives another.
+    fn off_runtime<T: Send>(&self, call: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        if Handle::try_current().is_err() {
+            return call();
+        }
+        thread::scope(|scope| match thread::Builder::new().spawn_scoped(scope, call) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)),
+            Err(error) => Err(self.explain("use", &Failure::System(error))),
+        })
+    }
+
+    fn permit(&self) -> Result<SemaphorePermit<'_>> {
+        let too_late = async {
+            Delay::new(self.reply_timeout).await;
+            None
+        };
+        let permit = future::or(async { self.permits.acquire().await.ok() }, too_late);
+        future::block_on(permit).ok_or_else(|| {
+            let Self { address, reply_timeout, .. } = self;
+            let why = format!("no connection came free in {reply_timeout:?}; try again later");
+            Error::new(ErrorKind::Unavailable, format!("cannot use {address}: {why}"))
+        })
+    }
+
+    fn take(&self) -> Result<Connection> {
+        loop {
+            let idle = self.idle.lock().pop();
+            match idle {
+                Some((idle, since)) if since.elapsed() < MAX_IDLE_TIME && idle.is_open() => {
+                    return Ok(idle);
+                }
+                Some(_) => {}
+                None => return self.check_format(self.connect()?),
+            }
+        }
+    }
+
+    fn give_back(&self, connection: Connection) {
+        let mut idle = self.idle.lock();
+        let old = idle.partition_point(|it| it.1.elapsed() >= MAX_IDLE_TIME);
+        idle.drain(..old);
+        idle.push((connection, Instant::now()));
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let config = &self.address.config;
+        // The driver limits only the wait for each socket, and not the greeting that follows.
+        let each = *config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT);
+        let limit = each.saturating_mul(config.get_hosts().len() as u32);
+        Connection::open(config, &self.tls, limit, self.reply_timeout)
+            .map_err(|failure| self.explain("connect to", &failure))
+    }
+
+    fn check_format(&self, connection: Connection) -> Result<Connection> {
+        let found = connection.call(schema::format).map_err(|it| self.explain("use", &it))?;
+        let (kind, why) = match found {
+            Some(FORMAT) => return Ok(connection),
+            Some(newer) if newer > FORMAT => (
+                ErrorKind::NewerFormat,
+                format!(
+                    "its tables have format {newer}, and this leaseq knows {FORMAT}; upgrade leaseq"
+                ),
+            ),
+            _ => (ErrorKind::Damaged, "the table leaseq_store names no format; restore it".into()),
+        };
+        Err(Error::new(kind, format!("cannot use {}: {why}", self.address)))
+    }
+
+    /// Whatever broke one connection, or made its server a standby, has likely done so to the rest.
+    fn fail(&self, query: &Query, failure: &Failure) -> Error {
+        self.idle.lock().clear();
+        let error = self.explain("use", failure);
+        let is_certain = query.effect == Effect::Read || failure.is_refusal();
+        if is_certain { error } else { error.with_unknown_outcome() }
+    }
+
+    fn explain(&self, verb: &str, failure: &Failure) -> Error {
+        failure.explain(format_args!("{verb} {}", self.address))
+    }
+}

@@ -1,0 +1,63 @@
+//! Enqueues in the application's own transaction.
+
+use std::cell::RefCell;
+use std::sync::{Arc, mpsc};
+
+use leaseq::{DocumentQueue, Enqueued, Error, ErrorKind, Message, Result};
+
+use super::documents::{Documents, Query};
+use super::failure::Failure;
+use super::store::PostgresStore;
+
+/// Stores messages if and when `transaction` commits. Its `search_path` must lead to the tables of
+/// `queues`.
+///
+/// Others go on sending and receiving while the transaction is open. Only an enqueue with one of the
+/// same dedupe keys has to wait for its end, and this call blocks likewise.
+///
+/// # Errors
+/// Those of [`enqueue_batch`](leaseq::QueueStore::enqueue_batch), with none of the messages stored.
+/// [`Unavailable`](ErrorKind::Unavailable) after a lost connection, a deadlock, a timeout or a
+/// serialization failure; roll the transaction back and begin again.
+pub fn enqueue(
+    queues: &DocumentQueue<PostgresStore>,
+    transaction: &mut postgres::Transaction<'_>,
+    queue: &str,
+    messages: &[Message<'_>],
+) -> Result<Vec<Enqueued>> {
+    let transaction = RefCell::new(transaction);
+    let run = |query: Query| {
+        transaction.borrow_mut().query_typed(query.sql, &query.parameters()).map_err(explain)
+    };
+    queues.enqueue_within(&Documents(run), queue, messages)
+}
+
+/// The async twin of [`enqueue`]. If it is dropped, roll the transaction back.
+pub async fn enqueue_async(
+    queues: &Arc<DocumentQueue<PostgresStore>>,
+    transaction: &tokio_postgres::Transaction<'_>,
+    queue: &str,
+    messages: &[Message<'_>],
+) -> Result<Vec<Enqueued>> {
+    let (queues, queue) = (Arc::clone(queues), queue.to_owned());
+    let messages: Vec<_> = messages.iter().cloned().map(Message::into_owned).collect();
+    // The queue's logic blocks, so it runs on a pool's thread and sends its statements here.
+    let (ask, mut asked) = tokio::sync::mpsc::unbounded_channel();
+    let (answer, answered) = mpsc::channel();
+    let enqueued = blocking::unblock(move || {
+        let run = |query: Query| {
+            let rows = ask.send(query).ok().and_then(|()| answered.recv().ok());
+            rows.unwrap_or_else(|| Err(Error::new(ErrorKind::Closed, "the enqueue was dropped")))
+        };
+        queues.enqueue_within(&Documents(run), &queue, &messages)
+    });
+    while let Some(query) = asked.recv().await {
+        let rows = transaction.query_typed(query.sql, &query.parameters()).await;
+        answer.send(rows.map_err(explain)).ok();
+    }
+    enqueued.await
+}
+
+fn explain(error: tokio_postgres::Error) -> Error {
+    Failure::Driver(error).explain("enqueue in this PostgreSQL transaction")
+}

@@ -1,0 +1,81 @@
+//! Enqueues in the application's own transaction.
+
+use std::ops::Range;
+
+use leaseq::document::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
+use leaseq::{DocumentQueue, Enqueued, Error, ErrorKind, Message, Result};
+use rusqlite::{Connection, Transaction};
+
+use super::store::SqliteStore;
+use super::{documents, failure};
+
+/// Changes nothing, but waits for the right to write. After a read, SQLite would not wait.
+const LOCK: &str = "UPDATE leaseq_store SET format = format WHERE false";
+
+/// Stores messages if and when `transaction` commits. It must be on the database of `queues`.
+///
+/// While another connection is writing, it blocks for the busy timeout of the transaction's connection.
+/// From then on the transaction is the database's only writer, so end it soon.
+///
+/// # Errors
+/// Those of [`enqueue_batch`](leaseq::QueueStore::enqueue_batch), with none of the messages stored.
+/// [`Unavailable`](ErrorKind::Unavailable) if the wait runs out, or if the transaction has read from a
+/// database that has since changed; roll it back and begin again. [`Invalid`](ErrorKind::Invalid) if it
+/// has ended.
+pub fn enqueue(
+    queues: &DocumentQueue<SqliteStore>,
+    transaction: &Transaction<'_>,
+    queue: &str,
+    messages: &[Message<'_>],
+) -> Result<Vec<Enqueued>> {
+    // After some errors SQLite rolls back by itself, and would then commit the messages alone.
+    if transaction.is_autocommit() {
+        let text = "the transaction has ended, so nothing can be enqueued in it; begin again";
+        return Err(Error::new(ErrorKind::Invalid, text));
+    }
+    transaction.execute(LOCK, []).map_err(explain)?;
+    queues.enqueue_within(&Open(transaction), queue, messages)
+}
+
+struct Open<'a>(&'a Connection);
+
+impl DocumentStore for Open<'_> {
+    fn next_numbers(&self, count: usize) -> Result<Vec<u64>> {
+        documents::next_numbers(self.0, count).map_err(explain)
+    }
+
+    fn get(&self, keys: &[String]) -> Result<Vec<Document>> {
+        documents::get(self.0, keys).map_err(explain)
+    }
+
+    fn scan(
+        &self,
+        index: Index,
+        range: Range<&str>,
+        limit: usize,
+        bodies: Bodies,
+    ) -> Result<Vec<Document>> {
+        documents::scan(self.0, index, range, limit, bodies).map_err(explain)
+    }
+
+    fn tally(&self, range: Range<&str>) -> Result<Tally> {
+        documents::tally(self.0, range).map_err(explain)
+    }
+
+    fn take(&self, range: Range<&str>, limit: usize, stamp: &Stamp) -> Result<Vec<Document>> {
+        documents::take(self.0, range, limit, stamp).map_err(explain)
+    }
+
+    fn write(&self, changes: &[Change]) -> Result<bool> {
+        self.0.execute_batch("SAVEPOINT leaseq").map_err(explain)?;
+        let held = documents::write(self.0, changes);
+        let end =
+            if held == Ok(true) { "RELEASE leaseq" } else { "ROLLBACK TO leaseq; RELEASE leaseq" };
+        let ended = self.0.execute_batch(end);
+        held.and_then(|held| ended.map(|()| held)).map_err(explain)
+    }
+}
+
+fn explain(error: rusqlite::Error) -> Error {
+    failure::explain("enqueue in this SQLite transaction", &error)
+}
