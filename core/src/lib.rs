@@ -32,6 +32,8 @@ mod limits;
 mod log;
 mod queue;
 pub mod rescue;
+#[cfg(any(test, feature = "testing"))]
+mod simulation;
 mod store;
 mod stream;
 mod sync;
@@ -51,6 +53,9 @@ pub use engine::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, LogStats, OpenReport, Skipped};
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub use simulation::fuzz_operations;
 pub use store::document::DocumentQueue;
 pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance, document};
 pub use stream::{

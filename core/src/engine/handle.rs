@@ -152,15 +152,6 @@ impl Engine {
         Self(Arc::new(Owner { shared, running: Mutex::default() }))
     }
 
-    /// Does one round of what the background threads do.
-    #[cfg(test)]
-    pub(crate) fn reclaim_by_hand(&self) -> Result<()> {
-        let shared = self.shared();
-        shared.tidy()?;
-        shared.catalog.all().iter().for_each(|queue| queue.shrink());
-        shared.reclaim(super::reclaim::Urgency::Routine)
-    }
-
     #[inline]
     pub(super) fn shared(&self) -> &Arc<Shared> {
         &self.0.shared

@@ -1,5 +1,7 @@
 //! The engine: one directory, its log, its queues and streams, and the public doors to them.
 
+#[cfg(any(test, feature = "testing"))]
+mod by_hand;
 mod catalog;
 mod claims;
 mod files;

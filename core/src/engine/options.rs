@@ -117,13 +117,7 @@ impl EngineOptions {
         blocking::unblock(move || options.open(directory)).await
     }
 
-    /// Opens an engine on any storage, with no background threads, so that a test decides all timing.
-    #[cfg(test)]
-    pub(crate) fn open_by_hand(&self, storage: Box<dyn crate::log::Storage>) -> Result<Engine> {
-        Shared::open(storage, self.config()?, self).map(Engine::by_hand)
-    }
-
-    fn config(&self) -> Result<Config> {
+    pub(super) fn config(&self) -> Result<Config> {
         let Self { durability, segment_bytes, max_disk_bytes, skip_damage, .. } = *self;
         if !SEGMENT_BYTES.contains(&segment_bytes) {
             let text =

@@ -69,16 +69,23 @@ fn reclaim(shared: &Shared) {
                 shared.reclaim_wanted.wait(Some(tidy_at));
                 continue;
             }
-            note(shared.tidy());
-            shared.catalog.all().iter().for_each(|queue| queue.shrink());
         }
-        note(shared.reclaim(Urgency::Routine));
+        note(reclaim_once(shared, is_tidying));
         if is_tidying {
             // The reserve shrinks with the log, even if no segment fills again.
             shared.log.rolled.ring();
         }
         shared.reclaim_wanted.wait(Some(tidy_at));
     }
+}
+
+pub(super) fn reclaim_once(shared: &Shared, is_tidying: bool) -> Result<()> {
+    let mut tidied = Ok(());
+    if is_tidying {
+        tidied = shared.tidy();
+        shared.catalog.all().iter().for_each(|queue| queue.shrink());
+    }
+    shared.reclaim(Urgency::Routine).and(tidied)
 }
 
 /// Wakes sleepers when a lease lapses or a delay ends.

@@ -94,7 +94,8 @@ fn replace(
     } else if exists {
         storage.remove(name)?;
     }
-    let (file, label) = (storage.create(name)?, Label::new(mark.epoch, mark.identity, lost.number));
+    let (file, label) =
+        (storage.create(name)?, Label::new(storage, mark.epoch, mark.identity, lost.number));
     file.write_at(0, &label.encode())?;
     end_at(&*file, label, segment::HEADER_BYTES)
 }

@@ -45,7 +45,7 @@ pub use stats::LogStats;
 pub(crate) use storage::Storage;
 pub(crate) use summary::{Summary, preview};
 pub(crate) use target::Target;
-#[cfg(test)]
+#[allow(unused_imports, reason = "only a simulated disk is written outside this module")]
 pub(crate) use {mapping::Mapping, storage::File, storage::Purpose};
 
 use crate::clock::Timeline;

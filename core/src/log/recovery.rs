@@ -74,7 +74,7 @@ impl Recovery {
         let has_mark = names.iter().any(|name| name == mark::FILE_NAME);
         let marks = if has_mark { MarkFile::open(&*storage)? } else { None };
         let mut this = Self {
-            mark: marks.as_ref().map_or_else(|| Mark::new(segment::random(), 0, 1), |m| m.mark),
+            mark: marks.as_ref().map_or_else(|| Mark::new(storage.random(), 0, 1), |m| m.mark),
             marks,
             numbers: names.iter().filter_map(|name| segment::number_of(name)).collect(),
             examined: Vec::new(),

@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 use super::frame::{self, Header, kind};
 use super::mapping::Mapping;
 use super::position::Position;
-use super::storage::{File, Purpose};
+use super::storage::{File, Purpose, Storage};
 use crate::sync::shim::Ordering::{Relaxed, Release, SeqCst};
 use crate::sync::shim::{AtomicBool, AtomicU32, AtomicU64, MODEL};
 
@@ -42,8 +42,8 @@ pub(super) struct Label {
 }
 
 impl Label {
-    pub(super) fn new(epoch: u32, identity: u64, number: u64) -> Self {
-        Self { epoch, identity, number, salt: random() }
+    pub(super) fn new(storage: &dyn Storage, epoch: u32, identity: u64, number: u64) -> Self {
+        Self { epoch, identity, number, salt: storage.random() }
     }
 
     pub(super) fn encode(&self) -> [u8; 64] {
@@ -85,11 +85,6 @@ pub(super) fn open_block<'a>(
     let version = block.strip_prefix(magic)?.get_u32_le();
     let is_intact = block[56..] == XxHash3_64::oneshot(&block[..56]).to_le_bytes();
     Some((version, is_intact.then_some(&block[12..56])))
-}
-
-/// 64 bits that no input can foresee: the standard library keys its hashers from the system's source.
-pub(super) fn random() -> u64 {
-    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)
 }
 
 pub(super) struct Segment {

@@ -218,7 +218,7 @@ impl Log {
     }
 
     fn fill_segment(&self, file: &dyn File, number: u64, size: u64) -> io::Result<Segment> {
-        let label = Label::new(self.epoch, self.identity, number);
+        let label = Label::new(&*self.storage, self.epoch, self.identity, number);
         file.resize(size)?;
         let segment = Segment::map(file, label, Purpose::Append(self.config.durability))?;
         file.write_at(0, &label.encode())?;

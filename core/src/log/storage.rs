@@ -26,6 +26,11 @@ pub(crate) trait Storage: Send + Sync {
     /// Lets another engine open the directory. Dropping does too.
     fn unlock(&self);
 
+    /// 64 bits that no input can foresee: the standard library keys its hashers from the system's source.
+    fn random(&self) -> u64 {
+        std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)
+    }
+
     fn error(&self, action: &str, name: &str, source: io::Error) -> Error {
         Error::io(format_args!("{action} {}", self.path(name).display()), source)
     }

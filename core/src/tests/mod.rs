@@ -2,5 +2,4 @@
 
 mod bad_blocks;
 mod claims;
-mod model;
 mod power;

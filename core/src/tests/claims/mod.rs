@@ -1,7 +1,6 @@
 //! Claims, on an engine that syncs and compacts only when told to.
 
 mod loss;
-mod model;
 
 use std::path::Path;
 

@@ -1,21 +1,42 @@
 //! A queue as the manual describes it: one list, searched from end to end.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::BTreeSet;
+use std::fmt;
+use std::rc::Rc;
 use std::time::Duration;
 
-use crate::{DeadLetter, ErrorKind, MessageId, Nack, QueueSettings, Receipt};
+use super::model::{Name, Serial};
+use crate::{DeadLetter, ErrorKind, Nack, QueueSettings, Receipt};
 
 /// What is enqueued.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Letter {
-    pub(super) payload: Vec<u8>,
+    pub(super) serial: Serial,
+    pub(super) payload: Payload,
     pub(super) priority: u8,
     pub(super) delay_ms: u64,
     pub(super) ttl_ms: Option<u64>,
-    pub(super) group: Option<String>,
-    pub(super) key: Option<String>,
-    pub(super) headers: Vec<(String, Vec<u8>)>,
+    pub(super) group: Option<Name>,
+    pub(super) key: Option<Name>,
+    pub(super) headers: Vec<(Name, Vec<u8>)>,
+}
+
+#[derive(Default, PartialEq, Eq)]
+pub(super) struct Payload(pub(super) Vec<u8>);
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
+}
+
+/// The key of an acknowledged message.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Window {
+    pub(super) serial: Serial,
+    key: Name,
+    pub(super) until: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,15 +47,13 @@ pub(super) enum Phase {
     Dead { since: u64, reason: String },
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Item {
-    /// Its place among the queue's enqueues. The engine chooses the ids.
-    pub(super) number: usize,
-    pub(super) letter: std::rc::Rc<Letter>,
+    pub(super) letter: Rc<Letter>,
     pub(super) enqueued_at: u64,
     pub(super) phase: Phase,
     pub(super) attempts: u32,
-    pub(super) consumer: Option<String>,
+    pub(super) consumer: Option<Name>,
     pub(super) receipt: Option<Receipt>,
     ttl_ms: Option<u64>,
     expires_at: u64,
@@ -42,15 +61,12 @@ pub(super) struct Item {
 }
 
 #[derive(Clone)]
-pub(super) struct Plain {
-    pub(super) settings: QueueSettings,
+pub(super) struct PlainQueue {
+    pub(super) settings: Rc<QueueSettings>,
     pub(super) is_paused: bool,
     pub(super) items: Vec<Item>,
-    /// By number.
-    pub(super) ids: Vec<MessageId>,
     pub(super) discarded: u64,
-    /// For each key, its acknowledged message and the end of its window.
-    windows: HashMap<String, (usize, u64)>,
+    pub(super) windows: Vec<Window>,
     now: u64,
 }
 
@@ -81,7 +97,7 @@ impl Item {
     }
 
     /// False if it is discarded by `now`.
-    fn survives(&mut self, now: u64, settings: &QueueSettings) -> bool {
+    pub(super) fn survives(&mut self, now: u64, settings: &QueueSettings) -> bool {
         match self.phase {
             Phase::Leased { until } if until <= now => self.fail(until, until, settings),
             _ => {}
@@ -102,17 +118,16 @@ impl Item {
     }
 }
 
-impl Plain {
-    pub(super) fn new(settings: QueueSettings, now: u64) -> Self {
-        let (items, ids, windows) = Default::default();
-        Self { settings, is_paused: false, items, ids, discarded: 0, windows, now }
+impl PlainQueue {
+    pub(super) fn new(settings: Rc<QueueSettings>, now: u64) -> Self {
+        Self { settings, is_paused: false, items: vec![], discarded: 0, windows: vec![], now }
     }
 
     /// Applies the clock. It follows every change, and every move of the clock.
     pub(super) fn reach(&mut self, now: u64) {
         let before = self.items.len();
         self.items.retain_mut(|item| item.survives(now, &self.settings));
-        self.windows.retain(|_, window| now < window.1);
+        self.windows.retain(|window| now < window.until);
         self.discarded += (before - self.items.len()) as u64;
         self.now = now;
     }
@@ -121,31 +136,31 @@ impl Plain {
     pub(super) fn size(&self) -> (u64, u64) {
         (
             self.items.len() as u64,
-            self.items.iter().map(|item| item.letter.payload.len() as u64).sum(),
+            self.items.iter().map(|item| item.letter.payload.0.len() as u64).sum(),
         )
     }
 
-    /// Answers with each message's number and whether it is a duplicate. The caller adds the new ids.
-    /// `before` is the size at the start of the call.
+    /// Answers each with its own serial, or that of the message which has its key. `before` is the
+    /// size at the start of the call.
     pub(super) fn enqueue(
         &mut self,
-        letters: &[Letter],
+        letters: &[Rc<Letter>],
         before: (u64, u64),
-    ) -> Result<Vec<(usize, bool)>, ErrorKind> {
-        let (mut next, first_new) = (self.clone(), self.ids.len());
-        let (mut answers, mut number) = (Vec::new(), first_new);
+        hidden_from: Serial,
+    ) -> Result<Vec<Serial>, ErrorKind> {
+        let (mut next, mut answers) = (self.clone(), Vec::new());
+        let first_new = letters.first().map_or(0, |first| first.serial).min(hidden_from);
         for letter in letters {
-            let first = letter.key.as_ref().and_then(|key| next.holder_of(key));
-            answers.push((first.unwrap_or(number), first.is_some()));
+            let first = letter.key.and_then(|key| next.holders_of(key).next());
+            answers.push(first.unwrap_or(letter.serial));
             if first.is_none() {
-                next.push(number, letter);
-                number += 1;
+                next.push(letter);
             }
         }
         let (grown, old) = (next.size(), self.size());
         let arriving = (grown.0 - old.0, grown.1 - old.1);
         while let Some(could_fit) = next.passed_cap(before, arriving) {
-            let may_go = |item: &Item| item.number < first_new && item.is_waiting();
+            let may_go = |item: &Item| item.letter.serial < first_new && item.is_waiting();
             let oldest = next.items.iter().position(may_go);
             let oldest = oldest.filter(|_| could_fit && self.settings.discard_oldest_when_full);
             next.items.remove(oldest.ok_or(ErrorKind::Full)?);
@@ -160,35 +175,38 @@ impl Plain {
         &mut self,
         count: usize,
         visibility_ms: Option<u64>,
-        consumer: Option<&str>,
+        consumer: Option<Name>,
+        hidden_from: Serial,
     ) -> Vec<usize> {
         let holders = self.items.iter().filter(|item| item.holds_group);
-        let mut busy: HashSet<String> =
-            holders.filter_map(|item| item.letter.group.clone()).collect();
-        let mut places: Vec<usize> = (0..self.items.len()).collect();
+        let mut busy: BTreeSet<Name> = holders.filter_map(|item| item.letter.group).collect();
+        let shown = self.items.partition_point(|item| item.letter.serial < hidden_from);
+        let mut places: Vec<usize> = (0..shown).collect();
         places.retain(|&place| !self.is_paused && self.items[place].phase == Phase::Ready);
         places.sort_by_key(|&place| Reverse(self.items[place].letter.priority));
         places.retain(|&place| {
             let Item { letter, holds_group, .. } = &self.items[place];
-            *holds_group || letter.group.clone().is_none_or(|group| busy.insert(group))
+            *holds_group || letter.group.is_none_or(|group| busy.insert(group))
         });
         places.truncate(count);
         let until = self.now + visibility_ms.unwrap_or(ms(self.settings.visibility));
         for &place in &places {
             let item = &mut self.items[place];
-            (item.phase, item.holds_group) = (Phase::Leased { until }, true);
-            (item.attempts, item.consumer) = (item.attempts + 1, consumer.map(str::to_owned));
+            (item.phase, item.holds_group) = (Phase::Leased { until }, item.letter.group.is_some());
+            (item.attempts, item.consumer) = (item.attempts + 1, consumer);
         }
         places
     }
 
-    pub(super) fn ack(&mut self, receipt: Receipt) -> bool {
-        let Some(place) = self.delivered_as(receipt) else { return false };
-        let Item { letter, number, .. } = self.items.remove(place);
-        if let Some(key) = letter.key.clone().filter(|_| !self.settings.dedupe_window.is_zero()) {
-            self.windows.insert(key, (number, self.now + ms(self.settings.dedupe_window)));
-        }
-        true
+    pub(super) fn ack(&mut self, receipt: Receipt) -> Option<Serial> {
+        let Letter { serial, key, .. } = *self.items.remove(self.delivered_as(receipt)?).letter;
+        let until = self.now + ms(self.settings.dedupe_window);
+        self.windows.extend(key.filter(|_| until > self.now).map(|key| Window {
+            serial,
+            key,
+            until,
+        }));
+        Some(serial)
     }
 
     pub(super) fn nack(&mut self, receipt: Receipt, nack: &Nack) -> bool {
@@ -221,12 +239,11 @@ impl Plain {
         }
     }
 
-    /// Redrives one dead letter or all, and counts them.
-    pub(super) fn redrive(&mut self, only: Option<MessageId>) -> u64 {
+    /// Redrives the dead letters that are named, and counts them.
+    pub(super) fn redrive(&mut self, is_named: impl Fn(Serial) -> bool) -> u64 {
         let mut count = 0;
         for item in &mut self.items {
-            let is_named = only.is_none_or(|id| id == self.ids[item.number]);
-            if is_named && matches!(item.phase, Phase::Dead { .. }) {
+            if is_named(item.letter.serial) && matches!(item.phase, Phase::Dead { .. }) {
                 (item.phase, item.attempts) = (Phase::Ready, 0);
                 item.expires_at = item.ttl_ms.map_or(u64::MAX, |ttl_ms| self.now + ttl_ms);
                 count += 1;
@@ -235,9 +252,9 @@ impl Plain {
         count
     }
 
-    pub(super) fn discard(&mut self, id: MessageId) -> bool {
+    pub(super) fn discard(&mut self, is_named: impl Fn(Serial) -> bool) -> bool {
         let may_go = |item: &Item| {
-            self.ids[item.number] == id && !matches!(item.phase, Phase::Leased { .. })
+            is_named(item.letter.serial) && !matches!(item.phase, Phase::Leased { .. })
         };
         let Some(place) = self.items.iter().position(may_go) else { return false };
         self.items.remove(place);
@@ -263,16 +280,24 @@ impl Plain {
         self.items.iter().position(|item| item.receipt == Some(receipt))
     }
 
-    fn holder_of(&self, key: &str) -> Option<usize> {
-        let live = self.items.iter().find(|item| item.letter.key.as_deref() == Some(key));
-        live.map(|item| item.number).or(self.windows.get(key).map(|window| window.0))
+    /// Whether an earlier message has the key of `item`, or another one holds its group too.
+    pub(super) fn has_rival_of(&self, item: &Item) -> bool {
+        let Letter { serial, key, group, .. } = *item.letter;
+        let mut others = self.items.iter().filter(|other| other.letter.serial != serial);
+        key.and_then(|key| self.holders_of(key).min()).is_some_and(|first| first < serial)
+            || item.holds_group && others.any(|it| it.holds_group && it.letter.group == group)
     }
 
-    fn push(&mut self, number: usize, letter: &Letter) {
+    fn holders_of(&self, key: Name) -> impl Iterator<Item = Serial> {
+        let live = self.items.iter().filter(move |item| item.letter.key == Some(key));
+        let acked = self.windows.iter().filter(move |window| window.key == key);
+        live.map(|item| item.letter.serial).chain(acked.map(|window| window.serial))
+    }
+
+    fn push(&mut self, letter: &Rc<Letter>) {
         let ttl_ms = letter.ttl_ms.or(self.settings.ttl.map(ms));
         self.items.push(Item {
-            number,
-            letter: letter.clone().into(),
+            letter: letter.clone(),
             enqueued_at: self.now,
             phase: Phase::Delayed { until: self.now + letter.delay_ms },
             attempts: 0,

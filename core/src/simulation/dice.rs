@@ -1,23 +1,68 @@
 //! The random choices. Values come from small sets, so that deadlines, groups and keys collide.
 
+use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::plain::Letter;
-use crate::{Message, Nack, QueueSpec};
+use super::model::{Name, Serial};
+use super::plain_queue::{Letter, Payload};
+use super::plain_stream::Event;
+use crate::{Message, Nack, QueueSpec, StreamSpec};
 
+const KEYS: [Name; 8] = ["k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7"];
+
+#[derive(Default)]
 pub(super) struct Dice {
+    /// A fuzzer's choices, which come before the generator's.
+    script: VecDeque<u8>,
     rng: fastrand::Rng,
-    /// In a plain phase backlogs grow to hundreds, and few messages have options or come back.
+    /// In a calm run faults are rare, and backlogs grow to hundreds.
+    pub(super) is_calm: bool,
+    /// In a plain phase few messages have options or come back.
     pub(super) is_plain: bool,
+    /// In a bulky phase records span sectors, and segments fill quickly.
+    is_bulky: bool,
+    pub(super) next_serial: Serial,
 }
 
 impl Dice {
-    pub(super) fn new(seed: u64) -> Self {
-        Self { rng: fastrand::Rng::with_seed(seed), is_plain: false }
+    pub(super) fn new(seed: u64, is_calm: bool) -> Self {
+        let mut dice = Self { rng: fastrand::Rng::with_seed(seed), is_calm, ..Self::default() };
+        dice.change_phase();
+        dice
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn loaded(script: &[u8]) -> Self {
+        Self { script: script.to_vec().into(), ..Self::new(0, false) }
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn is_loaded(&self) -> bool {
+        !self.script.is_empty()
+    }
+
+    pub(super) fn change_phase(&mut self) {
+        self.is_plain = self.one_in(if self.is_calm { 2 } else { 4 });
+        self.is_bulky = !self.is_calm && self.one_in(2);
+    }
+
+    /// For another generator.
+    pub(super) fn seed(&mut self) -> u64 {
+        self.below(1 << 30) as u64
     }
 
     pub(super) fn below(&mut self, end: usize) -> usize {
-        self.rng.usize(..end)
+        match self.script.pop_front() {
+            Some(byte) => usize::from(byte) * end.div_ceil(256) % end,
+            None => self.rng.usize(..end),
+        }
+    }
+
+    /// Any of `all`, most often a late one.
+    pub(super) fn recent<T: Copy>(&mut self, all: &[T]) -> Option<T> {
+        let from = all.len().saturating_sub(self.pick(&[5, 30, usize::MAX]));
+        (!all.is_empty()).then(|| self.pick(&all[from..]))
     }
 
     pub(super) fn one_in(&mut self, count: usize) -> bool {
@@ -43,7 +88,7 @@ impl Dice {
 
     /// The size of a batch.
     pub(super) fn count(&mut self) -> usize {
-        let most = if self.is_plain { self.pick(&[3, 20, 70, 200]) } else { 5 };
+        let most = if self.is_plain && self.is_calm { self.pick(&[3, 20, 70, 200]) } else { 5 };
         1 + self.below(most)
     }
 
@@ -66,9 +111,24 @@ impl Dice {
     }
 
     /// Half of a plain phase's batches have no option at all, since one changes the path of all.
-    pub(super) fn letters(&mut self, count: usize) -> Vec<Letter> {
+    pub(super) fn letters(&mut self, count: usize) -> Vec<Rc<Letter>> {
         let is_bare = self.is_plain && self.one_in(2);
-        (0..count).map(|_| if is_bare { self.bare_letter() } else { self.letter() }).collect()
+        (0..count)
+            .map(|_| Rc::new(if is_bare { self.bare_letter() } else { self.letter() }))
+            .collect()
+    }
+
+    pub(super) fn stream_spec(&mut self, name: &str) -> StreamSpec {
+        let mut spec = StreamSpec::new(name);
+        if self.one_in(2) {
+            spec = spec.max_bytes(self.pick(&[1, 100, 2000]));
+        }
+        if self.one_in(3) { spec.max_age(self.span()) } else { spec }
+    }
+
+    pub(super) fn event(&mut self, time: u64) -> Event {
+        let (serial, payload) = self.payload();
+        Event { serial, payload: payload.into(), time }
     }
 
     pub(super) fn nack(&mut self) -> Nack {
@@ -79,20 +139,27 @@ impl Dice {
         }
     }
 
+    fn payload(&mut self) -> (Serial, Vec<u8>) {
+        let usual = if self.is_bulky { 700 } else { 40 };
+        let (serial, most) = (self.next_serial, if self.one_in(250) { 9000 } else { usual });
+        self.next_serial += 1;
+        (serial, [&serial.to_le_bytes(), &*self.bytes(most)].concat())
+    }
+
     fn bare_letter(&mut self) -> Letter {
-        let most = if self.one_in(300) { 9000 } else { 40 };
-        Letter { payload: self.bytes(most), ..Letter::default() }
+        let (serial, payload) = self.payload();
+        Letter { serial, payload: Payload(payload), ..Letter::default() }
     }
 
     fn letter(&mut self) -> Letter {
-        let header = |dice: &mut Self| (format!("h{}", dice.below(2)), dice.bytes(9));
+        let header = |dice: &mut Self| (dice.pick(&["h0", "h1"]), dice.bytes(9));
         let headers = self.option(5, |dice| (0..=dice.below(3)).map(|_| header(dice)).collect());
         Letter {
             priority: self.option(3, |dice| dice.pick(&[1, 5, 9])).unwrap_or(0),
             delay_ms: self.option(5, Self::span_ms).unwrap_or(0),
             ttl_ms: self.option(5, Self::span_ms),
-            group: self.option(3, |dice| format!("g{}", dice.below(4))),
-            key: self.option(3, |dice| format!("k{}", dice.below(12))),
+            group: self.option(3, |dice| dice.pick(&["g0", "g1", "g2", "g3"])),
+            key: self.option(3, |dice| dice.pick(&KEYS)),
             headers: headers.unwrap_or_default(),
             ..self.bare_letter()
         }
@@ -107,19 +174,19 @@ impl Dice {
 
 impl Letter {
     pub(super) fn message(&self) -> Message<'_> {
-        let mut message = Message::new(&self.payload).priority(self.priority);
+        let mut message = Message::new(&self.payload.0).priority(self.priority);
         if self.delay_ms > 0 {
             message = message.delay(Duration::from_millis(self.delay_ms));
         }
         if let Some(ttl_ms) = self.ttl_ms {
             message = message.ttl(Duration::from_millis(ttl_ms));
         }
-        if let Some(group) = &self.group {
+        if let Some(group) = self.group {
             message = message.group(group);
         }
-        if let Some(key) = &self.key {
+        if let Some(key) = self.key {
             message = message.dedupe_key(key);
         }
-        self.headers.iter().fold(message, |message, (name, value)| message.header(name, value))
+        self.headers.iter().fold(message, |message, (name, value)| message.header(*name, value))
     }
 }

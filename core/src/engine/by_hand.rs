@@ -1,0 +1,53 @@
+//! An engine with no background threads, so that a test decides all timing.
+
+use super::shared::Shared;
+use super::{Committed, Engine, EngineOptions, Queue, Stream, Transaction, upkeep};
+use crate::api::{Enqueued, Message};
+use crate::error::Result;
+use crate::log::Storage;
+use crate::queue::{Done, Step};
+use crate::stream::StreamPosition;
+
+impl EngineOptions {
+    pub(crate) fn open_by_hand(&self, storage: Box<dyn Storage>) -> Result<Engine> {
+        Shared::open(storage, self.config()?, self).map(Engine::by_hand)
+    }
+}
+
+/// Each is one round of a background thread.
+impl Engine {
+    pub(crate) fn prepare_by_hand(&self) -> Result<()> {
+        self.shared().prepare()
+    }
+
+    pub(crate) fn flush_by_hand(&self) -> Result<()> {
+        self.shared().log.serve_tickets().and(self.shared().log.flush())
+    }
+
+    pub(crate) fn reclaim_by_hand(&self) -> Result<()> {
+        upkeep::reclaim_once(self.shared(), true)
+    }
+}
+
+/// Leaves a call where its future would be after the first poll, and gives away the answer to come.
+fn unawaited<T>(step: Step<Done<T>>) -> Step<Done<T>> {
+    step.map(|Done(answer, _)| Done::now(answer))
+}
+
+impl Queue {
+    pub(crate) fn enqueue_unawaited(&self, messages: &[Message<'_>]) -> Result<Vec<Enqueued>> {
+        self.shared().run(|| unawaited(self.enqueue_batch_step(messages)))
+    }
+}
+
+impl Stream {
+    pub(crate) fn append_unawaited(&self, payloads: &[&[u8]]) -> Result<StreamPosition> {
+        self.shared().run(|| unawaited(self.append_step(payloads)))
+    }
+}
+
+impl Transaction<'_> {
+    pub(crate) fn commit_unawaited(self) -> Result<Committed> {
+        self.engine.shared().run(|| unawaited(self.step()))?
+    }
+}

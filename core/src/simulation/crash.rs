@@ -1,0 +1,170 @@
+//! How one life of the engine ends, and the next begins.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::disk::Fault;
+use super::model::{QUEUES, Serial, Subject};
+use super::tally::Activity;
+use super::world::{Promise, World, unix_ms};
+use crate::{Durability, Engine};
+
+impl World {
+    pub(super) fn crash(&mut self, fault: Fault) {
+        self.disk.crash(fault);
+        self.end_life(Activity::Nothing);
+        self.restart();
+    }
+
+    pub(super) fn close(&mut self) {
+        if self.dice.one_in(2) {
+            self.arm(8);
+        }
+        let refusals = self.disk.refusals();
+        match self.engine().close() {
+            Ok(()) => self.ledger.durable = self.ledger.attempted,
+            Err(error) => assert!(self.disk.refusals() > refusals, "{error}"),
+        }
+        if self.disk.refusals() > refusals {
+            self.catch_wall_clock_up();
+        }
+        self.end_life(Activity::Close);
+        self.restart();
+    }
+
+    /// Ends a life that a fault has struck. An engine that has stopped must refuse all changes.
+    pub(super) fn give_up(&mut self, mut during: Activity) {
+        if self.disk.crashed().is_none() {
+            if self.engine().queues().is_err() {
+                assert!(self.engine().sync().is_err(), "a failed engine has promised a sync");
+            }
+            during = Activity::Nothing;
+            if let Some(fault) = self.dice.pick(&[None, Some(Fault::Kill), Some(Fault::PowerCut)]) {
+                self.disk.crash(fault);
+            }
+        }
+        self.catch_wall_clock_up();
+        self.end_life(during);
+        self.restart();
+    }
+
+    /// Ends a run with the hardest test of what is confirmed.
+    pub(super) fn finish(&mut self) {
+        self.crash(Fault::PowerCut);
+    }
+
+    /// Opens the engine, as often as faults make that fail, and checks what it holds.
+    pub(super) fn restart(&mut self) {
+        self.clock.advance(self.dice.option(2, |dice| dice.span()).unwrap_or_default());
+        self.model.now = self.model.now.max(unix_ms(self.clock.now()));
+        (self.model.hidden_from, self.is_hasty) = (Serial::MAX, false);
+        self.reach_all();
+
+        let mut release = self.ledger.returned == self.ledger.attempted && self.dice.one_in(5);
+        let recovered = self.ledger.returned;
+        if release {
+            let before = self.model.clone();
+            for name in QUEUES.into_iter().filter(|name| before.queues.contains_key(name)) {
+                self.model.queue(name).end_leases();
+            }
+            self.remarks.clear();
+            self.record(&before, Promise::Lease);
+        }
+        while !self.open(release) {
+            release = false;
+        }
+        // An open syncs all that it has read, and not the ends of leases that it then writes.
+        self.ledger.durable = recovered.min(self.ledger.returned);
+        let is_sure = release || self.ledger.returned == self.ledger.attempted;
+        let unclear = if is_sure { Default::default() } else { self.adopt_survivors() };
+        self.ledger.returned = self.ledger.attempted;
+        self.reach_all();
+        if std::mem::take(&mut self.has_lost_power) {
+            self.recount_discards();
+        }
+        self.compare_everything().unwrap();
+        unclear.into_iter().for_each(|subject| self.clear(subject));
+        if !self.dice.one_in(4) {
+            let calls = if self.dice.is_calm { 2000 } else { self.dice.pick(&[10, 40, 150]) };
+            self.arm(calls);
+        }
+    }
+
+    /// Sets a fault to come within about so many calls to the disk.
+    pub(super) fn arm(&mut self, calls: usize) {
+        let (fault, calls) = match self.dice.below(10) {
+            0..5 => (Fault::PowerCut, calls),
+            5..7 => (Fault::Kill, calls),
+            _ => (self.dice.pick(&Fault::FAILURES), calls.div_ceil(4)),
+        };
+        let calls = self.dice.below(calls);
+        self.note(format_args!("arm {fault:?} after {calls} calls"));
+        self.disk.arm(fault, calls);
+    }
+
+    fn open(&mut self, release: bool) -> bool {
+        self.durability = self.dice.pick(&[Durability::Process, Durability::Disk]);
+        let options = Engine::options()
+            .clock(self.clock.clone())
+            .durability(self.durability)
+            .segment_bytes(self.dice.pick(&[4096, 4096, 4096, 4096, 8192, 32768]))
+            .release_leases(release);
+        self.note(format_args!("open {options:?}"));
+        if self.dice.one_in(3) {
+            self.arm(30);
+        }
+        let refusals = self.disk.refusals();
+        match options.open_by_hand(Box::new(self.disk.clone())) {
+            Ok(engine) if self.disk.refusals() == refusals => {
+                self.disk.disarm();
+                self.engine = Some(engine);
+                return true;
+            }
+            Ok(engine) => self.engine = Some(engine),
+            Err(error) => assert!(self.disk.refusals() > refusals, "the open failed: {error}"),
+        }
+        self.end_life(Activity::Recovery);
+        false
+    }
+
+    fn end_life(&mut self, during: Activity) {
+        self.disk.disarm();
+        self.engine = None;
+        let crash = self.disk.crashed();
+        self.note(format_args!("life ends by {crash:?} during {during:?}"));
+        if let Some(fault) = crash {
+            self.disk.count(|tally| tally.count_crash(fault, during, self.durability));
+            self.catch_wall_clock_up();
+        }
+        if crash == Some(Fault::PowerCut) {
+            (self.ledger.returned, self.has_lost_power) = (self.ledger.durable, true);
+        }
+        self.disk.boot();
+    }
+
+    /// Only a close is sure to store the time, and the model cannot tell what a crash has kept of it.
+    fn catch_wall_clock_up(&self) {
+        let now = UNIX_EPOCH + Duration::from_millis(self.model.now);
+        self.clock.set_wall_time(self.clock.now().max(now));
+    }
+
+    /// The clock's discards wait for no sync. One that is lost while a later total is kept counts twice.
+    fn recount_discards(&mut self) {
+        for name in self.model.queues.keys().copied().collect::<Vec<_>>() {
+            let (found, plain) = (self.queue(name).stats().unwrap(), self.model.queue(name));
+            plain.discarded = plain.discarded.max(found.discarded);
+        }
+    }
+
+    /// Empties a subject, after which the model knows all about it again.
+    fn clear(&mut self, subject: Subject) {
+        let cleared = match subject {
+            Subject::Queue(name) => self.call(Promise::Whole, |world| world.purge(name)),
+            Subject::Claims => {
+                self.move_clock(1);
+                self.call(Promise::Some, |world| world.prune(0))
+            }
+            Subject::Stream(name) => unreachable!("all of stream {name} can be read"),
+        };
+        assert!(cleared.is_ok());
+    }
+}

@@ -1,0 +1,178 @@
+//! The calls that only look: stats, peeks, dead letters and reads.
+
+use std::time::Duration;
+
+use super::model::{Name, Serial, serial_of};
+use super::plain_queue::{Item, Phase};
+use super::survivors::all_claims;
+use super::world::{World, unix_ms};
+use crate::{
+    DeadLetter, MessageId, MessageState, Page, Peeked, Queue, QueueStats, Result, StoredMessage,
+};
+
+const ALL: usize = usize::MAX;
+
+/// A message as a listing shows it.
+#[derive(Debug)]
+pub(super) struct Standing {
+    pub(super) serial: Serial,
+    pub(super) id: MessageId,
+    attempts: u32,
+    phase: Phase,
+    consumer: Option<String>,
+}
+
+impl Standing {
+    fn new(message: &StoredMessage, attempts: u32, phase: Phase, consumer: Option<String>) -> Self {
+        Self { serial: serial_of(message.payload()), id: message.id(), attempts, phase, consumer }
+    }
+
+    fn peeked(got: &Peeked) -> Self {
+        let (phase, consumer) = match got.state() {
+            MessageState::Ready => (Phase::Ready, None),
+            MessageState::Delayed { until } => (Phase::Delayed { until: unix_ms(*until) }, None),
+            MessageState::Leased { until, consumer } => {
+                (Phase::Leased { until: unix_ms(*until) }, consumer.clone())
+            }
+        };
+        Self::new(got, got.attempts(), phase, consumer)
+    }
+
+    fn dead(got: &DeadLetter) -> Self {
+        let phase = Phase::Dead { since: unix_ms(got.died_at()), reason: got.reason().into() };
+        Self::new(got, got.attempts(), phase, None)
+    }
+
+    pub(super) fn is_of(&self, item: &Item) -> bool {
+        let consumer = item.consumer.filter(|_| matches!(item.phase, Phase::Leased { .. }));
+        (self.serial, self.attempts, &self.phase, self.consumer.as_deref())
+            == (item.letter.serial, item.attempts, &item.phase, consumer)
+    }
+}
+
+pub(super) fn standings(queue: &Queue) -> Result<Vec<Standing>> {
+    let (living, dead) = (queue.peek(Page::first(ALL))?, queue.dead_letters(Page::first(ALL))?);
+    Ok(living.iter().map(Standing::peeked).chain(dead.iter().map(Standing::dead)).collect())
+}
+
+pub(super) fn assert_same_message(got: &StoredMessage, Item { letter, enqueued_at, .. }: &Item) {
+    assert_eq!(got.payload(), &letter.payload.0);
+    assert_eq!((got.priority(), unix_ms(got.enqueued_at())), (letter.priority, *enqueued_at));
+    assert_eq!((got.group(), got.dedupe_key()), (letter.group, letter.key));
+    assert!(got.headers().eq(letter.headers.iter().map(|(name, value)| (*name, &**value))));
+}
+
+impl World {
+    pub(super) fn compare_a_listing(&mut self, name: Name) -> Result<()> {
+        let mut page = Page::first(self.dice.pick(&[0, 1, 3, 70, ALL]));
+        let items = &self.model.queues[name].items;
+        if !items.is_empty() && self.dice.one_in(2) {
+            let item = &items[self.dice.below(items.len())];
+            page = page.after(self.ids.by_serial[&item.letter.serial]);
+        }
+        self.note(format_args!("list {name}: {page:?}"));
+        if self.dice.one_in(3) { self.compare_stats(name) } else { self.compare_pages(name, page) }
+    }
+
+    pub(super) fn compare_what_is_shown(&self) -> Result<()> {
+        self.model.queues.keys().try_for_each(|name| self.compare_pages(name, Page::first(ALL)))?;
+        self.model.streams.keys().try_for_each(|name| self.compare_stream(name))
+    }
+
+    pub(super) fn compare_everything(&self) -> Result<()> {
+        let (queues, streams) = (self.engine().queues()?, self.engine().streams()?);
+        assert!(
+            queues.iter().map(|it| it.name()).eq(self.model.queues.keys().copied()),
+            "{queues:?}"
+        );
+        assert!(streams.iter().map(|it| it.name()).eq(self.model.streams.keys().copied()));
+        self.compare_what_is_shown()?;
+        self.model.queues.keys().try_for_each(|name| self.compare_stats(name))?;
+        for claim @ [consumer, source, id] in all_claims() {
+            let is_made = self.engine().is_claimed(consumer, source, id)?;
+            assert_eq!(is_made, self.model.claims.contains_key(&claim), "{claim:?}");
+        }
+        Ok(())
+    }
+
+    pub(super) fn compare_stream(&self, name: Name) -> Result<()> {
+        let (stream, plain) = (self.stream(name), &self.model.streams[name]);
+        let (stats, shown) = (stream.stats()?, plain.shown(self.model.hidden_from));
+        assert_eq!(stream.spec().settings(), &plain.settings);
+        assert_eq!(
+            (stats.first - 1, stats.tip),
+            (plain.floor as u64, shown.len() as u64),
+            "{name}"
+        );
+        let positions = stats.positions.iter().map(|it| (it.name.as_str(), it.position.seq()));
+        assert!(positions.eq(plain.positions.iter().map(|(&by, &at)| (by, at))), "{stats:?}");
+        let events = stream.read(plain.floor as u64, ALL)?;
+        assert_eq!(events.len(), shown.len() - plain.floor);
+        for (got, event) in events.iter().zip(&shown[plain.floor..]) {
+            assert_eq!(got.payload(), &*event.payload);
+            assert!(
+                self.positions.by_serial.get(&event.serial).is_none_or(|&it| it == got.position())
+            );
+        }
+        Ok(())
+    }
+
+    fn compare_stats(&self, name: Name) -> Result<()> {
+        let (queue, plain) = (self.queue(name), &self.model.queues[name]);
+        let mut expected = QueueStats {
+            bytes: plain.size().1,
+            discarded: plain.discarded,
+            is_paused: plain.is_paused,
+            ..QueueStats::default()
+        };
+        for item in &plain.items {
+            match item.phase {
+                Phase::Ready => {
+                    expected.ready += 1;
+                    let age = Duration::from_millis(self.model.now - item.enqueued_at);
+                    expected.oldest_ready_age = expected.oldest_ready_age.max(Some(age));
+                }
+                Phase::Delayed { .. } => expected.delayed += 1,
+                Phase::Leased { .. } => expected.leased += 1,
+                Phase::Dead { .. } => expected.dead += 1,
+            }
+        }
+        // The totals count from the open, which the model does not know of.
+        let held = QueueStats { enqueued: 0, delivered: 0, acked: 0, ..queue.stats()? };
+        assert_eq!(held, expected, "{queue:?}");
+        assert_eq!(queue.spec().settings(), &*plain.settings);
+        Ok(())
+    }
+
+    fn compare_pages(&self, name: Name, page: Page) -> Result<()> {
+        let (living, dead) = (self.queue(name).peek(page)?, self.queue(name).dead_letters(page)?);
+        self.compare_page(name, page, false, living.iter().map(|it| (&**it, Standing::peeked(it))));
+        self.compare_page(name, page, true, dead.iter().map(|it| (&**it, Standing::dead(it))));
+        Ok(())
+    }
+
+    fn compare_page<'a>(
+        &self,
+        name: Name,
+        page: Page,
+        is_dead: bool,
+        mut got: impl Iterator<Item = (&'a StoredMessage, Standing)>,
+    ) {
+        let items = self.model.queues[name].items.iter().filter(|item| {
+            item.letter.serial < self.model.hidden_from
+                && matches!(item.phase, Phase::Dead { .. }) == is_dead
+        });
+        let items = items.map(|item| (item, self.ids.by_serial[&item.letter.serial]));
+        let mut last_id = page.parts().after;
+        for (item, id) in
+            items.filter(|it| Some(it.1) > page.parts().after).take(page.parts().count)
+        {
+            let (message, standing) = got.next().unwrap_or_else(|| panic!("{name} lacks {item:?}"));
+            assert!(standing.is_of(item) && standing.id == id, "{standing:?} is not {item:?}");
+            assert!(last_id.replace(id) < Some(id), "a later enqueue has a lesser id, {id}");
+            assert_same_message(message, item);
+        }
+        let extra = got.next().map(|extra| extra.1);
+        assert!(extra.is_none(), "{name} should not show {extra:?}");
+    }
+}

@@ -1,0 +1,54 @@
+//! A stream as the manual describes it: every event ever appended, and how many have been let go.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::model::{Name, Serial};
+use super::plain_queue::ms;
+use crate::StreamSettings;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Event {
+    pub(super) serial: Serial,
+    pub(super) payload: Rc<[u8]>,
+    pub(super) time: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct PlainStream {
+    pub(super) settings: StreamSettings,
+    pub(super) events: Rc<Vec<Event>>,
+    /// How many of them retention has removed.
+    pub(super) floor: usize,
+    pub(super) positions: BTreeMap<Name, u64>,
+}
+
+impl PlainStream {
+    pub(super) fn new(settings: StreamSettings) -> Self {
+        Self { settings, events: Rc::default(), floor: 0, positions: BTreeMap::new() }
+    }
+
+    pub(super) fn append(&mut self, events: &[Event]) {
+        Rc::make_mut(&mut self.events).extend_from_slice(events);
+    }
+
+    /// The events that readers see, removed ones included.
+    pub(super) fn shown(&self, hidden_from: Serial) -> &[Event] {
+        &self.events[..self.events.partition_point(|event| event.serial < hidden_from)]
+    }
+
+    pub(super) fn reach(&mut self, now: u64, hidden_from: Serial) {
+        self.floor = self.floor.max(removed(self.shown(hidden_from), &self.settings, now));
+    }
+}
+
+/// How many of `events` are too old, or do not fit. The newest always fits.
+pub(super) fn removed(events: &[Event], settings: &StreamSettings, now: u64) -> usize {
+    let is_old = |event: &Event| settings.max_age.is_some_and(|age| event.time + ms(age) <= now);
+    let mut bytes = 0;
+    let fitting = events.iter().rev().take_while(|event| {
+        bytes += event.payload.len() as u64;
+        settings.max_bytes.is_none_or(|most| bytes <= most)
+    });
+    events.len().saturating_sub(fitting.count().max(1)).max(events.partition_point(is_old))
+}

@@ -1,0 +1,185 @@
+//! What happens next.
+
+use std::time::Duration;
+
+use super::disk::Fault;
+use super::model::{Name, Serial};
+use super::tally::Activity;
+use super::world::{Promise, Restarted, World};
+use crate::{Durability, ErrorKind};
+
+type Outcome = Result<(), Restarted>;
+
+impl World {
+    pub(super) fn step(&mut self) {
+        if self.dice.one_in(150) {
+            self.dice.change_phase();
+        }
+        let (Ok(()) | Err(Restarted)) = match self.dice.below(100) {
+            0..62 => self.use_a_queue(),
+            62..73 => self.use_a_stream(),
+            73..80 => self.call(Promise::Whole, Self::transact),
+            80..88 => self.keep_up(),
+            88..90 if self.durability == Durability::Disk => self.overlap(),
+            88..90 => self.sync(),
+            90 => self.use_claims(),
+            91..97 => {
+                self.let_time_pass();
+                Ok(())
+            }
+            _ if self.dice.is_calm && !self.dice.one_in(8) => Ok(()),
+            _ => {
+                self.interrupt();
+                Err(Restarted)
+            }
+        };
+    }
+
+    pub(super) fn move_clock(&mut self, by_ms: u64) {
+        self.clock.advance(Duration::from_millis(by_ms));
+        self.model.now += by_ms;
+        self.reach_all();
+    }
+
+    fn use_a_queue(&mut self) -> Outcome {
+        let name = self.dice.pick(&["a", "a", "a", "a", "b", "b", "c"]);
+        if !self.model.queues.contains_key(name) {
+            assert_eq!(self.engine().queue(name).unwrap_err().kind(), ErrorKind::NoQueue);
+            return self.call(Promise::Parts, |world| world.declare(name));
+        }
+        let is_cycling = self.dice.is_plain && !self.dice.one_in(3);
+        match self.dice.below(if is_cycling { 140 } else { 200 }) {
+            0..48 => self.call(Promise::Whole, |world| world.enqueue(name)),
+            48..98 => self.call(Promise::Lease, |world| world.receive(name)),
+            98..140 => self.call(Promise::Some, |world| world.ack(name)),
+            140..156 => self.call(Promise::Whole, |world| world.give_back(name)),
+            156..168 => self.extend(name),
+            168..170 => self.call(Promise::Some, |world| world.redrive_all(name)),
+            170..179 => self.call(Promise::Whole, |world| world.redrive_or_discard(name)),
+            179..188 => self.look(|world| world.compare_a_listing(name)),
+            188..194 => self.call(Promise::Parts, |world| world.declare(name)),
+            194..198 => self.call(Promise::Whole, |world| world.set_paused(name)),
+            198 => self.call(Promise::Whole, |world| world.purge(name)),
+            _ => self.drop_subject(|world| world.drop_queue(name)),
+        }
+    }
+
+    fn use_a_stream(&mut self) -> Outcome {
+        let name = self.dice.pick(&["s", "s", "s", "t"]);
+        if !self.model.streams.contains_key(name) {
+            assert_eq!(self.engine().stream(name).unwrap_err().kind(), ErrorKind::NoStream);
+            return self.call(Promise::Parts, |world| world.declare_stream(name));
+        }
+        match self.dice.below(40) {
+            0..20 => self.call(Promise::Whole, |world| world.append(name)),
+            20..30 => self.call(Promise::Whole, |world| world.commit_or_forget(name)),
+            30..36 => self.look(|world| world.resume(name)),
+            36..39 => self.call(Promise::Parts, |world| world.declare_stream(name)),
+            _ => self.drop_subject(|world| world.drop_stream(name)),
+        }
+    }
+
+    fn use_claims(&mut self) -> Outcome {
+        let age_ms = self.dice.span_ms();
+        match self.dice.one_in(2) {
+            true => self.call(Promise::Some, |world| world.prune(age_ms)),
+            false => self.look(Self::ask_for_a_claim),
+        }
+    }
+
+    /// The ledger knows subjects by name, and could not tell three of one name apart.
+    fn drop_subject(&mut self, drop: impl FnOnce(&mut Self) -> crate::Result<()>) -> Outcome {
+        if self.last_drop > self.ledger.durable {
+            return self.sync();
+        }
+        self.last_drop = self.ledger.attempted + 1;
+        self.call(Promise::Parts, drop)
+    }
+
+    /// Does a round of one background thread, or of the kernel's.
+    fn keep_up(&mut self) -> Outcome {
+        let upkeep = Activity::Upkeep;
+        match self.dice.below(10) {
+            0..2 => self.call(Promise::Nothing(upkeep), |world| world.engine().prepare_by_hand()),
+            2 => self.call(Promise::Sync(upkeep), |world| world.engine().flush_by_hand()),
+            3 => {
+                self.disk.write_back();
+                Ok(())
+            }
+            _ => {
+                self.note(format_args!("compact"));
+                if !self.dice.is_calm && self.dice.one_in(5) {
+                    self.arm(10);
+                }
+                let compact = |world: &mut Self| world.engine().reclaim_by_hand();
+                self.call(Promise::Nothing(Activity::Compaction), compact)
+            }
+        }
+    }
+
+    /// Has calls overlap in `Disk` mode. Some have written their records and not had their sync, while
+    /// others receive, look, or are answered from those records.
+    fn overlap(&mut self) -> Outcome {
+        let (Some(name), stream) = (self.any_queue(), self.any_stream()) else { return Ok(()) };
+        self.note(format_args!("calls overlap"));
+        (self.model.hidden_from, self.is_hasty) = (self.dice.next_serial, true);
+        for _ in 0..=self.dice.below(8) {
+            match (self.dice.below(8), stream) {
+                (0..3, _) => self.call(Promise::Whole, Self::transact),
+                (3, Some(stream)) => self.call(Promise::Whole, |world| world.append(stream)),
+                (4, _) => self.call(Promise::Lease, |world| world.receive(name)),
+                _ => self.call(Promise::Whole, |world| world.enqueue(name)),
+            }?;
+        }
+        self.look(|world| world.compare_what_is_shown())?;
+        self.is_hasty = false;
+        match self.dice.below(4) {
+            0 => self.call(Promise::Whole, Self::transact),
+            1 => self.call(Promise::Whole, |world| world.enqueue(name)),
+            2 => self.look(Self::ask_for_a_claim),
+            _ => Ok(()),
+        }?;
+        self.model.hidden_from = Serial::MAX;
+        self.reach_all();
+        if self.dice.one_in(2) {
+            self.crash(Fault::PowerCut);
+            return Err(Restarted);
+        }
+        self.sync()
+    }
+
+    fn let_time_pass(&mut self) {
+        if self.dice.one_in(20) {
+            let (wall, by) = (self.clock.now(), self.dice.span());
+            self.clock.set_wall_time(if self.dice.one_in(2) { wall + by } else { wall - by });
+        }
+        let by_ms = self.dice.pick(&[1, 1, 9, 10, 10, 10, 20, 50, 100, 1000]);
+        self.move_clock(by_ms);
+    }
+
+    fn interrupt(&mut self) {
+        match self.dice.below(6) {
+            0..3 => self.crash(Fault::PowerCut),
+            3 => self.crash(Fault::Kill),
+            _ => self.close(),
+        }
+    }
+
+    fn extend(&mut self, name: Name) -> Outcome {
+        let Some(receipt) = self.some_receipts(name, 1).pop() else { return Ok(()) };
+        // More extensions than a slot can count.
+        let (span_ms, repeats) = (self.dice.span_ms(), if self.dice.one_in(50) { 140 } else { 1 });
+        (span_ms..span_ms + repeats).try_for_each(|span_ms| {
+            self.call(Promise::Lease, |world| world.extend_once(name, receipt, span_ms))
+        })
+    }
+
+    fn sync(&mut self) -> Outcome {
+        self.note(format_args!("sync"));
+        self.call(Promise::Sync(Activity::Call), |world| world.engine().sync())
+    }
+
+    fn look(&mut self, look: impl FnOnce(&mut Self) -> crate::Result<()>) -> Outcome {
+        self.call(Promise::Nothing(Activity::Call), look)
+    }
+}

@@ -1,0 +1,184 @@
+//! Reading an engine after a crash, checking that against the ledger, and making it the model.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::ledger::{Place, Version};
+use super::listings::{Standing, standings};
+use super::model::{
+    CLAIM_PARTS, Claim, FOLLOWERS, Model, Name, Part, QUEUES, STREAMS, Serial, Subject, Value,
+    serial_of,
+};
+use super::plain_stream::removed;
+use super::world::World;
+use crate::{Engine, QueueSettings, QueueStats, StreamEvent, StreamSettings};
+
+/// What the public calls show.
+#[derive(Default)]
+struct Found {
+    queues: BTreeMap<Name, (QueueSettings, QueueStats)>,
+    messages: BTreeMap<(Name, Serial), Standing>,
+    /// With the count of removed events, and the rest.
+    streams: BTreeMap<Name, (StreamSettings, usize, Vec<StreamEvent>)>,
+    positions: BTreeMap<(Name, Name), u64>,
+    claims: BTreeSet<Claim>,
+}
+
+pub(super) fn all_claims() -> impl Iterator<Item = Claim> {
+    let count = CLAIM_PARTS.len();
+    let claim =
+        move |number: usize| [0, 1, 2].map(|at| CLAIM_PARTS[number / count.pow(at) % count]);
+    (0..count.pow(3)).map(claim)
+}
+
+impl Found {
+    fn in_engine(engine: &Engine) -> crate::Result<Self> {
+        let mut found = Self::default();
+        for name in QUEUES {
+            let Ok(queue) = engine.queue(name) else { continue };
+            found.queues.insert(name, (queue.spec().0, queue.stats()?));
+            for standing in standings(&queue)? {
+                let twin = found.messages.insert((name, standing.serial), standing);
+                assert!(twin.is_none(), "{twin:?} is there twice");
+            }
+        }
+        for name in STREAMS {
+            let Ok(stream) = engine.stream(name) else { continue };
+            let floor = stream.stats()?.first - 1;
+            let (settings, events) =
+                (stream.spec().settings().clone(), stream.read(floor, 1 << 20)?);
+            found.streams.insert(name, (settings, floor as usize, events));
+            for by in FOLLOWERS {
+                found.positions.extend(stream.position(by)?.map(|at| ((name, by), at.seq())));
+            }
+        }
+        for claim @ [consumer, source, id] in all_claims() {
+            found.claims.extend(engine.is_claimed(consumer, source, id)?.then_some(claim));
+        }
+        Ok(found)
+    }
+
+    fn has(&self, place: Place) -> bool {
+        match place {
+            (Subject::Queue(name), Part::Message(it)) => self.messages.contains_key(&(name, it)),
+            (Subject::Queue(name), _) => self.queues.contains_key(name),
+            (Subject::Stream(name), Part::Position(by)) => self.positions.contains_key(&(name, by)),
+            (Subject::Stream(name), Part::Events) => {
+                self.streams.get(name).is_some_and(|(_, floor, rest)| floor + rest.len() > 0)
+            }
+            (Subject::Stream(name), _) => self.streams.contains_key(name),
+            (Subject::Claims, part) => matches!(part, Part::Claim(it) if self.claims.contains(&it)),
+        }
+    }
+
+    /// What `value` has become by `now`, if that is what was found.
+    fn fit(&self, place: Place, value: &Value, now: u64) -> Option<Value> {
+        let absent = || (!self.has(place)).then_some(Value::Absent);
+        let fits = match (place, value) {
+            (_, Value::Absent) => return absent(),
+            ((Subject::Queue(name), _), Value::Queue { settings, is_paused }) => {
+                let found = self.queues.get(name)?;
+                found.0 == **settings && found.1.is_paused == *is_paused
+            }
+            ((Subject::Queue(name), _), Value::Held(item)) => {
+                let mut item = item.clone();
+                if !item.survives(now, &self.queues.get(name)?.0) {
+                    return absent();
+                }
+                let found = self.messages.get(&(name, item.letter.serial))?;
+                return found.is_of(&item).then_some(Value::Held(item));
+            }
+            (_, Value::Acked(window)) if window.until <= now => return absent(),
+            ((subject, _), Value::Acked(_)) => {
+                !self.has(place) && self.has((subject, Part::Settings))
+            }
+            ((Subject::Stream(name), _), Value::Stream(settings)) => {
+                self.streams.get(name)?.0 == *settings
+            }
+            ((Subject::Stream(name), _), Value::Events { events, .. }) => {
+                let (_, floor, rest) = self.streams.get(name)?;
+                let held = events.get(*floor..)?.iter().map(|event| event.serial);
+                let fits = held.eq(rest.iter().map(|event| serial_of(event.payload())));
+                return fits.then(|| Value::Events { events: events.clone(), floor: *floor });
+            }
+            ((Subject::Stream(name), Part::Position(by)), Value::Position(at)) => {
+                self.positions.get(&(name, by)) == Some(at)
+            }
+            _ => self.has(place),
+        };
+        fits.then(|| value.clone())
+    }
+}
+
+impl World {
+    /// Returns the subjects whose future the listings leave open: versions that look alike and would
+    /// act differently, or two messages with one key or group, between which an ack was lost.
+    pub(super) fn adopt_survivors(&mut self) -> BTreeSet<Subject> {
+        let (found, now) = (Found::in_engine(self.engine()).unwrap(), self.model.now);
+        let mut fitting = self.ledger.candidates();
+        for (place, versions) in &mut fitting {
+            versions.retain(|version| found.fit(*place, &version.value, now).is_some());
+            assert!(
+                !versions.is_empty(),
+                "{place:?} (there: {}) is none of {:?}; the messages are {:?}",
+                found.has(*place),
+                self.ledger.history(*place),
+                found.messages.values(),
+            );
+        }
+        self.ledger.hold_steps_whole(&mut fitting);
+
+        let (mut model, mut unclear) = (Model::new(now), BTreeSet::new());
+        for (place, versions) in &fitting {
+            let fit = |version: &Version| found.fit(*place, &version.value, now).unwrap();
+            let value = fit(versions.last().unwrap());
+            if place.1 != Part::Events && versions.iter().any(|version| fit(version) != value) {
+                unclear.insert(place.0);
+            }
+            model.add(place.0, place.1, value);
+        }
+        unclear.extend(self.with_rivals(&model, &fitting));
+        self.check_retention(&model);
+        for (&name, (_, stats)) in &found.queues {
+            let known = self.model.queues.get(name);
+            let known = known.filter(|_| self.ledger.is_settled(Subject::Queue(name)));
+            assert!(model.queues.contains_key(name), "queue {name} has come back");
+            model.queue(name).discarded = known.map_or(stats.discarded, |queue| queue.discarded);
+        }
+        found.messages.values().for_each(|found| self.ids.learn(found.serial, found.id));
+        for event in found.streams.values().flat_map(|stream| &stream.2) {
+            self.positions.learn(serial_of(event.payload()), event.position());
+        }
+        self.model = model;
+        self.ledger.rebase(fitting);
+        unclear
+    }
+
+    fn with_rivals(&self, model: &Model, parts: &[(Place, Vec<Version>)]) -> Vec<Subject> {
+        let mut subjects = Vec::new();
+        for (&name, queue) in &model.queues {
+            let places = parts.iter().map(|part| part.0).filter(|it| it.0 == Subject::Queue(name));
+            let is_rival = |version: &Version| match &version.value {
+                Value::Held(item) => queue.has_rival_of(item),
+                _ => false,
+            };
+            if places.flat_map(|place| self.ledger.history(place)).any(is_rival) {
+                subjects.push(Subject::Queue(name));
+            }
+        }
+        subjects
+    }
+
+    /// No more may be gone than the limits remove now, or had removed before the crash.
+    fn check_retention(&self, model: &Model) {
+        for (&name, stream) in &model.streams {
+            let versions = self.ledger.history((Subject::Stream(name), Part::Events));
+            let floors = versions.iter().map(|version| match version.value {
+                Value::Events { floor, .. } => floor,
+                _ => 0,
+            });
+            let least = removed(&stream.events, &stream.settings, model.now);
+            let allowed = least..=floors.fold(least, usize::max);
+            assert!(allowed.contains(&stream.floor), "{name} lacks {} events", stream.floor);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! `LEASEQ_SEEDS=10000` runs more seeds, and `LEASEQ_SEED=7` runs one and prints each of its steps.
+
+use std::panic::catch_unwind;
+
+use super::tally::Tally;
+use super::{Dice, World};
+
+const SEEDS: u64 = 200;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("a number"))
+}
+
+/// One seed in sixteen has long lives, in which backlogs grow.
+fn run(seed: u64, is_verbose: bool) -> World {
+    let is_calm = seed.is_multiple_of(16);
+    let mut world = World::new(Dice::new(seed, is_calm), is_verbose);
+    (0..if is_calm { 1200 } else { 300 }).for_each(|_| world.step());
+    world.finish();
+    world
+}
+
+#[test]
+fn no_crash_or_fault_breaks_a_promise() {
+    if let Some(seed) = setting("LEASEQ_SEED") {
+        return println!("{}", run(seed, true).tally());
+    }
+    let (seeds, mut tally) = (setting("LEASEQ_SEEDS").unwrap_or(SEEDS), Tally::default());
+    let fails =
+        |&seed: &u64| catch_unwind(|| run(seed, false).tally()).map(|one| tally.add(&one)).is_err();
+    let failed: Vec<u64> = (0..seeds).filter(fails).take(5).collect();
+    assert!(
+        failed.is_empty(),
+        "seeds {failed:?} failed; replay one with LEASEQ_SEED={}",
+        failed[0]
+    );
+    println!("{tally}");
+    assert!(seeds < SEEDS || tally.unreached().is_empty(), "missed {:?}", tally.unreached());
+}
+
+#[test]
+fn same_seed_leaves_the_same_bytes() {
+    for seed in 1..6 {
+        let [first, second] = [(); 2].map(|()| run(seed, false));
+        assert_eq!(first.tally(), second.tally());
+        assert!(first.disk.files() == second.disk.files(), "seed {seed}");
+    }
+}

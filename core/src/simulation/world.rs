@@ -1,0 +1,225 @@
+//! An engine beside its model, and how one call is made on both.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::{self, Debug};
+use std::hash::Hash;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::dice::Dice;
+use super::disk::Disk;
+use super::ledger::{Cause, Ledger, Place, Step};
+use super::model::{Model, Name, Serial, Subject};
+use super::plain_queue::ms;
+use super::tally::Activity;
+use crate::{
+    Durability, Engine, ManualClock, MessageId, Queue, Receipt, Result, Stream, StreamPosition,
+};
+
+pub(super) struct World {
+    pub(super) dice: Dice,
+    pub(super) disk: Disk,
+    pub(super) clock: ManualClock,
+    /// `None` between two lives.
+    pub(super) engine: Option<Engine>,
+    pub(super) durability: Durability,
+    pub(super) model: Model,
+    pub(super) ledger: Ledger,
+    pub(super) ids: Issued<MessageId>,
+    pub(super) receipts: Issued<Receipt>,
+    pub(super) positions: Issued<StreamPosition>,
+    /// Whether callers go away once their records are written, as when a future is dropped.
+    pub(super) is_hasty: bool,
+    /// Since the engine last opened.
+    pub(super) has_lost_power: bool,
+    pub(super) last_drop: Step,
+    /// What the call in progress has to tell the ledger.
+    pub(super) remarks: Vec<Remark>,
+    is_verbose: bool,
+}
+
+/// What a call promises.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Promise {
+    /// All or nothing, with a wait in `Disk` mode.
+    Whole,
+    /// The same, but a crash may keep some of its parts.
+    Parts,
+    /// The same, and even a call that fails may have done some.
+    Some,
+    /// No wait. The model follows the engine's answer, where otherwise it goes first.
+    Lease,
+    /// It changes nothing that a caller can see.
+    Nothing(Activity),
+    /// Everything before it survives a power cut.
+    Sync(Activity),
+}
+
+pub(super) enum Remark {
+    Restates(Subject),
+    ReliesOn(Place),
+    /// The answer says that this is stored.
+    Shows(Place),
+}
+
+/// The life in which a call was made has ended.
+pub(super) struct Restarted;
+
+/// All the names of one kind that were ever given out.
+pub(super) struct Issued<T> {
+    pub(super) in_order: Vec<T>,
+    pub(super) by_serial: HashMap<Serial, T>,
+    seen: HashSet<T>,
+}
+
+impl<T: Copy + Eq + Hash + Debug> Issued<T> {
+    fn new() -> Self {
+        Self { in_order: Vec::new(), by_serial: HashMap::new(), seen: HashSet::new() }
+    }
+
+    pub(super) fn add(&mut self, new: T) {
+        assert!(self.seen.insert(new), "{new:?} was given out twice");
+        self.in_order.push(new);
+    }
+
+    /// Takes in the name of a message or an event, or checks it if it is known.
+    pub(super) fn learn(&mut self, serial: Serial, name: T) {
+        match self.by_serial.insert(serial, name) {
+            Some(known) => assert_eq!(name, known, "number {serial} has changed its name"),
+            None => self.add(name),
+        }
+    }
+}
+
+pub(super) fn unix_ms(time: SystemTime) -> u64 {
+    ms(time.duration_since(UNIX_EPOCH).unwrap())
+}
+
+impl World {
+    pub(super) fn new(mut dice: Dice, is_verbose: bool) -> Self {
+        // The engine draws the versions of followers' positions from the thread's generator.
+        fastrand::seed(dice.seed());
+        let clock = ManualClock::new();
+        let mut this = Self {
+            disk: Disk::new(dice.seed()),
+            engine: None,
+            durability: Durability::Disk,
+            model: Model::new(unix_ms(clock.now())),
+            ledger: Ledger::default(),
+            ids: Issued::new(),
+            receipts: Issued::new(),
+            positions: Issued::new(),
+            is_hasty: false,
+            has_lost_power: false,
+            last_drop: 0,
+            remarks: Vec::new(),
+            dice,
+            clock,
+            is_verbose,
+        };
+        this.restart();
+        this
+    }
+
+    #[cfg(test)]
+    pub(super) fn tally(&self) -> super::tally::Tally {
+        self.disk.count(|tally| tally.clone())
+    }
+
+    pub(super) fn note(&self, what: fmt::Arguments<'_>) {
+        if self.is_verbose {
+            println!("{} after step {}: {what}", self.model.now, self.ledger.attempted);
+        }
+    }
+
+    pub(super) fn engine(&self) -> &Engine {
+        self.engine.as_ref().unwrap()
+    }
+
+    pub(super) fn queue(&self, name: Name) -> Queue {
+        self.engine().queue(name).unwrap()
+    }
+
+    pub(super) fn stream(&self, name: Name) -> Stream {
+        self.engine().stream(name).unwrap()
+    }
+
+    /// Makes a call, which compares its own answers, and passes on any error that the model has not
+    /// foreseen. Only the disk may cause one.
+    pub(super) fn call(
+        &mut self,
+        promise: Promise,
+        call: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<(), Restarted> {
+        let (before, refusals) = (self.model.clone(), self.disk.refusals());
+        self.remarks.clear();
+        let outcome = call(self);
+        let is_running = self.disk.crashed().is_none() && self.engine().queues().is_ok();
+        if let Err(error) = &outcome {
+            self.note(format_args!("failed: {error}"));
+            assert!(self.disk.refusals() > refusals, "{error}");
+            if is_running && matches!(promise, Promise::Whole | Promise::Parts) {
+                self.model = before;
+                return Ok(());
+            }
+        }
+        self.record(&before, promise);
+        if outcome.is_ok() && self.disk.crashed().is_none() {
+            self.keep(promise);
+        }
+        if is_running && (outcome.is_ok() || promise != Promise::Some) {
+            self.ledger.returned = self.ledger.attempted;
+            return Ok(());
+        }
+        self.give_up(match promise {
+            Promise::Nothing(activity) | Promise::Sync(activity) => activity,
+            _ => Activity::Call,
+        });
+        Err(Restarted)
+    }
+
+    /// Notes what the clock, or the showing of what was hidden, does to the model.
+    pub(super) fn reach(&mut self, subjects: &[Subject]) {
+        subjects.iter().for_each(|&subject| self.model.reach(subject));
+        self.ledger.record(&self.model, subjects, Cause::Clock);
+    }
+
+    pub(super) fn reach_all(&mut self) {
+        self.reach(&Subject::all().collect::<Vec<_>>());
+    }
+
+    pub(super) fn record(&mut self, before: &Model, promise: Promise) {
+        let subjects = self.model.touched_since(before);
+        let cause = if promise == Promise::Whole { Cause::Whole } else { Cause::Piecewise };
+        self.ledger.record(&self.model, &subjects, cause);
+        for remark in &self.remarks {
+            match *remark {
+                Remark::Restates(subject) => self.ledger.restate(subject),
+                Remark::ReliesOn(message) if self.ledger.attempted > self.ledger.returned => {
+                    self.ledger.rely_on(message);
+                }
+                _ => {}
+            }
+        }
+        self.reach(&subjects);
+    }
+
+    /// Holds the engine to the promise of a call that has returned.
+    fn keep(&mut self, promise: Promise) {
+        let waits = self.durability == Durability::Disk && !self.is_hasty;
+        let has_changed = self.ledger.attempted > self.ledger.returned;
+        self.ledger.returned = self.ledger.attempted;
+        let is_durable = match promise {
+            Promise::Whole | Promise::Parts | Promise::Some => waits && has_changed,
+            Promise::Lease | Promise::Nothing(_) => false,
+            Promise::Sync(_) => true,
+        };
+        if is_durable {
+            self.ledger.durable = self.ledger.attempted;
+        }
+        for remark in self.remarks.iter().filter(|_| waits) {
+            if let Remark::Shows(place) = *remark {
+                self.ledger.confirm(place);
+            }
+        }
+    }
+}
