@@ -5,7 +5,8 @@
 //! a sound checksum, which joins the batch before it if the top bit of its flags is set.
 //!
 //! The open may refuse the directory as damaged. If it accepts it, the engine must work, and must open
-//! again with the same contents.
+//! again with the same contents. Where the choices say so the directory is salvaged first, which may be
+//! refused too, and otherwise leaves a copy that opens.
 
 #![no_main]
 
@@ -42,6 +43,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     fuzz_write_log(path, &batches, choices & 1 == 0).unwrap();
     wounds.into_iter().for_each(|(is_cut, file, bytes)| wound(path, is_cut, file, bytes));
 
+    if choices & 4 != 0 {
+        salvage(path);
+    }
     match options.clone().skip_damage(choices & 2 != 0).open(path) {
         Err(error) => {
             assert!(matches!(error.kind(), ErrorKind::Damaged | ErrorKind::NewerFormat), "{error}")
@@ -55,6 +59,18 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         }
     }
 });
+
+fn salvage(directory: &Path) {
+    let to = tempfile::tempdir_in(directory.parent().unwrap()).unwrap();
+    match leaseq::rescue::salvage(directory, &to, drop) {
+        Ok(salvaged) => {
+            assert_eq!(contents(&Engine::open(&to).unwrap()).len() as u64, salvaged.queues);
+        }
+        Err(error) => {
+            assert!(matches!(error.kind(), ErrorKind::Damaged | ErrorKind::NewerFormat), "{error}")
+        }
+    }
+}
 
 /// The first two bytes say where.
 fn wound(directory: &Path, is_cut: bool, file: usize, bytes: &[u8]) {
