@@ -6,6 +6,7 @@ pub use crate::claims::fuzz::fuzz_claim_records;
 use crate::clock::{Millis, Timeline};
 use crate::log::{Config, Directory, Durability, Encode, Need, Recovery};
 use crate::queue::record;
+pub use crate::store::document::fuzz::fuzz_documents;
 pub use crate::stream::fuzz::fuzz_stream_records;
 use crate::sync::shim::pin;
 

@@ -42,11 +42,11 @@ pub(crate) use scan::Scan;
 pub(crate) use snapshot::CHUNK_BYTES;
 pub(crate) use source::Source;
 pub use stats::LogStats;
-pub(crate) use storage::Storage;
+pub(crate) use storage::{File, Storage};
 pub(crate) use summary::{Summary, preview};
 pub(crate) use target::Target;
 #[allow(unused_imports, reason = "only a simulated disk is written outside this module")]
-pub(crate) use {mapping::Mapping, storage::File, storage::Purpose};
+pub(crate) use {mapping::Mapping, storage::Purpose};
 
 use crate::clock::Timeline;
 use crate::error::{Error, ErrorKind, Result};

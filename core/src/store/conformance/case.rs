@@ -1,5 +1,6 @@
 //! How a case is listed, and how it ends.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::panic::Location;
 
@@ -21,6 +22,12 @@ impl Stop {
     pub(super) fn failed(text: impl Display) -> Self {
         let text = text.to_string();
         Self::Failed(format!("{} (at {})", crate::limits::cut(&text, 1000), Location::caller()))
+    }
+
+    pub(super) fn panicked<T>(panic: Box<dyn Any + Send>) -> Outcome<T> {
+        let owned = panic.downcast_ref::<String>().map(String::as_str);
+        let text = owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no text");
+        Err(Self::Failed(format!("panicked: {text}")))
     }
 }
 

@@ -17,6 +17,7 @@ mod case;
 mod caps;
 mod dead_letters;
 mod dedupe;
+mod documents;
 mod expiry;
 mod groups;
 mod leases;
@@ -30,6 +31,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::case::{Case, Outcome, Stop};
+pub use self::documents::check_documents;
 use self::probe::Probe;
 pub use self::report::Report;
 use super::QueueStore;
@@ -98,11 +100,7 @@ impl<'a> Suite<'a> {
             let outcome = case(&probe);
             outcome.and(probe.purge().map(drop).map_err(Stop::from))
         };
-        catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|panic| {
-            let owned = panic.downcast_ref::<String>().map(String::as_str);
-            let text = owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no text");
-            Err(Stop::Failed(format!("panicked: {text}")))
-        })
+        catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(Stop::panicked)
     }
 }
 

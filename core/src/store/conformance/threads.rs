@@ -26,7 +26,7 @@ const ROUNDS: usize = 10;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Starts `call` on several threads at once, and gathers the answers.
-fn race<T: Send>(call: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
+pub(super) fn race<T: Send>(call: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
     let start = Barrier::new(RACERS);
     let racer = || {
         start.wait();

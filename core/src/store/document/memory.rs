@@ -20,6 +20,11 @@ impl MemoryStore {
     pub fn new() -> Self {
         Self::default()
     }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn of(table: Table) -> Self {
+        Self(Arc::new(Mutex::new(table)))
+    }
 }
 
 impl DocumentStore for MemoryStore {

@@ -13,10 +13,20 @@ pub(super) struct Table {
     /// Each entry is a value and a key.
     orders: BTreeSet<(String, String)>,
     timers: BTreeSet<(String, String)>,
+    bytes: u64,
     pub(super) last_number: u64,
 }
 
 impl Table {
+    pub(super) fn documents(&self) -> impl ExactSizeIterator<Item = &Document> {
+        self.documents.values()
+    }
+
+    /// About what the documents take when written out.
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub(super) fn next_numbers(&mut self, count: usize) -> Vec<u64> {
         let first = self.last_number + 1;
         self.last_number += count as u64;
@@ -89,6 +99,7 @@ impl Table {
     }
 
     fn insert(&mut self, document: Document) {
+        self.bytes += weight(&document);
         let entry = |value: &String| (value.clone(), document.key.clone());
         self.orders.extend(document.stamp.order.as_ref().map(entry));
         self.timers.extend(document.stamp.timer.as_ref().map(entry));
@@ -97,6 +108,7 @@ impl Table {
 
     fn remove(&mut self, key: &str) -> Option<Document> {
         let (key, mut old) = self.documents.remove_entry(key)?;
+        self.bytes -= weight(&old);
         let mut entry = (String::new(), key);
         let places =
             [(&mut self.orders, &mut old.stamp.order), (&mut self.timers, &mut old.stamp.timer)];
@@ -127,6 +139,11 @@ impl Table {
         let entries = entries.range(first_of(start)..first_of(end));
         Box::new(entries.filter_map(|(_, key)| self.documents.get(key)))
     }
+}
+
+fn weight(Document { key, stamp, head, body }: &Document) -> u64 {
+    let places: usize = stamp.order.iter().chain(&stamp.timer).map(String::len).sum();
+    (32 + key.len() + places + head.len() + body.len()) as u64
 }
 
 fn copy(document: &Document, bodies: Bodies) -> Document {
