@@ -139,6 +139,37 @@ fn a_server_that_falls_silent_fails_the_call_and_a_change_is_in_doubt() {
     }
 }
 
+#[test]
+#[ignore = "needs a server"]
+fn a_role_needs_only_the_documented_rights_and_a_standby_is_unavailable() {
+    let schema = Schema::new();
+    drop(schema.queues());
+    let connect = |setting: &str| {
+        let url = format!("{}%20-c%20{}", schema.url(), setting.replace('=', "%3D"));
+        DocumentQueue::new(PostgresStore::connect(&url).unwrap())
+    };
+    let batch = ["a", "b"].map(Message::new);
+    let error =
+        connect("default_transaction_read_only=on").enqueue_batch("jobs", &batch).unwrap_err();
+    assert_eq!((error.kind(), error.is_outcome_unknown()), (ErrorKind::Unavailable, false));
+
+    let role = &schema.0;
+    let grants = format!(
+        "CREATE ROLE {role}; GRANT USAGE ON SCHEMA {role} TO {role}; \
+         GRANT SELECT ON leaseq_store TO {role}; GRANT USAGE ON leaseq_numbers TO {role}; \
+         GRANT SELECT, INSERT, UPDATE, DELETE ON leaseq_documents TO {role}"
+    );
+    schema.connect().batch_execute(&grants).unwrap();
+    let queues = connect(&format!("role={role}"));
+    queues.enqueue_batch("jobs", &batch).unwrap();
+    assert_eq!(queues.receive("jobs", Receive::up_to(9)).unwrap().len(), 2);
+    schema
+        .connect()
+        .batch_execute(&format!("REVOKE DELETE ON leaseq_documents FROM {role}"))
+        .unwrap();
+    assert_eq!(queues.purge("jobs").unwrap_err().kind(), ErrorKind::Invalid);
+}
+
 /// Passes connections on to the server, and drops its answers while the flag is set.
 fn relay(port: u16) -> (u16, Arc<AtomicBool>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

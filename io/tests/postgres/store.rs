@@ -1,11 +1,18 @@
 use std::sync::Barrier;
 use std::thread;
 
-use leaseq::conformance::Suite;
+use leaseq::conformance::{Suite, check_documents};
 use leaseq::{DocumentQueue, ErrorKind, ManualClock, Message, QueueStore, Receive};
 use leaseq_io::postgres::PostgresStore;
 
 use crate::{Schema, first_format};
+
+#[test]
+#[ignore = "needs a server"]
+fn it_keeps_the_contract_of_a_document_store() {
+    let schema = Schema::new();
+    check_documents(&schema.store()).assert_passed();
+}
 
 #[test]
 #[ignore = "needs a server"]

@@ -3,7 +3,7 @@ use std::sync::Barrier;
 use std::time::Duration;
 use std::{fs, thread};
 
-use leaseq::conformance::Suite;
+use leaseq::conformance::{Suite, check_documents};
 use leaseq::{DocumentQueue, ErrorKind, ManualClock, Message, QueueSpec, QueueStore, Receive};
 use leaseq_io::StoreUrl;
 use leaseq_io::sqlite::SqliteStore;
@@ -23,6 +23,12 @@ pub(crate) fn shop() -> (TempDir, DocumentQueue<SqliteStore>, Connection) {
 
 fn refusal(path: impl AsRef<Path>) -> ErrorKind {
     SqliteStore::open(path).unwrap_err().kind()
+}
+
+#[test]
+fn it_keeps_the_contract_of_a_document_store() {
+    let dir = tempdir().unwrap();
+    check_documents(&SqliteStore::open(dir.path().join("db")).unwrap()).assert_passed();
 }
 
 #[test]

@@ -62,3 +62,15 @@ fn a_transaction_that_has_ended_or_read_too_early_is_refused() {
     assert_eq!(refusal().kind(), ErrorKind::Invalid);
     assert_eq!(queues.stats("jobs").unwrap().ready, 1);
 }
+
+#[test]
+fn a_full_database_is_reported_as_full_and_stores_nothing() {
+    let (_dir, queues, mut database) = shop();
+    database.pragma_update(None, "max_page_count", 1).unwrap();
+    let transaction = database.transaction().unwrap();
+    let batch = [Message::new("a"), Message::owned(vec![0; 1 << 20])];
+    assert_eq!(enqueue(&queues, &transaction, "jobs", &batch).unwrap_err().kind(), ErrorKind::Full);
+    // SQLite may have rolled back by itself.
+    transaction.commit().ok();
+    assert_eq!(queues.stats("jobs").unwrap().ready, 0);
+}
