@@ -24,6 +24,7 @@ mod clock;
 pub mod delivery;
 mod engine;
 mod error;
+pub mod forward;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod fuzz;
@@ -52,6 +53,9 @@ pub use engine::{
     Committed, Engine, EngineOptions, Follower, Pipeline, Queue, Stream, Transaction,
 };
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub use forward::fuzz::fuzz_backlog_record;
 pub use log::{Durability, LogStats, OpenReport, Skipped};
 #[cfg(feature = "testing")]
 #[doc(hidden)]

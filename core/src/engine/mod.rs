@@ -1,5 +1,6 @@
 //! The engine: one directory, its log, its queues and streams, and the public doors to them.
 
+mod backlog;
 #[cfg(any(test, feature = "testing"))]
 mod by_hand;
 mod catalog;

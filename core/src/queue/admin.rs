@@ -94,6 +94,28 @@ impl QueueState {
         Ok(Done(true, self.log.commit()))
     }
 
+    /// Removes messages in whatever state, in one batch, as discarded or else as acknowledged.
+    /// Returns how many of them there were.
+    pub(crate) fn remove(&self, ids: &[MessageId], is_discard: bool) -> Step<Done<usize>> {
+        let guard = pin();
+        let (mut locked, now) = self.lock_now(&guard)?;
+        let mut is_there = |id: &&MessageId| {
+            locked.find(Seq(id.seq), Stage::Leased);
+            locked.named(**id).is_some()
+        };
+        let seqs: Vec<Seq> = ids.iter().filter(&mut is_there).map(|id| Seq(id.seq)).collect();
+        if is_discard {
+            self.log.append(Need::Free, &guard, |writer| locked.write_discards(&seqs, writer))?;
+            locked.remove_discarded(&seqs);
+        } else {
+            let windows: Vec<_> = self.log.append(Need::Free, &guard, |writer| {
+                seqs.iter().map(|&seq| locked.write_ack(seq, now, writer)).collect()
+            })?;
+            seqs.iter().zip(windows).for_each(|(&seq, window)| locked.remove(seq, window));
+        }
+        Ok(Done(seqs.len(), self.log.commit()))
+    }
+
     pub(crate) fn purge(&self) -> Step<Done<u64>> {
         let guard = pin();
         let (mut locked, _) = self.lock_now(&guard)?;

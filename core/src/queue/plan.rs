@@ -75,6 +75,15 @@ struct Arrivals {
 
 impl<'g> Plan<'g> {
     pub(crate) fn new(part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
+        Self::checked(part, false, guard)
+    }
+
+    /// As `new`, but the queue's caps neither refuse the messages nor discard others for them.
+    pub(crate) fn past_caps(part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
+        Self::checked(part, true, guard)
+    }
+
+    fn checked(part: &Part<'g>, is_past_caps: bool, guard: &'g Guard) -> Step<Self> {
         let (locked, now) = part.queue.lock_now(guard)?;
         let mut plan = Self {
             locked,
@@ -87,7 +96,7 @@ impl<'g> Plan<'g> {
         };
         let credit = plan.check_acks(part.acks)?;
         let amount = plan.check_keys(part.messages);
-        plan.check_caps(amount, credit)?;
+        plan.check_caps(amount, if is_past_caps { amount } else { credit })?;
         Ok(plan)
     }
 

@@ -1,0 +1,77 @@
+//! What [`forward`](crate::forward) needs of an engine beyond its public calls.
+
+use std::slice;
+use std::sync::Arc;
+
+use super::handle::Engine;
+use super::queue::Queue;
+use crate::api::{Message, MessageId};
+use crate::clock::Timeline;
+use crate::error::Result;
+use crate::limits;
+use crate::queue::plan::{Part, Plan};
+use crate::queue::{Done, joint};
+use crate::sync::shim::pin;
+
+impl Engine {
+    pub(crate) fn time(&self) -> &Timeline {
+        &self.shared().log.time
+    }
+
+    /// Checks a message as an enqueue would.
+    #[inline]
+    pub(crate) fn check_message(&self, message: &Message<'_>) -> Result<()> {
+        Message::check_batch(slice::from_ref(message), self.shared().max_payload_bytes)
+    }
+
+    /// Stores one message in each of some different queues, all or none, and answers in order. A
+    /// payload may hold several messages, so only the limit of a batch applies.
+    pub(crate) fn enqueue_each(
+        &self,
+        each: &[(&Queue, Message<'_>)],
+        is_past_caps: bool,
+    ) -> Result<Vec<MessageId>> {
+        Message::check_all(each.iter().map(|one| &one.1), each.len(), limits::BATCH_BYTES)?;
+        let mut places: Vec<usize> = (0..each.len()).collect();
+        places.sort_by_key(|&place| each[place].0.state.number);
+        self.shared().run(|| {
+            let guard = pin();
+            let plans = places.iter().map(|&place| {
+                let (queue, message) = &each[place];
+                let messages = slice::from_ref(message);
+                let part = Part { queue: &queue.state, acks: &[], messages };
+                if is_past_caps { Plan::past_caps(&part, &guard) } else { Plan::new(&part, &guard) }
+            });
+            let mut plans = plans.collect::<Result<Vec<_>, _>>()?;
+            let ticket = joint::commit(&self.shared().log, &guard, &mut plans)?;
+            let mut ids = vec![MessageId::from_u128(0); each.len()];
+            let answers = places.iter().zip(plans.iter().flat_map(Plan::answers));
+            answers.for_each(|(&place, answer)| ids[place] = answer.id());
+            Ok(Done(ids, ticket))
+        })
+    }
+}
+
+impl Queue {
+    /// Acknowledges messages that need not be leased, and returns how many were still there.
+    pub(crate) fn ack_ids(&self, ids: &[MessageId]) -> Result<usize> {
+        self.remove(ids, false)
+    }
+
+    /// Discards messages with one wait, and returns how many were still there.
+    pub(crate) fn discard_ids(&self, ids: &[MessageId]) -> Result<usize> {
+        self.remove(ids, true)
+    }
+
+    /// Tells this queue from every other in the process, for as long as the handle is held.
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.state).addr()
+    }
+
+    fn remove(&self, ids: &[MessageId], is_discard: bool) -> Result<usize> {
+        if ids.is_empty() {
+            return Ok(0);
+        }
+        self.shared().run(|| self.state.remove(ids, is_discard))
+    }
+}

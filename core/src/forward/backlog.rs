@@ -1,0 +1,124 @@
+//! A sink's two queues.
+//!
+//! The processor peeks and never leases. So the backlog's `max_attempts` and `visibility` mean nothing,
+//! a failed resend writes nothing, and no lease of a dead process can hide the first entry.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+
+use super::record::{Record, Unreadable, VERSION};
+use crate::api::{MessageId, Page, QueueSpec, StoredMessage};
+use crate::engine::{Engine, Queue};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits;
+
+const STATE_SUFFIX: &str = ".state";
+/// How many entries are read at a time.
+pub(super) const PAGE: usize = 256;
+
+/// The backlogs that have a processor. A second one would send everything again, out of order.
+static IN_USE: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+
+pub(super) struct Backlog {
+    /// What waits for the sink, under the user's settings.
+    pub(super) entries: Queue,
+    /// What no time to live or cap may touch.
+    pub(super) state: Queue,
+}
+
+impl Backlog {
+    /// Declares what is missing. It changes nothing if a queue holds what it cannot read.
+    pub(super) fn open(engine: &Engine, name: &str) -> Result<Self> {
+        limits::name("backlog", name)?;
+        let longest = limits::NAME_CHARS - STATE_SUFFIX.len();
+        limits::at_most("a backlog's name", name.len(), longest, "characters")?;
+        if name.ends_with(STATE_SUFFIX) {
+            let text =
+                format!("a backlog's name must not end in {STATE_SUFFIX:?}, as {name:?} does");
+            return Err(Error::invalid(text));
+        }
+        let state_name = format!("{name}{STATE_SUFFIX}");
+        let entries = existing(engine, name, true)?;
+        existing(engine, &state_name, false)?;
+
+        let spec = QueueSpec::new(name).description("What waits to be forwarded");
+        let entries = entries.map_or_else(|| engine.declare(spec.unlimited_attempts()), Ok)?;
+        let about = format!("The notes of the processor of {name}; leave them alone");
+        let state = engine.declare(QueueSpec::new(state_name).description(about))?;
+        if !IN_USE.lock().insert(entries.identity()) {
+            return Err(Error::invalid(format!(
+                "queue {name:?} is the backlog of another sink; give each sink its own"
+            )));
+        }
+        Ok(Self { entries, state })
+    }
+
+    /// The first entry, or the one after `after`.
+    pub(super) fn next(&self, after: Option<MessageId>) -> Result<Option<StoredMessage>> {
+        let page = after.into_iter().fold(Page::first(1), Page::after);
+        Ok(self.entries.peek(page)?.pop().map(|peeked| peeked.message))
+    }
+
+    pub(super) fn entry<'a>(&self, stored: &'a StoredMessage) -> Result<Record<'a>> {
+        read(&self.entries, stored, true)
+    }
+
+    pub(super) fn each_entry(&self, visit: impl FnMut(MessageId, Record<'_>)) -> Result<()> {
+        each(&self.entries, true, visit)
+    }
+
+    pub(super) fn each_note(&self, visit: impl FnMut(MessageId, Record<'_>)) -> Result<()> {
+        each(&self.state, false, visit)
+    }
+}
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        IN_USE.lock().remove(&self.entries.identity());
+    }
+}
+
+/// The queue of this name, if there is one, once it has proved to be ours.
+fn existing(engine: &Engine, name: &str, is_backlog: bool) -> Result<Option<Queue>> {
+    let queue = match engine.queue(name) {
+        Err(error) if error.kind() == ErrorKind::NoQueue => return Ok(None),
+        queue => queue?,
+    };
+    each(&queue, is_backlog, |_, _| ())?;
+    for letter in queue.dead_letters(Page::first(PAGE))? {
+        read(&queue, &letter, is_backlog)?;
+    }
+    Ok(Some(queue))
+}
+
+fn each(
+    queue: &Queue,
+    is_backlog: bool,
+    mut visit: impl FnMut(MessageId, Record<'_>),
+) -> Result<()> {
+    let mut page = Page::first(PAGE);
+    loop {
+        let found = queue.peek(page)?;
+        let Some(last) = found.last() else { return Ok(()) };
+        page = page.after(last.id());
+        for stored in &found {
+            visit(stored.id(), read(queue, stored, is_backlog)?);
+        }
+    }
+}
+
+fn read<'a>(queue: &Queue, stored: &'a StoredMessage, is_backlog: bool) -> Result<Record<'a>> {
+    let (kind, fault) = match Record::decode(stored.payload()) {
+        Ok(record) if record.is_of_backlog() == is_backlog => return Ok(record),
+        Err(Unreadable::Newer(version)) => (
+            ErrorKind::NewerFormat,
+            format!("has format {version}, and this leaseq reads format {VERSION}; upgrade it"),
+        ),
+        _ => (
+            ErrorKind::Invalid,
+            "was not kept there for a sink; discard it, or give the backlog another name".into(),
+        ),
+    };
+    Err(Error::new(kind, format!("message {} of queue {:?} {fault}", stored.id(), queue.name())))
+}

@@ -1,0 +1,77 @@
+//! Who may go straight to a sink: the ordering keys that have kept messages, and the sink's health.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::failure::SinkError;
+use crate::admission::Backoff;
+use crate::api::MessageId;
+use crate::clock::{Millis, Moment, span_ms};
+
+/// A key is held until the front of the backlog has passed its last entry. So it does not matter who
+/// removes the entries: the processor, the clock, a cap or an operator. One that leaves from the
+/// middle holds its key a little longer than it need.
+#[derive(Default)]
+pub(super) struct Gate {
+    last_of: HashMap<Arc<str>, MessageId>,
+    /// The same pairs, the other way round.
+    by_last: BTreeMap<MessageId, Arc<str>>,
+    outage: Option<Outage>,
+}
+
+struct Outage {
+    cause: SinkError,
+    failures: u32,
+    retry_at: Millis,
+}
+
+impl Gate {
+    pub(super) fn hold(&mut self, key: &str, id: MessageId) {
+        let key = match self.last_of.get(key) {
+            Some(&last) if last > id => return,
+            Some(last) => self.by_last.remove(last),
+            None => None,
+        }
+        .unwrap_or_else(|| key.into());
+        self.last_of.insert(key.clone(), id);
+        self.by_last.insert(id, key);
+    }
+
+    /// Frees the keys whose entries all lay before `front`. With no front, the outage is over too:
+    /// nothing is left to probe the sink with but the next send.
+    pub(super) fn advance(&mut self, front: Option<MessageId>) {
+        let Some(front) = front else { return *self = Self::default() };
+        while let Some(first) = self.by_last.first_entry().filter(|first| *first.key() < front) {
+            self.last_of.remove(&first.remove());
+        }
+    }
+
+    pub(super) fn holds(&self, key: &str) -> bool {
+        self.last_of.contains_key(key)
+    }
+
+    pub(super) fn newest(&self) -> Option<MessageId> {
+        self.by_last.last_key_value().map(|last| *last.0)
+    }
+
+    /// The last failure of a sink that is down.
+    pub(super) fn outage(&self) -> Option<&SinkError> {
+        self.outage.as_ref().map(|outage| &outage.cause)
+    }
+
+    pub(super) fn retry_at(&self) -> Option<Millis> {
+        self.outage.as_ref().map(|outage| outage.retry_at)
+    }
+
+    /// Starts an outage, or lengthens its backoff.
+    pub(super) fn fail(&mut self, cause: SinkError, backoff: Backoff, now: Moment) {
+        let failures = self.outage.as_ref().map_or(1, |outage| outage.failures.saturating_add(1));
+        let retry_at = now.after(span_ms(backoff.delay(failures)).max(1));
+        self.outage = Some(Outage { cause, failures, retry_at });
+    }
+
+    /// Returns whether there was an outage.
+    pub(super) fn recover(&mut self) -> bool {
+        self.outage.take().is_some()
+    }
+}

@@ -1,0 +1,52 @@
+//! Store and forward: send to a [`Sink`] that may be away, and keep in the engine what it misses.
+//!
+//! An [`Outbox`] stands before one sink. A [`Replicator`] writes to two, and undoes at one what the
+//! other did not take. Each sink has a backlog, which is an ordinary queue, and a processor that
+//! resends it in order. Any [`QueueStore`](crate::QueueStore) is a sink through [`QueueSink`].
+//!
+//! ```
+//! use leaseq::forward::{Outbox, QueueSink, Sent};
+//! use leaseq::{Engine, QueueSpec};
+//! use std::time::Duration;
+//!
+//! # let (here, there) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! let (local, remote) = (Engine::open(here.path())?, Engine::open(there.path())?);
+//! let outbox = Outbox::open(&local, "to-remote", QueueSink::new(remote.clone(), "readings"))?;
+//! assert_eq!(outbox.send("21.5")?, Sent::Deferred); // there is no such queue yet
+//!
+//! let readings = remote.declare(QueueSpec::new("readings"))?;
+//! assert!(outbox.wait_until_empty(Duration::from_secs(60))?);
+//! assert_eq!(readings.receive()?.payload(), "21.5");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod backlog;
+mod failure;
+#[cfg(feature = "testing")]
+pub(crate) mod fuzz;
+mod gate;
+mod link;
+mod options;
+mod outbox;
+mod outcome;
+mod processor;
+mod record;
+mod replicator;
+mod report;
+mod route;
+mod sink;
+
+pub use failure::{SinkError, SinkErrorKind};
+pub use options::ForwardOptions;
+pub use outbox::Outbox;
+pub use outcome::{Kept, SendError, Sent, SinkOutcome};
+pub use replicator::Replicator;
+pub use report::{Cause, Report, SinkStats};
+pub use sink::{QueueSink, Sink};
+
+pub use crate::admission::Backoff;
+
+/// Has the tests compile and run the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/forwarding.md")]
+struct Manual;

@@ -1,0 +1,6 @@
+//! No bytes make the parser of an outbox's or a replicator's records panic, and a record that parses
+//! has one encoding.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| leaseq::fuzz_backlog_record(bytes));
