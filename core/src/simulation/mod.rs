@@ -7,6 +7,8 @@
 mod crash;
 mod dice;
 pub(crate) mod disk;
+#[cfg(test)]
+mod documents;
 mod inode;
 mod ledger;
 mod listings;

@@ -1,4 +1,4 @@
-//! The bytes of the file store's journal. `docs/documents.md` describes them.
+//! The bytes of the file store's journal. `docs/stores.md` describes them.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use crate::store::document::{Change, Document, Stamp};
 
 const MAGIC: &[u8; 8] = b"leaseqDS";
 const FORMAT: u32 = 1;
-pub(super) const HEADER_BYTES: u64 = 28;
+pub(super) const HEADER_BYTES: u64 = 44;
 /// A record's length and checksum.
 const FRAME_BYTES: usize = 16;
 
@@ -20,12 +20,22 @@ const INSERT: u8 = 1;
 const UPDATE: u8 = 2;
 const DELETE: u8 = 3;
 
-/// `mark` is the end of what has been synced.
+/// `mark` is the end of what has been synced. It is there twice, so a write that stops midway spares one.
 pub(super) fn header(mark: u64) -> Vec<u8> {
-    let mut out = Writer(MAGIC.to_vec());
-    let checksum = XxHash3_64::oneshot(&out.u32(FORMAT).u64(mark).0);
-    out.u64(checksum);
+    let (mut out, checksum) = (Writer(MAGIC.to_vec()), mark_checksum(mark));
+    out.u32(FORMAT).u64(mark).u64(checksum).u64(mark).u64(checksum);
     out.0
+}
+
+fn mark_checksum(mark: u64) -> u64 {
+    XxHash3_64::oneshot(&mark.to_le_bytes())
+}
+
+/// The first of the two that is sound.
+fn read_mark(mut fields: Reader<'_>) -> Option<u64> {
+    let copies = [(fields.u64()?, fields.u64()?), (fields.u64()?, fields.u64()?)];
+    let sound = copies.into_iter().find(|&(mark, checksum)| mark_checksum(mark) == checksum);
+    sound.map(|(mark, _)| mark).filter(|&mark| mark >= HEADER_BYTES)
 }
 
 /// One write, framed but not yet sealed.
@@ -89,15 +99,15 @@ pub(super) fn replay(file: &[u8], path: &Path) -> Result<Replayed> {
         Error::new(ErrorKind::Damaged, text)
     };
     let mut fields = Reader(file.strip_prefix(MAGIC).ok_or_else(|| damaged(0))?);
-    if let Some(newer) = fields.u32().filter(|&format| format > FORMAT) {
+    let format = fields.u32();
+    if let Some(newer) = format.filter(|&format| format > FORMAT) {
         let text = format!(
             "{} has format {newer}, but this leaseq reads up to {FORMAT}; use a newer leaseq",
             path.display()
         );
         return Err(Error::new(ErrorKind::NewerFormat, text));
     }
-    let mark = fields.u64().filter(|&mark| mark >= HEADER_BYTES && file.starts_with(&header(mark)));
-    let mark = mark.ok_or_else(|| damaged(0))?;
+    let mark = read_mark(fields).filter(|_| format == Some(FORMAT)).ok_or_else(|| damaged(0))?;
 
     let (mut table, mut end) = (Table::default(), HEADER_BYTES);
     while let Some(body) = unseal(&file[end as usize..], end) {

@@ -192,6 +192,7 @@ fn write_next(storage: &dyn Storage, table: &Table) -> io::Result<(Box<dyn File>
                 record.insert(document);
             }
             let bytes = record.seal(end);
+            file.resize(end + bytes.len() as u64)?;
             file.write_at(end, &bytes)?;
             end += bytes.len() as u64;
         }
