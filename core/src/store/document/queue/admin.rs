@@ -1,13 +1,13 @@
 //! Looking into a queue, redriving and purging.
 
-use super::call::{CHUNK, Call};
+use super::call::{CHUNK, Call, interrupted};
 use super::edit::{Edit, Fate};
 use super::heads::{Discards, damaged};
 use super::layout::{Id, Shelf};
 use super::record::{Found, Phase, Record};
 use crate::api::{DeadLetter, MessageId, PageParts, QueueStats};
 use crate::clock::Millis;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::document::{Bodies, Index};
 
 impl Call<'_> {
@@ -79,8 +79,10 @@ impl Call<'_> {
 
     pub(super) fn redrive_all(&self) -> Result<u64> {
         self.catch_up()?;
-        let dead = self.layout().whole(Shelf::Dead);
-        self.edit_all(Index::Order, dead, |record| self.redriven(record.clone(), self.now()))
+        let (dead, mut count) = (self.layout().whole(Shelf::Dead), 0);
+        let fate = |record: &Record| self.redriven(record.clone(), self.now());
+        let outcome = self.edit_all(Index::Order, dead, &mut count, fate);
+        outcome.map(|()| count).map_err(|error| interrupted(error, count > 0))
     }
 
     pub(super) fn purge(&self) -> Result<u64> {
@@ -91,15 +93,20 @@ impl Call<'_> {
         if let Some(&number) = self.store.next_numbers(1)?.first() {
             messages.0.end = layout.message(Id::new(number, false));
         }
-        let count = self.edit_all(Index::Key, messages, |_| Fate::Purged)?;
+        let mut count = 0;
+        let outcome = self.edit_all(Index::Key, messages, &mut count, |_| Fate::Purged);
+        outcome.map_err(|error| interrupted(error, count > 0))?;
+        self.purge_windows().map(|()| count).map_err(Error::with_unknown_outcome)
+    }
 
-        let (windows, mut race) = (layout.whole(Shelf::Window), self.race());
+    fn purge_windows(&self) -> Result<()> {
+        let (windows, mut race) = (self.layout().whole(Shelf::Window), self.race());
         loop {
             let limit = race.chunk;
             let some = self.store.scan(Index::Order, windows.range(), limit, Bodies::Without)?;
             let found = some.len();
             match self.delete(some)? {
-                true if found < limit => return Ok(count),
+                true if found < limit => return Ok(()),
                 true => race.won(),
                 false => race.lost(found)?,
             }

@@ -111,6 +111,11 @@ pub(super) fn put(key: String, expected: Option<i64>, stamp: Stamp, head: &impl 
     }
 }
 
+/// The error of a call that takes several writes, of which some may have been made.
+pub(super) fn interrupted(error: Error, has_begun: bool) -> Error {
+    if has_begun { error.with_unknown_outcome() } else { error }
+}
+
 pub(super) struct Fetched(HashMap<String, Document>);
 
 impl Fetched {

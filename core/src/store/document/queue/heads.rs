@@ -46,7 +46,7 @@ pub(super) trait Head: Sized {
 }
 
 pub(super) fn damaged(key: &str) -> Error {
-    let text = format!("document {key:?} is not as leaseq wrote it; restore it, or delete it");
+    let text = format!("document {key:?} is not as leaseq wrote it; restore it from a backup");
     Error::new(ErrorKind::Damaged, text)
 }
 

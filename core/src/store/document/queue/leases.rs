@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::call::Call;
+use super::call::{Call, interrupted};
 use super::edit::{Edit, Fate};
 use super::layout::{Id, Shelf};
 use super::record::{Found, Phase, Record, Token};
@@ -112,7 +112,7 @@ impl Call<'_> {
                 }
                 Result::<()>::Ok(())
             };
-            step().map_err(|error| if count > 0 { error.with_unknown_outcome() } else { error })?;
+            step().map_err(|error| interrupted(error, count > 0))?;
         }
         Ok(count)
     }

@@ -1,4 +1,4 @@
-//! Queues over any [`DocumentStore`](super::DocumentStore). `docs/documents.md` gives the layout.
+//! Queues over any [`DocumentStore`](super::DocumentStore). `docs/stores.md` gives the layout.
 //!
 //! Each write takes the store from one sound state to another, so a process may die between any two.
 

@@ -34,21 +34,22 @@ impl Call<'_> {
     /// Applies the timers of a shelf up to `latest`.
     pub(super) fn fire(&self, shelf: Shelf, latest: Millis, now: Millis) -> Result<()> {
         let span = self.layout().up_to(shelf, latest);
-        self.edit_all(Index::Timer, span, |record| self.fate_at(record.clone(), now)).map(drop)
+        self.edit_all(Index::Timer, span, &mut 0, |record| self.fate_at(record.clone(), now))
     }
 
-    /// Gives each message in `span` a fate that takes it out of there, and returns the count.
+    /// Gives each message in `span` a fate that takes it out of there, and adds it to `count`.
     pub(super) fn edit_all(
         &self,
         index: Index,
         mut span: Span,
+        count: &mut u64,
         fate: impl Fn(&Record) -> Fate,
-    ) -> Result<u64> {
-        let (mut race, mut count) = (self.race(), 0);
+    ) -> Result<()> {
+        let mut race = self.race();
         loop {
             let limit = race.chunk;
             let documents = self.store.scan(index, span.range(), limit, Bodies::Without)?;
-            let Some(last) = documents.last() else { return Ok(count) };
+            let Some(last) = documents.last() else { return Ok(()) };
             let edit = |document: &Document| {
                 let old = Found::decode(self.layout(), document)?;
                 match fate(&old.record) {
@@ -62,9 +63,9 @@ impl Call<'_> {
                 continue;
             }
             race.won();
-            count += documents.len() as u64;
+            *count += documents.len() as u64;
             if documents.len() < limit {
-                return Ok(count);
+                return Ok(());
             }
             match index {
                 Index::Key => span.pass(&last.key),
