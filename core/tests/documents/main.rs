@@ -1,3 +1,10 @@
 //! `DocumentQueue`, and the stores that need no database.
 
+mod backlog;
+mod failures;
+mod file;
+mod formats;
+mod races;
+mod rig;
+mod sharing;
 mod suites;

@@ -1,0 +1,73 @@
+//! What a call costs, counted in calls on the store and in documents.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use leaseq::{DocumentQueue, Message, QueueStore};
+
+use crate::rig::{JOBS, Site, Watched, secs, take, text};
+
+fn cost(queues: &DocumentQueue<Watched<'_>>, call: impl FnOnce()) -> (usize, usize) {
+    let Watched { calls, touched, .. } = queues.store();
+    let before = (calls.load(SeqCst), touched.load(SeqCst));
+    call();
+    (calls.load(SeqCst) - before.0, touched.load(SeqCst) - before.1)
+}
+
+/// Of a new handle's first receive and its ack, with `backlog` in the way and `leased` of it leased.
+fn cost_behind(backlog: &[Message<'_>], leased: usize, expected: &str) -> (usize, usize) {
+    let site = Site::new(|spec| spec);
+    let producer = site.handle();
+    producer.enqueue_batch(JOBS, backlog).unwrap();
+    if leased > 0 {
+        assert_eq!(take(&producer, leased).len(), leased);
+    }
+    producer.enqueue(JOBS, Message::new("last")).unwrap();
+    site.pass(1);
+    let consumer = site.handle();
+    let (calls, touched) = cost(&consumer, || {
+        let lease = take(&consumer, 1).remove(0);
+        assert_eq!(text(&lease), expected);
+        assert!(consumer.ack(JOBS, lease.receipt()).unwrap());
+    });
+    assert!(touched < 20, "{touched} documents were touched");
+    (calls, touched)
+}
+
+#[test]
+fn receive_touches_a_few_documents_behind_any_backlog() {
+    let count = 10_000;
+    let of = |message: Message<'static>| vec![message; count];
+    let plain = || Message::new("first");
+    let costs = [
+        cost_behind(&of(plain()), 0, "first"),
+        cost_behind(&of(plain().ttl(secs(60))), 0, "first"),
+        cost_behind(&of(plain().delay(secs(60))), 0, "last"),
+        cost_behind(&of(plain()), count, "last"),
+        cost_behind(&of(plain().group("blocked")), 1, "last"),
+        cost_behind(&of(plain().group("free")), 0, "first"),
+    ];
+    assert!(costs.iter().all(|&(calls, _)| calls < 12), "{costs:?}");
+}
+
+#[test]
+fn members_enqueued_by_many_short_lived_processes_leave_a_receive_little_to_do() {
+    let site = Site::new(|spec| spec);
+    for _ in 0..3000 {
+        site.handle().enqueue(JOBS, Message::new("member").group("g")).unwrap();
+    }
+    let consumer = site.handle();
+    let (_, touched) = cost(&consumer, || assert_eq!(take(&consumer, 2).len(), 1));
+    assert!(touched < 400, "{touched} documents were touched");
+}
+
+#[test]
+fn plain_cycle_takes_five_calls_that_each_touch_one_document_at_most() {
+    let site = Site::new(|spec| spec);
+    let queues = site.handle();
+    let cycle = || {
+        queues.enqueue(JOBS, Message::new("a")).unwrap();
+        assert!(queues.ack(JOBS, take(&queues, 1)[0].receipt()).unwrap());
+    };
+    // The least, since some cycles read the declaration again.
+    assert_eq!((0..20).map(|_| cost(&queues, cycle)).min(), Some((5, 3)));
+}
