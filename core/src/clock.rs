@@ -48,6 +48,11 @@ pub(crate) fn span_ms(duration: Duration) -> u64 {
 pub(crate) struct Moment(u64);
 
 impl Moment {
+    /// Wall time, which may jump, but is the only time that processes share.
+    pub(crate) fn wall(manual: Option<&ManualClock>) -> Self {
+        Self(unix_nanos(manual.map_or_else(SystemTime::now, ManualClock::now)))
+    }
+
     /// Rounded down, to compare with deadlines.
     #[inline]
     pub(crate) fn millis(self) -> Millis {

@@ -61,6 +61,17 @@ fn members_enqueued_by_many_short_lived_processes_leave_a_receive_little_to_do()
 }
 
 #[test]
+fn members_enqueued_in_transactions_leave_a_receive_little_to_do() {
+    let site = Site::new(|spec| spec);
+    let (queues, members) = (site.handle(), vec![Message::new("member").group("g"); 64]);
+    for _ in 0..30 {
+        queues.enqueue_within(&site.store, &site.store, JOBS, &members).unwrap();
+    }
+    let (_, touched) = cost(&queues, || assert_eq!(take(&queues, 2).len(), 1));
+    assert!(touched < 400, "{touched} documents were touched");
+}
+
+#[test]
 fn plain_cycle_takes_five_calls_that_each_touch_one_document_at_most() {
     let site = Site::new(|spec| spec);
     let queues = site.handle();

@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use leaseq::document::{Bodies, Change, DocumentStore, FileStore, Index};
+use leaseq::document::{Bodies, DocumentStore, FileStore, Index};
 use leaseq::{
     DocumentQueue, ErrorKind, ManualClock, Message, Nack, Page, QueueSpec, QueueStore, Receive,
 };
 
-use crate::rig::{JOBS, Site, drain, secs, take, text};
+use crate::rig::{JOBS, Site, drain, secs, take};
 
 /// What [`fill`] left in a file store of format 1, without its reserve.
 const FIXTURE: &[u8] = include_bytes!("../data/documents-1");
@@ -87,20 +87,11 @@ fn file_of_a_newer_format_is_refused_untouched() {
     assert_eq!(fs::read(directory.path().join("documents")).unwrap(), newer);
 }
 
-fn set_head(site: &Site, key: &str, change: impl FnOnce(&mut Vec<u8>)) {
-    let old = site.store.get(&[key.to_owned()]).unwrap().remove(0);
-    let mut head = old.head.to_vec();
-    change(&mut head);
-    let (key, expected) = (old.key, old.stamp.version);
-    let update = Change::Update { key, expected, stamp: old.stamp, head: head.into() };
-    assert!(site.store.write(&[update]).unwrap());
-}
-
 #[test]
 fn queue_of_a_newer_format_is_refused_untouched() {
     let site = Site::new(|spec| spec);
     site.handle().enqueue(JOBS, "a".into()).unwrap();
-    set_head(&site, "/queues/jobs", |head| head[0] = 2);
+    site.set_head("/queues/jobs", |head| head[0] = 2);
     let all = || site.store.scan(Index::Key, " ".."~", 9, Bodies::With).unwrap();
     let (queues, before) = (site.handle(), all());
     let answers = [
@@ -111,16 +102,4 @@ fn queue_of_a_newer_format_is_refused_untouched() {
     ];
     assert_eq!(answers.map(|answer| answer.unwrap_err().kind()), [ErrorKind::NewerFormat; 4]);
     assert_eq!(all(), before);
-}
-
-#[test]
-fn damaged_message_is_named_and_never_delivered() {
-    let site = Site::new(|spec| spec);
-    let queues = site.handle();
-    queues.enqueue_batch(JOBS, &["a".into(), "b".into()]).unwrap();
-    let key = site.keys().remove(0);
-    set_head(&site, &key, |head| head.truncate(5));
-    let error = queues.receive(JOBS, Receive::up_to(1)).unwrap_err();
-    assert!(error.kind() == ErrorKind::Damaged && error.to_string().contains(&key), "{error}");
-    assert_eq!(text(&take(&queues, 1)[0]), "b");
 }

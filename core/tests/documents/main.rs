@@ -1,10 +1,12 @@
 //! `DocumentQueue`, and the stores that need no database.
 
 mod backlog;
+mod damage;
 mod failures;
 mod file;
 mod formats;
 mod races;
 mod rig;
 mod sharing;
+mod slowness;
 mod suites;

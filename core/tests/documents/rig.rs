@@ -25,6 +25,8 @@ pub(crate) struct Watched<'a> {
     before: Box<dyn Fn(bool) -> Verdict + Send + Sync + 'a>,
     /// A fault: it makes a write's changes one by one.
     pub(crate) splits_writes: AtomicBool,
+    /// A write of more changes is refused as too large.
+    pub(crate) most_changes: AtomicUsize,
     pub(crate) calls: AtomicUsize,
     /// How many documents have been returned, summed up or changed.
     pub(crate) touched: AtomicUsize,
@@ -87,6 +89,9 @@ impl DocumentStore for Watched<'_> {
         assert!((1..=50_000).contains(&changes.len()));
         assert!(changes.is_sorted_by(|a, b| a.key() < b.key()));
         assert!(changes.iter().all(|change| is_plain(change.key())));
+        if changes.len() > self.most_changes.load(SeqCst) {
+            return Err(Error::new(ErrorKind::TooLarge, "the write is too large"));
+        }
         if self.splits_writes.load(SeqCst) {
             return Ok(changes.chunks(1).all(|change| self.inner.write(change).unwrap()));
         }
@@ -128,6 +133,7 @@ impl Site {
             inner,
             before,
             splits_writes: false.into(),
+            most_changes: usize::MAX.into(),
             calls: 0.into(),
             touched: 0.into(),
         };
@@ -136,6 +142,15 @@ impl Site {
 
     pub(crate) fn pass(&self, seconds: u64) {
         self.clock.advance(secs(seconds));
+    }
+
+    pub(crate) fn set_head(&self, key: &str, change: impl FnOnce(&mut Vec<u8>)) {
+        let old = self.store.get(&[key.to_owned()]).unwrap().remove(0);
+        let mut head = old.head.to_vec();
+        change(&mut head);
+        let (key, expected) = (old.key, old.stamp.version);
+        let update = Change::Update { key, expected, stamp: old.stamp, head: head.into() };
+        assert!(self.store.write(&[update]).unwrap());
     }
 
     /// The keys of the queue's messages, groups and dedupe keys.

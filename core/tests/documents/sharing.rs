@@ -46,6 +46,27 @@ fn clock_that_is_set_earlier_reorders_nothing() {
 }
 
 #[test]
+fn handle_follows_its_clock_when_that_is_put_right() {
+    let site = Site::new(|spec| spec);
+    let early = site.handle();
+    site.clock.set_wall_time(site.clock.now() + secs(120));
+    early.enqueue(JOBS, Message::new("a").ttl(secs(60))).unwrap();
+    let late = site.handle();
+    assert_eq!(late.stats(JOBS).unwrap().ready, 1);
+    assert_eq!((take(&early, 1).len(), take(&late, 1).len()), (1, 0));
+}
+
+#[test]
+fn enqueue_within_a_transaction_is_no_duplicate_of_what_time_has_discarded() {
+    let site = Site::new(|spec| spec.ttl(secs(60)).discard_expired(true));
+    let (queues, keyed) = (site.handle(), |name| Message::new(name).dedupe_key("k"));
+    queues.enqueue(JOBS, keyed("old")).unwrap();
+    site.pass(60);
+    queues.enqueue_within(&site.store, &site.store, JOBS, &[keyed("new")]).unwrap();
+    assert_eq!(drain(&queues), ["new"]);
+}
+
+#[test]
 fn ended_windows_are_pruned_and_running_ones_kept() {
     let site = Site::new(|spec| spec.dedupe_window(secs(10)));
     let queues = site.handle();
@@ -105,21 +126,21 @@ fn waiting_receive_finds_what_another_process_enqueues() {
 }
 
 #[test]
-fn enqueue_within_a_transaction_uses_that_alone_and_touches_no_group() {
+fn enqueue_within_a_transaction_touches_no_group_there() {
     let site = Site::new(|spec| spec);
     let (consumer, transaction) = (site.handle(), site.handle());
     let member = |name| Message::new(name).group("g");
     consumer.enqueue(JOBS, member("holder").dedupe_key("k")).unwrap();
     let holder = take(&consumer, 1).remove(0);
 
-    let queues = site.watched(|_| Verdict::FailBefore);
+    let (queues, upkeep) = (site.watched(|_| Verdict::FailBefore), &site.store);
     let mut messages = vec![member("inside"); 100];
     messages.push(member("duplicate").dedupe_key("k"));
-    let answers = queues.enqueue_within(transaction.store(), JOBS, &messages).unwrap();
+    let answers = queues.enqueue_within(transaction.store(), upkeep, JOBS, &messages).unwrap();
     assert_eq!((answers[100].id(), answers[100].is_duplicate()), (holder.id(), true));
     // The declaration and the key were read, and the messages written.
     assert_eq!(transaction.store().touched.load(SeqCst), 102);
-    let missing = queues.enqueue_within(transaction.store(), "missing", &messages);
+    let missing = queues.enqueue_within(transaction.store(), upkeep, "missing", &messages);
     assert_eq!(missing.unwrap_err().kind(), ErrorKind::NoQueue);
 
     consumer.enqueue(JOBS, member("after")).unwrap();

@@ -29,7 +29,7 @@ pub fn enqueue(
     let run = |query: Query| {
         transaction.borrow_mut().query_typed(query.sql, &query.parameters()).map_err(explain)
     };
-    queues.enqueue_within(&Documents(run), queue, messages)
+    queues.enqueue_within(&Documents(run), queues.store(), queue, messages)
 }
 
 /// The async twin of [`enqueue`]. If it is dropped, roll the transaction back.
@@ -49,7 +49,7 @@ pub async fn enqueue_async(
             let rows = ask.send(query).ok().and_then(|()| answered.recv().ok());
             rows.unwrap_or_else(|| Err(Error::new(ErrorKind::Closed, "the enqueue was dropped")))
         };
-        queues.enqueue_within(&Documents(run), &queue, &messages)
+        queues.enqueue_within(&Documents(run), queues.store(), &queue, &messages)
     });
     while let Some(query) = asked.recv().await {
         let rows = transaction.query_typed(query.sql, &query.parameters()).await;

@@ -34,7 +34,7 @@ pub fn enqueue(
         return Err(Error::new(ErrorKind::Invalid, text));
     }
     transaction.execute(LOCK, []).map_err(explain)?;
-    queues.enqueue_within(&Open(transaction), queue, messages)
+    queues.enqueue_within(&Open(transaction), &Open(transaction), queue, messages)
 }
 
 struct Open<'a>(&'a Connection);

@@ -102,6 +102,28 @@ fn no_fault_loses_a_confirmed_write_or_halves_another() {
 }
 
 #[test]
+fn full_disk_drains_whatever_the_heads_hold() {
+    let label = |number: usize| format!("{number:0256}");
+    let shapes: [&dyn Fn(usize) -> Message<'static>; 3] = [
+        &|_| Message::new("a").header("large", vec![7; 4000]),
+        &|number| Message::new("a").group(label(number % 5)),
+        &|number| Message::new("a").group(label(number)).dedupe_key(label(number)),
+    ];
+    for shape in shapes {
+        let disk = Disk::new(0);
+        let queues = DocumentQueue::new(open(&disk).unwrap());
+        queues.declare(QueueSpec::new("jobs")).unwrap();
+        queues.enqueue_batch("jobs", &Vec::from_iter((0..60).map(shape))).unwrap();
+        disk.arm(Fault::Full, 0);
+        let stored = (60..).find(|&number| queues.enqueue("jobs", shape(number)).is_err()).unwrap();
+        for _ in 0..stored {
+            let lease = queues.receive("jobs", Receive::up_to(1)).unwrap().remove(0);
+            assert!(queues.ack("jobs", lease.receipt()).unwrap());
+        }
+    }
+}
+
+#[test]
 fn full_disk_refuses_enqueues_drains_and_then_takes_them_again() {
     let disk = Disk::new(0);
     let queues = DocumentQueue::new(open(&disk).unwrap());

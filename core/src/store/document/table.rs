@@ -14,17 +14,23 @@ pub(super) struct Table {
     orders: BTreeSet<(String, String)>,
     timers: BTreeSet<(String, String)>,
     bytes: u64,
+    body_bytes: u64,
     pub(super) last_number: u64,
 }
 
 impl Table {
-    pub(super) fn documents(&self) -> impl ExactSizeIterator<Item = &Document> {
+    pub(super) fn documents(&self) -> impl Iterator<Item = &Document> {
         self.documents.values()
     }
 
     /// About what the documents take when written out.
     pub(super) fn bytes(&self) -> u64 {
         self.bytes
+    }
+
+    /// About what an update of each document takes when written out.
+    pub(super) fn bytes_without_bodies(&self) -> u64 {
+        self.bytes - self.body_bytes
     }
 
     pub(super) fn next_numbers(&mut self, count: usize) -> Vec<u64> {
@@ -100,6 +106,7 @@ impl Table {
 
     fn insert(&mut self, document: Document) {
         self.bytes += weight(&document);
+        self.body_bytes += document.body.len() as u64;
         let entry = |value: &String| (value.clone(), document.key.clone());
         self.orders.extend(document.stamp.order.as_ref().map(entry));
         self.timers.extend(document.stamp.timer.as_ref().map(entry));
@@ -109,6 +116,7 @@ impl Table {
     fn remove(&mut self, key: &str) -> Option<Document> {
         let (key, mut old) = self.documents.remove_entry(key)?;
         self.bytes -= weight(&old);
+        self.body_bytes -= old.body.len() as u64;
         let mut entry = (String::new(), key);
         let places =
             [(&mut self.orders, &mut old.stamp.order), (&mut self.timers, &mut old.stamp.timer)];

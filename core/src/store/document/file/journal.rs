@@ -10,8 +10,9 @@ use crate::store::document::table::Table;
 
 const NAME: &str = "documents";
 const NEXT_NAME: &str = "documents.next";
-/// The reserve for each document: more than a few updates and a deletion of a small one take.
-const RESERVE_BYTES: u64 = 512;
+/// The reserve has room for this many updates of each document. A member of a group that is let in,
+/// promoted, leased and acknowledged takes fewer, its group's changes included.
+const RESERVE_UPDATES: u64 = 6;
 /// A rewrite starts a new record at this size.
 const RECORD_BYTES: u64 = 1 << 20;
 
@@ -71,14 +72,14 @@ impl Journal {
         changes.iter().for_each(|change| record.add(change));
         // The reserve is for the writes that drain a store.
         let only_adds = changes.iter().all(|change| matches!(change, Change::Insert(_)));
-        let adds_body =
-            |change: &Change| matches!(change, Change::Insert(it) if !it.body.is_empty());
-        let added = if only_adds || changes.iter().any(adds_body) { changes.len() } else { 0 };
-        if let Err(error) = self.make_room(record.bytes(), added as u64) {
+        let adds_body = |change: &Change| body_bytes(change) > 0;
+        let is_growth = only_adds || changes.iter().any(adds_body);
+        let added = is_growth.then(|| record.bytes() - changes.iter().map(body_bytes).sum::<u64>());
+        if let Err(error) = self.make_room(record.bytes(), added) {
             if !self.rewrite_if_stale(0) {
                 return Err(self.failure.clone().unwrap_or(error));
             }
-            self.make_room(record.bytes(), added as u64)?;
+            self.make_room(record.bytes(), added)?;
         }
 
         let bytes = record.seal(self.end);
@@ -100,9 +101,10 @@ impl Journal {
         Ok(())
     }
 
-    /// Allocates for a record, and for a whole reserve if it adds documents.
-    fn make_room(&mut self, record_bytes: u64, added: u64) -> Result<()> {
-        let reserve = if added > 0 { self.reserve(added) } else { 0 };
+    /// Allocates for a record, and for a whole reserve if it adds documents, of `added` bytes
+    /// without their bodies.
+    fn make_room(&mut self, record_bytes: u64, added: Option<u64>) -> Result<()> {
+        let reserve = added.map_or(0, |added| self.reserve(added));
         let needed = self.end + record_bytes + reserve;
         if needed > self.size {
             self.grow(needed + self.slack_bytes / 4).or_else(|_| self.grow(needed))?;
@@ -111,7 +113,7 @@ impl Journal {
     }
 
     fn reserve(&self, added: u64) -> u64 {
-        self.slack_bytes / 16 + (self.table.documents().len() as u64 + added) * RESERVE_BYTES
+        self.slack_bytes / 16 + (self.table.bytes_without_bodies() + added) * RESERVE_UPDATES
     }
 
     fn grow(&mut self, size: u64) -> Result<()> {
@@ -170,6 +172,10 @@ impl Drop for Journal {
             let _only_the_mark_is_unsynced = self.file.sync();
         }
     }
+}
+
+fn body_bytes(change: &Change) -> u64 {
+    if let Change::Insert(document) = change { document.body.len() as u64 } else { 0 }
 }
 
 fn read_all(file: &dyn File) -> io::Result<Vec<u8>> {

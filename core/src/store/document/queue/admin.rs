@@ -1,13 +1,13 @@
-//! Looking into a queue, redriving and purging.
+//! Looking into a queue, and redriving.
 
 use super::call::{CHUNK, Call, interrupted};
 use super::edit::{Edit, Fate};
 use super::heads::{Discards, damaged};
 use super::layout::{Id, Shelf};
-use super::record::{Found, Phase, Record};
+use super::record::{Phase, Record};
 use crate::api::{DeadLetter, MessageId, PageParts, QueueStats};
 use crate::clock::Millis;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::store::document::{Bodies, Index};
 
 impl Call<'_> {
@@ -17,18 +17,21 @@ impl Call<'_> {
         let tally = |shelf| self.store.tally(layout.whole(shelf).range());
         let (ready, parked) = (tally(Shelf::Ready)?, tally(Shelf::Parked)?);
         let (delayed, leased) = (tally(Shelf::Delayed)?, tally(Shelf::Leased)?);
-        let dead = tally(Shelf::Dead)?;
+        let (dead, aside) = (tally(Shelf::Dead)?, tally(Shelf::Damaged)?);
 
         let oldest = ready.least_key.iter().chain(&parked.least_key).min();
         let counter = layout.shelf(Shelf::Discards);
         let fetched = self.fetch(oldest.into_iter().chain([&counter]).cloned())?;
-        let oldest = oldest.map_or(Ok(None), |key| fetched.get::<Record>(key))?;
+        let oldest = oldest.and_then(|key| fetched.get::<Record>(key).ok()?);
         Ok(QueueStats {
             ready: ready.documents + parked.documents,
             delayed: delayed.documents,
             leased: leased.documents,
-            dead: dead.documents,
-            bytes: [ready, parked, delayed, leased, dead].iter().map(|it| it.body_bytes).sum(),
+            dead: dead.documents + aside.documents,
+            bytes: [ready, parked, delayed, leased, dead, aside]
+                .iter()
+                .map(|it| it.body_bytes)
+                .sum(),
             discarded: fetched.get::<Discards>(&counter)?.map_or(0, |(_, count)| count.0),
             oldest_ready_age: oldest.map(|(_, record)| self.now().since(record.enqueued_at)),
             ..QueueStats::default()
@@ -47,7 +50,9 @@ impl Call<'_> {
             let documents = self.store.scan(Index::Order, span.range(), limit, Bodies::With)?;
             let is_last = documents.len() < limit;
             for document in documents {
-                let found = Found::decode(layout, &document)?;
+                let Some(found) = self.decode(std::slice::from_ref(&document))?.pop() else {
+                    continue;
+                };
                 let Record { phase: Phase::Dead { since, reason }, attempts, .. } = &found.record
                 else {
                     return Err(damaged(&document.key));
@@ -83,34 +88,6 @@ impl Call<'_> {
         let fate = |record: &Record| self.redriven(record.clone(), self.now());
         let outcome = self.edit_all(Index::Order, dead, &mut count, fate);
         outcome.map(|()| count).map_err(|error| interrupted(error, count > 0))
-    }
-
-    pub(super) fn purge(&self) -> Result<u64> {
-        self.catch_up_with_discards()?;
-        let layout = self.layout();
-        let mut messages = layout.whole(Shelf::Message);
-        // Later enqueues are left alone, or busy producers could keep a purge going for ever.
-        if let Some(&number) = self.store.next_numbers(1)?.first() {
-            messages.0.end = layout.message(Id::new(number, false));
-        }
-        let mut count = 0;
-        let outcome = self.edit_all(Index::Key, messages, &mut count, |_| Fate::Purged);
-        outcome.map_err(|error| interrupted(error, count > 0))?;
-        self.purge_windows().map(|()| count).map_err(Error::with_unknown_outcome)
-    }
-
-    fn purge_windows(&self) -> Result<()> {
-        let (windows, mut race) = (self.layout().whole(Shelf::Window), self.race());
-        loop {
-            let limit = race.chunk;
-            let some = self.store.scan(Index::Order, windows.range(), limit, Bodies::Without)?;
-            let found = some.len();
-            match self.delete(some)? {
-                true if found < limit => return Ok(()),
-                true => race.won(),
-                false => race.lost(found)?,
-            }
-        }
     }
 
     fn redriven(&self, mut record: Record, now: Millis) -> Fate {

@@ -14,7 +14,7 @@ use super::heads::Head;
 use super::layout::{Id, Layout};
 use super::record::Found;
 use crate::api::QueueSettings;
-use crate::clock::{Millis, Timeline};
+use crate::clock::{ManualClock, Millis, Moment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::document::{Change, Document, DocumentStore, Stamp};
 
@@ -39,7 +39,7 @@ impl Versions {
 
 pub(super) struct Call<'a> {
     pub(super) store: &'a dyn DocumentStore,
-    pub(super) time: &'a Timeline,
+    pub(super) clock: Option<&'a ManualClock>,
     pub(super) versions: &'a Versions,
     pub(super) queue: Arc<Known>,
 }
@@ -53,18 +53,18 @@ impl Call<'_> {
         self.queue.spec.settings()
     }
 
+    pub(super) fn moment(&self) -> Moment {
+        Moment::wall(self.clock)
+    }
+
     pub(super) fn now(&self) -> Millis {
-        self.time.now().millis()
+        self.moment().millis()
     }
 
     /// The messages that exist among `ids`, which are distinct.
     pub(super) fn messages(&self, ids: impl IntoIterator<Item = Id>) -> Result<Vec<Found>> {
         let keys: Vec<_> = ids.into_iter().map(|id| self.layout().message(id)).collect();
         self.decode(&self.get(&keys)?)
-    }
-
-    pub(super) fn decode(&self, documents: &[Document]) -> Result<Vec<Found>> {
-        documents.iter().map(|document| Found::decode(self.layout(), document)).collect()
     }
 
     /// The documents that exist among `keys`, which may repeat.
@@ -142,6 +142,13 @@ impl<'a> Race<'a> {
 
     pub(super) fn won(&mut self) {
         *self = Self { chunk: CHUNK.min(self.chunk * 2), ..Self::new(self.queue) };
+    }
+
+    /// Tries fewer than `tried` messages next, if the store may have refused the write for its size.
+    pub(super) fn refused(&mut self, tried: usize, error: Error) -> Result<()> {
+        let is_size = matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Full);
+        self.chunk = tried / 2;
+        if is_size && tried > 1 && !error.is_outcome_unknown() { Ok(()) } else { Err(error) }
     }
 
     /// Pauses after a write of `tried` messages, for longer each time.

@@ -22,6 +22,10 @@ pub(super) struct Edit {
 }
 
 impl Edit {
+    pub(super) fn moved(old: Found, phase: Phase) -> Self {
+        Self { fate: Fate::Becomes(Record { phase, ..old.record.clone() }), old }
+    }
+
     pub(super) fn new_record(&self) -> Option<&Record> {
         match &self.fate {
             Fate::Becomes(record) => Some(record),
@@ -35,6 +39,10 @@ impl Edit {
     }
 }
 
+fn discarded(edits: &[Edit]) -> usize {
+    edits.iter().filter(|edit| matches!(edit.fate, Fate::Discarded)).count()
+}
+
 impl Call<'_> {
     /// The fate of `record` once the clock has been applied to it.
     pub(super) fn fate_at(&self, record: Record, now: Millis) -> Fate {
@@ -42,17 +50,27 @@ impl Call<'_> {
     }
 
     /// Applies edits of distinct messages. False, with nothing changed, if it lost a race.
-    pub(super) fn commit(&self, mut edits: Vec<Edit>) -> Result<bool> {
+    pub(super) fn commit(&self, edits: Vec<Edit>) -> Result<bool> {
         let layout = self.layout();
         let moves = Moves::of(&edits, layout);
-        let discarded = edits.iter().filter(|edit| matches!(edit.fate, Fate::Discarded)).count();
-        let counter = (discarded > 0).then(|| layout.shelf(Shelf::Discards));
+        let counter = (discarded(&edits) > 0).then(|| layout.shelf(Shelf::Discards));
         let keys = edits.iter().filter_map(Edit::freed_key);
         let keys = keys.map(|key| layout.by_label(Shelf::Dedupe, key));
-        let fetched = self.fetch(keys.chain(moves.keys()).chain(counter.clone()))?;
+        let fetched = self.fetch(keys.chain(moves.keys()).chain(counter))?;
+        self.commit_with(moves, &fetched, edits)
+    }
 
-        let mut changes = self.elect(moves, &fetched, &mut edits)?;
-        if let Some(key) = counter {
+    /// `fetched` holds what exists of the groups, keys and counter that it changes.
+    pub(super) fn commit_with(
+        &self,
+        moves: Moves,
+        fetched: &Fetched,
+        mut edits: Vec<Edit>,
+    ) -> Result<bool> {
+        let (layout, discarded) = (self.layout(), discarded(&edits));
+        let mut changes = self.elect(moves, fetched, &mut edits)?;
+        if discarded > 0 {
+            let key = layout.shelf(Shelf::Discards);
             let (version, old) = fetched.get::<Discards>(&key)?.unzip();
             let count = old.map_or(0, |old| old.0).saturating_add(discarded as u64);
             changes.push(self.put(key, version, None, &Discards(count)));
@@ -64,7 +82,7 @@ impl Call<'_> {
                 Some(new) => put(key, Some(expected), new.stamp(layout, edit.old.id, version), new),
                 None => Change::Delete { key, expected },
             });
-            changes.extend(self.free_key(edit, &fetched)?);
+            changes.extend(self.free_key(edit, fetched)?);
         }
 
         let is_written = self.write(changes)?;
@@ -86,7 +104,7 @@ impl Call<'_> {
         if window.is_zero() || !matches!(edit.fate, Fate::Acked) {
             return Ok(Some(Change::Delete { key, expected }));
         }
-        let until = self.time.now().after(span_ms(window));
+        let until = self.moment().after(span_ms(window));
         let order = layout.by_time(Shelf::Window, until);
         Ok(Some(self.put(key, Some(expected), Some(order), &TakenKey { by, until })))
     }

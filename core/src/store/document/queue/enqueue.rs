@@ -21,9 +21,7 @@ impl Call<'_> {
     /// `messages` have been checked.
     pub(super) fn enqueue(&self, messages: &[Message<'_>]) -> Result<Vec<Enqueued>> {
         let parts: Vec<_> = messages.iter().map(Message::parts).collect();
-        if parts.iter().any(|parts| parts.dedupe_key.is_some()) {
-            self.catch_up_with_discards()?;
-        }
+        self.free_keys_of_discards(&parts)?;
         let answers = self.insert(&parts)?;
 
         // The ids decide whose turn it is, since a process may enqueue once and end.
@@ -39,6 +37,20 @@ impl Call<'_> {
         }
         self.queue.deliverable.notify(answers.len());
         Ok(answers)
+    }
+
+    /// The upkeep of an enqueue, for one in a transaction. It all comes first, since the new messages
+    /// are not yet visible, and an error may have ended the transaction.
+    pub(super) fn prepare_for_transaction(&self, messages: &[MessageParts<'_>]) -> Result<()> {
+        self.free_keys_of_discards(messages)?;
+        let members = messages.iter().filter(|parts| parts.group.is_some()).count();
+        let is_turn = fastrand::usize(..ARRIVALS) < members;
+        if is_turn { self.fire(Shelf::Due, AT_ONCE, self.now()) } else { Ok(()) }
+    }
+
+    fn free_keys_of_discards(&self, messages: &[MessageParts<'_>]) -> Result<()> {
+        let has_keys = messages.iter().any(|parts| parts.dedupe_key.is_some());
+        if has_keys { self.catch_up_with_discards() } else { Ok(()) }
     }
 
     /// Stores the messages and takes their keys, in one write.
@@ -64,7 +76,7 @@ impl Call<'_> {
         taken: &Fetched,
     ) -> Result<(Vec<Enqueued>, Vec<Change>)> {
         let mut numbers = self.store.next_numbers(messages.len())?.into_iter();
-        let (layout, now, version) = (self.layout(), self.time.now(), self.versions.next());
+        let (layout, now, version) = (self.layout(), self.moment(), self.versions.next());
         let (mut answers, mut changes) = (Vec::new(), Vec::new());
         let mut taken_here = HashMap::new();
         for parts in messages {

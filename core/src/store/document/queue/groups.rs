@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::call::{Call, Fetched};
 use super::edit::{Edit, Fate};
-use super::heads::Group;
+use super::heads::{Group, damaged};
 use super::layout::{Id, Layout, Rank, Shelf};
 use super::record::{Found, Phase, Record};
 use crate::error::Result;
@@ -109,15 +109,33 @@ impl Call<'_> {
         let old = self.messages([lead.id])?.pop();
         let is_undelivered = |old: &Found| old.record.is_lead() && !old.record.was_delivered;
         let Some(old) = old.filter(is_undelivered) else { return Ok(lead) };
-        edits.push(moved(old, Phase::Parked));
+        edits.push(Edit::moved(old, Phase::Parked));
         promote(&mut edits[place]);
         Ok(rank)
     }
 
     fn first_parked(&self, change: &Move, edited: &HashSet<Id>) -> Result<Option<Found>> {
         let (span, limit) = (self.layout().parked_in(&change.group), change.parked_leaving + 1);
-        let first = self.store.scan(Index::Order, span.range(), limit, Bodies::Without)?;
-        Ok(self.decode(&first)?.into_iter().find(|found| !edited.contains(&found.id)))
+        loop {
+            let documents = self.store.scan(Index::Order, span.range(), limit, Bodies::Without)?;
+            let first = self.decode(&documents)?;
+            // Otherwise some were set aside, and others may follow them.
+            if first.len() == documents.len() {
+                return Ok(first.into_iter().find(|found| !edited.contains(&found.id)));
+            }
+        }
+    }
+
+    /// Gives a new lead to the group with this key, if its own is gone. False if it lost a race.
+    pub(super) fn replace_lost_lead(&self, key: &str) -> Result<bool> {
+        let fetched = self.fetch([key.to_owned()])?;
+        let Some((_, old)) = fetched.get::<Group>(key)? else { return Ok(true) };
+        if !self.messages([old.lead.id])?.is_empty() {
+            return Ok(true);
+        }
+        let group = self.layout().label(Shelf::Group, key).ok_or_else(|| damaged(key))?;
+        let change = Move { group, lead_leaves: true, ..Move::default() };
+        self.commit_with(Moves([(key.to_owned(), change)].into()), &fetched, Vec::new())
     }
 }
 
@@ -126,16 +144,12 @@ fn succeed(first: Option<Found>, change: &Move, edits: &mut Vec<Edit>) -> Option
     let is_best = |first: &Found| change.best_arrival.is_none_or(|best| first.rank() < best.0);
     if let Some(first) = first.filter(is_best) {
         let rank = first.rank();
-        edits.push(moved(first, Phase::Ready));
+        edits.push(Edit::moved(first, Phase::Ready));
         return Some(rank);
     }
     let (rank, place) = change.best_arrival?;
     promote(&mut edits[place]);
     Some(rank)
-}
-
-fn moved(old: Found, phase: Phase) -> Edit {
-    Edit { fate: Fate::Becomes(Record { phase, ..old.record.clone() }), old }
 }
 
 fn promote(arrival: &mut Edit) {

@@ -11,7 +11,7 @@ use crate::api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
     Receive,
 };
-use crate::clock::{ManualClock, Millis, Timeline};
+use crate::clock::{ManualClock, Millis, Moment};
 use crate::error::Result;
 use crate::limits;
 use crate::store::document::{DocumentStore, Stamp};
@@ -39,18 +39,18 @@ const SHORTEST_POLL: Duration = Duration::from_millis(1);
 /// ```
 pub struct DocumentQueue<S> {
     store: S,
-    time: Timeline,
+    clock: Option<ManualClock>,
     poll_interval: Duration,
     versions: Versions,
     catalog: Catalog,
 }
 
 impl<S: DocumentStore> DocumentQueue<S> {
-    /// Makes no call on the store. Its time starts at wall time, and then follows the monotonic clock.
+    /// Makes no call on the store. Deadlines are in wall time, on which all handles must agree.
     pub fn new(store: S) -> Self {
         Self {
             store,
-            time: Timeline::start(None, Millis(0)),
+            clock: None,
             poll_interval: Duration::from_millis(100),
             versions: Versions::default(),
             catalog: Catalog::default(),
@@ -60,7 +60,7 @@ impl<S: DocumentStore> DocumentQueue<S> {
     /// Takes all time from `clock`, for tests.
     #[must_use]
     pub fn clock(self, clock: ManualClock) -> Self {
-        Self { time: Timeline::start(Some(clock), Millis(0)), catalog: Catalog::default(), ..self }
+        Self { clock: Some(clock), catalog: Catalog::default(), ..self }
     }
 
     /// Sets the longest time for which a waiting receive does not ask the store: 100 ms by default, and
@@ -83,12 +83,16 @@ impl<S: DocumentStore> DocumentQueue<S> {
     /// Enqueues a batch through `transaction`, a view of this store from within an open transaction,
     /// so that the messages exist if and only if that commits. It blocks.
     ///
-    /// It calls only `get`, `next_numbers` and `write`, all on `transaction`, and a write that answers
-    /// false must leave that usable. It changes no document but the new messages and their dedupe keys,
+    /// On `transaction` it calls only `get`, `next_numbers` and `write`, and a write that answers false
+    /// must leave that usable. There it changes no document but the new messages and their dedupe keys,
     /// so an open transaction holds up no consumer.
+    ///
+    /// It may first apply the queue's timers, through `upkeep`. Pass [`store`](Self::store), or
+    /// `transaction` again if that shuts out every other writer.
     pub fn enqueue_within(
         &self,
         transaction: &dyn DocumentStore,
+        upkeep: &dyn DocumentStore,
         queue: &str,
         messages: &[Message<'_>],
     ) -> Result<Vec<Enqueued>> {
@@ -100,11 +104,12 @@ impl<S: DocumentStore> DocumentQueue<S> {
         };
         FEATURES.check_batch(messages, transaction.max_body_bytes())?;
         let parts: Vec<_> = messages.iter().map(Message::parts).collect();
+        Call { store: upkeep, ..self.call_on(known.clone()) }.prepare_for_transaction(&parts)?;
         Call { store: transaction, ..self.call_on(known) }.insert(&parts)
     }
 
     fn now(&self) -> Millis {
-        self.time.now().millis()
+        Moment::wall(self.clock.as_ref()).millis()
     }
 
     fn call(&self, queue: &str) -> Result<Call<'_>> {
@@ -117,7 +122,7 @@ impl<S: DocumentStore> DocumentQueue<S> {
     }
 
     fn call_on(&self, queue: Arc<Known>) -> Call<'_> {
-        Call { store: &self.store, time: &self.time, versions: &self.versions, queue }
+        Call { store: &self.store, clock: self.clock.as_ref(), versions: &self.versions, queue }
     }
 
     /// False if it lost a race.

@@ -83,6 +83,7 @@ pub(super) enum Shelf {
     Delayed,
     Leased,
     Dead,
+    Damaged,
     Window,
     // Timers.
     Due,
@@ -101,6 +102,7 @@ impl Shelf {
             Self::Delayed => "delayed",
             Self::Leased => "leased",
             Self::Dead => "dead",
+            Self::Damaged => "damaged",
             Self::Window => "window",
             Self::Due => "due",
             Self::Died => "died",
@@ -144,6 +146,13 @@ impl Layout<'_> {
             let _always_ok = write!(text, "{byte:02x}");
             text
         })
+    }
+
+    /// Undoes [`by_label`](Self::by_label).
+    pub(super) fn label(self, shelf: Shelf, key: &str) -> Option<String> {
+        let pairs = key.strip_prefix(&self.shelf(shelf))?.as_bytes().chunks(2);
+        let bytes = pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok());
+        String::from_utf8(bytes.collect::<Option<_>>()?).ok()
     }
 
     pub(super) fn by_time(self, shelf: Shelf, time: Millis) -> String {

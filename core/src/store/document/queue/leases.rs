@@ -1,13 +1,13 @@
 //! Granting leases, and what a receipt can do.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::call::{Call, interrupted};
 use super::edit::{Edit, Fate};
 use super::layout::{Id, Shelf};
 use super::record::{Found, Phase, Record, Token};
 use crate::api::{Lease, Nack, Receipt, ReceiveParts};
-use crate::clock::{Moment, span_ms};
+use crate::clock::{Millis, Moment, span_ms};
 use crate::error::Result;
 use crate::limits;
 use crate::store::document::Change;
@@ -19,16 +19,42 @@ impl Call<'_> {
         self.catch_up()?;
         let layout = self.layout();
         let visibility_ms = span_ms(request.visibility.unwrap_or(self.settings().visibility));
-        let deadline = self.time.now().after(visibility_ms);
+        let deadline = self.moment().after(visibility_ms);
         let token = Token { version: self.versions.next(), deadline };
         let stamp = Found::lease_stamp(layout, token);
         let taken = self.store.take(layout.whole(Shelf::Ready).range(), request.count, &stamp)?;
-        let mut taken: Vec<_> = self.decode(&taken)?.into_iter().zip(taken).collect();
-        taken.sort_unstable_by_key(|(found, _)| found.rank());
-        let leases = taken.into_iter().map(|(found, document)| {
-            Lease::new(found.message(document.body), token.to_u128(), found.record.attempts)
+        let mut sound = self.decode(&taken)?;
+        if self.is_half_spent(deadline, visibility_ms) {
+            sound = self.renew(sound, visibility_ms)?;
+        }
+        sound.sort_unstable_by_key(Found::rank);
+        let mut bodies: HashMap<_, _> = taken.into_iter().map(|it| (it.key, it.body)).collect();
+        let leases = sound.into_iter().filter_map(|found| {
+            let message = found.message(bodies.remove(&layout.message(found.id))?);
+            Some(Lease::new(message, token.to_u128(), found.record.attempts))
         });
         Ok(leases.collect())
+    }
+
+    /// A store may take long over a call, as in a failover, and deadlines are fixed before it.
+    fn is_half_spent(&self, deadline: Millis, visibility_ms: u64) -> bool {
+        self.now().plus(visibility_ms / 2) > deadline
+    }
+
+    /// Starts again the leases of a slow take. Returns those that nobody has lapsed meanwhile.
+    fn renew(&self, mut taken: Vec<Found>, visibility_ms: u64) -> Result<Vec<Found>> {
+        let mut race = self.race();
+        loop {
+            let phase = Phase::Leased { until: self.moment().after(visibility_ms) };
+            let edit = |old: &Found| Edit::moved(old.clone(), phase.clone());
+            if self.commit(taken.iter().map(edit).collect())? {
+                return Ok(taken);
+            }
+            race.lost(taken.len())?;
+            let stored = self.messages(taken.iter().map(|found| found.id))?;
+            let stored: HashSet<_> = stored.iter().map(|it| (it.id, it.version)).collect();
+            taken.retain(|found| stored.contains(&(found.id, found.version)));
+        }
     }
 
     pub(super) fn ack(&self, receipts: &[Receipt]) -> Result<usize> {
@@ -67,9 +93,17 @@ impl Call<'_> {
     }
 
     pub(super) fn extend(&self, receipt: Receipt, visibility_ms: u64) -> Result<bool> {
-        self.settle_one(receipt, |record, now| {
-            record.phase = Phase::Leased { until: now.after(visibility_ms) };
-        })
+        let deadline = self.moment().after(visibility_ms);
+        let extend = || {
+            self.settle_one(receipt, |record, now| {
+                record.phase = Phase::Leased { until: now.after(visibility_ms) };
+            })
+        };
+        let is_good = extend()?;
+        if is_good && self.is_half_spent(deadline, visibility_ms) {
+            return extend().map_err(|error| interrupted(error, true));
+        }
+        Ok(is_good)
     }
 
     /// Deletes messages without reading them, if none is tied, late, or changed since its take.
@@ -103,12 +137,13 @@ impl Call<'_> {
         while !claims.is_empty() {
             let (chunk, rest) = claims.split_at(race.chunk.min(claims.len()));
             let mut step = || {
-                match self.try_settle(chunk, &fate)? {
-                    Some(settled) => {
+                match self.try_settle(chunk, &fate) {
+                    Ok(Some(settled)) => {
                         (claims, count) = (rest, count + settled);
                         race.won();
                     }
-                    None => race.lost(chunk.len())?,
+                    Ok(None) => race.lost(chunk.len())?,
+                    Err(error) => race.refused(chunk.len(), error)?,
                 }
                 Result::<()>::Ok(())
             };
@@ -124,7 +159,7 @@ impl Call<'_> {
         fate: &impl Fn(Record, Moment) -> Fate,
     ) -> Result<Option<usize>> {
         let found = self.messages(claims.iter().map(|claim| claim.0).collect::<HashSet<_>>())?;
-        let now = self.time.now();
+        let now = self.moment();
         let claims: HashSet<_> = claims.iter().collect();
         let edit = |old: Found| {
             let record = old.record.clone().at(now.millis(), self.settings())?;

@@ -5,6 +5,7 @@
 mod admin;
 mod call;
 mod catalog;
+mod damage;
 mod edit;
 mod enqueue;
 mod groups;
@@ -12,6 +13,7 @@ mod handle;
 mod heads;
 mod layout;
 mod leases;
+mod purge;
 mod record;
 mod sweep;
 

@@ -50,20 +50,28 @@ impl Call<'_> {
             let limit = race.chunk;
             let documents = self.store.scan(index, span.range(), limit, Bodies::Without)?;
             let Some(last) = documents.last() else { return Ok(()) };
-            let edit = |document: &Document| {
-                let old = Found::decode(self.layout(), document)?;
-                match fate(&old.record) {
-                    // Its index says what its head does not.
-                    Fate::Becomes(new) if new == old.record => Err(damaged(&document.key)),
-                    fate => Ok(Edit { old, fate }),
+            let edit = |old: Found| match fate(&old.record) {
+                // Its index says what its head does not.
+                Fate::Becomes(new) if new == old.record => {
+                    Err(damaged(&self.layout().message(old.id)))
                 }
+                fate => Ok(Edit { old, fate }),
             };
-            if !self.commit(documents.iter().map(edit).collect::<Result<_>>()?)? {
-                race.lost(documents.len())?;
-                continue;
+            let edits: Vec<_> =
+                self.decode(&documents)?.into_iter().map(edit).collect::<Result<_>>()?;
+            let edited = edits.len() as u64;
+            match self.commit(edits) {
+                Ok(true) => race.won(),
+                Ok(false) => {
+                    race.lost(documents.len())?;
+                    continue;
+                }
+                Err(error) => {
+                    race.refused(documents.len(), error)?;
+                    continue;
+                }
             }
-            race.won();
-            *count += documents.len() as u64;
+            *count += edited;
             if documents.len() < limit {
                 return Ok(());
             }
