@@ -9,7 +9,9 @@ use crate::api::{Message, MessageId};
 use crate::clock::Timeline;
 use crate::error::Result;
 use crate::limits;
-use crate::queue::plan::{Part, Plan};
+use crate::log::{Completion, Need, Writer};
+use crate::queue::joint::Participant;
+use crate::queue::plan::{Caps, Part, Plan};
 use crate::queue::{Done, joint};
 use crate::sync::shim::pin;
 
@@ -25,11 +27,12 @@ impl Engine {
     }
 
     /// Stores one message in each of some different queues, all or none, and answers in order. A
-    /// payload may hold several messages, so only the limit of a batch applies.
+    /// payload may hold several messages, so only the limit of a batch applies. With
+    /// [`Need::Settle`] it may use a full disk's reserve, so something as large must go right after.
     pub(crate) fn enqueue_each(
         &self,
-        each: &[(&Queue, Message<'_>)],
-        is_past_caps: bool,
+        each: &[(&Queue, Message<'_>, Caps)],
+        need: Need,
     ) -> Result<Vec<MessageId>> {
         Message::check_all(each.iter().map(|one| &one.1), each.len(), limits::BATCH_BYTES)?;
         let mut places: Vec<usize> = (0..each.len()).collect();
@@ -37,18 +40,35 @@ impl Engine {
         self.shared().run(|| {
             let guard = pin();
             let plans = places.iter().map(|&place| {
-                let (queue, message) = &each[place];
+                let (queue, message, caps) = &each[place];
                 let messages = slice::from_ref(message);
                 let part = Part { queue: &queue.state, acks: &[], messages };
-                if is_past_caps { Plan::past_caps(&part, &guard) } else { Plan::new(&part, &guard) }
+                Plan::under(*caps, &part, &guard).map(|plan| Needing(need, plan))
             });
             let mut plans = plans.collect::<Result<Vec<_>, _>>()?;
             let ticket = joint::commit(&self.shared().log, &guard, &mut plans)?;
             let mut ids = vec![MessageId::from_u128(0); each.len()];
-            let answers = places.iter().zip(plans.iter().flat_map(Plan::answers));
+            let answers = places.iter().zip(plans.iter().flat_map(|plan| plan.1.answers()));
             answers.for_each(|(&place, answer)| ids[place] = answer.id());
             Ok(Done(ids, ticket))
         })
+    }
+}
+
+/// A plan whose caller knows better what it asks of the log.
+struct Needing<'g>(Need, Plan<'g>);
+
+impl Participant for Needing<'_> {
+    fn need(&self) -> Need {
+        self.0
+    }
+
+    fn write(&mut self, writer: &mut Writer<'_>) {
+        self.1.write(writer);
+    }
+
+    fn apply(&mut self, after_sync: &mut Vec<Completion>) {
+        self.1.apply(after_sync);
     }
 }
 

@@ -14,6 +14,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 
 const STATE_SUFFIX: &str = ".state";
+/// The header of an entry that the time to live and the caps do not touch.
+pub(super) const EXEMPT: &str = "exempt";
 /// How many entries are read at a time.
 pub(super) const PAGE: usize = 256;
 
@@ -64,12 +66,12 @@ impl Backlog {
         read(&self.entries, stored, true)
     }
 
-    pub(super) fn each_entry(&self, visit: impl FnMut(MessageId, Record<'_>)) -> Result<()> {
+    pub(super) fn each_entry(&self, visit: impl FnMut(&StoredMessage, Record<'_>)) -> Result<()> {
         each(&self.entries, true, visit)
     }
 
-    pub(super) fn each_note(&self, visit: impl FnMut(MessageId, Record<'_>)) -> Result<()> {
-        each(&self.state, false, visit)
+    pub(super) fn each_note(&self, mut visit: impl FnMut(MessageId, Record<'_>)) -> Result<()> {
+        each(&self.state, false, |stored, note| visit(stored.id(), note))
     }
 }
 
@@ -95,7 +97,7 @@ fn existing(engine: &Engine, name: &str, is_backlog: bool) -> Result<Option<Queu
 fn each(
     queue: &Queue,
     is_backlog: bool,
-    mut visit: impl FnMut(MessageId, Record<'_>),
+    mut visit: impl FnMut(&StoredMessage, Record<'_>),
 ) -> Result<()> {
     let mut page = Page::first(PAGE);
     loop {
@@ -103,7 +105,7 @@ fn each(
         let Some(last) = found.last() else { return Ok(()) };
         page = page.after(last.id());
         for stored in &found {
-            visit(stored.id(), read(queue, stored, is_backlog)?);
+            visit(stored, read(queue, stored, is_backlog)?);
         }
     }
 }

@@ -16,6 +16,8 @@ pub(super) struct Gate {
     last_of: HashMap<Arc<str>, MessageId>,
     /// The same pairs, the other way round.
     by_last: BTreeMap<MessageId, Arc<str>>,
+    /// The newest entry that no cap may discard, until the front has passed it.
+    pub(super) last_exempt: Option<MessageId>,
     outage: Option<Outage>,
 }
 
@@ -41,6 +43,7 @@ impl Gate {
     /// nothing is left to probe the sink with but the next send.
     pub(super) fn advance(&mut self, front: Option<MessageId>) {
         let Some(front) = front else { return *self = Self::default() };
+        self.last_exempt.take_if(|last| *last < front);
         while let Some(first) = self.by_last.first_entry().filter(|first| *first.key() < front) {
             self.last_of.remove(&first.remove());
         }
@@ -63,11 +66,11 @@ impl Gate {
         self.outage.as_ref().map(|outage| outage.retry_at)
     }
 
-    /// Starts an outage, or lengthens its backoff.
-    pub(super) fn fail(&mut self, cause: SinkError, backoff: Backoff, now: Moment) {
+    /// Starts an outage, or lengthens its backoff. Returns whether it is new.
+    pub(super) fn fail(&mut self, cause: SinkError, backoff: Backoff, now: Moment) -> bool {
         let failures = self.outage.as_ref().map_or(1, |outage| outage.failures.saturating_add(1));
         let retry_at = now.after(span_ms(backoff.delay(failures)).max(1));
-        self.outage = Some(Outage { cause, failures, retry_at });
+        self.outage.replace(Outage { cause, failures, retry_at }).is_none()
     }
 
     /// Returns whether there was an outage.

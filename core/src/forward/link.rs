@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, EXEMPT};
 use super::failure::{SinkError, SinkErrorKind};
 use super::gate::Gate;
+use super::nesting::{Activity, Nesting};
 use super::options::ForwardOptions;
 use super::record::Record;
 use super::report::{Cause, Counters, Report};
@@ -17,8 +18,10 @@ use super::sink::Sink;
 use crate::admission::Failure;
 use crate::api::{Message, MessageId};
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::limits;
+use crate::log::Need;
+use crate::queue::plan::Caps;
 use crate::sync::bell::Bell;
 use crate::sync::signal::Signal;
 
@@ -36,6 +39,8 @@ pub(super) struct Link {
     /// Whether anything is kept. It changes only under the gate's lock, and is all that a healthy
     /// send reads.
     has_backlog: AtomicBool,
+    /// An exempt entry is kept alone, so that no other can discard it before the gate knows of it.
+    keeping: RwLock<()>,
     sink: Box<dyn Sink>,
 }
 
@@ -66,11 +71,13 @@ impl Link {
     ) -> Result<Self> {
         let (backlog, bell) = (Backlog::open(engine, name)?, Arc::new(Bell::new()));
         let mut gate = Gate::default();
-        let mut hold = |id, record: Record<'_>| gate.hold(record.key(), id);
-        backlog.each_entry(&mut hold)?;
+        backlog.each_entry(|stored, entry| {
+            gate.hold(entry.key(), stored.id());
+            gate.last_exempt = stored.header(EXEMPT).map(|_| stored.id()).or(gate.last_exempt);
+        })?;
         backlog.each_note(|_, note| {
             if let Record::Owed { pair, .. } = note {
-                hold(pair, note);
+                gate.hold(note.key(), pair);
             }
         })?;
         engine.time().watch(&bell);
@@ -84,6 +91,7 @@ impl Link {
             gate: Mutex::new(gate),
             emptied: Signal::new(),
             is_owed: AtomicBool::new(false),
+            keeping: RwLock::new(()),
             sink,
         })
     }
@@ -153,15 +161,29 @@ impl Link {
         terms: Terms,
         cause: Option<&SinkError>,
     ) -> Result<()> {
-        let ttl = match terms {
-            Terms::Usual => record.messages().first().and_then(|message| message.parts().ttl),
-            Terms::Exempt => Some(Duration::from_millis(limits::SPAN_MS)),
+        let (entry, is_exempt) = (Message::owned(record.encode()), terms == Terms::Exempt);
+        let entry = if is_exempt {
+            entry.ttl(Duration::from_millis(limits::SPAN_MS)).header(EXEMPT, "")
+        } else {
+            let ttl = record.messages().first().and_then(|message| message.parts().ttl);
+            ttl.into_iter().fold(entry, Message::ttl)
         };
-        let bytes = record.encode();
-        let entry = ttl.into_iter().fold(Message::new(&bytes), Message::ttl);
-        let each: Vec<_> =
-            links.iter().map(|link| (&link.backlog.entries, entry.clone())).collect();
-        let ids = links[0].engine.enqueue_each(&each, terms == Terms::Exempt)?;
+        let (mut turns, mut each) = (Vec::new(), Vec::new());
+        for link in links {
+            let turn = &link.keeping;
+            turns.push((is_exempt.then(|| turn.write()), (!is_exempt).then(|| turn.read())));
+            let caps = match link.gate.lock().last_exempt {
+                _ if is_exempt => Caps::Ignored,
+                Some(_) => Caps::Sparing,
+                None => Caps::AsDeclared,
+            };
+            each.push((&link.backlog.entries, entry.clone(), caps));
+        }
+        let ids = links[0].engine.enqueue_each(&each, Need::Grow)?;
+        for (link, &id) in links.iter().zip(&ids).filter(|_| is_exempt) {
+            link.gate.lock().last_exempt = Some(id);
+        }
+        drop(turns);
         links.iter().zip(ids).for_each(|(link, id)| link.hold(record.key(), id, cause));
         Ok(())
     }
@@ -179,8 +201,10 @@ impl Link {
 
     /// Stores a record in the state queue.
     pub(super) fn note(&self, record: &Record<'_>) -> Result<MessageId> {
-        let note = (&self.backlog.state, Message::owned(record.encode()));
-        Ok(self.engine.enqueue_each(&[note], false)?[0])
+        // An owed compensation takes the place of its pair, so it only moves what is stored.
+        let need = if matches!(record, Record::Owed { .. }) { Need::Settle } else { Need::Grow };
+        let note = (&self.backlog.state, Message::owned(record.encode()), Caps::AsDeclared);
+        Ok(self.engine.enqueue_each(&[note], need)?[0])
     }
 
     /// Frees the keys of what has left the backlog, which `owed` has not although it is not there.
@@ -188,7 +212,13 @@ impl Link {
     pub(super) fn reconcile(&self, owed: Option<MessageId>) -> Result<Option<MessageId>> {
         // Under the lock, so that the look sees every entry whose key is held.
         let mut gate = self.gate.lock();
-        let front = self.backlog.next(None)?.map(|first| first.id()).into_iter().chain(owed).min();
+        let first = self.backlog.next(None);
+        if first.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoQueue) {
+            // The backlog has been dropped, so nothing is left to overtake.
+            gate.advance(None);
+            self.has_backlog.store(false, SeqCst);
+        }
+        let front = first?.map(|first| first.id()).into_iter().chain(owed).min();
         gate.advance(front);
         self.has_backlog.store(front.is_some(), SeqCst);
         if front.is_none() {
@@ -197,18 +227,25 @@ impl Link {
         Ok(gate.newest().max(front))
     }
 
-    pub(super) fn fail(&self, gate: &mut Gate, cause: SinkError) {
-        if gate.outage().is_none() {
+    /// Unlocks the gate before it logs, since a subscriber may send.
+    pub(super) fn fail(&self, mut gate: MutexGuard<'_, Gate>, cause: &SinkError) {
+        let is_new = gate.fail(cause.clone(), self.options.backoff, self.engine.time().now());
+        drop(gate);
+        if is_new {
             tracing::warn!(sink = self.name(), %cause, "the sink is down, and its messages are kept");
         }
-        gate.fail(cause, self.options.backoff, self.engine.time().now());
     }
 
+    /// A failed send of the listener's own is only logged, and one of a log subscriber's only counted.
+    /// Otherwise each would cause the next.
     pub(super) fn report(&self, cause: Cause, messages: &[Message<'_>]) {
         self.counters.count(&cause);
+        let nesting = Nesting::enter(Activity::Reporting(self.backlog.entries.identity()));
         let report = Report { backlog: self.name(), cause, messages };
-        let listener = self.options.on_report.as_ref();
-        if listener.is_none_or(|tell| catch_unwind(AssertUnwindSafe(|| tell(&report))).is_err()) {
+        let listener = self.options.on_report.as_ref().filter(|_| nesting.depth == 0);
+        if listener.is_none_or(|tell| catch_unwind(AssertUnwindSafe(|| tell(&report))).is_err())
+            && nesting.depth < 2
+        {
             tracing::warn!("{report}");
         }
     }
@@ -220,7 +257,9 @@ impl Link {
         let was_empty = !self.has_backlog.swap(true, SeqCst);
         // During an outage the processor has its alarm set already.
         if was_empty || gate.outage().is_none() {
-            cause.inspect(|&cause| self.fail(&mut gate, cause.clone()));
+            if let Some(cause) = cause {
+                self.fail(gate, cause);
+            }
             self.bell.ring();
         }
     }

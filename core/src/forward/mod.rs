@@ -25,7 +25,9 @@ mod failure;
 #[cfg(feature = "testing")]
 pub(crate) mod fuzz;
 mod gate;
+mod journal;
 mod link;
+mod nesting;
 mod options;
 mod outbox;
 mod outcome;

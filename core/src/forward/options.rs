@@ -58,7 +58,8 @@ impl ForwardOptions {
     /// Calls `listener` for every discard and permanent failure, in place of a logged warning.
     ///
     /// It runs on the thread that met the failure, before the messages are removed, so a crash may
-    /// repeat a report. It may send and read the counters, but must not wait for the processor.
+    /// repeat a report. It may send and read the counters, but must not wait for the processor. What
+    /// its own sends would report is logged instead.
     pub fn on_report(self, listener: impl Fn(&Report<'_>) + Send + Sync + 'static) -> Self {
         Self { on_report: Some(Arc::new(listener)), ..self }
     }

@@ -86,6 +86,7 @@ impl Outbox {
 
     /// Does on this thread what the processor would do now: reports discards, and once the backoff has
     /// passed, resends until the backlog is empty or the sink fails. Only the engine's errors fail it.
+    /// Called from a sink or a listener, it leaves a busy processor to go on by itself.
     pub fn process(&self) -> Result<()> {
         self.0.process()
     }

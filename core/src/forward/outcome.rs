@@ -38,6 +38,7 @@ pub struct SinkOutcome {
     pub keep_failure: Option<Error>,
     /// Whether it took the message, and then the compensation.
     pub is_compensated: bool,
+    pub(super) has_taken: bool,
 }
 
 /// What a failed send has left in a sink's backlog.
@@ -59,7 +60,8 @@ impl SendError {
         &self.sinks
     }
 
-    /// The engine's error, if the message is past a limit or the journal could not be written.
+    /// The engine's error, if the message is past a limit, or the journal could not be written or
+    /// still holds it.
     pub fn local(&self) -> Option<&Error> {
         self.local.as_ref()
     }
@@ -78,6 +80,7 @@ impl SinkOutcome {
             kept: Kept::Nothing,
             keep_failure: None,
             is_compensated: false,
+            has_taken: false,
         }
     }
 }
@@ -113,7 +116,7 @@ impl fmt::Display for SendError {
             Some(error) if self.sinks.is_empty() => write!(f, ", and nothing was kept: {error}"),
             Some(error) => write!(
                 f,
-                "; it is still in the journal, so the next start compensates it at both sinks: {error}"
+                "; it is still in the journal, so the next start compensates it at both sinks, at the latest: {error}"
             ),
         }
     }

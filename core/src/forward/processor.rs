@@ -37,7 +37,7 @@ pub(super) struct Processor {
 struct Owed {
     pair: MessageId,
     message: Message<'static>,
-    /// `None` if the disk had no room. Then the pair stays in the backlog.
+    /// `None` if even the disk's reserve had no room. Then the pair stays in the backlog.
     note: Option<MessageId>,
 }
 
@@ -73,9 +73,11 @@ impl Processor {
     /// Reports what has been discarded, and resends a round of entries if they are due. `is_stopping`
     /// cuts the round short.
     pub(super) fn step(&mut self, link: &Link, is_stopping: impl Fn() -> bool) -> Result<Next> {
-        self.remove_done(link)?;
-        let is_paused = self.sweep(link)?;
-        let Some(newest) = link.reconcile(self.owed.as_ref().map(|owed| owed.pair))? else {
+        let is_paused = self.remove_done(link).and_then(|()| self.sweep(link));
+        // Even after a failure, which may mean that the backlog has been dropped.
+        let newest = link.reconcile(self.owed.as_ref().map(|owed| owed.pair));
+        let is_paused = is_paused?;
+        let Some(newest) = newest? else {
             // An entry may have expired since the sweep.
             return self.sweep(link).map(|_| Next::WhenKept);
         };
@@ -212,7 +214,7 @@ fn offer(link: &Link, messages: &[Message<'_>]) -> ControlFlow<(), bool> {
             is_there
         }
         Err(error) => {
-            link.fail(&mut link.gate.lock(), error);
+            link.fail(link.gate.lock(), &error);
             return Break(());
         }
     };

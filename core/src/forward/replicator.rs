@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::failure::{SinkError, SinkErrorKind};
+use super::journal::Unsettled;
 use super::link::{Link, Standing, Terms};
 use super::options::ForwardOptions;
 use super::outcome::{Kept, SendError, Sent, SinkOutcome};
@@ -14,7 +15,7 @@ use super::route::Route;
 use super::sink::Sink;
 use crate::api::Message;
 use crate::engine::Engine;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 type Compensate = dyn Fn(&Message<'_>) -> Message<'static> + Send + Sync;
 
@@ -35,6 +36,7 @@ pub struct Replicator(Arc<Pair>);
 struct Pair {
     routes: [Route; 2],
     compensate: Box<Compensate>,
+    unsettled: Unsettled,
 }
 
 /// A sink's first answer to a message.
@@ -60,6 +62,7 @@ impl Replicator {
 
     /// Opens each sink with the name of its backlog, as [`Outbox::open_with`](super::Outbox::open_with)
     /// does. Whatever a crash has left in the journal is kept for both sinks, with its compensation.
+    /// If the disk is too full for that, each later send or `process` tries again, and fails until then.
     ///
     /// `compensate` is called for every message before either send, so that its panic changes nothing.
     pub fn open_with(
@@ -71,13 +74,16 @@ impl Replicator {
     ) -> Result<Self> {
         let first = Route::open(engine, first.0, first.1, options)?;
         let second = Route::open(engine, second.0, second.1, options)?;
-        let mut pair = Pair { routes: [first, second], compensate: Box::new(compensate) };
-        match pair.recover() {
-            // The backlogs may be what fills the disk, and nobody else would drain them.
-            Err(error) if error.kind() == ErrorKind::Full => {
-                pair.process().and_then(|()| pair.recover())?;
-            }
-            recovered => recovered?,
+        let unsettled = Unsettled::load([first.link(), second.link()])?;
+        let mut pair =
+            Pair { routes: [first, second], compensate: Box::new(compensate), unsettled };
+        let unless_full = |outcome: Result<()>| match outcome {
+            Err(error) if error.kind() == ErrorKind::Full => Ok(false),
+            outcome => outcome.map(|()| true),
+        };
+        // The backlogs may be what fills the disk.
+        if !unless_full(pair.settle())? && !unless_full(pair.process())? {
+            tracing::warn!("the disk is full, so sends fail until the journal has been settled");
         }
         pair.routes.iter_mut().try_for_each(Route::start)?;
         Ok(Self(Arc::new(pair)))
@@ -88,7 +94,7 @@ impl Replicator {
     ///
     /// A sink that has kept messages with the same ordering key is not called. While it is down it
     /// counts as failed. While it catches up the message is queued behind them, and is
-    /// [`Deferred`](Sent::Deferred).
+    /// [`Deferred`](Sent::Deferred), unless the other sink fails.
     ///
     /// # Errors
     /// For every row of the table but the first, and if either message is past the engine's limits.
@@ -97,14 +103,18 @@ impl Replicator {
         let compensation = (self.0.compensate)(&message);
         let pair = [message, compensation];
         let checked = pair.iter().try_for_each(|message| first.engine.check_message(message));
-        checked.map_err(SendError::before_sending)?;
+        checked.and_then(|()| self.0.settle()).map_err(SendError::before_sending)?;
         if !first.options.has_journal {
             return self.0.send(&pair);
         }
         let intent =
             first.note(&Record::Intent(pair.clone())).map_err(SendError::before_sending)?;
         let sent = self.0.send(&pair);
-        let Err(error) = first.backlog.state.ack_ids(&[intent]) else { return sent };
+        let unkept =
+            sent.as_ref().err().and_then(|failed| failed.sinks.iter().find_map(unkept_debt));
+        let ended = unkept.map_or_else(|| first.backlog.state.ack_ids(&[intent]), Err);
+        let Err(error) = ended else { return sent };
+        self.0.unsettled.add(0, intent, pair);
         let untroubled = || self.0.links().map(|link| SinkOutcome::new(link.name(), None)).into();
         let sinks = sent.err().map_or_else(untroubled, |failed| failed.sinks);
         Err(SendError { sinks, local: Some(error) })
@@ -156,27 +166,12 @@ impl Pair {
 
     fn process(&self) -> Result<()> {
         let [first, second] = self.routes.each_ref().map(Route::process);
-        first.and(second)
+        first.and(second).and_then(|()| self.settle())
     }
 
-    /// Nobody knows which sink has an original that is still in the journal, so both are owed both.
-    fn recover(&self) -> Result<()> {
-        // The sinks may have been given in the other order.
-        for link in self.links() {
-            let mut intents = Vec::new();
-            link.backlog.each_note(|id, note| {
-                if let Record::Intent(pair) = note {
-                    intents.push((id, Record::Pair(pair.map(Message::into_owned))));
-                }
-            })?;
-            for (id, pair) in intents {
-                // One by one, since two large pairs would pass the limit of a batch.
-                let keep = |link| Link::keep(&[link], &pair, Terms::Exempt, None);
-                self.links().into_iter().try_for_each(keep)?;
-                link.backlog.state.ack_ids(&[id])?;
-            }
-        }
-        Ok(())
+    #[inline]
+    fn settle(&self) -> Result<()> {
+        self.unsettled.settle(self.links())
     }
 
     fn send(&self, pair: &[Message<'_>; 2]) -> Result<Sent, SendError> {
@@ -197,7 +192,7 @@ impl Pair {
             }
         }
 
-        let is_taken = answers.iter().any(|answer| matches!(answer, Answer::Took | Answer::Behind));
+        let is_taken = answers.iter().any(|answer| matches!(answer, Answer::Took));
         let mut sinks = links.map(|link| SinkOutcome::new(link.name(), None));
         // Compensations go first: a crash after them leaves the message in force nowhere.
         for ((link, answer), outcome) in links.iter().zip(&answers).zip(&mut sinks) {
@@ -213,7 +208,7 @@ impl Pair {
                     outcome.keep_failure = Some(error.clone());
                     continue;
                 }
-                (Answer::Behind, None) => (true, None),
+                (Answer::Behind, None) => continue,
                 (Answer::Down(_), _) => (is_taken, None),
                 (Answer::Failed(error), _) => {
                     let is_uncertain = error.kind() == SinkErrorKind::Uncertain;
@@ -260,6 +255,7 @@ impl Answer {
 /// Undoes the original at a sink that took it.
 fn compensate(link: &Link, [original, message]: &[Message<'_>; 2], outcome: &mut SinkOutcome) {
     let key = key_of(original);
+    outcome.has_taken = true;
     if !link.holds(key) {
         outcome.compensation_failure = link.send(message).err();
         outcome.is_compensated = outcome.compensation_failure.is_none();
@@ -272,6 +268,15 @@ fn compensate(link: &Link, [original, message]: &[Message<'_>; 2], outcome: &mut
         Ok(()) => outcome.kept = Kept::Compensation,
         Err(error) => outcome.keep_failure = Some(error),
     }
+}
+
+/// Why nothing was kept for a sink at which the original is in force, or may be.
+fn unkept_debt(outcome: &SinkOutcome) -> Option<Error> {
+    let may_have_it = outcome
+        .failure
+        .as_ref()
+        .map_or(outcome.has_taken, |failure| failure.kind() == SinkErrorKind::Uncertain);
+    outcome.keep_failure.clone().filter(|_| may_have_it)
 }
 
 impl fmt::Debug for Replicator {

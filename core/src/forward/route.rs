@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::link::Link;
+use super::nesting::{Activity, Nesting};
 use super::options::ForwardOptions;
 use super::processor::{Next, Processor};
 use super::report::SinkStats;
@@ -124,7 +125,14 @@ impl Drop for Route {
 
 impl Shared {
     fn process(&self) -> Result<Next> {
-        let mut processor = self.processor.lock();
+        // A sink or a listener must not wait for a processor, which may be waiting for it.
+        let nesting = Nesting::enter(Activity::Processing);
+        let processor = if nesting.depth == 0 {
+            Some(self.processor.lock())
+        } else {
+            self.processor.try_lock()
+        };
+        let Some(mut processor) = processor else { return Ok(Next::Now) };
         let is_stopping = || self.is_stopping.load(SeqCst);
         loop {
             let next = processor.step(&self.link, is_stopping)?;

@@ -31,6 +31,15 @@ pub(crate) struct Part<'a> {
     pub(crate) messages: &'a [Message<'a>],
 }
 
+/// What a queue's caps may do for a part's messages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caps {
+    AsDeclared,
+    /// Refuse them, but discard no others.
+    Sparing,
+    Ignored,
+}
+
 /// Applies all of a change to one queue, or nothing. `answer` gets each enqueue's outcome in order.
 pub(super) fn apply(part: &Part<'_>, answer: impl FnMut(Enqueued)) -> Step<Option<Ticket>> {
     let guard = pin();
@@ -75,15 +84,10 @@ struct Arrivals {
 
 impl<'g> Plan<'g> {
     pub(crate) fn new(part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
-        Self::checked(part, false, guard)
+        Self::under(Caps::AsDeclared, part, guard)
     }
 
-    /// As `new`, but the queue's caps neither refuse the messages nor discard others for them.
-    pub(crate) fn past_caps(part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
-        Self::checked(part, true, guard)
-    }
-
-    fn checked(part: &Part<'g>, is_past_caps: bool, guard: &'g Guard) -> Step<Self> {
+    pub(crate) fn under(caps: Caps, part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
         let (locked, now) = part.queue.lock_now(guard)?;
         let mut plan = Self {
             locked,
@@ -96,7 +100,7 @@ impl<'g> Plan<'g> {
         };
         let credit = plan.check_acks(part.acks)?;
         let amount = plan.check_keys(part.messages);
-        plan.check_caps(amount, if is_past_caps { amount } else { credit })?;
+        plan.check_caps(amount, if caps == Caps::Ignored { amount } else { credit }, caps)?;
         Ok(plan)
     }
 
@@ -152,13 +156,14 @@ impl<'g> Plan<'g> {
         (!is_freed).then_some(MessageId { epoch, queue: queue.number, seq: seq.0 })
     }
 
-    fn check_caps(&mut self, amount: Amount, mut credit: Amount) -> Step<()> {
+    fn check_caps(&mut self, amount: Amount, mut credit: Amount, caps: Caps) -> Step<()> {
         let Locked { queue, rules, .. } = self.locked;
         let mut from = Seq(0);
         while let Err(cap) = queue.enter(amount, credit, rules) {
             let refusal = refusal(cap, amount, rules);
-            let may_discard =
-                rules.settings().discard_oldest_when_full && matches!(refusal, Stall::AtCap(_));
+            let may_discard = caps == Caps::AsDeclared
+                && rules.settings().discard_oldest_when_full
+                && matches!(refusal, Stall::AtCap(_));
             let victim = may_discard.then(|| self.oldest_waiting(from)).flatten().ok_or(refusal)?;
             from = victim.plus(1);
             if let Some(entry) = self.locked.table.get(victim)

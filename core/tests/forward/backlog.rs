@@ -97,6 +97,15 @@ fn operator_can_pause_lease_discard_and_purge() {
 }
 
 #[test]
+fn dropped_backlog_holds_nothing_back() {
+    let rig = Rig::new();
+    let outbox = keeping(&rig, QueueSpec::new("a"), &["1"]);
+    rig.engine.drop_queue("a").unwrap();
+    assert_eq!(outbox.process().unwrap_err().kind(), ErrorKind::NoQueue);
+    assert_eq!(outbox.send("2").unwrap(), Sent::Delivered);
+}
+
+#[test]
 fn backlog_that_has_filled_the_disk_still_drains() {
     let rig =
         Rig::with(Engine::options().durability(Durability::Process).max_disk_bytes(256 << 10));

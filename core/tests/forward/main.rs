@@ -1,7 +1,9 @@
 //! The outbox and the replicator, through their public interface.
 
 mod backlog;
+mod full;
 mod model;
+mod nesting;
 mod outbox;
 mod plain;
 mod replicator;

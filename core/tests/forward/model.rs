@@ -28,7 +28,7 @@ const RULES: [&str; 18] = [
     "fails permanently, takes",
     "fails, fails",
     "deferred",
-    "a deferred message is compensated",
+    "catches up, fails",
     "a held key counts as failed",
     "a pair is kept",
     "a compensation is kept",

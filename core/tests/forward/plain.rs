@@ -124,7 +124,9 @@ impl Plain {
             self.reached.insert("a crash between the two sends");
         }
         let parts = [first?, self.part(1, key, text)?];
-        let takes = parts.map(|part| matches!(part, Part::Called(Fate::Take) | Part::Behind));
+        // A sink that catches up takes only what the other does.
+        let is_willing = parts.map(|part| matches!(part, Part::Called(Fate::Take) | Part::Behind));
+        let takes = parts.map(|part| part == Part::Called(Fate::Take) || is_willing == [true; 2]);
         let is_permanent =
             parts.map(|part| matches!(part, Part::Called(Fate::Exists | Fate::Corrupt)));
         self.reached.insert(match (takes, is_permanent) {
@@ -134,6 +136,7 @@ impl Plain {
             ([false, true], [false, _]) => "fails, takes",
             ([true, false], _) => "takes, fails permanently",
             ([false, true], _) => "fails permanently, takes",
+            ([false, false], _) if parts.contains(&Part::Behind) => "catches up, fails",
             ([false, false], _) => "fails, fails",
         });
 
@@ -159,7 +162,6 @@ impl Plain {
                 (Part::Called(Fate::TimeOut | Fate::Panic), false) => "a timeout in the last row",
                 (Part::Called(fate), true) if is_passing(fate) => "a pair is kept",
                 (Part::Down, true) => "a held key counts as failed",
-                (Part::Behind, false) => "a deferred message is compensated",
                 _ => continue,
             };
             self.reached.insert(rule);

@@ -159,6 +159,20 @@ fn held_key_is_deferred_while_the_sink_catches_up() {
 }
 
 #[test]
+fn nothing_is_kept_if_one_sink_catches_up_and_the_other_fails() {
+    for fate in [Fail, Corrupt] {
+        let rig = Rig::new();
+        drop(with_a_kept_pair(&rig));
+        let replicator = rig.replicator();
+        rig.sinks[0].will(&[fate]);
+        let error = replicator.send(Message::new("2").group("x")).unwrap_err();
+        assert!(error.sinks().iter().all(|sink| sink.kept == Kept::Nothing), "{error}");
+        catch_up(&rig, &replicator);
+        assert_eq!(rig.sinks.each_ref().map(|sink| sink.taken()), [BOTH; 2]);
+    }
+}
+
+#[test]
 fn message_that_cannot_be_deferred_is_compensated() {
     let rig = Rig::new();
     drop(with_a_kept_pair(&rig));
