@@ -3,6 +3,7 @@
 mod declare;
 mod escape;
 mod failure;
+mod forward;
 mod lines;
 mod listing;
 mod operate;
@@ -57,7 +58,7 @@ struct Arguments {
     #[arg(long, global = true, help_heading = COMMON)]
     json: bool,
     /// What to log on standard error: off, error, warn, info, debug or trace
-    /// [default: info for serve and work, warn for most others]
+    /// [default: info for serve, work and forward, warn for most others]
     #[arg(long, global = true, help_heading = COMMON, value_name = "LEVEL")]
     #[arg(env = "LEASEQ_LOG", hide_env_values = true)]
     log: Option<LevelFilter>,
@@ -83,6 +84,7 @@ enum Command {
     /// Give a leased message back without spending the attempt
     Release(settle::Held),
     Work(work::Work),
+    Forward(forward::Forward),
     Stats(stats::Stats),
     /// List dead letters
     Dead(listing::List),
@@ -140,7 +142,7 @@ impl Arguments {
 impl Command {
     fn log_level(&self) -> LevelFilter {
         match self {
-            Self::Serve(_) | Self::Work(_) => LevelFilter::INFO,
+            Self::Serve(_) | Self::Work(_) | Self::Forward(_) => LevelFilter::INFO,
             // These report damage themselves, and the log would speak of skipping it.
             Self::Verify(_) | Self::Inspect(_) | Self::Salvage(_) | Self::Backup(_) => {
                 LevelFilter::ERROR
@@ -164,6 +166,7 @@ impl Command {
             Self::Extend(extend) => place.with_port(|store| extend.run(store, output)),
             Self::Release(held) => place.with_port(|store| held.release(store, output)),
             Self::Work(work) => place.with_port(|store| work.run(store, output)),
+            Self::Forward(forward) => forward.run(place, output),
             Self::Stats(stats) => stats.run(place, output),
             Self::Dead(list) => place.with_port(|store| list.dead(store, output)),
             Self::Redrive(redrive) => place.with_port(|store| redrive.run(store, output)),

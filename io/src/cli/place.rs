@@ -187,7 +187,7 @@ fn closing(engine: Engine, outcome: Outcome) -> Outcome {
     }
 }
 
-fn check_exists(url: &StoreUrl) -> Outcome {
+pub(super) fn check_exists(url: &StoreUrl) -> Outcome {
     match url.path() {
         Some(path) if url.scheme() == "dir" => check_holds_data(path),
         Some(path) => fs::metadata(path).map(drop).map_err(|error| {

@@ -1,5 +1,6 @@
 //! The `leaseq` binary, run as a user would run it.
 
+mod forward;
 mod input;
 mod queues;
 mod rescue;

@@ -86,7 +86,14 @@ impl Rig {
     /// A command that is not told where the store is.
     pub(crate) fn bare(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_leaseq"));
-        for name in ["LEASEQ_DIR", "LEASEQ_ADDR", "LEASEQ_STORE", "LEASEQ_PASSWORD", "LEASEQ_LOG"] {
+        for name in [
+            "LEASEQ_DIR",
+            "LEASEQ_ADDR",
+            "LEASEQ_STORE",
+            "LEASEQ_TO",
+            "LEASEQ_PASSWORD",
+            "LEASEQ_LOG",
+        ] {
             command.env_remove(name);
         }
         command.args(words.split_whitespace()).current_dir(self.scratch.path());

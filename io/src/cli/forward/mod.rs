@@ -1,0 +1,121 @@
+//! `leaseq forward`.
+
+mod events;
+mod pump;
+mod target;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use leaseq::forward::Backoff;
+use leaseq::{QueueSpec, QueueStore, Receive};
+use leaseq_io::{Client, ClientOptions};
+use serde_json::json;
+
+use self::events::Events;
+use self::pump::{Pump, Tally};
+use self::target::Target;
+use super::failure::{Failure, Outcome};
+use super::output::{self, Output};
+use super::url_argument::{self, UrlArgument};
+use super::{password, place, units};
+
+/// A dedupe key has 256 bytes, of which a time takes 14 and an id at most 42.
+const PREFIX_BYTES: usize = 200;
+
+/// Move a queue's messages to another store, in order, through its outages
+///
+/// A message keeps its payload, headers, priority, group and dedupe key, and is acknowledged only once
+/// the target has confirmed it. An outage spends no attempts. A message that the target can never take
+/// becomes a dead letter where it is.
+///
+/// SIGTERM or SIGINT lets a batch in flight finish. A second signal gives it back at once.
+#[derive(Debug, Args)]
+pub(super) struct Forward {
+    /// The queue's name
+    queue: String,
+    /// Where the messages go, such as leaseq://HOST or postgres://HOST/NAME
+    #[arg(long, value_name = "URL", env = "LEASEQ_TO", hide_env_values = true)]
+    to: UrlArgument,
+    /// The queue there, which must have been declared [default: QUEUE]
+    #[arg(long, value_name = "QUEUE")]
+    to_queue: Option<String>,
+    /// A file with the password of the leaseq server there
+    #[arg(long, value_name = "FILE")]
+    to_password_file: Option<PathBuf>,
+    /// Exit once the queue has no ready, delayed or leased message
+    #[arg(long)]
+    until_empty: bool,
+    /// Give a message without a dedupe key one of this text, its time and its id, so that a repeat is dropped
+    #[arg(long, value_name = "TEXT")]
+    dedupe_prefix: Option<String>,
+    /// The most messages in one enqueue
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u16).range(1..=10_000))]
+    batch: u16,
+    /// The wait before a retry [default: doubling from 100ms to 30s]
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration)]
+    retry_after: Option<Duration>,
+    /// How soon the messages of a killed forwarder come back
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration, default_value = "10s")]
+    visibility: Duration,
+}
+
+impl Forward {
+    /// Judges the arguments before the source is opened.
+    pub(super) fn run(&self, place: &place::Place, output: &mut Output) -> Outcome {
+        let target = self.target()?;
+        self.request(1).check().map_err(Failure::usage)?;
+        if self.dedupe_prefix.as_ref().is_some_and(|prefix| prefix.len() > PREFIX_BYTES) {
+            return Err(Failure::Usage(format!("--dedupe-prefix has over {PREFIX_BYTES} bytes")));
+        }
+        place.with_port(|source| self.drain(source, target, output))
+    }
+
+    fn target(&self) -> Outcome<Target> {
+        let (url, queue) = (self.to.url()?, self.to_queue.as_ref().unwrap_or(&self.queue));
+        url_argument::check_is_no_url(queue.as_ref())?;
+        QueueSpec::new(queue).check().map_err(Failure::usage)?;
+        place::check_exists(url)?;
+        // The source's password is never offered to the target.
+        let password = self.to_password_file.as_deref().map(|file| password::find(Some(file)));
+        // The pump does the retrying, with no lease held meanwhile.
+        let client = Client::options().reconnect_timeout(Duration::ZERO);
+        let client =
+            password.transpose()?.flatten().into_iter().fold(client, ClientOptions::password);
+        Ok(Target::new(url.clone(), client, queue))
+    }
+
+    fn drain(&self, source: &Arc<dyn QueueStore>, target: Target, output: &mut Output) -> Outcome {
+        let mut pump = Pump::new(self, &**source, target, Events::listen()?);
+        let outcome = pump.run();
+        let Tally { forwarded, duplicates, dead } = pump.tally;
+        let text = format!("{forwarded} forwarded, {duplicates} there already, {dead} dead");
+        let is_drained = outcome.map_err(|failure| failure.noting(&text))?;
+        if output.is_json() {
+            output
+                .json(&json!({ "forwarded": forwarded, "duplicates": duplicates, "dead": dead }))?;
+        } else {
+            output::note(text);
+        }
+        if self.until_empty && !is_drained {
+            return Err(Failure::Failed("stopped before the queue was empty".into()));
+        }
+        if self.until_empty && dead > 0 {
+            let refused = units::counted(dead, "message");
+            let text = format!("the target refused {refused}; see `leaseq dead {}`", self.queue);
+            return Err(Failure::Failed(text));
+        }
+        Ok(())
+    }
+
+    fn request(&self, count: usize) -> Receive {
+        Receive::up_to(count).visibility(self.visibility).consumer("forward")
+    }
+
+    fn backoff(&self) -> Backoff {
+        let doubling = Backoff::exponential(Duration::from_millis(100), Duration::from_secs(30));
+        self.retry_after.map_or(doubling, |wait| Backoff::fixed(wait.max(Duration::from_millis(1))))
+    }
+}

@@ -1,0 +1,98 @@
+//! The store that messages go to, and what its errors mean.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use leaseq::forward::{SinkError, SinkErrorKind};
+use leaseq::{Enqueued, Error, ErrorKind, Lease, Message, QueueStore, Result};
+use leaseq_io::{ClientOptions, StoreUrl};
+
+#[derive(Clone)]
+pub(super) struct Target {
+    url: StoreUrl,
+    client: ClientOptions,
+    queue: String,
+}
+
+/// Why a batch was not confirmed.
+pub(super) enum Fault {
+    /// Something in it will never be taken.
+    Refused(Error),
+    /// The queue or its disk has no room for it.
+    Full(Error),
+    /// The target is away, or must be looked at afresh.
+    Away(Error),
+}
+
+impl Target {
+    pub(super) fn new(url: StoreUrl, client: ClientOptions, queue: &str) -> Self {
+        Self { url, client, queue: queue.into() }
+    }
+
+    pub(super) fn queue(&self) -> &str {
+        &self.queue
+    }
+
+    /// Opens the store, and checks that it has the queue.
+    pub(super) fn open(&self) -> Result<Arc<dyn QueueStore>> {
+        let store = self.url.open_with(self.client.clone())?;
+        if store.spec(&self.queue)?.is_none() {
+            store.stats(&self.queue)?;
+        }
+        Ok(store)
+    }
+
+    pub(super) fn put(
+        &self,
+        store: &dyn QueueStore,
+        leases: &[Lease],
+        dedupe_prefix: Option<&str>,
+    ) -> Result<Vec<Enqueued>, Fault> {
+        let messages: Vec<_> = leases.iter().map(|lease| copy(lease, dedupe_prefix)).collect();
+        store.enqueue_batch(&self.queue, &messages).map_err(|error| match (error.into(), leases) {
+            (Fault::Full(error), [lease]) if self.never_fits(store, lease) => Fault::Refused(error),
+            (fault, _) => fault,
+        })
+    }
+
+    /// Whether the message would pass the cap of an empty queue.
+    fn never_fits(&self, store: &dyn QueueStore, lease: &Lease) -> bool {
+        let cap = store.spec(&self.queue).ok().flatten().and_then(|spec| spec.settings().max_bytes);
+        cap.is_some_and(|bytes| lease.payload().len() as u64 > bytes)
+    }
+}
+
+/// Only what an outbox would count as permanent is a message's fault. The source has checked each, so
+/// `Invalid` speaks of the target: a changed password, or a right to write that has been withdrawn.
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match SinkError::from(error.clone()).kind() {
+            SinkErrorKind::Refused => Self::Refused(error),
+            SinkErrorKind::Unavailable if error.kind() == ErrorKind::Full => Self::Full(error),
+            _ => Self::Away(error),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "queue {:?} at {}", self.queue, self.url)
+    }
+}
+
+fn copy<'a>(lease: &'a Lease, dedupe_prefix: Option<&str>) -> Message<'a> {
+    let message = Message::new(lease.payload()).priority(lease.priority());
+    let message =
+        lease.headers().fold(message, |message, (name, value)| message.header(name, value));
+    let message = lease.group().into_iter().fold(message, Message::group);
+    match (lease.dedupe_key(), dedupe_prefix) {
+        (Some(key), _) => message.dedupe_key(key),
+        (None, Some(prefix)) => {
+            // A source that is made anew gives its ids out again, at another time.
+            let since = lease.enqueued_at().duration_since(UNIX_EPOCH).unwrap_or_default();
+            message.dedupe_key(format!("{prefix}{:013}:{}", since.as_millis(), lease.id()))
+        }
+        (None, None) => message,
+    }
+}
