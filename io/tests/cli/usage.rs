@@ -8,7 +8,7 @@ use crate::rig::{Ran, Rig};
 fn every_command_has_help_completions_and_a_place_in_the_manual() {
     let rig = Rig::new();
     let (help, completions) = (rig.run_bare("--help"), rig.run_bare("completions bash"));
-    let manual = include_str!("../../../docs/commands.md");
+    let manual = include_str!("../data/commands.md");
     let listed = help.text().split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
     let commands: Vec<_> = listed.lines().filter_map(|line| line.split(' ').nth(2)).collect();
     assert!(commands.len() > 20, "{commands:?}");
