@@ -84,7 +84,7 @@ impl World {
         self.compare_everything().unwrap();
         unclear.into_iter().for_each(|subject| self.clear(subject));
         if !self.dice.one_in(4) {
-            let calls = if self.dice.is_calm { 2000 } else { self.dice.pick(&[10, 40, 150]) };
+            let calls = if self.dice.is_calm { 2000 } else { self.dice.pick(&[10, 40, 150, 400]) };
             self.arm(calls);
         }
     }

@@ -22,6 +22,10 @@ pub(super) struct Dice {
     pub(super) is_plain: bool,
     /// In a bulky phase records span sectors, and segments fill quickly.
     is_bulky: bool,
+    /// In a keyed phase most messages have one of a few dedupe keys.
+    is_keyed: bool,
+    /// By what a phase multiplies the weights of a menu. Rare orders of events need a lopsided one.
+    biases: [usize; 32],
     pub(super) next_serial: Serial,
 }
 
@@ -32,19 +36,32 @@ impl Dice {
         dice
     }
 
-    #[cfg(feature = "testing")]
     pub(super) fn loaded(script: &[u8]) -> Self {
         Self { script: script.to_vec().into(), ..Self::new(0, false) }
     }
 
-    #[cfg(feature = "testing")]
     pub(super) fn is_loaded(&self) -> bool {
         !self.script.is_empty()
     }
 
     pub(super) fn change_phase(&mut self) {
         self.is_plain = self.one_in(if self.is_calm { 2 } else { 4 });
-        self.is_bulky = !self.is_calm && self.one_in(2);
+        self.is_bulky = !self.is_calm && !self.one_in(3);
+        self.is_keyed = !self.is_plain && self.one_in(3);
+        let biases: &[usize] = if self.is_calm { &[4] } else { &[1, 4, 4, 4, 24] };
+        self.biases = [(); 32].map(|()| self.pick(biases));
+    }
+
+    /// One of `menu`, by its weight.
+    pub(super) fn order<T: Copy>(&mut self, menu: &[(usize, T)]) -> T {
+        // Menus differ in length, and so in their biases.
+        let biases = self.biases.into_iter().cycle().skip(menu.len() * menu.len());
+        let ends = menu.iter().zip(biases).scan(0, |end, (&(weight, choice), bias)| {
+            *end += weight * bias;
+            Some((*end, choice))
+        });
+        let point = self.below(ends.clone().last().unwrap().0);
+        ends.clone().find(|&(end, _)| point < end).unwrap().1
     }
 
     /// For another generator.
@@ -54,7 +71,7 @@ impl Dice {
 
     pub(super) fn below(&mut self, end: usize) -> usize {
         match self.script.pop_front() {
-            Some(byte) => usize::from(byte) * end.div_ceil(256) % end,
+            Some(byte) => usize::from(byte) * end / 256,
             None => self.rng.usize(..end),
         }
     }
@@ -159,7 +176,10 @@ impl Dice {
             delay_ms: self.option(5, Self::span_ms).unwrap_or(0),
             ttl_ms: self.option(5, Self::span_ms),
             group: self.option(3, |dice| dice.pick(&["g0", "g1", "g2", "g3"])),
-            key: self.option(3, |dice| dice.pick(&KEYS)),
+            key: match self.is_keyed && !self.one_in(4) {
+                true => Some(self.pick(&KEYS[..3])),
+                false => self.option(3, |dice| dice.pick(&KEYS)),
+            },
             headers: headers.unwrap_or_default(),
             ..self.bare_letter()
         }

@@ -29,7 +29,7 @@ use dice::Dice;
 use world::World;
 
 /// Runs the simulation with `choices` in place of its dice, until they are used up.
-#[cfg(feature = "testing")]
+#[cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 pub fn fuzz_operations(choices: &[u8]) {
     let mut world = World::new(Dice::loaded(choices), false);
     while world.dice.is_loaded() {

@@ -10,29 +10,53 @@ use crate::{Durability, ErrorKind};
 
 type Outcome = Result<(), Restarted>;
 
+/// Choices, each with its usual weight.
+type Menu<Call> = &'static [(usize, Call)];
+type Step = fn(&mut World) -> Outcome;
+type NamedStep = fn(&mut World, Name) -> Outcome;
+
+const STEPS: Menu<Step> = &[
+    (60, World::use_a_queue),
+    (10, World::use_a_stream),
+    (10, |world| world.call(Promise::Whole, World::transact)),
+    (1, World::use_claims),
+    (3, World::overlap),
+    (1, World::sync),
+    (5, World::compact),
+    (3, World::keep_up),
+    (6, World::let_time_pass),
+    (2, World::interrupt),
+];
+
+const ON_A_QUEUE: Menu<NamedStep> = &[
+    (48, |world, name| world.call(Promise::Whole, |world| world.enqueue(name))),
+    (50, |world, name| world.call(Promise::Lease, |world| world.receive(name))),
+    (42, |world, name| world.call(Promise::Some, |world| world.ack(name))),
+    (14, |world, name| world.call(Promise::Whole, |world| world.give_back(name))),
+    (10, World::extend),
+    (2, |world, name| world.call(Promise::Some, |world| world.redrive_all(name))),
+    (8, |world, name| world.call(Promise::Whole, |world| world.redrive_or_discard(name))),
+    (8, |world, name| world.look(|world| world.compare_a_listing(name))),
+    (5, |world, name| world.call(Promise::Parts, |world| world.declare(name))),
+    (3, |world, name| world.call(Promise::Whole, |world| world.set_paused(name))),
+    (1, |world, name| world.call(Promise::Whole, |world| world.purge(name))),
+    (2, |world, name| world.drop_subject(|world| world.drop_queue(name))),
+];
+
+const ON_A_STREAM: Menu<NamedStep> = &[
+    (20, |world, name| world.call(Promise::Whole, |world| world.append(name))),
+    (10, |world, name| world.call(Promise::Whole, |world| world.commit_or_forget(name))),
+    (6, |world, name| world.look(|world| world.resume(name))),
+    (3, |world, name| world.call(Promise::Parts, |world| world.declare_stream(name))),
+    (2, |world, name| world.drop_subject(|world| world.drop_stream(name))),
+];
+
 impl World {
     pub(super) fn step(&mut self) {
         if self.dice.one_in(150) {
             self.dice.change_phase();
         }
-        let (Ok(()) | Err(Restarted)) = match self.dice.below(100) {
-            0..62 => self.use_a_queue(),
-            62..73 => self.use_a_stream(),
-            73..80 => self.call(Promise::Whole, Self::transact),
-            80..88 => self.keep_up(),
-            88..90 if self.durability == Durability::Disk => self.overlap(),
-            88..90 => self.sync(),
-            90 => self.use_claims(),
-            91..97 => {
-                self.let_time_pass();
-                Ok(())
-            }
-            _ if self.dice.is_calm && !self.dice.one_in(8) => Ok(()),
-            _ => {
-                self.interrupt();
-                Err(Restarted)
-            }
-        };
+        let (Ok(()) | Err(Restarted)) = self.dice.order(STEPS)(self);
     }
 
     pub(super) fn move_clock(&mut self, by_ms: u64) {
@@ -47,21 +71,7 @@ impl World {
             assert_eq!(self.engine().queue(name).unwrap_err().kind(), ErrorKind::NoQueue);
             return self.call(Promise::Parts, |world| world.declare(name));
         }
-        let is_cycling = self.dice.is_plain && !self.dice.one_in(3);
-        match self.dice.below(if is_cycling { 140 } else { 200 }) {
-            0..48 => self.call(Promise::Whole, |world| world.enqueue(name)),
-            48..98 => self.call(Promise::Lease, |world| world.receive(name)),
-            98..140 => self.call(Promise::Some, |world| world.ack(name)),
-            140..156 => self.call(Promise::Whole, |world| world.give_back(name)),
-            156..168 => self.extend(name),
-            168..170 => self.call(Promise::Some, |world| world.redrive_all(name)),
-            170..179 => self.call(Promise::Whole, |world| world.redrive_or_discard(name)),
-            179..188 => self.look(|world| world.compare_a_listing(name)),
-            188..194 => self.call(Promise::Parts, |world| world.declare(name)),
-            194..198 => self.call(Promise::Whole, |world| world.set_paused(name)),
-            198 => self.call(Promise::Whole, |world| world.purge(name)),
-            _ => self.drop_subject(|world| world.drop_queue(name)),
-        }
+        self.dice.order(ON_A_QUEUE)(self, name)
     }
 
     fn use_a_stream(&mut self) -> Outcome {
@@ -70,13 +80,7 @@ impl World {
             assert_eq!(self.engine().stream(name).unwrap_err().kind(), ErrorKind::NoStream);
             return self.call(Promise::Parts, |world| world.declare_stream(name));
         }
-        match self.dice.below(40) {
-            0..20 => self.call(Promise::Whole, |world| world.append(name)),
-            20..30 => self.call(Promise::Whole, |world| world.commit_or_forget(name)),
-            30..36 => self.look(|world| world.resume(name)),
-            36..39 => self.call(Promise::Parts, |world| world.declare_stream(name)),
-            _ => self.drop_subject(|world| world.drop_stream(name)),
-        }
+        self.dice.order(ON_A_STREAM)(self, name)
     }
 
     fn use_claims(&mut self) -> Outcome {
@@ -96,23 +100,23 @@ impl World {
         self.call(Promise::Parts, drop)
     }
 
-    /// Does a round of one background thread, or of the kernel's.
+    fn compact(&mut self) -> Outcome {
+        self.note(format_args!("compact"));
+        if !self.dice.is_calm && self.dice.one_in(8) {
+            self.arm(10);
+        }
+        self.call(Promise::Nothing(Activity::Compaction), |world| world.engine().reclaim_by_hand())
+    }
+
+    /// Does a round of another background thread, or of the kernel's.
     fn keep_up(&mut self) -> Outcome {
         let upkeep = Activity::Upkeep;
-        match self.dice.below(10) {
+        match self.dice.below(4) {
             0..2 => self.call(Promise::Nothing(upkeep), |world| world.engine().prepare_by_hand()),
             2 => self.call(Promise::Sync(upkeep), |world| world.engine().flush_by_hand()),
-            3 => {
+            _ => {
                 self.disk.write_back();
                 Ok(())
-            }
-            _ => {
-                self.note(format_args!("compact"));
-                if !self.dice.is_calm && self.dice.one_in(5) {
-                    self.arm(10);
-                }
-                let compact = |world: &mut Self| world.engine().reclaim_by_hand();
-                self.call(Promise::Nothing(Activity::Compaction), compact)
             }
         }
     }
@@ -121,6 +125,9 @@ impl World {
     /// others receive, look, or are answered from those records.
     fn overlap(&mut self) -> Outcome {
         let (Some(name), stream) = (self.any_queue(), self.any_stream()) else { return Ok(()) };
+        if self.durability != Durability::Disk {
+            return Ok(());
+        }
         self.note(format_args!("calls overlap"));
         (self.model.hidden_from, self.is_hasty) = (self.dice.next_serial, true);
         for _ in 0..=self.dice.below(8) {
@@ -141,28 +148,31 @@ impl World {
         }?;
         self.model.hidden_from = Serial::MAX;
         self.reach_all();
-        if self.dice.one_in(2) {
+        if self.dice.one_in(if self.dice.is_calm { 20 } else { 3 }) {
             self.crash(Fault::PowerCut);
             return Err(Restarted);
         }
         self.sync()
     }
 
-    fn let_time_pass(&mut self) {
+    fn let_time_pass(&mut self) -> Outcome {
         if self.dice.one_in(20) {
             let (wall, by) = (self.clock.now(), self.dice.span());
             self.clock.set_wall_time(if self.dice.one_in(2) { wall + by } else { wall - by });
         }
         let by_ms = self.dice.pick(&[1, 1, 9, 10, 10, 10, 20, 50, 100, 1000]);
         self.move_clock(by_ms);
+        Ok(())
     }
 
-    fn interrupt(&mut self) {
-        match self.dice.below(6) {
+    fn interrupt(&mut self) -> Outcome {
+        match self.dice.below(if self.dice.is_calm { 48 } else { 6 }) {
             0..3 => self.crash(Fault::PowerCut),
             3 => self.crash(Fault::Kill),
-            _ => self.close(),
+            4..6 => self.close(),
+            _ => return Ok(()),
         }
+        Err(Restarted)
     }
 
     fn extend(&mut self, name: Name) -> Outcome {

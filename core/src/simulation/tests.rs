@@ -46,3 +46,12 @@ fn same_seed_leaves_the_same_bytes() {
         assert!(first.disk.files() == second.disk.files(), "seed {seed}");
     }
 }
+
+#[test]
+fn any_bytes_can_stand_in_for_the_dice() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let random = std::iter::repeat_with(|| rng.u8(..)).take(3000).collect();
+    for choices in [vec![], vec![0; 500], vec![255; 500], random] {
+        super::fuzz_operations(&choices);
+    }
+}
