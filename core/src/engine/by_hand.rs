@@ -2,7 +2,7 @@
 
 use super::shared::Shared;
 use super::{Committed, Engine, EngineOptions, Queue, Stream, Transaction, upkeep};
-use crate::api::{Enqueued, Message};
+use crate::api::{Enqueued, Message, MessageId};
 use crate::error::Result;
 use crate::log::Storage;
 use crate::queue::{Done, Step};
@@ -35,6 +35,12 @@ fn unawaited<T>(step: Step<Done<T>>) -> Step<Done<T>> {
 }
 
 impl Queue {
+    /// The message that an enqueue with `key` would be a duplicate of. No public call shows a window
+    /// without the risk of storing something.
+    pub(crate) fn key_holder(&self, key: &str) -> Result<Option<MessageId>> {
+        self.shared().run(|| self.state.key_holder(key).map(Done::now))
+    }
+
     pub(crate) fn enqueue_unawaited(&self, messages: &[Message<'_>]) -> Result<Vec<Enqueued>> {
         self.shared().run(|| unawaited(self.enqueue_batch_step(messages)))
     }

@@ -95,12 +95,14 @@ impl Replay {
             }
             Some(Decoded::Event(event)) => match event {
                 Event::Removed { .. } => deferred.removals.push(record),
-                Event::Leased { .. } | Event::Changed { .. } | Event::Window { .. } => {
-                    deferred.changes.push(record);
-                }
+                Event::Leased { .. } | Event::Changed { .. } => deferred.changes.push(record),
                 Event::ReliedOn { .. } => {}
                 Event::Purged { .. } => deferred.purges.push(record),
-                Event::Declared { .. } | Event::Dropped | Event::Discarded { .. } => {
+                // A window counts at once, since a later batch of this segment may rely on it.
+                Event::Window { .. }
+                | Event::Declared { .. }
+                | Event::Dropped
+                | Event::Discarded { .. } => {
                     self.queue(&record).apply(event, &record);
                 }
             },

@@ -29,7 +29,8 @@ impl Directory {
             return Err(Error::invalid("the directory's path is empty"));
         }
         let failed = |error| Error::io(format_args!("open directory {}", path.display()), error);
-        create_durably(&std::path::absolute(path).map_err(failed)?).map_err(failed)?;
+        let absolute = std::path::absolute(path).map_err(failed)?;
+        create_durably(&absolute, &mut fs::File::sync_all).map_err(failed)?;
         let handle = OpenOptions::new().read(true).open(path).map_err(failed)?;
         match handle.try_lock() {
             Ok(()) => Ok(Self { path: path.into(), handle }),
@@ -51,27 +52,31 @@ impl Directory {
     }
 }
 
-/// Creates `path` and its missing parents, syncing each entry.
-fn create_durably(path: &Path) -> io::Result<()> {
+/// Creates `path` and its missing parents, and has `sync` store each one's entry.
+fn create_durably(
+    path: &Path,
+    sync: &mut impl FnMut(&fs::File) -> io::Result<()>,
+) -> io::Result<()> {
     let Some(parent) = path.parent() else { return Ok(()) };
     match fs::metadata(path) {
         // Whoever made it may not have synced it. A parent that cannot be opened is not of their making.
         Ok(metadata) if metadata.is_dir() => {
-            return fs::File::open(parent).map_or(Ok(()), |parent| sync_if_possible(&parent));
+            return fs::File::open(parent)
+                .map_or(Ok(()), |parent| unless_impossible(sync(&parent)));
         }
         Ok(_) => return Err(io::ErrorKind::NotADirectory.into()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(error),
     }
-    create_durably(parent)?;
+    create_durably(parent, sync)?;
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    fs::File::open(parent)?.sync_all()
+    sync(&fs::File::open(parent)?)
 }
 
 /// The parent of a mount point may be on a file system that has nothing to sync.
-fn sync_if_possible(directory: &fs::File) -> io::Result<()> {
+fn unless_impossible(synced: io::Result<()>) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, ReadOnlyFilesystem, Unsupported};
-    match directory.sync_all() {
+    match synced {
         Err(error) if matches!(error.kind(), InvalidInput | ReadOnlyFilesystem | Unsupported) => {
             Ok(())
         }
@@ -216,4 +221,30 @@ fn fault_in(raw: &MmapRaw, durability: Durability) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 fn fault_in(_raw: &MmapRaw, _durability: Durability) -> io::Result<()> {
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn entry_of_the_directory_is_synced_whoever_made_it() {
+        let root = tempfile::tempdir().unwrap();
+        let path = root.path().join("made/new/newer");
+        let synced_by_creating = || {
+            let mut inodes = Vec::new();
+            create_durably(&path, &mut |dir| dir.metadata().map(|it| inodes.push(it.ino())))
+                .unwrap();
+            inodes
+        };
+        let inode = |name| fs::metadata(root.path().join(name)).unwrap().ino();
+        fs::create_dir(root.path().join("made")).unwrap();
+        assert_eq!(synced_by_creating(), ["", "made", "made/new"].map(inode));
+        assert_eq!(synced_by_creating(), [inode("made/new")]);
+
+        let failure = create_durably(&path, &mut |_| Err(io::Error::other("no sync")));
+        assert_eq!(failure.unwrap_err().to_string(), "no sync");
+    }
 }

@@ -9,12 +9,16 @@ use super::message_record::{Carried, Stored};
 use super::order::Seq;
 use super::record::{self, About, Decoded, Event};
 use super::word::{Stage, Word};
+use crate::clock::Millis;
 use crate::log::{Encode, Need, Position, Record};
 use crate::sync::shim::{Guard, pin};
 
-/// Numbers whose messages are known to be gone, so that a walk over them asks the queue once.
+/// What is known to be gone, so that a walk over it asks the queue once.
 #[derive(Default)]
-pub(crate) struct DeadRange(Range<Seq>);
+pub(crate) struct DeadRange {
+    messages: Range<Seq>,
+    windows_until: Millis,
+}
 
 /// The space that a queue's live records take.
 #[derive(Clone, Copy, Default)]
@@ -42,13 +46,13 @@ impl QueueState {
         let position = record.position();
         match record::decode(record) {
             Some(Decoded::Message(Stored { seq, .. })) => {
-                !dead.0.contains(&seq) && self.needs_message(seq, position, dead, guard)
+                !dead.messages.contains(&seq) && self.needs_message(seq, position, dead, guard)
             }
             Some(Decoded::Event(Event::Declared { .. })) => {
                 self.table.lock().declared_at == position
             }
             Some(Decoded::Event(Event::Window { seq, until, .. })) => {
-                until > self.log.time.roughly_now().millis() && seq >= *self.purged_below.lock()
+                !self.has_ended(until, dead) && seq >= *self.purged_below.lock()
             }
             Some(Decoded::Event(_)) => false,
             // Damaged since it was written. Carrying it will say so.
@@ -81,6 +85,20 @@ impl QueueState {
         Ok(true)
     }
 
+    fn has_ended(&self, window_until: Millis, dead: &mut DeadRange) -> bool {
+        if window_until > dead.windows_until {
+            let now = self.log.time.roughly_now().millis();
+            if window_until > now {
+                return false;
+            }
+            // A transaction that still saw the window open must be written before its record goes, so
+            // that the deletion syncs it. Replay would void one past the mark that relies on nothing.
+            drop(self.table.lock());
+            dead.windows_until = now;
+        }
+        true
+    }
+
     fn needs_message(
         &self,
         seq: Seq,
@@ -100,8 +118,8 @@ impl QueueState {
         match self.table.lock().from(seq).next() {
             Some((next, entry)) if next == seq => entry.position == position,
             table_next => {
-                dead.0 = seq..table_next.map_or(ring_next, |next| next.0.min(ring_next));
-                dead.0.is_empty()
+                dead.messages = seq..table_next.map_or(ring_next, |next| next.0.min(ring_next));
+                dead.messages.is_empty()
             }
         }
     }

@@ -131,3 +131,13 @@ fn shown(state: &State) -> MessageState {
         Phase::Ready | Phase::Dead => MessageState::Ready,
     }
 }
+
+#[cfg(any(test, feature = "testing"))]
+impl QueueState {
+    pub(crate) fn key_holder(&self, key: &str) -> Step<Option<crate::MessageId>> {
+        let guard = pin();
+        let (locked, now) = self.lock_now(&guard)?;
+        let holder = locked.table.keys.holder(key, now.millis());
+        Ok(holder.map(|it| crate::MessageId { epoch: it.epoch, queue: self.number, seq: it.seq.0 }))
+    }
+}

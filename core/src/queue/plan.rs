@@ -59,7 +59,7 @@ pub(crate) struct Plan<'g> {
     /// The oldest waiting messages, which go to make room.
     victims: Vec<Seq>,
     items: Vec<Item<'g>>,
-    /// The unsynced messages that duplicates stand for. If power loss takes one, replay voids the batch.
+    /// The messages that duplicates stand for, and power loss may take. Replay then voids the batch.
     relied_on: Vec<Seq>,
     entered: Amount,
 }
@@ -150,7 +150,12 @@ impl<'g> Plan<'g> {
         table.keys.prune(self.now.millis(), 2);
         let Holder { seq, epoch, .. } = table.keys.holder(key, self.now.millis())?;
         let is_freed = rules.window_ms == 0 && self.acks.contains_key(&seq);
-        if !is_freed && table.get(seq).is_some_and(|entry| !queue.log.is_synced(entry.position)) {
+        let may_be_lost = match table.get(seq) {
+            Some(entry) => !queue.log.is_synced(entry.position),
+            // Only its window is left. In `Disk` mode it was synced before anyone could acknowledge it.
+            None => !queue.log.waits_for_disk(),
+        };
+        if !is_freed && may_be_lost {
             self.relied_on.push(seq);
         }
         (!is_freed).then_some(MessageId { epoch, queue: queue.number, seq: seq.0 })

@@ -78,8 +78,9 @@ impl Rebuild {
     /// Whether the message that an event removes or relies on is there, and the original of a copy.
     pub(crate) fn supports(&mut self, event: &Event<'_, Box<Rules>, State>, is_copy: bool) -> bool {
         match *event {
-            Event::Removed { first: seq, .. } | Event::ReliedOn { seq } => {
-                self.live_draft(seq).is_some()
+            Event::Removed { first, .. } => self.live_draft(first).is_some(),
+            Event::ReliedOn { seq } => {
+                self.live_draft(seq).is_some() || self.windows.contains_key(&seq)
             }
             Event::Window { seq, .. } if is_copy => self.windows.contains_key(&seq),
             _ => true,
@@ -92,7 +93,7 @@ impl Rebuild {
         if is_copy { self.live_draft(stored.seq).is_some() } else { self.declared.is_some() }
     }
 
-    /// Takes in an event. Those about messages must wait until their segment's messages are in.
+    /// Takes in an event. Those that change or remove messages wait until their segment's messages are in.
     pub(crate) fn apply(&mut self, event: Event<'_, Box<Rules>, State>, record: &Record<'_>) {
         match event {
             Event::Removed { first, count } => {

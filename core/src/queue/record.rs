@@ -63,7 +63,7 @@ pub(crate) enum Event<'a, R = &'a Rules, S = &'a State> {
         until: Millis,
         key: &'a str,
     },
-    /// The batch left an enqueue out as a duplicate of this message, which was not yet synced.
+    /// The batch left an enqueue out as a duplicate of this message, which may not have been synced.
     ReliedOn {
         seq: Seq,
     },

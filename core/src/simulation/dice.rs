@@ -9,7 +9,7 @@ use super::plain_queue::{Letter, Payload};
 use super::plain_stream::Event;
 use crate::{Message, Nack, QueueSpec, StreamSpec};
 
-const KEYS: [Name; 8] = ["k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7"];
+pub(super) const KEYS: [Name; 8] = ["k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7"];
 
 #[derive(Default)]
 pub(super) struct Dice {

@@ -35,7 +35,7 @@ impl fmt::Debug for Payload {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Window {
     pub(super) serial: Serial,
-    key: Name,
+    pub(super) key: Name,
     pub(super) until: u64,
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::dice::KEYS;
 use super::ledger::{Place, Version};
 use super::listings::{Standing, standings};
 use super::model::{
@@ -9,14 +10,19 @@ use super::model::{
     serial_of,
 };
 use super::plain_stream::removed;
+use super::tally::Kind;
 use super::world::World;
 use crate::{Engine, QueueSettings, QueueStats, StreamEvent, StreamSettings};
 
-/// What the public calls show.
+/// What an engine shows.
 #[derive(Default)]
 struct Found {
     queues: BTreeMap<Name, (QueueSettings, QueueStats)>,
     messages: BTreeMap<(Name, Serial), Standing>,
+    /// The messages that have a dedupe key taken, themselves or by their windows.
+    key_holders: BTreeSet<Place>,
+    /// Those whose windows cannot be seen, since a later message may have taken the key.
+    overshadowed: BTreeSet<Place>,
     /// With the count of removed events, and the rest.
     streams: BTreeMap<Name, (StreamSettings, usize, Vec<StreamEvent>)>,
     positions: BTreeMap<(Name, Name), u64>,
@@ -57,6 +63,28 @@ impl Found {
         Ok(found)
     }
 
+    fn look_at_keys(&mut self, world: &World, parts: &[(Place, Vec<Version>)]) {
+        let mut holders = Vec::new();
+        for queue in self.queues.keys().map(|name| world.queue(name)) {
+            holders.extend(KEYS.iter().filter_map(|key| queue.key_holder(key).unwrap()));
+        }
+        let mut later_keys = BTreeSet::new();
+        for (place, versions) in parts.iter().rev() {
+            let (subject, Part::Message(serial)) = *place else { continue };
+            if world.ids.by_serial.get(&serial).is_some_and(|id| holders.contains(id)) {
+                self.key_holders.insert(*place);
+            }
+            let key = versions.iter().find_map(|version| match &version.value {
+                Value::Held(item) => item.letter.key,
+                Value::Acked(window) => Some(window.key),
+                _ => None,
+            });
+            if key.is_some_and(|key| !later_keys.insert((subject, key))) {
+                self.overshadowed.insert(*place);
+            }
+        }
+    }
+
     fn has(&self, place: Place) -> bool {
         match place {
             (Subject::Queue(name), Part::Message(it)) => self.messages.contains_key(&(name, it)),
@@ -72,7 +100,8 @@ impl Found {
 
     /// What `value` has become by `now`, if that is what was found.
     fn fit(&self, place: Place, value: &Value, now: u64) -> Option<Value> {
-        let absent = || (!self.has(place)).then_some(Value::Absent);
+        let holds_key = self.key_holders.contains(&place);
+        let absent = || (!self.has(place) && !holds_key).then_some(Value::Absent);
         let fits = match (place, value) {
             (_, Value::Absent) => return absent(),
             ((Subject::Queue(name), _), Value::Queue { settings, is_paused }) => {
@@ -89,7 +118,8 @@ impl Found {
             }
             (_, Value::Acked(window)) if window.until <= now => return absent(),
             ((subject, _), Value::Acked(_)) => {
-                !self.has(place) && self.has((subject, Part::Settings))
+                let may_hold_key = holds_key || self.overshadowed.contains(&place);
+                may_hold_key && !self.has(place) && self.has((subject, Part::Settings))
             }
             ((Subject::Stream(name), _), Value::Stream(settings)) => {
                 self.streams.get(name)?.0 == *settings
@@ -113,9 +143,11 @@ impl World {
     /// Returns the subjects whose future the listings leave open: versions that look alike and would
     /// act differently, or two messages with one key or group, between which an ack was lost.
     pub(super) fn adopt_survivors(&mut self) -> BTreeSet<Subject> {
-        let (found, now) = (Found::in_engine(self.engine()).unwrap(), self.model.now);
+        let (mut found, now) = (Found::in_engine(self.engine()).unwrap(), self.model.now);
         let mut fitting = self.ledger.candidates();
+        found.look_at_keys(self, &fitting);
         for (place, versions) in &mut fitting {
+            self.disk.count(|tally| tally.count(Kind::PartCheckedAgainstLedger));
             versions.retain(|version| found.fit(*place, &version.value, now).is_some());
             assert!(
                 !versions.is_empty(),

@@ -28,6 +28,9 @@ pub(super) enum Kind {
     TornSector,
     LostSize,
     LostDirectoryChange,
+    /// A call that changed something and returned, to which every later open is held.
+    ConfirmedChange,
+    PartCheckedAgainstLedger,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,6 +62,7 @@ impl Tally {
         let all = crashes.into_iter().flatten().chain(Fault::FAILURES.map(Failure));
         let all = all.chain([CrashInDiskMode, CrashInProcessMode]);
         let all = all.chain([LostSector, TornSector, LostSize, LostDirectoryChange]);
+        let all = all.chain([ConfirmedChange, PartCheckedAgainstLedger]);
         all.filter(|kind| !self.0.contains_key(kind)).collect()
     }
 }

@@ -1,4 +1,5 @@
-//! `LEASEQ_SEEDS=10000` runs more seeds, and `LEASEQ_SEED=7` runs one and prints each of its steps.
+//! `LEASEQ_SEEDS=10000` runs more seeds, from `LEASEQ_FIRST_SEED` on if that is set.
+//! `LEASEQ_SEED=7` runs one and prints each of its steps.
 
 use std::panic::catch_unwind;
 
@@ -28,7 +29,8 @@ fn no_crash_or_fault_breaks_a_promise() {
     let (seeds, mut tally) = (setting("LEASEQ_SEEDS").unwrap_or(SEEDS), Tally::default());
     let fails =
         |&seed: &u64| catch_unwind(|| run(seed, false).tally()).map(|one| tally.add(&one)).is_err();
-    let failed: Vec<u64> = (0..seeds).filter(fails).take(5).collect();
+    let first = setting("LEASEQ_FIRST_SEED").unwrap_or(0);
+    let failed: Vec<u64> = (first..first + seeds).filter(fails).take(5).collect();
     assert!(
         failed.is_empty(),
         "seeds {failed:?} failed; replay one with LEASEQ_SEED={}",

@@ -10,7 +10,7 @@ use super::disk::Disk;
 use super::ledger::{Cause, Ledger, Place, Step};
 use super::model::{Model, Name, Serial, Subject};
 use super::plain_queue::ms;
-use super::tally::Activity;
+use super::tally::{Activity, Kind};
 use crate::{
     Durability, Engine, ManualClock, MessageId, Queue, Receipt, Result, Stream, StreamPosition,
 };
@@ -208,6 +208,9 @@ impl World {
         let waits = self.durability == Durability::Disk && !self.is_hasty;
         let has_changed = self.ledger.attempted > self.ledger.returned;
         self.ledger.returned = self.ledger.attempted;
+        if has_changed && !self.is_hasty {
+            self.disk.count(|tally| tally.count(Kind::ConfirmedChange));
+        }
         let is_durable = match promise {
             Promise::Whole | Promise::Parts | Promise::Some => waits && has_changed,
             Promise::Lease | Promise::Nothing(_) => false,

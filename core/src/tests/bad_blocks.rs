@@ -4,7 +4,10 @@ use std::io;
 
 use rustix::io::Errno;
 
-use crate::log::read_around_faults;
+use super::power::fill_segments;
+use crate::log::{Storage, read_around_faults};
+use crate::simulation::disk::Disk;
+use crate::{Engine, ErrorKind, QueueSpec};
 
 fn read_with(fault: Errno, buffer: &mut [u8]) -> io::Result<Vec<u64>> {
     read_around_faults(4096, buffer, |offset, part| {
@@ -24,4 +27,30 @@ fn media_error_costs_only_its_block() {
 #[test]
 fn other_errors_are_not_taken_for_damage() {
     assert!(read_with(Errno::NOMEM, &mut [1; 10_000]).is_err());
+}
+
+/// Compaction hashes no payload to learn whose a record is, so the header's guard must cover that.
+#[test]
+fn flipped_bit_in_a_queue_or_message_number_never_passes_for_garbage() {
+    const PAYLOAD: &[u8] = b"the only copy";
+    // The header's last 4 bytes name the queue, and the body's first 8 the message.
+    for (byte, bit) in (12..24).map(|byte| (byte, byte % 8)) {
+        let disk = Disk::new(0);
+        let options = Engine::options().segment_bytes(4096);
+        let engine = options.open_by_hand(Box::new(disk.clone())).unwrap();
+        engine.declare(QueueSpec::new("work")).unwrap().enqueue(PAYLOAD).unwrap();
+        fill_segments(&engine).unwrap();
+
+        let find = |(name, bytes): (String, Vec<u8>)| {
+            let at = bytes.windows(PAYLOAD.len()).position(|window| window == PAYLOAD)?;
+            let offset = (at - 24) / 16 * 16 + byte;
+            Some((name, offset as u64, bytes[offset]))
+        };
+        let (name, offset, old) = disk.files().into_iter().find_map(find).unwrap();
+        disk.open(&name).unwrap().write_at(offset, &[old ^ 1 << bit]).unwrap();
+
+        let outcome = engine.reclaim_by_hand().map_err(|error| error.kind());
+        assert_eq!(outcome, Err(ErrorKind::Damaged), "byte {byte}");
+        assert!(disk.files().contains_key(&name));
+    }
 }

@@ -1,7 +1,25 @@
 //! Orders of loss that once broke a transaction, aimed at more closely than the simulation can.
 
+use std::time::Duration;
+
 use crate::simulation::disk::{Disk, Fault};
-use crate::{Durability, Engine, EngineOptions, Message, QueueSpec, Result};
+use crate::{Durability, Engine, EngineOptions, ManualClock, Message, QueueSpec, Result};
+
+const WINDOW: Duration = Duration::from_secs(60);
+
+fn with_window(name: &str) -> QueueSpec {
+    QueueSpec::new(name).dedupe_window(WINDOW)
+}
+
+/// Leaves several segments in which nothing is live.
+pub(super) fn fill_segments(engine: &Engine) -> Result<()> {
+    let traffic = engine.declare(QueueSpec::new("traffic"))?;
+    for _ in 0..30 {
+        traffic.enqueue(&[0; 700])?;
+        traffic.ack(traffic.receive()?.receipt())?;
+    }
+    Ok(())
+}
 
 fn open(options: &EngineOptions, disk: &Disk) -> Engine {
     options.open_by_hand(Box::new(disk.clone())).unwrap()
@@ -43,6 +61,108 @@ fn ack_never_outlives_the_message_that_its_enqueue_was_a_duplicate_of() {
 }
 
 #[test]
+fn ack_never_outlives_the_window_that_its_enqueue_was_a_duplicate_in() {
+    for seed in 0..100 {
+        let (disk, clock) = (Disk::new(seed), ManualClock::new());
+        let options =
+            Engine::options().durability(Durability::Process).segment_bytes(8192).clock(clock);
+        let engine = open(&options, &disk);
+        let [inbound, outbound] =
+            ["in", "out"].map(|name| engine.declare(with_window(name)).unwrap());
+        inbound.enqueue("work").unwrap();
+        let receipt = inbound.receive().unwrap().receipt();
+        engine.sync().unwrap();
+
+        let result = || Message::new(&[7; 600]).dedupe_key("k");
+        outbound.enqueue(result()).unwrap();
+        outbound.ack(outbound.receive().unwrap().receipt()).unwrap();
+        let mut step = engine.transaction();
+        step.ack(&inbound, receipt).enqueue(&outbound, result());
+        assert!(step.commit().unwrap().enqueued[0].is_duplicate());
+        drop((inbound, outbound));
+
+        let engine = after_power_cut(&options, &disk, engine);
+        let has_work = engine.queue("in").unwrap().stats().unwrap().bytes > 0;
+        let had_result = engine.queue("out").unwrap().enqueue(result()).unwrap().is_duplicate();
+        assert!(has_work || had_result, "seed {seed} lost both the work and its result");
+    }
+}
+
+#[test]
+fn transaction_that_relies_on_a_copied_window_survives_a_kill() {
+    let (disk, clock) = (Disk::new(0), ManualClock::new());
+    let options =
+        Engine::options().durability(Durability::Process).segment_bytes(4096).clock(clock);
+    let engine = open(&options, &disk);
+    let queue = engine.declare(with_window("work")).unwrap();
+    let keyed = || Message::new("keyed").dedupe_key("k");
+    queue.enqueue(keyed()).unwrap();
+    queue.ack(queue.receive().unwrap().receipt()).unwrap();
+    fill_segments(&engine).unwrap();
+    let files = disk.files().len();
+    engine.reclaim_by_hand().unwrap();
+    assert!(disk.files().len() < files);
+
+    let mut step = engine.transaction();
+    step.enqueue(&queue, keyed()).enqueue(&queue, "new");
+    assert!(step.commit().unwrap().enqueued[0].is_duplicate());
+    drop(queue);
+    disk.crash(Fault::Kill);
+
+    let engine = after_power_cut(&options, &disk, engine);
+    assert_eq!(engine.queue("work").unwrap().stats().unwrap().ready, 1);
+}
+
+#[test]
+fn copy_of_a_window_never_frees_the_key_of_a_message_whose_ack_was_lost() {
+    let mut lost_acks = 0;
+    for seed in 0..100 {
+        let (disk, clock) = (Disk::new(seed), ManualClock::new());
+        let options = Engine::options().durability(Durability::Process).segment_bytes(4096);
+        let options = options.clock(clock.clone());
+        let engine = open(&options, &disk);
+        let queue = engine.declare(with_window("work")).unwrap();
+        let keyed = || Message::new("keyed").dedupe_key("k");
+        queue.enqueue(keyed()).unwrap();
+        engine.sync().unwrap();
+        queue.ack(queue.receive().unwrap().receipt()).unwrap();
+        drop(queue);
+        fill_segments(&engine).unwrap();
+        disk.arm(Fault::PowerCut, seed as usize % 4);
+        assert!(engine.reclaim_by_hand().is_err());
+
+        let engine = after_power_cut(&options, &disk, engine);
+        let queue = engine.queue("work").unwrap();
+        let is_back = queue.stats().unwrap().bytes > 0;
+        clock.advance(2 * WINDOW);
+        assert_eq!(queue.enqueue(keyed()).unwrap().is_duplicate(), is_back, "seed {seed}");
+        lost_acks += u32::from(is_back);
+    }
+    assert!(lost_acks > 0);
+}
+
+#[test]
+fn flushed_lapse_is_not_undone_by_an_earlier_wall_clock() {
+    let (disk, clock) = (Disk::new(0), ManualClock::new());
+    let (options, start) =
+        (Engine::options().segment_bytes(4096).clock(clock.clone()), clock.now());
+    let engine = open(&options, &disk);
+    let queue = engine.declare(QueueSpec::new("work")).unwrap();
+    queue.enqueue("work").unwrap();
+    queue.receive().unwrap();
+    engine.flush_by_hand().unwrap();
+
+    clock.advance(Duration::from_secs(3600));
+    assert_eq!(queue.stats().unwrap().ready, 1);
+    engine.flush_by_hand().unwrap();
+    drop(queue);
+    clock.set_wall_time(start);
+
+    let engine = after_power_cut(&options, &disk, engine);
+    assert_eq!(engine.queue("work").unwrap().stats().unwrap().ready, 1);
+}
+
+#[test]
 fn position_never_skips_lost_work_after_its_name_was_forgotten() {
     for seed in 0..100 {
         let disk = Disk::new(seed);
@@ -73,17 +193,15 @@ fn copy_never_outlives_the_transaction_that_held_its_original() {
     let options = Engine::options().durability(Durability::Process).segment_bytes(4096);
     let step_and_compact = |engine: &Engine, disk: &Disk, calls| -> Result<()> {
         let declare = |name| engine.declare(QueueSpec::new(name));
-        let (inbound, outbound, traffic) = (declare("in")?, declare("out")?, declare("traffic")?);
+        let (inbound, outbound) = (declare("in")?, declare("out")?);
+        declare("traffic")?;
         inbound.enqueue("work")?;
         let receipt = inbound.receive()?.receipt();
         engine.sync()?;
         let mut step = engine.transaction();
         step.ack(&inbound, receipt).enqueue(&outbound, Message::new("result").dedupe_key("k"));
         step.commit()?;
-        for _ in 0..30 {
-            traffic.enqueue(&[0; 700])?;
-            traffic.ack(traffic.receive()?.receipt())?;
-        }
+        fill_segments(engine)?;
         disk.arm(Fault::PowerCut, calls);
         // The first round finds the log draining by itself, and only the second copies.
         (0..2).try_for_each(|_| engine.reclaim_by_hand())
