@@ -77,6 +77,10 @@ impl World {
 
     pub(super) fn receive(&mut self, name: Name) -> Result<()> {
         let count = if self.dice.one_in(2) { 1 } else { self.dice.count() };
+        self.receive_up_to(name, count)
+    }
+
+    pub(super) fn receive_up_to(&mut self, name: Name, count: usize) -> Result<()> {
         let visibility_ms = self.dice.one_in(3).then(|| self.dice.span_ms());
         let consumer = self.dice.one_in(3).then(|| self.dice.pick(&["ann", "bob", "cy"]));
         let request = |count| {
@@ -111,6 +115,10 @@ impl World {
 
     pub(super) fn ack(&mut self, name: Name) -> Result<()> {
         let count = if self.dice.one_in(2) { 1 } else { 2 * self.dice.count() };
+        self.ack_up_to(name, count)
+    }
+
+    pub(super) fn ack_up_to(&mut self, name: Name, count: usize) -> Result<()> {
         let receipts = self.some_receipts(name, count);
         self.note(format_args!("ack {name} {receipts:?}"));
         let (queue, plain) = (self.queue(name), self.model.queue(name));
@@ -188,6 +196,14 @@ impl World {
         let good: Vec<_> = items.filter_map(|item| item.receipt).collect();
         let from = if self.dice.one_in(2) { 0 } else { self.dice.below(good.len() + 1) };
         let mut receipts: Vec<_> = good.into_iter().skip(from).take(count).collect();
+        if self.dice.one_in(4) {
+            // An earlier delivery of the same message is the hardest to tell from the good one.
+            for receipt in receipts.iter_mut().take(3) {
+                let mut all = self.receipts.in_order.iter();
+                *receipt =
+                    *all.rfind(|it| it.id == receipt.id && *it != receipt).unwrap_or(receipt);
+            }
+        }
         if self.dice.one_in(if receipts.is_empty() { 2 } else { 6 })
             && let Some(other) = self.dice.recent(&self.receipts.in_order)
         {

@@ -21,6 +21,7 @@ const STEPS: Menu<Step> = &[
     (10, |world| world.call(Promise::Whole, World::transact)),
     (1, World::use_claims),
     (3, World::overlap),
+    (2, World::consume_and_send_again),
     (1, World::sync),
     (5, World::compact),
     (3, World::keep_up),
@@ -153,6 +154,26 @@ impl World {
             return Err(Restarted);
         }
         self.sync()
+    }
+
+    /// Has messages come and go between two syncs, so that a transaction meets their fresh windows.
+    fn consume_and_send_again(&mut self) -> Outcome {
+        let Some(name) = self.any_queue() else { return Ok(()) };
+        let has_windows = !self.model.queues[name].settings.dedupe_window.is_zero();
+        if !has_windows || self.durability != Durability::Process {
+            return Ok(());
+        }
+        for _ in 0..3 {
+            self.call(Promise::Whole, |world| world.enqueue(name))?;
+            self.call(Promise::Lease, |world| world.receive_up_to(name, 100))?;
+            self.call(Promise::Some, |world| world.ack_up_to(name, 100))?;
+            self.call(Promise::Whole, Self::transact)?;
+        }
+        if self.dice.one_in(if self.dice.is_calm { 20 } else { 2 }) {
+            self.crash(Fault::PowerCut);
+            return Err(Restarted);
+        }
+        Ok(())
     }
 
     fn let_time_pass(&mut self) -> Outcome {

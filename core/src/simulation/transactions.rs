@@ -81,7 +81,7 @@ impl World {
                     let receipts = self.some_receipts(name, count).into_iter();
                     draft.acks.extend(receipts.map(|receipt| (name, receipt)));
                 }
-                (3..7, Some(name), _) => draft.puts.push((name, self.dice.letters(1).remove(0))),
+                (3..7, Some(name), _) => draft.puts.push((name, self.letter_for(name))),
                 (7, _, Some(name)) => draft.appends.push((name, self.dice.event(self.model.now))),
                 (8, _, Some(name)) => draft.positions.push((name, self.some_position(name))),
                 (9, _, _) => draft.claims.push(self.claim()),
@@ -89,6 +89,16 @@ impl World {
             }
         }
         draft
+    }
+
+    /// Often one with the key of the newest window.
+    fn letter_for(&mut self, name: Name) -> Rc<Letter> {
+        let mut letter = self.dice.letters(1).remove(0);
+        let newest = self.model.queues[name].windows.iter().max_by_key(|window| window.serial);
+        if let Some(window) = newest.filter(|_| self.dice.one_in(2)) {
+            Rc::get_mut(&mut letter).unwrap().key = Some(window.key);
+        }
+        letter
     }
 
     /// Changes the model. Returns the reasons to refuse, and the message that each enqueue stands for.
