@@ -25,6 +25,14 @@ pub(crate) enum Urgency {
     Full,
 }
 
+impl Urgency {
+    /// The length of the log from `cursor` on. As a rule a tiny segment counts for more, since it costs a
+    /// mapping. A full log can make no other kind, and would be copied again and again.
+    fn span_bytes(self, log: &Log, cursor: Position) -> u64 {
+        log.bytes_from(cursor, if self == Self::Full { 0 } else { log.config.segment_bytes / 64 })
+    }
+}
+
 pub(super) struct Cleaner {
     /// Nothing before it is needed.
     cursor: Position,
@@ -63,15 +71,20 @@ struct Subjects {
     recent: Option<(u32, Option<Subject>)>,
 }
 
-/// What a message's first retry adds to a footprint, with a margin for those enqueued before the next
-/// count.
-const STATE_BYTES: u64 = 160;
+/// The most by which retries make a message outgrow its record. Its states take up to 104 bytes before
+/// they count as garbage. Its copy then takes 96 more, while those states still wait for the cursor.
+const STATE_BYTES: u64 = 200;
 
 impl Shared {
     /// Sizes the reserve for the messages that are held, and has the next segment ready. Blocks.
     pub(super) fn prepare(&self) -> Result<()> {
-        self.log.expect_settling(self.footprint().messages * STATE_BYTES);
+        self.count_messages();
         self.log.prepare()
+    }
+
+    /// Tells the log what its reserve has to cover when it next grows.
+    pub(super) fn count_messages(&self) {
+        self.log.expect_settling(self.footprint().messages * STATE_BYTES);
     }
 
     /// Deletes the segments that are free, or are worth freeing. Blocks.
@@ -79,6 +92,7 @@ impl Shared {
         let cleaner = &mut *self.cleaner.lock();
         self.log.check()?;
         if urgency == Urgency::Full {
+            self.log.await_readers();
             self.tidy()?;
             self.log.seal_if_spent(self.footprint().bytes);
         }
@@ -86,7 +100,7 @@ impl Shared {
         let round = Round {
             shared: self,
             urgency,
-            start_span_bytes: self.log.bytes_from(cleaner.cursor),
+            start_span_bytes: urgency.span_bytes(&self.log, cleaner.cursor),
             last_span_bytes: cleaner.last_span_bytes,
             stubborn_bytes: &mut cleaner.stubborn_bytes,
             cursor: &mut cleaner.cursor,
@@ -94,7 +108,7 @@ impl Shared {
             carried_bytes: 0,
         };
         round.run(end)?;
-        cleaner.last_span_bytes = self.log.bytes_from(cleaner.cursor);
+        cleaner.last_span_bytes = Urgency::Routine.span_bytes(&self.log, cleaner.cursor);
         (cleaner.cursor.segment()..end).try_for_each(|number| self.log.cut_after_end(number))
     }
 
@@ -144,17 +158,25 @@ impl Round<'_> {
             {
                 return Ok(());
             }
-            self.goal_bytes = self.goal_bytes.filter(|&goal| log.bytes_from(*self.cursor) > goal);
+            self.goal_bytes =
+                self.goal_bytes.filter(|&goal| self.urgency.span_bytes(log, *self.cursor) > goal);
         }
         if let Some(goal_bytes) = self.goal_bytes.filter(|_| self.cursor.segment() >= end) {
-            *self.stubborn_bytes += log.bytes_from(*self.cursor).saturating_sub(goal_bytes);
+            *self.stubborn_bytes +=
+                self.urgency.span_bytes(log, *self.cursor).saturating_sub(goal_bytes);
         }
         self.delete().map(drop)
     }
 
     fn delete(&mut self) -> Result<bool> {
         self.carried_bytes = 0;
-        self.shared.log.delete_before(self.cursor.segment())
+        let (log, head) = (&self.shared.log, self.cursor.segment());
+        let frees_blocks = head > log.head().segment();
+        let is_deleted = log.delete_before(head)?;
+        if frees_blocks && self.urgency == Urgency::Full {
+            log.await_readers();
+        }
+        Ok(is_deleted)
     }
 
     /// Moves the cursor to the next segment. False if it had to stop before.
@@ -204,18 +226,19 @@ impl Round<'_> {
     fn goal(&mut self) -> Option<u64> {
         let log = &self.shared.log;
         let segment_bytes = u64::from(log.config.segment_bytes);
-        let span_bytes = log.bytes_from(*self.cursor);
+        let span_bytes = self.urgency.span_bytes(log, *self.cursor);
         let grown_bytes = self.start_span_bytes.saturating_sub(self.last_span_bytes);
         let is_draining = self.start_span_bytes.saturating_sub(span_bytes) > grown_bytes / 2;
         if self.urgency == Urgency::Routine && (is_draining || span_bytes <= segment_bytes) {
             return None;
         }
-        let Footprint { bytes: live_bytes, messages } = self.shared.footprint();
+        let Footprint { bytes: live_bytes, plain_messages, .. } = self.shared.footprint();
         let (start_bytes, goal_bytes) = match self.urgency {
             Urgency::Routine => (2 * live_bytes + 2 * segment_bytes, live_bytes + live_bytes / 2),
             Urgency::Full => {
                 *self.stubborn_bytes = (*self.stubborn_bytes).min(live_bytes / 8);
-                let least_bytes = live_bytes + messages * SETTLING_BYTES + *self.stubborn_bytes;
+                let least_bytes =
+                    live_bytes + plain_messages * SETTLING_BYTES + *self.stubborn_bytes;
                 let gain_bytes = (log.largest_segment_bytes() / 2).max(live_bytes / 64);
                 (least_bytes + gain_bytes, least_bytes + gain_bytes / 2)
             }

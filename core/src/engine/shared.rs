@@ -132,6 +132,8 @@ impl Host for Arc<Shared> {
     fn make_room(&self, demand: Demand) -> Result<()> {
         let is_full =
             |result: &Result<()>| result.as_ref().is_err_and(|e| e.kind() == ErrorKind::Full);
+        // This caller has outrun the thread that prepares segments, and so its count.
+        self.count_messages();
         let mut result = self.log.grow(demand.bytes);
         if is_full(&result) {
             self.reclaim(Urgency::Full)?;

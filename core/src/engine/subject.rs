@@ -74,6 +74,7 @@ impl Shared {
         queues.chain(streams).fold(self.claims.footprint(), |sum, one| Footprint {
             bytes: sum.bytes + one.bytes,
             messages: sum.messages + one.messages,
+            plain_messages: sum.plain_messages + one.plain_messages,
         })
     }
 }

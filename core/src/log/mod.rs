@@ -26,7 +26,7 @@ mod summary;
 mod target;
 mod trim;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 pub(crate) use append::{Demand, Need};
 pub(crate) use claim::{Batch, Encode, Writer};
@@ -105,7 +105,7 @@ pub(crate) struct Log {
     /// See [`Log::expect_settling`].
     settling_bytes: AtomicU64,
     /// Deleted segments that readers may still hold. Kept so that no caller pays for unmapping.
-    deleted: Mutex<Vec<Arc<mapping::Mapping>>>,
+    deleted: Mutex<Vec<trim::Deleted>>,
 }
 
 impl Log {

@@ -106,6 +106,8 @@ pub(super) struct Segment {
     /// What is left of a chunk taken from the tail: its next offset in the low half, and its end in
     /// the high. Consumers append here, to stay off the producers' cache lines.
     lane: CachePadded<AtomicU64>,
+    /// Shows when a deleted segment has been dropped. Last, so that it outlasts the mapping's handles.
+    pub(super) presence: Arc<()>,
 }
 
 impl Segment {
@@ -126,6 +128,7 @@ impl Segment {
             capacity: size.saturating_sub(frame::HEADER_BYTES),
             tail: AtomicU64::new(if is_sealed { SEALED } else { HEADER_BYTES.into() }).into(),
             lane: AtomicU64::new(0).into(),
+            presence: Arc::default(),
         })
     }
 

@@ -72,7 +72,12 @@ impl Log {
             let rest_bytes = self.reserve_bytes.load(SeqCst).saturating_sub(size).max(keep_bytes);
             self.resize_reserve(&mut space, rest_bytes)?;
             self.set_floor(if rest_bytes < last_bytes { Need::Free } else { Need::Settle });
-            return self.create_spare(size);
+            // A file may cost more than its size, such as a block of the directory.
+            let less_bytes = size.saturating_sub(2 * BLOCK_BYTES).max(fitting(demand.bytes));
+            return self.create_spare(size).or_else(|error| match error.kind() {
+                ErrorKind::Full if less_bytes < size => self.create_spare(less_bytes),
+                _ => Err(error),
+            });
         }
         if self.floor.load(SeqCst) > demand.need as u8 {
             self.set_floor(demand.need);
@@ -83,6 +88,21 @@ impl Log {
     /// Says how much the log would grow if every message were given a state, for the reserve to cover.
     pub(crate) fn expect_settling(&self, bytes: u64) {
         self.settling_bytes.store(bytes, SeqCst);
+    }
+
+    /// The same once the segments and `more_bytes` are full, which may be before the next count. What is
+    /// still empty is taken to hold messages as densely as the log so far. That guess may shrink a new
+    /// segment freely, but where it refuses enqueues it counts for at most as many again.
+    fn settling_bytes_when_full(&self, more_bytes: u64) -> u64 {
+        let (guard, number) = (pin(), self.active_number());
+        let rest = |segment: &Segment| Some(u64::from(segment.size() - segment.tail()?));
+        let open = [self.segment(number, &guard), self.spare(number, &guard)];
+        let empty_bytes: u64 = open.into_iter().flatten().filter_map(rest).sum();
+        let filled_bytes = self.segment_sizes().0.saturating_sub(empty_bytes).max(1);
+        let most_share = if more_bytes > 0 { 8.0 } else { 1.0 };
+        let share = ((empty_bytes + more_bytes) as f64 / filled_bytes as f64).min(most_share);
+        let bytes = self.settling_bytes.load(SeqCst);
+        bytes + (bytes as f64 * share) as u64
     }
 
     pub(crate) fn largest_segment_bytes(&self) -> u64 {
@@ -96,9 +116,12 @@ impl Log {
 
     /// The size of segment that the reserve can give. Small segments waste space and syncs, so the
     /// reserve first takes back what reclaiming has freed, up to one of the usual size.
+    ///
+    /// That is a small share of the log, since compaction is not considered again until it is full.
     fn size_from_reserve(&self, space: &mut Space, keep_bytes: u64) -> u64 {
+        let share_bytes = (self.segment_sizes().0 / 64).next_multiple_of(BLOCK_BYTES);
         let (usual_bytes, reserve_bytes) =
-            (space.next_segment_bytes, self.reserve_bytes.load(SeqCst));
+            (share_bytes.min(self.config.segment_bytes.into()), self.reserve_bytes.load(SeqCst));
         let free_bytes =
             self.config.max_disk_bytes.unwrap_or(u64::MAX).saturating_sub(self.disk_bytes());
         let wanted_bytes = (keep_bytes + usual_bytes).saturating_sub(reserve_bytes);
@@ -150,11 +173,14 @@ impl Log {
 
     fn restore_reserve(&self, space: &mut Space) -> Result<()> {
         self.check()?;
-        self.fit_reserve(space, 0).inspect_err(|_| {
+        if let Err(error) = self.fit_reserve(space, 0) {
             if self.floor.load(SeqCst) == Need::Grow as u8 {
                 self.set_floor(Need::Settle);
+                // No enqueue may use the spare now, and its blocks may be all that the reserve lacks.
+                self.drop_spare()?;
             }
-        })?;
+            return Err(error);
+        }
         self.set_floor(Need::Grow);
         Ok(())
     }
@@ -168,7 +194,10 @@ impl Log {
         let settling_bytes = match self.config.max_disk_bytes {
             // A backlog must be able to fill most of a limit, which settling may then pass.
             Some(_) => total_bytes / 9,
-            None => self.settling_bytes.load(SeqCst).max(total_bytes / 16) + largest_bytes / 2,
+            // The second part is the garbage that may gather before compaction begins.
+            None => {
+                self.settling_bytes_when_full(more_bytes) + (total_bytes / 16 + largest_bytes / 2)
+            }
         };
         let reserve_bytes = (largest_bytes + 3 * self.small_segment_bytes() + settling_bytes)
             .next_multiple_of(BLOCK_BYTES);
@@ -182,7 +211,22 @@ impl Log {
                     self.storage.path("").display()
                 ),
             )),
-            _ => self.resize_reserve(space, reserve_bytes),
+            _ => self.resize_reserve(space, reserve_bytes).inspect_err(|error| {
+                if more_bytes == 0 && error.kind() == ErrorKind::Full {
+                    self.take_back(space, reserve_bytes);
+                }
+            }),
+        }
+    }
+
+    /// Brings the reserve as near to `goal_bytes` as the disk allows, before others take what is free.
+    fn take_back(&self, space: &mut Space, goal_bytes: u64) {
+        let mut step_bytes = goal_bytes.saturating_sub(self.reserve_bytes.load(SeqCst)) / 2;
+        while step_bytes >= self.small_segment_bytes() {
+            let bytes = self.reserve_bytes.load(SeqCst) + step_bytes / BLOCK_BYTES * BLOCK_BYTES;
+            // A step that does not fit changes nothing.
+            let _ = self.resize_reserve(space, bytes);
+            step_bytes /= 2;
         }
     }
 

@@ -1,15 +1,23 @@
 //! Giving space back: walking the oldest segments, deleting them, and closing.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::Log;
 use super::frame::{Record, kind};
+use super::mapping::Mapping;
 use super::mark::Mark;
 use super::position::Position;
 use super::segment::{self, Segment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::shim::{Guard, pin, yield_now};
+
+/// A segment whose file is gone, and which keeps its blocks until it is unmapped.
+pub(super) struct Deleted {
+    mapping: Arc<Mapping>,
+    /// Alive until every thread that was pinned at the deletion has moved on.
+    segment: Weak<()>,
+}
 
 impl Log {
     /// Where the oldest record is.
@@ -17,13 +25,13 @@ impl Log {
         Position::start_of(self.marks.lock().mark.head)
     }
 
-    /// How much log lies at or after `from`. A tiny segment counts for more, since it costs a mapping.
-    pub(crate) fn bytes_from(&self, from: Position) -> u64 {
+    /// How much log lies at or after `from`, with each ended segment counted as at least `least_bytes`.
+    pub(crate) fn bytes_from(&self, from: Position, least_bytes: u32) -> u64 {
         let guard = pin();
         let tail = self.tail(&guard);
         let extent = |segment: &Segment| match segment.number == tail.segment() {
             true => tail.offset(),
-            false => segment.size().max(self.config.segment_bytes / 64),
+            false => segment.size().max(least_bytes),
         };
         let segments = (from.segment()..=tail.segment()).filter_map(|n| self.segment(n, &guard));
         let bytes: u64 = segments.map(|segment| u64::from(extent(segment))).sum();
@@ -81,13 +89,25 @@ impl Log {
         // holds keeps its segment for a later call.
         for _ in 0..16 {
             let mut deleted = self.deleted.lock();
-            deleted.retain(|mapping| Arc::strong_count(mapping) > 1);
+            deleted.retain(|one| Arc::strong_count(&one.mapping) > 1);
             if deleted.is_empty() {
                 return;
             }
             drop(deleted);
             pin().flush();
             yield_now();
+        }
+    }
+
+    /// Waits for the pinned threads that keep deleted segments mapped, so that a full disk has their
+    /// blocks back. It gives up on one that is frozen, and never waits for a payload that a user holds.
+    pub(crate) fn await_readers(&self) {
+        let deadline = Instant::now() + Duration::from_millis(500);
+        let is_pinned = || self.deleted.lock().iter().any(|one| one.segment.strong_count() > 0);
+        self.unmap_deleted();
+        while is_pinned() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(200));
+            self.unmap_deleted();
         }
     }
 
@@ -184,7 +204,8 @@ impl Log {
     pub(super) fn delete_segment(&self, number: u64) -> Result<()> {
         let guard = pin();
         let Some(segment) = self.segment(number, &guard) else { return Ok(()) };
-        self.deleted.lock().push(segment.mapping.clone());
+        let (mapping, presence) = (segment.mapping.clone(), Arc::downgrade(&segment.presence));
+        self.deleted.lock().push(Deleted { mapping, segment: presence });
         self.segments.remove_with(&guard, |all| all.iter().position(|one| one.number == number));
         drop(guard);
         let name = segment::file_name(number);

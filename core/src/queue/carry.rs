@@ -25,8 +25,9 @@ pub(crate) struct DeadRange {
 pub(crate) struct Footprint {
     /// At least what a fresh copy would take.
     pub(crate) bytes: u64,
-    /// The messages that have no state record yet.
     pub(crate) messages: u64,
+    /// Those of them for which `bytes` counts no state record.
+    pub(crate) plain_messages: u64,
 }
 
 impl QueueState {
@@ -37,7 +38,8 @@ impl QueueState {
         let message_bytes = held.messages * 56 + held.payload_bytes + held.attribute_bytes;
         let table = self.table.lock();
         let bytes = declaration_bytes as u64 + message_bytes + table.stored_bytes();
-        Footprint { bytes, messages: held.messages.saturating_sub(table.len()) }
+        let plain_messages = held.messages.saturating_sub(table.len());
+        Footprint { bytes, messages: held.messages, plain_messages }
     }
 
     /// Whether deleting `record` would lose something.

@@ -12,7 +12,7 @@ impl StreamState {
         let (floor, written) = (history.floor, history.written);
         let event_bytes = (written.seq - floor.seq) * 48 + written.bytes - floor.bytes;
         let name_bytes: usize = named.keys().map(|name| 52 + name.len()).sum();
-        Footprint { bytes: 128 + event_bytes + name_bytes as u64, messages: 0 }
+        Footprint { bytes: 128 + event_bytes + name_bytes as u64, ..Footprint::default() }
     }
 
     /// Whether deleting `record` would lose something. `logged_floor` is an earlier reading of
