@@ -14,13 +14,13 @@ use leaseq::{
 
 use crate::rig::{PATIENCE, number_of, numbered};
 
-const DIRECTORY: &str = "LEASEQ_CHILD_DIRECTORY";
+pub(crate) const DIRECTORY: &str = "LEASEQ_CHILD_DIRECTORY";
 const ROUND: &str = "LEASEQ_CHILD_ROUND";
 const BATCH: u64 = 4;
 
-fn spawn(test: &str, directory: &Path, round: u64) -> Child {
+pub(crate) fn spawn(test: &str, directory: &Path, round: u64) -> Child {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", test, "--nocapture"]).stdout(Stdio::piped());
+    command.args(["--exact", test, "--include-ignored", "--nocapture"]).stdout(Stdio::piped());
     command.env(DIRECTORY, directory).env(ROUND, round.to_string()).spawn().unwrap()
 }
 
@@ -111,6 +111,8 @@ struct Ledger {
     /// Since the last check. Each of these may be there or not.
     acking: HashSet<u64>,
     acked: HashSet<u64>,
+    /// How many messages were confirmed as stored, and how many as acknowledged.
+    confirmed: (u64, u64),
 }
 
 impl Ledger {
@@ -123,6 +125,8 @@ impl Ledger {
                 "acked" => assert!(self.acked.insert(number), "{number} was acknowledged twice"),
                 _ => {}
             }
+            self.confirmed.0 += u64::from(what == "stored");
+            self.confirmed.1 += u64::from(what == "acked");
         }
     }
 
@@ -210,8 +214,9 @@ fn survive_kills(test: &str, mode: Durability, most_bytes: u64) {
             ledger.check(&engine);
         }
     }
-    println!("{rounds} kills in {mode:?} mode, {} acks, {hits:?}", ledger.acked.len());
-    assert!(!ledger.acked.is_empty());
+    let (stored, acked) = ledger.confirmed;
+    println!("{rounds} kills in {mode:?} mode, {stored} messages, {acked} acks, {hits:?}");
+    assert!(acked > 0);
     assert!(rounds < 500 || hits.recovery.min(hits.compaction) > 0, "{hits:?}");
 }
 
