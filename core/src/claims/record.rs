@@ -45,7 +45,7 @@ pub(crate) fn decode<'a>(record: &Record<'a>) -> Option<Fact<'a>> {
     is_ours.then(|| decode_body(record.kind(), record.flags(), record.body()))?
 }
 
-pub(super) fn decode_body(kind: u8, flags: u8, mut body: &[u8]) -> Option<Fact<'_>> {
+pub(crate) fn decode_body(kind: u8, flags: u8, mut body: &[u8]) -> Option<Fact<'_>> {
     let time = Some(Millis(body.try_get_u64_le().ok()?)).filter(|&time| time < Millis::NEVER)?;
     match (kind, flags) {
         (CLAIMED, 0 | COPY) => {

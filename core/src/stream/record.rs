@@ -157,7 +157,7 @@ pub(crate) fn decode<'a>(record: &Record<'a>) -> Option<Fact<'a>> {
 }
 
 #[inline]
-pub(super) fn decode_body(kind: u8, flags: u8, mut body: &[u8]) -> Option<Fact<'_>> {
+pub(crate) fn decode_body(kind: u8, flags: u8, mut body: &[u8]) -> Option<Fact<'_>> {
     let (body, is_copy) = (&mut body, flags == COPY);
     let fact = match (kind, flags) {
         (EVENT, 0 | COPY) => {

@@ -2,4 +2,5 @@
 
 mod bad_blocks;
 mod claims;
+mod fixture;
 mod power;
