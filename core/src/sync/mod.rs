@@ -7,3 +7,5 @@ pub(crate) mod bell;
 pub(crate) mod rcu_list;
 pub(crate) mod shim;
 pub(crate) mod signal;
+#[cfg(test)]
+pub(crate) mod stepping;

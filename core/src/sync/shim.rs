@@ -2,15 +2,25 @@
 
 #![allow(unsafe_code)]
 
-pub(crate) use std::sync::atomic::{
-    AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
-};
+pub(crate) use std::sync::atomic::{Ordering, fence};
 pub(crate) use std::thread::yield_now;
 
 pub(crate) use crossbeam_epoch::{Guard, pin};
 pub(crate) use crossbeam_utils::Backoff;
 pub(crate) use event_listener::{Event, EventListener, Listener};
-pub(crate) use parking_lot::{Mutex, MutexGuard};
+pub(crate) use parking_lot::MutexGuard;
+
+#[cfg(test)]
+pub(crate) use super::stepping::{
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Mutex,
+};
+#[cfg(not(test))]
+pub(crate) use {
+    parking_lot::Mutex,
+    std::sync::atomic::{
+        AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize,
+    },
+};
 
 /// True in the loom models, which shrink sizes so that a few calls cross every boundary.
 pub(crate) const MODEL: bool = false;

@@ -3,4 +3,5 @@
 mod bad_blocks;
 mod claims;
 mod fixture;
+mod frozen;
 mod power;
