@@ -1,11 +1,13 @@
 //! The heap that waiting messages and idle queues take. One test, since all threads are counted.
+//!
+//! `LEASEQ_BACKLOG=10000000` makes the backlog larger.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use leaseq::{Durability, Engine, QueueSpec};
+use leaseq::{Durability, Engine, QueueSpec, Receive};
 
 static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 
@@ -41,15 +43,21 @@ fn within<T>(what: &str, count: usize, most_bytes: usize, work: impl FnOnce() ->
 
 #[test]
 fn waiting_messages_and_idle_queues_take_little_heap() {
+    let count = std::env::var("LEASEQ_BACKLOG").map_or(500_000, |count| count.parse().unwrap());
     let dir = tempfile::tempdir().unwrap();
     let open = || Engine::options().durability(Durability::Process).open(&dir).unwrap();
     let engine = open();
     let jobs = engine.declare(QueueSpec::new("jobs")).unwrap();
-    within("a waiting message", 500_000, 32, || {
-        (0..500_000).for_each(|_| assert!(jobs.enqueue("resize 42").is_ok()));
+    within("a waiting message", count, 32, || {
+        (0..count).for_each(|_| assert!(jobs.enqueue("resize 42").is_ok()));
     });
     engine.close().unwrap();
-    let engine = within("a message after a reopen", 500_000, 32, open);
+    let engine = within("a message after a reopen", count, 32, open);
+
+    let jobs = engine.queue("jobs").unwrap();
+    within("a large message", 20_000, 32, || {
+        (0..20_000).for_each(|_| assert!(jobs.enqueue(&[7; 2048]).is_ok()));
+    });
 
     let declare = |number: usize| engine.declare(QueueSpec::new(number.to_string())).unwrap();
     within("a new queue", 2000, 4095, || (0..2000).for_each(|number| drop(declare(number))));
@@ -59,4 +67,11 @@ fn waiting_messages_and_idle_queues_take_little_heap() {
             assert!(queue.ack(queue.receive().unwrap().receipt()).unwrap());
         }
     });
+
+    let ack_some = || {
+        let leases = jobs.receive_batch(Receive::up_to(1000)).unwrap();
+        Some(jobs.ack_batch(leases.iter().map(|lease| lease.receipt())).unwrap())
+    };
+    let drained: usize = std::iter::from_fn(ack_some).take_while(|&acked| acked > 0).sum();
+    assert_eq!(drained, count + 20_000);
 }

@@ -144,3 +144,21 @@ impl State {
         Self { version: self.version.saturating_add(1), phase, at, note: None, ..*self }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::QueueSpec;
+
+    #[test]
+    fn a_huge_count_of_attempts_saturates() {
+        let (now, spec) = (Millis(1), || QueueSpec::new("jobs"));
+        let delivery = u64::from(u32::MAX);
+        let worn = State { attempts: u32::MAX, delivery, ..State::new(None, None) };
+        let leased = worn.leased(7, now, None);
+        assert_eq!((leased.attempts, leased.delivery >> 32), (u32::MAX, 7));
+        let phase = |spec| leased.failed(now, None, &Rules::new(spec, false)).phase;
+        assert_eq!(phase(spec().max_attempts(u32::MAX)), Phase::Dead);
+        assert_eq!(phase(spec().unlimited_attempts()), Phase::Ready);
+    }
+}

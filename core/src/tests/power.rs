@@ -1,9 +1,10 @@
-//! Orders of loss that once broke a transaction, aimed at more closely than the simulation can.
+//! Failed syncs, and orders of loss that once broke a transaction, aimed at more closely than the
+//! simulation can.
 
 use std::time::Duration;
 
 use crate::simulation::disk::{Disk, Fault};
-use crate::{Durability, Engine, EngineOptions, ManualClock, Message, QueueSpec, Result};
+use crate::{Durability, Engine, EngineOptions, ManualClock, Message, Page, QueueSpec, Result};
 
 const WINDOW: Duration = Duration::from_secs(60);
 
@@ -217,5 +218,31 @@ fn copy_never_outlives_the_transaction_that_held_its_original() {
         let engine = after_power_cut(&options, &disk, engine);
         let held = |name| engine.queue(name).unwrap().stats().unwrap().bytes > 0;
         assert_ne!(held("in"), held("out"), "seed {seed}");
+    }
+}
+
+#[test]
+fn failed_sync_is_never_retried_and_stops_all_changes_until_a_reopen() {
+    for mode in [Durability::Process, Durability::Disk] {
+        let (disk, options) = (Disk::new(0), Engine::options().durability(mode));
+        let engine = open(&options, &disk);
+        let jobs = engine.declare(QueueSpec::new("jobs")).unwrap();
+        jobs.enqueue("confirmed").unwrap();
+        let receipt = jobs.receive().unwrap().receipt();
+        engine.sync().unwrap();
+
+        // Only this one sync fails, so a second try would seem to succeed.
+        disk.arm(Fault::Sync, 0);
+        assert!(jobs.enqueue("in doubt").and_then(|_| engine.sync()).is_err());
+        assert!(engine.sync().is_err() && engine.flush_by_hand().is_err());
+        assert!(jobs.enqueue("refused").is_err() && jobs.ack(receipt).is_err());
+        assert!(jobs.purge().is_err() && engine.close().is_err());
+        drop(jobs);
+
+        let jobs = after_power_cut(&options, &disk, engine).queue("jobs").unwrap();
+        let held = jobs.peek(Page::first(9)).unwrap();
+        assert_eq!(held[0].payload(), "confirmed");
+        assert!(held[1..].iter().all(|message| message.payload() == "in doubt"));
+        jobs.enqueue("accepted").unwrap();
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use leaseq::{Error, ErrorKind};
+use leaseq::{Error, ErrorKind, Message, Page};
 
 use crate::rig::{Rig, drain, number_of, numbered, secs};
 
@@ -121,6 +121,40 @@ fn a_torn_tail_is_cut_and_reported() {
     let (engine, jobs) = copy.jobs();
     assert!(engine.open_report().torn_bytes > 0 && engine.open_report().skipped.is_empty());
     assert_eq!(drain(&jobs), [1]);
+}
+
+#[test]
+fn nothing_of_a_cut_tail_comes_back_after_shorter_records_and_a_second_crash() {
+    let unflushed = || Rig::with(|options| options.flush_interval(secs(3600)));
+    let image_of = |rig: &Rig| {
+        let copy = unflushed();
+        for (path, bytes) in rig.files() {
+            fs::write(copy.dir.path().join(path.file_name().unwrap()), bytes).unwrap();
+        }
+        copy
+    };
+    let rig = unflushed();
+    let (engine, jobs) = rig.jobs();
+    jobs.enqueue(numbered(1, 200)).unwrap();
+    engine.sync().unwrap();
+    // The batch is torn in its first member, so the tail is full of records that are sound.
+    jobs.enqueue_batch((0x0202..0x0210).map(|number| Message::owned(numbered(number, 200))))
+        .unwrap();
+    let mut rig = image_of(&rig);
+    let segment = &rig.segments()[0];
+    let offset = offset_of(0x0202, segment);
+    edit(segment, |bytes| bytes[offset + 100] ^= 1);
+
+    for count in 1..20 {
+        let (engine, jobs) = rig.jobs();
+        assert_eq!(engine.open_report().torn_bytes > 0, count == 1);
+        let held = jobs.peek(Page::first(99)).unwrap();
+        assert!(held.iter().map(|message| number_of(message.payload())).eq(1..=count));
+        jobs.enqueue(numbered(count + 1, 8)).unwrap();
+        let image = image_of(&rig);
+        drop((engine, jobs));
+        rig = image;
+    }
 }
 
 #[test]

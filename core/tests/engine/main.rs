@@ -1,5 +1,6 @@
 //! The engine through its public interface, one topic a file.
 
+mod cpu;
 mod crash;
 mod damage;
 mod full_disk;

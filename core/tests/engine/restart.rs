@@ -38,6 +38,41 @@ fn wall_clock_jumps_change_no_running_lease_and_never_turn_time_back() {
 }
 
 #[test]
+fn delays_leases_and_windows_end_on_time_across_restarts_and_clock_jumps() {
+    for is_restarting in [true, false] {
+        let rig = Rig::new();
+        let open = || rig.jobs_with(|spec| spec.visibility(secs(20)).dedupe_window(secs(30)));
+        let ((mut engine, mut jobs), start) = (open(), rig.clock.now());
+        let keyed = || Message::new("keyed").dedupe_key("k").delay(secs(99));
+        jobs.enqueue(Message::new("keyed").dedupe_key("k")).unwrap();
+        assert!(jobs.ack(jobs.receive().unwrap().receipt()).unwrap());
+        jobs.enqueue_batch([Message::new("leased"), Message::new("late").delay(secs(10))]).unwrap();
+        jobs.receive().unwrap();
+
+        let mut ends = Vec::new();
+        for second in 1..=30 {
+            if is_restarting {
+                engine.close().unwrap();
+                rig.clock.advance(secs(1));
+                (engine, jobs) = open();
+            } else {
+                let days = secs(86_400 * second);
+                rig.clock.set_wall_time(if second % 2 == 0 { start + days } else { start - days });
+                rig.clock.advance(secs(1));
+            }
+            while let Some(lease) = jobs.try_receive().unwrap() {
+                ends.push(format!("{} {second}", lease.payload().escape_ascii()));
+                assert!(jobs.ack(lease.receipt()).unwrap());
+            }
+            if !jobs.enqueue(keyed()).unwrap().is_duplicate() {
+                ends.push(format!("window {second}"));
+            }
+        }
+        assert_eq!(ends, ["late 10", "leased 20", "window 30"]);
+    }
+}
+
+#[test]
 fn a_held_payload_outlasts_its_segment_and_its_engine_and_foreign_files_stay() {
     let rig = Rig::new();
     let foreign = ["notes.txt", "leaseq-1.log.bak", "leaseq-x"].map(|n| rig.dir.path().join(n));
