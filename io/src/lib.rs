@@ -5,6 +5,8 @@
 
 mod client;
 mod metrics;
+#[cfg(feature = "mongodb")]
+pub mod mongodb;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 pub mod resp;

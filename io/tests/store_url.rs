@@ -34,6 +34,15 @@ fn a_directory_is_opened_by_either_spelling_of_its_path() {
 }
 
 #[test]
+fn a_file_store_lasts_and_each_memory_store_is_new() {
+    let scratch = tempfile::tempdir().unwrap();
+    keeps_a_message(&format!("file:{}/store", scratch.path().display()));
+    let [first, second] = ["memory:"; 2].map(|text| url(text).open().unwrap());
+    first.declare(QueueSpec::new("jobs")).unwrap();
+    assert_eq!(second.stats("jobs").unwrap_err().kind(), ErrorKind::NoQueue);
+}
+
+#[test]
 fn a_server_is_reached_over_tcp_or_its_socket_with_its_password() {
     let scratch = tempfile::tempdir().unwrap();
     let (engine, socket) =

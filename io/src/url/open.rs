@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use leaseq::{Engine, Error, ErrorKind, QueueStore, Result};
+use leaseq::document::{FileStore, MemoryStore};
+use leaseq::{DocumentQueue, Engine, Error, ErrorKind, QueueStore, Result};
 
 use super::{Location, StoreUrl};
 use crate::client::ClientOptions;
@@ -30,24 +31,28 @@ impl StoreUrl {
             }
             Location::Server { addr, password } => Arc::new(client(password).connect(addr)?),
             Location::Socket { path, password } => Arc::new(client(password).connect_socket(path)?),
-            Location::Memory | Location::File(_) => {
-                return Err(Error::new(ErrorKind::Unsupported, format!("cannot open {self} yet")));
-            }
+            Location::Memory => Arc::new(DocumentQueue::new(MemoryStore::new())),
+            Location::File(path) => Arc::new(DocumentQueue::new(FileStore::open(path)?)),
 
             #[cfg(feature = "sqlite")]
             Location::Sqlite(path) => {
-                Arc::new(leaseq::DocumentQueue::new(crate::sqlite::SqliteStore::open(path)?))
+                Arc::new(DocumentQueue::new(crate::sqlite::SqliteStore::open(path)?))
             }
             #[cfg(not(feature = "sqlite"))]
             Location::Sqlite(_) => return Err(self.needs("sqlite")),
 
             #[cfg(feature = "postgres")]
             Location::Postgres(url) => {
-                Arc::new(leaseq::DocumentQueue::new(crate::postgres::PostgresStore::connect(url)?))
+                Arc::new(DocumentQueue::new(crate::postgres::PostgresStore::connect(url)?))
             }
             #[cfg(not(feature = "postgres"))]
             Location::Postgres(_) => return Err(self.needs("postgres")),
 
+            #[cfg(feature = "mongodb")]
+            Location::Mongodb(url) => {
+                Arc::new(DocumentQueue::new(crate::mongodb::MongoStore::connect(url)?))
+            }
+            #[cfg(not(feature = "mongodb"))]
             Location::Mongodb(_) => return Err(self.needs("mongodb")),
         })
     }

@@ -32,6 +32,9 @@ fn works_through(rig: &Rig) {
 #[test]
 fn the_commands_of_the_port_work_on_any_store() {
     works_through(&at("dir:data", Rig::new()));
+    works_through(&at("file:data", Rig::new()));
+    #[cfg(feature = "sqlite")]
+    works_through(&at("sqlite:queues.db", Rig::new()));
     let serving = Rig::serving("");
     works_through(&at(&serving.place.replace("--addr ", "leaseq://"), serving));
 }

@@ -1,0 +1,80 @@
+//! From a URL to the driver's settings, with those that safety rests on fixed.
+
+use std::time::Duration;
+
+use leaseq::{Error, ErrorKind, Result};
+use mongodb::options::{
+    ClientOptions, ConnectionString, DriverInfo, ReadConcern, ReadPreference, WriteConcern,
+};
+
+use super::runtime::Runtime;
+use super::{abandoned, error};
+use crate::url::StoreUrl;
+
+/// Longer than an election takes at the server's default settings.
+const SELECTION_TIMEOUT: Duration = Duration::from_secs(15);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+const CALLS_AT_ONCE: u16 = 32;
+/// The server takes timeouts as 32 bits of milliseconds.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub(super) struct Address {
+    /// The URL as errors show it.
+    pub(super) shown: StoreUrl,
+    pub(super) database: String,
+    pub(super) options: ClientOptions,
+    /// The limit on a whole call, which may look for a primary twice.
+    pub(super) call_timeout: Duration,
+    pub(super) calls_at_once: u16,
+}
+
+impl Address {
+    /// Blocks if the hosts must be looked up in the DNS.
+    pub(super) fn resolve(url: &str, runtime: &Runtime) -> Result<Self> {
+        let shown: StoreUrl = url.parse()?;
+        let invalid =
+            |fault: &str| Error::new(ErrorKind::Invalid, format!("cannot open {shown}: {fault}"));
+        let parsed = ConnectionString::parse(url).map_err(|_| invalid(&blame(url)))?;
+        let Some(database) = parsed.default_database.clone() else {
+            return Err(invalid("name a database after the hosts, as in mongodb://HOST/NAME"));
+        };
+        let mut options = runtime
+            .run(SELECTION_TIMEOUT, ClientOptions::parse(parsed).into_future())
+            .ok_or_else(|| error::timed_out("open", &shown, SELECTION_TIMEOUT))?
+            .map_err(|error| error::from_driver("open", &shown, &error))?;
+
+        let selection = options.server_selection_timeout.unwrap_or(SELECTION_TIMEOUT);
+        let write = options.write_concern.and_then(|it| it.w_timeout).unwrap_or(WRITE_TIMEOUT);
+        if [selection, write].iter().any(|it| it.is_zero() || *it > LONGEST_TIMEOUT) {
+            return Err(invalid("serverSelectionTimeoutMS and wTimeoutMS go from 1 ms to a day"));
+        }
+        let mut majority = WriteConcern::majority();
+        (majority.journal, majority.w_timeout) = (Some(true), Some(write));
+        options.write_concern = Some(majority);
+        options.read_concern = Some(ReadConcern::majority());
+        options.selection_criteria = Some(ReadPreference::Primary.into());
+        options.server_selection_timeout = Some(selection);
+        options.driver_info = Some(DriverInfo::builder().name(abandoned::DRIVER_NAME).build());
+        let calls_at_once =
+            options.max_pool_size.map_or(CALLS_AT_ONCE, |size| size.try_into().unwrap_or(u16::MAX));
+        // The sweeper needs a connection most when every call is held up.
+        options.max_pool_size = Some(u32::from(calls_at_once) + 1);
+        Ok(Self { shown, database, options, call_timeout: 2 * selection + write, calls_at_once })
+    }
+}
+
+/// Says where the driver finds fault. Its own words would quote the place, which may be a piece of a
+/// password.
+fn blame(url: &str) -> String {
+    let query = url.find('?').unwrap_or(url.len());
+    let mut ends: Vec<_> = url[query..].match_indices(['?', '&']).map(|it| query + it.0).collect();
+    ends.retain(|&end| end + 1 < url.len());
+    match ends.iter().rposition(|&end| ConnectionString::parse(&url[..end]).is_ok()) {
+        Some(good) => {
+            format!("its option number {} is unknown, repeated or has a bad value", good + 1)
+        }
+        None => "the MongoDB driver refuses its scheme, hosts, database, user or password; \
+                 in those two, encode all of : / ? # [ ] @"
+            .into(),
+    }
+}

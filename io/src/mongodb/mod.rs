@@ -1,0 +1,17 @@
+//! Queues on a MongoDB replica set.
+
+mod abandoned;
+mod address;
+mod error;
+mod layout;
+mod read;
+mod runtime;
+mod store;
+mod take;
+mod write;
+
+pub use store::MongoStore;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/mongodb.md")]
+struct Manual;
