@@ -47,13 +47,16 @@ pub(super) fn from_driver(action: &str, url: &StoreUrl, error: &DriverError) -> 
         Driver::Authentication { .. } if kind == ErrorKind::Invalid => {
             "; check the user, the password and authSource"
         }
+        Driver::ServerSelection { .. } if kind == ErrorKind::Invalid => "; check tlsCAFile",
+        _ if kind == ErrorKind::Unavailable => "; try again later",
         _ => "",
     };
     Error::new(kind, format!("cannot {action} {url}: {cause}{advice}"))
 }
 
 pub(super) fn timed_out(action: &str, url: &StoreUrl, limit: Duration) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("cannot {action} {url}: no answer in {limit:?}"))
+    let text = format!("cannot {action} {url}: no answer in {limit:?}; try again later");
+    Error::new(ErrorKind::Unavailable, text)
 }
 
 /// Whether a change may have been applied. After a retry the driver reports the attempt that was sent.
@@ -78,6 +81,7 @@ pub(super) fn code(error: &DriverError) -> Option<i32> {
 
 fn kind(error: &DriverError) -> ErrorKind {
     match &*error.kind {
+        Driver::ServerSelection { message, .. } if trusts_no_server(message) => ErrorKind::Invalid,
         Driver::Io(_)
         | Driver::ConnectionPoolCleared { .. }
         | Driver::ServerSelection { .. }
@@ -96,6 +100,12 @@ fn kind(error: &DriverError) -> ErrorKind {
         Driver::IncompatibleServer { .. } | Driver::SessionsNotSupported => ErrorKind::Unsupported,
         _ => code(error).map_or(ErrorKind::Io, kind_of_code),
     }
+}
+
+/// The driver tells each server's fault only in words. While one is merely away, a retry may help.
+fn trusts_no_server(message: &str) -> bool {
+    let mut servers = message.split("{ Address: ").skip(1).peekable();
+    servers.peek().is_some() && servers.all(|server| server.contains("invalid peer certificate"))
 }
 
 pub(super) fn kind_of_code(code: i32) -> ErrorKind {

@@ -62,6 +62,11 @@ fn tls_trusts_only_the_named_authority() {
     assert_eq!(store.unwrap().next_numbers(1).unwrap(), [1]);
     for authority in [format!("&tlsCAFile={folder}/stranger.crt"), String::new()] {
         let url = format!("{}&tls=true&serverSelectionTimeoutMS=2000{authority}", rig.url);
-        refusal(&url, ErrorKind::Unavailable, "invalid peer certificate");
+        refusal(&url, ErrorKind::Invalid, "invalid peer certificate");
     }
+    // A member that does not answer may yet turn out to be trusted.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = rig.url.replace('@', &format!("@{},", silent.local_addr().unwrap()));
+    let url = format!("{url}&tls=true&serverSelectionTimeoutMS=2000");
+    refusal(&url, ErrorKind::Unavailable, "invalid peer certificate");
 }
