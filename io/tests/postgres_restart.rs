@@ -6,14 +6,12 @@ use std::env;
 use std::process::Command;
 use std::time::SystemTime;
 
-use leaseq_io::StoreUrl;
 use postgres::{Client, NoTls};
 
 #[test]
 #[ignore = "needs a server"]
 fn processes_share_a_queue_while_one_is_killed_and_the_server_restarts() {
-    let open = |url: &str| url.parse::<StoreUrl>()?.open();
-    failover::serve_if_member(open);
+    failover::serve_if_member();
     let [url, restart] = ["LEASEQ_TEST_POSTGRES", "LEASEQ_TEST_POSTGRES_RESTART"]
         .map(|name| env::var(name).expect("run .ci/postgres"));
     let started_at = || -> SystemTime {
@@ -21,7 +19,7 @@ fn processes_share_a_queue_while_one_is_killed_and_the_server_restarts() {
         client.query_one("SELECT pg_postmaster_start_time()", &[]).unwrap().get(0)
     };
     let before = started_at();
-    let failed_calls = failover::run(&open(&url).unwrap(), &url, || {
+    let failed_calls = failover::run(&url, || {
         assert!(Command::new(restart).status().unwrap().success());
     });
     assert_ne!(started_at(), before, "the server did not restart");

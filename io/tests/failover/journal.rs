@@ -7,6 +7,8 @@ use std::time::SystemTime;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Event {
+    /// The member waits for the word to open the store.
+    Started,
     /// An enqueue was confirmed.
     Sent,
     /// A receive returned a lease.
@@ -23,9 +25,9 @@ pub(super) enum Event {
     Quiet,
 }
 
-const EVENTS: [Event; 7] = {
+const EVENTS: [Event; 8] = {
     use Event::*;
-    [Sent, Took, Handled, Acked, Kept, Failed, Quiet]
+    [Started, Sent, Took, Handled, Acked, Kept, Failed, Quiet]
 };
 
 /// One delivery, or with only a number, one message.

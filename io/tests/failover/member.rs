@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 use std::{env, io, panic, process, thread};
 
-use leaseq::{Message, QueueStore, Receive, Result};
+use leaseq::{Message, QueueSpec, QueueStore, Receive, Result};
 
-use super::MEMBERS;
 use super::journal::{Event, Journal, Subject, now_us};
+use super::{MEMBERS, PATIENCE, QUEUE, VISIBILITY, open};
 
 pub(super) const ORDERS: &str = "LEASEQ_FAILOVER_MEMBER";
+pub(super) const OPEN: &str = "open";
 pub(super) const KEEP_A_LEASE: &str = "keep";
 pub(super) const STOP_SENDING: &str = "stop";
 
@@ -28,23 +29,23 @@ pub(super) fn has_dedupe_key(number: u64) -> bool {
     number.is_multiple_of(3)
 }
 
-/// In a process that [`run`](super::run) started, does a member's work on what `open` makes of the
-/// location, and never returns.
-pub(crate) fn serve_if_member<S: QueueStore>(open: impl FnOnce(&str) -> Result<S>) {
+/// In a process that [`run`](super::run) started, does a member's work and never returns.
+pub(crate) fn serve_if_member() {
     let Ok(orders) = env::var(ORDERS) else { return };
     panic::set_hook(Box::new(|panic| {
         eprintln!("a member {panic}");
         process::exit(1);
     }));
-    let [index, queue, journal, location] = orders.lines().collect::<Vec<_>>().try_into().unwrap();
+    let [index, journal, url] = orders.lines().collect::<Vec<_>>().try_into().unwrap();
     let index = index.parse().unwrap();
-    let member = Member {
-        store: &open(location).unwrap(),
-        queue,
-        journal: Journal::open(journal.as_ref(), index),
-        is_sending: true.into(),
-        keeps_a_lease: false.into(),
-    };
+    let journal = Journal::open(journal.as_ref(), index);
+    journal.note(Event::Started, Subject::default());
+    assert_eq!(io::stdin().lines().next().unwrap().unwrap(), OPEN);
+    let store = open(url);
+    let spec = QueueSpec::new(QUEUE).unlimited_attempts().visibility(VISIBILITY);
+    store.declare(spec.dedupe_window(10 * PATIENCE)).unwrap();
+    let member =
+        Member { store: &*store, journal, is_sending: true.into(), keeps_a_lease: false.into() };
     thread::scope(|scope| {
         scope.spawn(|| member.produce(index));
         scope.spawn(|| member.consume());
@@ -62,7 +63,6 @@ pub(crate) fn serve_if_member<S: QueueStore>(open: impl FnOnce(&str) -> Result<S
 
 struct Member<'a> {
     store: &'a dyn QueueStore,
-    queue: &'a str,
     journal: Journal,
     is_sending: AtomicBool,
     keeps_a_lease: AtomicBool,
@@ -73,7 +73,7 @@ impl Member<'_> {
         let mut number = index as u64;
         while self.is_sending.load(SeqCst) {
             thread::sleep(PAUSE);
-            if self.persist(|| self.store.stats(self.queue)).ready > MAX_BACKLOG {
+            if self.persist(|| self.store.stats(QUEUE)).ready > MAX_BACKLOG {
                 continue;
             }
             for _ in 0..4 {
@@ -82,7 +82,7 @@ impl Member<'_> {
                 if has_dedupe_key(number) {
                     message = message.dedupe_key(&text);
                 }
-                self.persist(|| self.store.enqueue(self.queue, message.clone()));
+                self.persist(|| self.store.enqueue(QUEUE, message.clone()));
                 self.journal.note(Event::Sent, Subject { number, ..Subject::default() });
                 number += MEMBERS as u64;
             }
@@ -92,7 +92,7 @@ impl Member<'_> {
 
     fn consume(&self) {
         loop {
-            let receive = || Ok((now_us(), self.store.receive(self.queue, Receive::up_to(1))?));
+            let receive = || Ok((now_us(), self.store.receive(QUEUE, Receive::up_to(1))?));
             let (asked_us, leases) = self.persist(receive);
             let Some(lease) = leases.first() else {
                 thread::sleep(PAUSE);
@@ -108,7 +108,7 @@ impl Member<'_> {
             }
             thread::sleep(WORK);
             self.journal.note(Event::Handled, subject);
-            if self.persist(|| self.store.ack(self.queue, lease.receipt())) {
+            if self.persist(|| self.store.ack(QUEUE, lease.receipt())) {
                 self.journal.note(Event::Acked, subject);
             }
         }

@@ -1,7 +1,8 @@
-//! Four processes share a queue with groups, while one is killed and the store is disrupted.
+//! Four processes create a store at once, and share a queue with groups while one is killed and the
+//! store is disrupted.
 //!
 //! The processes are the calling test, run again. So it starts with [`serve_if_member`], and then
-//! prepares a store and calls [`run`].
+//! calls [`run`].
 
 mod journal;
 mod member;
@@ -10,15 +11,18 @@ mod verdict;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use leaseq::{QueueSpec, QueueStore};
+use leaseq::QueueStore;
+use leaseq_io::StoreUrl;
 
 use self::journal::{Entry, Event, Journal};
 pub(crate) use self::member::serve_if_member;
 
 const MEMBERS: usize = 4;
+const QUEUE: &str = "failover";
 const VICTIM: usize = 0;
 const VISIBILITY: Duration = Duration::from_secs(2);
 /// What each member must send and acknowledge before the trouble, and each survivor after it.
@@ -26,21 +30,21 @@ const QUOTA: usize = 25;
 /// A phase that takes longer is stuck.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Runs members on `location`, where `store` is open too. In mid-run it kills one and calls `disrupt`,
+/// Runs members on `url`, where no store has been made yet. In mid-run it kills one and calls `disrupt`,
 /// which must itself assert that it took effect.
 ///
 /// Returns how many of the members' calls failed from then on. All were retryable.
-pub(crate) fn run(store: &dyn QueueStore, location: &str, disrupt: impl FnOnce()) -> usize {
-    let queue = format!("failover-{:x}", fastrand::u64(..));
-    let spec = QueueSpec::new(&queue).unlimited_attempts().visibility(VISIBILITY);
-    store.declare(spec.dedupe_window(10 * PATIENCE)).unwrap();
+pub(crate) fn run(url: &str, disrupt: impl FnOnce()) -> usize {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("journal");
     let journal = Journal::open(&path, MEMBERS);
-    let members = (0..MEMBERS).map(|member| start(member, location, &queue, &path)).collect();
+    let members = (0..MEMBERS).map(|member| start(member, url, &path)).collect();
     let mut crew = Crew { members, journal };
 
+    crew.wait_for("the members to start", |entries| entries.len() == MEMBERS);
+    (0..MEMBERS).for_each(|member| crew.tell(member, member::OPEN));
     crew.wait_for("traffic", |entries| (0..MEMBERS).all(|member| has_worked(entries, member, 0)));
+    let store = open(url);
     crew.tell(VICTIM, member::KEEP_A_LEASE);
     crew.wait_for("the victim to keep a lease", |all| all.iter().any(|it| it.event == Event::Kept));
     let mut victim = crew.members.remove(VICTIM);
@@ -56,7 +60,7 @@ pub(crate) fn run(store: &dyn QueueStore, location: &str, disrupt: impl FnOnce()
     (0..MEMBERS - 1).for_each(|survivor| crew.tell(survivor, member::STOP_SENDING));
     crew.wait_for("the queue to drain", |entries| {
         entries.iter().filter(|it| it.event == Event::Quiet).count() == MEMBERS - 1
-            && store.stats(&queue).is_ok_and(|it| it.ready + it.delayed + it.leased + it.dead == 0)
+            && store.stats(QUEUE).is_ok_and(|it| it.ready + it.delayed + it.leased + it.dead == 0)
     });
     for member in &mut crew.members {
         // This closes its input, which ends it.
@@ -68,11 +72,15 @@ pub(crate) fn run(store: &dyn QueueStore, location: &str, disrupt: impl FnOnce()
     entries.iter().filter(|it| it.event == Event::Failed && it.at_us > struck_us).count()
 }
 
-fn start(member: usize, location: &str, queue: &str, journal: &Path) -> Child {
+fn open(url: &str) -> Arc<dyn QueueStore> {
+    url.parse::<StoreUrl>().unwrap().open().unwrap()
+}
+
+fn start(member: usize, url: &str, journal: &Path) -> Child {
     let test = thread::current().name().expect("a test's thread has its name").to_owned();
     Command::new(env::current_exe().unwrap())
         .args([&test, "--exact", "--include-ignored", "--nocapture"])
-        .env(member::ORDERS, format!("{member}\n{queue}\n{}\n{location}", journal.display()))
+        .env(member::ORDERS, format!("{member}\n{}\n{url}", journal.display()))
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .spawn()

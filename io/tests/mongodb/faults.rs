@@ -158,14 +158,14 @@ fn an_abandoned_transaction_is_ended_and_the_application_s_is_not() {
 #[test]
 #[ignore = "needs MongoDB"]
 fn four_processes_lose_nothing_when_one_and_the_primary_are_killed() {
-    crate::failover::serve_if_member(|url| MongoStore::connect(url).map(DocumentQueue::new));
+    crate::failover::serve_if_member();
     let rig = Rig::new();
     let member = |verb: &str, host: &str| {
         let port = host.rsplit_once(':').unwrap().1;
         assert!(Command::new(variable("_MEMBER")).args([verb, port]).status().unwrap().success());
     };
     let mut killed = String::new();
-    let failed = crate::failover::run(&DocumentQueue::new(rig.store()), &rig.url, || {
+    let failed = crate::failover::run(&rig.url, || {
         killed = rig.primary();
         member("kill", &killed);
         assert_ne!(rig.primary(), killed);

@@ -5,7 +5,6 @@ use std::{fs, thread};
 
 use leaseq::conformance::{Suite, check_documents};
 use leaseq::{DocumentQueue, ErrorKind, ManualClock, Message, QueueSpec, QueueStore, Receive};
-use leaseq_io::StoreUrl;
 use leaseq_io::sqlite::SqliteStore;
 use rusqlite::Connection;
 use tempfile::{TempDir, tempdir};
@@ -43,11 +42,10 @@ fn its_queues_conform_and_leave_no_body_behind() {
 
 #[test]
 fn processes_share_a_queue_while_one_is_killed() {
-    let open = |url: &str| url.parse::<StoreUrl>()?.open();
-    failover::serve_if_member(open);
+    failover::serve_if_member();
     let dir = tempdir().unwrap();
     let url = format!("sqlite:{}", dir.path().join("db").display());
-    failover::run(&open(&url).unwrap(), &url, || {});
+    failover::run(&url, || {});
 }
 
 #[test]
