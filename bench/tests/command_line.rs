@@ -60,6 +60,19 @@ fn markdown_is_one_table() {
 }
 
 #[test]
+fn a_store_that_is_not_at_hand_says_so() {
+    let dir = TempDir::new().unwrap();
+    let mut command = command(&dir, "--dir . --time 10ms --rounds 1 stores behind-mongodb");
+    let Output { status, stdout, stderr } = command.env("PATH", dir.path()).output().unwrap();
+    let [table, notes] = [stdout, stderr].map(|text| String::from_utf8(text).unwrap());
+    let why =
+        if cfg!(feature = "stores") { "mongod is not installed" } else { "--features stores" };
+    assert!(status.success() && notes.contains(why), "{notes}");
+    let line = |side| table.lines().find(|line| line.trim_start().starts_with(side)).unwrap();
+    assert!(line("file").contains("/s") && line("MongoDB").contains("not measured"), "{table}");
+}
+
+#[test]
 fn an_unknown_row_lists_the_rows() {
     let text = refusal("process nonsense", 2);
     assert!(["'nonsense'", "disk-batch", "envelope"].iter().all(|word| text.contains(word)));

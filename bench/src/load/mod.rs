@@ -1,6 +1,9 @@
 //! The work that rows give to leaseq.
 
 pub(crate) mod cycle;
+#[cfg(feature = "stores")]
+mod databases;
 pub(crate) mod payloads;
+pub(crate) mod stores;
 pub(crate) mod threads;
 pub(crate) mod wire;

@@ -1,4 +1,4 @@
-//! A peer that is a program of its own, started on loopback for one round.
+//! A peer or a database that is a program of its own, started on loopback.
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
@@ -7,32 +7,33 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::load::threads::PATIENCE;
 
 /// Killed when it is dropped.
-pub(super) struct Daemon {
+pub(crate) struct Daemon {
     child: Child,
-    pub(super) addr: SocketAddr,
+    pub(crate) addr: SocketAddr,
+    ending: Signal,
 }
 
 impl Daemon {
     /// Runs `command` with a free port as its last argument. `None` if the program is not installed,
     /// which is said once.
-    pub(super) fn start(command: &mut Command, said_missing: &Once) -> Result<Option<Self>> {
+    pub(crate) fn start(command: &mut Command, said_missing: &Once) -> Result<Option<Self>> {
         let name = command.get_program().display().to_string();
         let addr = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         command.arg(addr.port().to_string()).stdin(Stdio::null()).stdout(Stdio::null());
         let child = match command.spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                said_missing.call_once(|| {
-                    eprintln!("{name} is not installed, so it is not measured; install {name}");
-                });
+                say_missing(&name, said_missing);
                 return Ok(None);
             }
             child => child.with_context(|| format!("cannot start {name}"))?,
         };
-        let (mut daemon, deadline) = (Self { child, addr }, Instant::now() + PATIENCE);
+        let mut daemon = Self { child, addr, ending: Signal::KILL };
+        let deadline = Instant::now() + PATIENCE;
         while TcpStream::connect(addr).is_err() {
             if let Some(status) = daemon.child.try_wait()? {
                 bail!("{name} ended at once, with {status}");
@@ -42,11 +43,23 @@ impl Daemon {
         }
         Ok(Some(daemon))
     }
+
+    #[cfg(feature = "stores")]
+    pub(crate) fn ended_by(mut self, signal: Signal) -> Self {
+        self.ending = signal;
+        self
+    }
+}
+
+pub(crate) fn say_missing(name: &str, said: &Once) {
+    said.call_once(|| eprintln!("{name} is not installed, so it is not measured; install {name}"));
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        if self.child.kill().is_ok() {
+        // Once it has been waited for, its id may be another's.
+        let is_running = matches!(self.child.try_wait(), Ok(None));
+        if is_running && kill_process(Pid::from_child(&self.child), self.ending).is_ok() {
             self.child.wait().ok();
         }
     }

@@ -1,7 +1,7 @@
 //! What leaseq is compared with, each at its fastest settings.
 
 pub(crate) mod beanstalkd;
-mod daemon;
+pub(crate) mod daemon;
 pub(crate) mod file_queues;
 pub(crate) mod floor;
 pub(crate) mod redis;

@@ -13,6 +13,7 @@ mod latency;
 mod process;
 mod reopen;
 mod server;
+mod stores;
 mod stream;
 
 use crate::harness::Row;
@@ -33,6 +34,7 @@ const FILES: &[&[Row]] = &[
     envelope::ROWS,
     consuming::ROWS,
     server::ROWS,
+    stores::ROWS,
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Row> {

@@ -1,0 +1,70 @@
+//! `DocumentQueue` on each of its stores.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::harness::metric::{Metric, RATE, Unit};
+use crate::harness::{Figures, Goals, Plan, Round, Row};
+use crate::load::stores::{Kind, Site};
+
+pub(super) const ROWS: &[Row] = &[
+    Row { name: "stores", about: "cycle on each document store", plan: |_| Ok(cycles()) },
+    Row {
+        name: "behind-sqlite",
+        about: "SQLite, a receive behind 100,000 messages",
+        plan: |dir| behind(Kind::Sqlite, dir),
+    },
+    Row {
+        name: "behind-postgres",
+        about: "PostgreSQL, a receive behind 100,000 messages",
+        plan: |dir| behind(Kind::Postgres, dir),
+    },
+    Row {
+        name: "behind-mongodb",
+        about: "MongoDB, a receive behind 100,000 messages",
+        plan: |dir| behind(Kind::Mongodb, dir),
+    },
+];
+
+const RECEIVE: Metric = Metric { name: "receive", unit: Unit::Seconds };
+const FEW: u64 = 1000;
+const MANY: u64 = 100_000;
+
+fn cycles() -> Plan {
+    Kind::ALL.into_iter().fold(Plan::default(), |plan, kind| {
+        plan.ours(kind.name(), move |round| {
+            let site = kind.start(round.dir)?.map(Site::open).transpose()?;
+            let rate = site.map(|mut site| round.rate(|_| site.cycle().map(|_| 1))).transpose()?;
+            Ok(Figures::default().with(RATE, rate))
+        })
+        .figure(RATE, Goals::NONE)
+    })
+}
+
+/// The backlogs are slow to build, so the rounds share them.
+fn behind(kind: Kind, dir: &Path) -> Result<Plan> {
+    let host = kind.start(dir)?;
+    let side = |fill: fn(Site) -> Result<Site>| -> Result<_> {
+        let mut site = host.clone().map(|host| fill(Site::open(host)?)).transpose()?;
+        Ok(move |round: Round<'_>| {
+            let seconds = site.as_mut().map(|site| mean_receive(round, site)).transpose()?;
+            Ok(Figures::default().with(RECEIVE, seconds))
+        })
+    };
+    let goals = Goals::new(3.0, 3.0);
+    Ok(Plan::default()
+        .peer("behind 1,000", side(|site| site.with_backlog(FEW))?)
+        .ours("behind 100,000", side(|site| site.with_backlog(MANY))?)
+        .ratio(RECEIVE, goals)
+        .ours("behind a blocked group", side(|site| site.with_blocked_group(MANY))?)
+        .ratio(RECEIVE, goals))
+}
+
+/// The mean, so that work which is put off to a few receives counts too.
+fn mean_receive(round: Round<'_>, site: &mut Site) -> Result<f64> {
+    let mut total = Duration::ZERO;
+    let receives = round.count(|_| site.cycle().map(|time| total += time).map(|()| 1))?;
+    Ok(total.as_secs_f64() / receives as f64)
+}
