@@ -70,9 +70,11 @@ impl MongoStore {
         let runtime = Runtime::start()?;
         let Address { shown: url, database, options, call_timeout, calls_at_once } =
             Address::resolve(url, &runtime)?;
-        let client = runtime
-            .within(|| Client::with_options(options))
-            .map_err(|error| error::from_driver("open", &url, &error))?;
+        // It reads the files that the URL names, and does not yet use the network.
+        let client = runtime.within(|| Client::with_options(options)).map_err(|error| {
+            let text = format!("cannot open {url}: {}; check its options and files", error.kind);
+            Error::new(ErrorKind::Invalid, text)
+        })?;
         let collections = Collections::new(client.database(&database));
         let (sweeper, turns) = (Sweeper::new(client), Semaphore::new(calls_at_once.into()));
         let store = Self { collections, sweeper, turns, url, call_timeout, runtime };

@@ -1,5 +1,6 @@
 //! Claiming the first documents of a range.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use leaseq::document::{Bodies, Document, Index, Stamp};
@@ -24,6 +25,7 @@ impl Collections {
                 1 => self.take_one(&range, stamp, taken).await?,
                 wanted => self.take_many(&range, wanted.min(KEYS_AT_ONCE), stamp, taken).await?,
             };
+            keep_the_latest(taken);
             if is_exhausted {
                 break;
             }
@@ -81,4 +83,12 @@ impl Collections {
         }
         Ok(keys.len() < wanted)
     }
+}
+
+/// Between two rounds, another process may have put a document back into the range.
+fn keep_the_latest(taken: &mut Vec<Document>) {
+    let mut keys = HashSet::new();
+    taken.reverse();
+    taken.retain(|document| keys.insert(document.key.clone()));
+    taken.reverse();
 }

@@ -30,6 +30,7 @@ fn a_bad_url_is_refused_without_a_piece_of_its_password() {
         (format!("mongodb://{host}/shop?appName=x&tls=hunter2"), "option number 2"),
         (format!("mongodb://me:hunter2@{host}/shop?wTimeoutMS=0"), "from 1 ms"),
         (format!("mongodb://me:hunter2@{host}/shop?tlsCAFile=/dev/null/ca"), "certificate"),
+        (format!("mongodb://me:hunter2@{host}/shop?tlsCertificateKeyFile=/dev/null/key"), "files"),
     ] {
         refusal(&url, ErrorKind::Invalid, saying);
     }

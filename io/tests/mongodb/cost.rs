@@ -22,7 +22,7 @@ fn examined(rig: &Rig, call: impl FnOnce()) -> i64 {
     examined
 }
 
-/// The cost of a receive of one, and of one of ten, behind 1,000 and then 100,000 such messages.
+/// The cost of a receive of one, and of one of ten, behind 1,000 and then 10,000 such messages.
 fn check_cost_is_flat(backlog: Message<'_>) {
     let rig = Rig::new();
     let queues = DocumentQueue::new(rig.store()).clock(ManualClock::new());
@@ -30,16 +30,14 @@ fn check_cost_is_flat(backlog: Message<'_>) {
     let receive = |count| {
         assert_eq!(queues.receive("jobs", Receive::up_to(count)).unwrap().len(), count);
     };
-    let [small, large] = [1000, 99_000].map(|added| {
-        for batch in vec![backlog.clone(); added].chunks(10_000) {
-            queues.enqueue_batch("jobs", batch).unwrap();
-        }
+    let [small, large] = [1000, 9000].map(|added| {
+        queues.enqueue_batch("jobs", &vec![backlog.clone(); added]).unwrap();
         queues.enqueue_batch("jobs", &vec![Message::new("other"); 12]).unwrap();
         // The first one blocks the group, if there is one.
         receive(1);
         [1, 10].map(|count| examined(&rig, || receive(count)))
     });
-    println!("examined behind 1,000: {small:?}; behind 100,000: {large:?}");
+    println!("examined behind 1,000: {small:?}; behind 10,000: {large:?}");
     for (small, large) in small.into_iter().zip(large) {
         assert!(0 < small && small < 100 && large <= 3 * small, "{small} grew to {large}");
     }

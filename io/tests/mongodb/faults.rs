@@ -120,6 +120,41 @@ fn a_change_whose_answer_is_lost_is_applied_once() {
 
 #[test]
 #[ignore = "needs MongoDB"]
+fn a_document_that_is_put_back_during_a_take_is_returned_once() {
+    let rig = Rig::new();
+    let (store, rival) = (MongoStore::connect(&format!("{}&appName=slow", rig.url)), rig.store());
+    assert!(rival.write(&insert(&["a", "b"])).unwrap());
+    // Both rounds of the take are held up, just before they write.
+    let data = doc! {
+        "failCommands": ["update", "findAndModify"],
+        "appName": "slow",
+        "blockConnection": true,
+        "blockTimeMS": 2000,
+    };
+    let hold = doc! { "configureFailPoint": "failCommand", "mode": { "times": 2 }, "data": data };
+    let entered = rig.admin(hold).get_i64("count").unwrap();
+    let wait_for_round = |round: i64| {
+        let times = entered + round;
+        rig.admin(
+            doc! { "waitForFailPoint": "failCommand", "timesEntered": times, "maxTimeMS": 60_000 },
+        );
+    };
+    let taken = thread::scope(|scope| {
+        let taking = scope.spawn(|| store.unwrap().take("o".."p", 2, &leased()).unwrap());
+        wait_for_round(1);
+        assert!(rival.write(&[Change::Delete { key: "b".into(), expected: 1 }]).unwrap());
+        wait_for_round(2);
+        let (stamp, head) = (document("a", "o").stamp, "put back".into());
+        assert!(
+            rival.write(&[Change::Update { key: "a".into(), expected: 2, stamp, head }]).unwrap()
+        );
+        taking.join().unwrap()
+    });
+    assert_eq!(taken.iter().map(|it| &it.head).collect::<Vec<_>>(), ["put back"]);
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
 fn an_abandoned_transaction_is_ended_and_the_application_s_is_not() {
     let rig = Rig::new();
     let name = rig.database.name();
