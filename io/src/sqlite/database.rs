@@ -48,6 +48,12 @@ impl Database {
         self.connection.query_one("PRAGMA journal_mode = WAL", [], is_wal)
     }
 
+    /// A process that was killed may have left a commit in the log that is visible but not synced. A
+    /// checkpoint syncs the log first, and this kind waits for no one.
+    pub(super) fn sync_log(&mut self) -> Result<()> {
+        self.connection.query_one("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))
+    }
+
     /// Creates the tables unless another connection just has, and returns their format.
     pub(super) fn create(&mut self) -> Result<i64> {
         let create = |connection: &Connection| match format(connection)? {

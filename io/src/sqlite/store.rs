@@ -74,6 +74,7 @@ impl SqliteStore {
                 "it can have no write-ahead log; name a file on a local disk",
             )?;
         }
+        store.patiently(Database::sync_log).map_err(explain)?;
         if found.is_none() {
             check(store.patiently(Database::create).map_err(explain)?)?;
         }

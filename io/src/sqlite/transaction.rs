@@ -17,6 +17,9 @@ const LOCK: &str = "UPDATE leaseq_store SET format = format WHERE false";
 /// While another connection is writing, it blocks for the busy timeout of the transaction's connection.
 /// From then on the transaction is the database's only writer, so end it soon.
 ///
+/// It moves `last_insert_rowid()`. Keep `PRAGMA synchronous` at `FULL`, or a power cut can undo the
+/// commit after another enqueue has been called its duplicate.
+///
 /// # Errors
 /// Those of [`enqueue_batch`](leaseq::QueueStore::enqueue_batch), with none of the messages stored.
 /// [`Unavailable`](ErrorKind::Unavailable) if the wait runs out, or if the transaction has read from a

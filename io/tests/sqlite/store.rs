@@ -124,3 +124,14 @@ fn another_writer_makes_changes_retryable_and_lets_reads_pass() {
     hasty.enqueue("jobs", Message::new("a")).unwrap();
     assert_eq!(hasty.stats("jobs").unwrap().ready, 1);
 }
+
+#[test]
+fn opening_makes_what_the_log_holds_durable() {
+    let (dir, queues, _database) = shop();
+    queues.enqueue("jobs", Message::new("only in the log")).unwrap();
+    let path = dir.path().join("db");
+    // SQLite syncs the log before it copies anything from there.
+    let before = fs::metadata(&path).unwrap().len();
+    SqliteStore::open(&path).unwrap();
+    assert!(fs::metadata(&path).unwrap().len() > before);
+}
