@@ -9,6 +9,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::Host;
 
 use super::tls::TlsOptions;
+use crate::url::StoreUrl;
 
 const DEFAULT_PORT: u16 = 5432;
 
@@ -20,12 +21,11 @@ pub(super) struct Address {
 
 impl Address {
     pub(super) fn parse(url: &str) -> Result<Self> {
-        let rest = ["postgres://", "postgresql://"].iter().find_map(|it| url.strip_prefix(it));
-        let rest = rest.ok_or_else(|| bad("it must read postgres://USER@HOST:PORT/DATABASE"))?;
-        // The driver would take the end of such a password for the host.
-        if rest.rsplit_once('@').is_some_and(|(before, _)| before.contains(['@', '/', '?'])) {
-            return Err(bad("write @, / and ? in a name or password as %40, %2F and %3F"));
+        if !["postgres://", "postgresql://"].iter().any(|it| url.starts_with(it)) {
+            return Err(bad("it must read postgres://USER@HOST:PORT/DATABASE"));
         }
+        // After a slip, the driver would take a piece of the password for a host, a user or a database.
+        url.parse::<StoreUrl>()?;
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut tls, mut others) = (TlsOptions::default(), Vec::new());
         for option in query.split('&').filter(|option| !option.is_empty()) {

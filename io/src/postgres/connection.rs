@@ -45,10 +45,12 @@ impl Connection {
         let client = reactor.run(connect_timeout, async {
             let (client, socket) = config.connect(tls.clone()).await?;
             task::spawn(socket);
-            // A client that falls silent while it creates the tables must not keep others from it.
+            // A client that falls silent must not keep its locks, whether it is creating the tables
+            // or leaves the rows of a take unread. No other timeout ends a blocked send.
             let ms = statement_timeout.as_millis();
             let limits = format!(
-                "SET statement_timeout = {ms}; SET idle_in_transaction_session_timeout = {ms}"
+                "SET statement_timeout = {ms}; SET idle_in_transaction_session_timeout = {ms}; \
+                 SET tcp_user_timeout = {ms}"
             );
             client.batch_execute(&format!("{SETTINGS}; {limits}")).await?;
             Ok(client)

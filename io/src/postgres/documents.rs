@@ -43,6 +43,9 @@ const UPDATE: &str = "UPDATE leaseq_documents \
     WHERE key = $1 AND version = $2 RETURNING true";
 const DELETE: &str = "DELETE FROM leaseq_documents WHERE key = $1 AND version = $2 RETURNING true";
 const WRITE: &str = "SELECT true WHERE leaseq_write($1, $2, $3, $4, $5, $6, $7)";
+const SHARE: &str = "SELECT FROM leaseq_documents WHERE key = ANY($1) ORDER BY key FOR SHARE";
+const SYNC: &str = "SELECT set_config('synchronous_commit', 'on', true) \
+    WHERE current_setting('synchronous_commit') = 'off'";
 
 /// A statement and its parameters. It owns them, so that it can cross to an async task.
 pub(super) struct Query {
@@ -63,6 +66,23 @@ pub(super) enum Effect {
 impl Query {
     fn new(effect: Effect, sql: &'static str) -> Self {
         Self { sql, effect, parameters: Vec::new() }
+    }
+
+    pub(super) fn sync_the_commit() -> Self {
+        Self::new(Effect::Read, SYNC)
+    }
+
+    pub(super) fn is_get(&self) -> bool {
+        self.sql == GET
+    }
+
+    /// Statements that fail if a document has changed since their transaction's snapshot. They leave
+    /// no lock, which would hold up an ack.
+    pub(super) fn check_current(found: &[Row]) -> Result<[Self; 4]> {
+        let keys = found.iter().map(|row| column(row, 0)).collect::<Result<Vec<String>>>()?;
+        let read = |sql| Self::new(Effect::Read, sql);
+        let share = read(SHARE).with(Type::TEXT_ARRAY, keys);
+        Ok([read("SAVEPOINT leaseq"), share, read("ROLLBACK TO leaseq"), read("RELEASE leaseq")])
     }
 
     fn with(mut self, kind: Type, value: impl ToSql + Send + Sync + 'static) -> Self {

@@ -71,6 +71,8 @@ fn kind_of(state: &str) -> ErrorKind {
         (_, "XX001" | "XX002" | "42P01" | "42703" | "42883") => ErrorKind::Damaged,
         // A lock that is held, or a server that is a standby for now.
         (_, "55P03" | "25006") => ErrorKind::Unavailable,
+        // A transaction that stood idle, or lasted, for too long.
+        (_, "25P03" | "25P04") => ErrorKind::Unavailable,
         // The connection, a race, a lack of resources, or a timeout or shutdown.
         (Some("08" | "40" | "53" | "57"), _) => ErrorKind::Unavailable,
         (Some("54"), _) => ErrorKind::TooLarge,

@@ -3,7 +3,10 @@
 use std::cell::RefCell;
 use std::sync::{Arc, mpsc};
 
+use leaseq::document::DocumentStore;
 use leaseq::{DocumentQueue, Enqueued, Error, ErrorKind, Message, Result};
+use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
 
 use super::documents::{Documents, Query};
 use super::failure::Failure;
@@ -14,6 +17,8 @@ use super::store::PostgresStore;
 ///
 /// Others go on sending and receiving while the transaction is open. Only an enqueue with one of the
 /// same dedupe keys has to wait for its end, and this call blocks likewise.
+///
+/// It moves `lastval()`, and turns `synchronous_commit` on for this transaction if it is off.
 ///
 /// # Errors
 /// Those of [`enqueue_batch`](leaseq::QueueStore::enqueue_batch), with none of the messages stored.
@@ -29,7 +34,7 @@ pub fn enqueue(
     let run = |query: Query| {
         transaction.borrow_mut().query_typed(query.sql, &query.parameters()).map_err(explain)
     };
-    queues.enqueue_within(&Documents(run), queues.store(), queue, messages)
+    queues.enqueue_within(&view(run)?, queues.store(), queue, messages)
 }
 
 /// The async twin of [`enqueue`]. If it is dropped, roll the transaction back.
@@ -49,7 +54,7 @@ pub async fn enqueue_async(
             let rows = ask.send(query).ok().and_then(|()| answered.recv().ok());
             rows.unwrap_or_else(|| Err(Error::new(ErrorKind::Closed, "the enqueue was dropped")))
         };
-        queues.enqueue_within(&Documents(run), queues.store(), &queue, &messages)
+        queues.enqueue_within(&view(run)?, queues.store(), &queue, &messages)
     });
     while let Some(query) = asked.recv().await {
         let rows = transaction.query_typed(query.sql, &query.parameters()).await;
@@ -58,6 +63,26 @@ pub async fn enqueue_async(
     enqueued.await
 }
 
+/// The store as a transaction sees it. A "duplicate" must rest neither on a commit that a crash can undo,
+/// nor on a key that has been freed since the transaction's snapshot.
+fn view(run: impl Fn(Query) -> Result<Vec<Row>>) -> Result<impl DocumentStore> {
+    run(Query::sync_the_commit())?;
+    Ok(Documents(move |query: Query| {
+        let is_get = query.is_get();
+        let rows = run(query)?;
+        if is_get && !rows.is_empty() {
+            Query::check_current(&rows)?.into_iter().try_for_each(|it| run(it).map(drop))?;
+        }
+        Ok(rows)
+    }))
+}
+
 fn explain(error: tokio_postgres::Error) -> Error {
-    Failure::Driver(error).explain("enqueue in this PostgreSQL transaction")
+    const ACTION: &str = "enqueue in this PostgreSQL transaction";
+    // The application chose that, so its next transaction would be the same.
+    if error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) {
+        let why = "it is read-only; begin one that may write, on the primary";
+        return Error::new(ErrorKind::Invalid, format!("cannot {ACTION}: {why}"));
+    }
+    Failure::Driver(error).explain(ACTION)
 }

@@ -30,6 +30,29 @@ fn a_server_that_is_absent_or_silent_is_unavailable() {
 }
 
 #[test]
+fn a_slip_that_moves_the_password_is_refused_before_any_server_sees_it() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = listener.local_addr().unwrap();
+    for rest in [format!("me@{host}/shop&password=secret"), format!("me%3Asecret@{host}/shop")] {
+        let error = PostgresStore::connect(&format!("postgres://{rest}")).unwrap_err();
+        assert!(error.kind() == ErrorKind::Invalid && !format!("{error:?}").contains("secret"));
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn the_server_is_told_to_drop_a_client_that_stops_reading() {
+    let schema = Schema::new();
+    drop(schema.queues());
+    let spy =
+        "ALTER TABLE leaseq_documents ADD ms text DEFAULT current_setting('tcp_user_timeout')";
+    schema.connect().batch_execute(spy).unwrap();
+    schema.queues().enqueue("jobs", Message::new("a")).unwrap();
+    let sql = "SELECT count(*) FROM leaseq_documents WHERE body = 'a' AND ms = '30000'";
+    assert_eq!(schema.count(sql), 1);
+}
+
+#[test]
 #[ignore = "needs a server"]
 fn a_wrong_password_or_database_is_not_retryable_and_no_password_is_shown() {
     let schema = Schema::new();
@@ -146,11 +169,11 @@ fn a_role_needs_only_the_documented_rights_and_a_standby_is_unavailable() {
     drop(schema.queues());
     let connect = |setting: &str| {
         let url = format!("{}%20-c%20{}", schema.url(), setting.replace('=', "%3D"));
-        DocumentQueue::new(PostgresStore::connect(&url).unwrap())
+        PostgresStore::connect(&url).map(DocumentQueue::new)
     };
     let batch = ["a", "b"].map(Message::new);
-    let error =
-        connect("default_transaction_read_only=on").enqueue_batch("jobs", &batch).unwrap_err();
+    // Not even its reads may be used.
+    let error = connect("default_transaction_read_only=on").unwrap_err();
     assert_eq!((error.kind(), error.is_outcome_unknown()), (ErrorKind::Unavailable, false));
 
     let role = &schema.0;
@@ -160,7 +183,7 @@ fn a_role_needs_only_the_documented_rights_and_a_standby_is_unavailable() {
          GRANT SELECT, INSERT, UPDATE, DELETE ON leaseq_documents TO {role}"
     );
     schema.connect().batch_execute(&grants).unwrap();
-    let queues = connect(&format!("role={role}"));
+    let queues = connect(&format!("role={role}")).unwrap();
     queues.enqueue_batch("jobs", &batch).unwrap();
     assert_eq!(queues.receive("jobs", Receive::up_to(9)).unwrap().len(), 2);
     schema

@@ -9,7 +9,7 @@ use crate::Schema;
 fn is_encrypted(options: &str, name: Option<&str>) -> Result<bool> {
     let schema = Schema::new();
     let dir = std::env::var("LEASEQ_TEST_POSTGRES_TLS").expect("run .ci/postgres");
-    let mut url = schema.url().replace("sslmode=disable", "") + "&" + &options.replace('~', &dir);
+    let mut url = schema.url().replace("sslmode=disable&", "") + "&" + &options.replace('~', &dir);
     if let Some(name) = name {
         url = url.replace("@127.0.0.1", &format!("@{name}")) + "&hostaddr=127.0.0.1";
     }

@@ -127,3 +127,50 @@ fn a_key_taken_after_the_snapshot_is_a_reason_to_retry() {
     queues.enqueue("jobs", keyed("a")).unwrap();
     assert!(enqueue(&queues, &mut transaction, "jobs", &[keyed("b")]).unwrap_err().is_retryable());
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_key_freed_after_the_snapshot_makes_no_duplicate() {
+    for level in [IsolationLevel::RepeatableRead, IsolationLevel::Serializable] {
+        let schema = Schema::new();
+        let (queues, mut client) = (schema.queues(), schema.connect());
+        queues.enqueue("jobs", keyed("a")).unwrap();
+        let mut transaction = client.build_transaction().isolation_level(level).start().unwrap();
+        let mut send = || enqueue(&queues, &mut transaction, "jobs", &[keyed("b")]);
+        assert!(send().unwrap()[0].is_duplicate());
+        // That has left no lock on the key, which this ack frees.
+        expect(&queues, "a");
+        assert!(send().unwrap_err().is_retryable());
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn only_the_transaction_that_enqueues_is_made_to_sync() {
+    let schema = Schema::new();
+    let (queues, mut client) = (schema.queues(), schema.connect());
+    client.batch_execute("SET synchronous_commit = off").unwrap();
+    let show = "SHOW synchronous_commit";
+    let mut transaction = client.transaction().unwrap();
+    enqueue(&queues, &mut transaction, "jobs", &[keyed("a")]).unwrap();
+    assert_eq!(transaction.query_one(show, &[]).unwrap().get::<_, &str>(0), "on");
+    transaction.commit().unwrap();
+    assert_eq!(client.query_one(show, &[]).unwrap().get::<_, &str>(0), "off");
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_transaction_that_timed_out_is_worth_a_retry_and_a_read_only_one_is_not() {
+    let schema = Schema::new();
+    let (queues, mut client) = (schema.queues(), schema.connect());
+    let mut transaction = client.build_transaction().read_only(true).start().unwrap();
+    let error = enqueue(&queues, &mut transaction, "jobs", &[keyed("a")]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Invalid, "{error}");
+    transaction.rollback().unwrap();
+
+    let mut transaction = client.transaction().unwrap();
+    transaction.batch_execute("SET LOCAL idle_in_transaction_session_timeout = 100").unwrap();
+    schema.wait_for_sessions(0, "state = 'idle in transaction'");
+    let error = enqueue(&queues, &mut transaction, "jobs", &[keyed("a")]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+}
