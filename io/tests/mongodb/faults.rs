@@ -132,7 +132,8 @@ fn a_document_that_is_put_back_during_a_take_is_returned_once() {
         "blockTimeMS": 2000,
     };
     let hold = doc! { "configureFailPoint": "failCommand", "mode": { "times": 2 }, "data": data };
-    let entered = rig.admin(hold).get_i64("count").unwrap();
+    let held = rig.admin(hold);
+    let entered = held.get_i32("count").map(i64::from).or(held.get_i64("count")).unwrap();
     let wait_for_round = |round: i64| {
         let times = entered + round;
         rig.admin(
