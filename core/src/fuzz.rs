@@ -29,7 +29,7 @@ impl Encode for RawRecord<'_> {
 
 /// Parses a queue's record, and checks that an event which parses survives being written back.
 pub fn fuzz_queue_record((kind, flags, _, body): RawRecord<'_>) {
-    record::check_round_trip(kind, flags, body);
+    record::fuzz::check_round_trip(kind, flags, body);
 }
 
 /// Adds batches of records, with sound checksums, to the log in `directory`. With `is_synced` false,

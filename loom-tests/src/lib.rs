@@ -25,6 +25,7 @@ mod sync {
     pub(crate) mod bell;
     pub(crate) mod rcu_list;
     pub(crate) mod signal;
+    pub(crate) mod wait;
 }
 
 #[path = "../../core/src/delivery/mod.rs"]
@@ -33,7 +34,6 @@ mod delivery;
 #[path = "../../core/src/admission"]
 mod admission {
     pub(crate) mod gate;
-    pub(crate) mod wait;
 }
 
 mod event;

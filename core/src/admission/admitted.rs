@@ -10,7 +10,7 @@ use super::channel::Channel;
 use super::course::{Course, Entry};
 use super::gate::{Gate, Room};
 use super::report::Report;
-use super::wait::Promise;
+use crate::sync::wait::Promise;
 
 /// A batch that holds in-flight room. It is the only way to the handler, and takes no other items, so
 /// a new batch or a replacement goes through `reserve` again.

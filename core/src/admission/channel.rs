@@ -94,7 +94,7 @@ impl<T> Channel<T> {
 
     /// The async twin of [`wait_idle`](Self::wait_idle).
     pub async fn wait_idle_async(&self, timeout: Duration) -> bool {
-        self.course.gate.until(Gate::is_idle, timeout).await
+        self.course.gate.wait_until_async(Gate::is_idle, timeout).await
     }
 
     /// The counts as they are now.

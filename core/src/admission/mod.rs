@@ -34,7 +34,6 @@ mod policy;
 mod refused;
 mod report;
 mod reservation;
-pub(crate) mod wait;
 
 pub use admitted::{Admitted, Delivery};
 pub use backoff::Backoff;

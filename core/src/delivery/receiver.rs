@@ -9,6 +9,7 @@ use super::reader::Reader;
 use super::ring::Ring;
 use super::{Head, Record};
 use crate::sync::shim::{Backoff, Ordering::SeqCst};
+use crate::sync::wait::{deadline, has_passed};
 
 /// Steps of backoff, about a microsecond, before a blocked consumer looks again. Looking at once
 /// would pull each cell from under its producer, which halves the throughput of both.
@@ -196,15 +197,6 @@ impl Receiver {
             sleeper.wait_async(deadline).await;
         }
     }
-}
-
-/// A timeout too long for the clock is no timeout.
-fn deadline(timeout: Duration) -> Option<Instant> {
-    Instant::now().checked_add(timeout)
-}
-
-fn has_passed(deadline: Option<Instant>) -> bool {
-    deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }
 
 impl Iterator for Receiver {

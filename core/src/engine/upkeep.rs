@@ -36,7 +36,7 @@ fn prepare(shared: &Shared) {
     while shared.log.check().is_ok() {
         note(shared.prepare());
         shared.reclaim_wanted.ring();
-        shared.log.rolled.wait(None);
+        shared.log.prepare_wanted.wait(None);
     }
     // The log may have failed under callers who sleep.
     shared.wake_all();
@@ -73,7 +73,7 @@ fn reclaim(shared: &Shared) {
         note(reclaim_once(shared, is_tidying));
         if is_tidying {
             // The reserve shrinks with the log, even if no segment fills again.
-            shared.log.rolled.ring();
+            shared.log.prepare_wanted.ring();
         }
         shared.reclaim_wanted.wait(Some(tidy_at));
     }

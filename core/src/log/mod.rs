@@ -13,6 +13,7 @@ mod mapping;
 mod mark;
 mod mend;
 mod position;
+mod prefix;
 mod read_only;
 mod recovery;
 mod scan;
@@ -83,8 +84,8 @@ pub(crate) struct Log {
     pub(crate) epoch: u32,
     /// Drawn at random when the directory was made.
     pub(crate) identity: u64,
-    /// Rung when a segment has filled, so that the next can be prepared.
-    pub(crate) rolled: Bell,
+    /// Rung when [`Log::prepare`] may have work: a segment has filled, or the reserve can shrink.
+    pub(crate) prepare_wanted: Bell,
     /// Rung when a ticket has been taken that no thread will block on.
     pub(crate) sync_wanted: Bell,
     storage: Box<dyn Storage>,
@@ -162,7 +163,7 @@ impl Log {
     fn stop(&self, reason: Error) {
         self.stopped.get_or_init(|| reason);
         self.floor.store(Self::STOPPED, SeqCst);
-        self.rolled.ring();
+        self.prepare_wanted.ring();
         self.sync_wanted.ring();
     }
 

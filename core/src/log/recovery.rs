@@ -156,7 +156,7 @@ impl Recovery {
             time,
             epoch,
             identity: mark.identity,
-            rolled: Bell::new(),
+            prepare_wanted: Bell::new(),
             sync_wanted: Bell::new(),
             segments: RcuList::new(segments),
             active: AtomicU64::new((synced.segment() - 1) << 1),

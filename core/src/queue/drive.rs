@@ -7,6 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Demand, Log, Ticket};
 use crate::sync::shim::Backoff;
 use crate::sync::signal::{Signal, Sleeper};
+use crate::sync::wait;
 
 /// Why a call cannot go on.
 pub(crate) enum Stall {
@@ -132,8 +133,8 @@ impl<'q> Patience<'q> {
         if self.wait.is_zero() {
             return None;
         }
-        let deadline = *self.deadline.get_or_insert_with(|| Instant::now().checked_add(self.wait));
-        deadline.is_none_or(|deadline| Instant::now() < deadline).then_some(deadline)
+        let deadline = *self.deadline.get_or_insert_with(|| wait::deadline(self.wait));
+        (!wait::has_passed(deadline)).then_some(deadline)
     }
 
     #[inline]

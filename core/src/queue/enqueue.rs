@@ -2,9 +2,9 @@
 
 use super::QueueState;
 use super::drive::{Stall, Step};
-use super::message_record::{New, is_plain};
 use super::order::Seq;
 use super::plan::{self, Part};
+use super::record::message::{New, is_plain};
 use super::rules::Rules;
 use super::tally::{Amount, Cap, Size};
 use super::word::Word;

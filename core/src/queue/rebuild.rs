@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use super::block::{Block, MAX_RUNS, RUN_SLOTS, Run};
 use super::keys::Holder;
-use super::message_record::Stored;
 use super::order::Seq;
 use super::record::Event;
+use super::record::message::Stored;
 use super::ring::Ring;
 use super::rules::Rules;
 use super::state::State;

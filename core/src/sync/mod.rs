@@ -9,3 +9,4 @@ pub(crate) mod shim;
 pub(crate) mod signal;
 #[cfg(test)]
 pub(crate) mod stepping;
+pub(crate) mod wait;

@@ -63,7 +63,8 @@ impl Intake {
             return Ok(());
         }
         let request = request.clone().wait(wait);
-        let closed = async { Ok(gate.until(Gate::is_closed, Duration::MAX).await.into()) };
+        let closed =
+            async { Ok(gate.wait_until_async(Gate::is_closed, Duration::MAX).await.into()) };
         queue.receive_into_async(&request, leases).or(closed).await.map(drop)
     }
 

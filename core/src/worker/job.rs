@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use std::time::Duration;
 
-use crate::admission::wait;
 use crate::api::Lease;
 use crate::sync::signal::Signal;
+use crate::sync::wait;
 
 /// Why a worker no longer keeps a job's lease. The handler should stop soon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

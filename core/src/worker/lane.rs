@@ -172,7 +172,7 @@ async fn receive(crew: &Crew, leases: &mut Vec<Lease>) {
             Err(error) => {
                 crew.note("receive", error);
                 failures = failures.saturating_add(1);
-                crew.gate.until(Gate::is_closed, OUTAGE.delay(failures)).await;
+                crew.gate.wait_until_async(Gate::is_closed, OUTAGE.delay(failures)).await;
             }
         }
     }

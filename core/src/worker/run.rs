@@ -16,9 +16,9 @@ use super::keeper;
 use super::lane::{Lane, Verdict};
 use super::options::Worker;
 use super::summary::Summary;
-use crate::admission::wait::Promise;
 use crate::admission::{Batch, Failure, Outcomes, isolate};
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::wait::Promise;
 
 impl Worker {
     /// Calls `handler` for each message, on threads of the worker's own, and blocks until the worker

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::{check, spawn};
 use crate::admission::gate::{Counts, Denied, Gate, Room, Want};
-use crate::admission::wait::Promise;
 use crate::shim::{AtomicUsize, Ordering::SeqCst};
+use crate::sync::wait::Promise;
 
 type Held = Room<Arc<Gate>>;
 

@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use crate::sync::shim::Mutex;
-use crate::sync::signal::Signal;
+use super::shim::Mutex;
+use super::signal::Signal;
 
 /// `None` if the timeout is too long to end.
 pub(crate) fn deadline(timeout: Duration) -> Option<Instant> {
     Instant::now().checked_add(timeout)
 }
 
-fn has_passed(deadline: Option<Instant>) -> bool {
+pub(crate) fn has_passed(deadline: Option<Instant>) -> bool {
     deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }
 

@@ -3,15 +3,17 @@
 //! While nobody waits, each of reserve, start and release is one atomic update. A caller who finds no
 //! room joins a line, whose flag then turns newcomers away: only the first in line may take room.
 
-use std::collections::VecDeque;
-use std::mem;
-use std::ops::Deref;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+mod room;
 
-use super::wait;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use room::{Room, Want};
+
 use crate::sync::shim::{AtomicBool, AtomicU64, Mutex, Ordering::SeqCst};
 use crate::sync::signal::Signal;
+use crate::sync::wait;
 
 const COUNT_BITS: u32 = 30;
 pub(crate) const MAX_CAPACITY: usize = (1 << COUNT_BITS) - 1;
@@ -120,7 +122,11 @@ impl Gate {
     }
 
     /// The async twin of [`wait_until`](Self::wait_until).
-    pub(crate) async fn until(&self, holds: fn(&Self) -> bool, timeout: Duration) -> bool {
+    pub(crate) async fn wait_until_async(
+        &self,
+        holds: fn(&Self) -> bool,
+        timeout: Duration,
+    ) -> bool {
         let check = || holds(self).then_some(());
         wait::until_async(&self.calm, wait::deadline(timeout), check).await.is_some()
     }
@@ -168,138 +174,6 @@ impl Gate {
         let first = self.lines.lock()[line as usize].front().cloned();
         if let Some(first) = first {
             first.signal.notify_all();
-        }
-    }
-}
-
-/// A place in a line, given up on drop.
-struct Place<'a> {
-    gate: &'a Gate,
-    trade: Trade,
-    waiter: Arc<Waiter>,
-}
-
-impl<'a> Place<'a> {
-    #[cold]
-    fn join(gate: &'a Gate, trade: Trade) -> Self {
-        let line = &mut gate.lines.lock()[trade.line as usize];
-        let is_first = AtomicBool::new(line.is_empty());
-        let waiter = Arc::new(Waiter { is_first, signal: Signal::new() });
-        line.push_back(waiter.clone());
-        gate.word.fetch_or(trade.line.flag(), SeqCst);
-        Self { gate, trade, waiter }
-    }
-
-    fn ask(&self) -> Option<Result<(), Denied>> {
-        let answer = self.gate.trade(self.trade, self.waiter.is_first.load(SeqCst));
-        Some(answer).filter(|answer| *answer != Err(Denied::NoRoom))
-    }
-}
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        let mut lines = self.gate.lines.lock();
-        let line = &mut lines[self.trade.line as usize];
-        if let Some(index) = line.iter().position(|waiter| Arc::ptr_eq(waiter, &self.waiter)) {
-            line.remove(index);
-        }
-        let Some(first) = line.front().cloned() else {
-            self.gate.word.fetch_and(!self.trade.line.flag(), SeqCst);
-            return;
-        };
-        first.is_first.store(true, SeqCst);
-        drop(lines);
-        first.signal.notify_all();
-    }
-}
-
-/// What a caller asks a [`Room`] for.
-#[derive(Clone, Copy)]
-pub(crate) enum Want {
-    Pending(usize),
-    InFlight(usize),
-}
-
-/// The room that one caller holds. Its drop is the only way in which room returns.
-pub(crate) struct Room<G: Deref<Target = Gate>> {
-    gate: G,
-    held: Counts,
-}
-
-impl<G: Deref<Target = Gate>> Room<G> {
-    #[inline]
-    pub(crate) fn empty(gate: G) -> Self {
-        Self { gate, held: Counts::default() }
-    }
-
-    #[inline]
-    pub(crate) fn held(&self) -> Counts {
-        self.held
-    }
-
-    /// Exchanges all that is held for `want`, in one step. A denial changes nothing.
-    #[inline]
-    pub(crate) fn try_take(&mut self, want: Want) -> Result<(), Denied> {
-        let trade = self.trade_for(want);
-        self.gate.trade(trade, false).map(|()| self.held = trade.wanted)
-    }
-
-    /// As [`try_take`](Self::try_take), but waits in line, and takes the time out of `patience`.
-    #[inline]
-    pub(crate) fn take(&mut self, want: Want, patience: &mut Duration) -> Result<(), Denied> {
-        match self.try_take(want) {
-            Err(Denied::NoRoom) => self.take_in_turn(want, patience),
-            answer => answer,
-        }
-    }
-
-    #[cold]
-    fn take_in_turn(&mut self, want: Want, patience: &mut Duration) -> Result<(), Denied> {
-        let (place, start) = (Place::join(&self.gate, self.trade_for(want)), Instant::now());
-        let answer = wait::until(&place.waiter.signal, wait::deadline(*patience), || place.ask());
-        *patience = patience.saturating_sub(start.elapsed());
-        answer.unwrap_or(Err(Denied::NoRoom)).map(|()| self.held = place.trade.wanted)
-    }
-
-    /// The async twin of [`take`](Self::take).
-    pub(crate) async fn take_async(
-        &mut self,
-        want: Want,
-        patience: &mut Duration,
-    ) -> Result<(), Denied> {
-        match self.try_take(want) {
-            Err(Denied::NoRoom) => {}
-            answer => return answer,
-        }
-        let (place, start) = (Place::join(&self.gate, self.trade_for(want)), Instant::now());
-        let deadline = wait::deadline(*patience);
-        let answer = wait::until_async(&place.waiter.signal, deadline, || place.ask()).await;
-        *patience = patience.saturating_sub(start.elapsed());
-        answer.unwrap_or(Err(Denied::NoRoom)).map(|()| self.held = place.trade.wanted)
-    }
-
-    /// The same room, held through an owning pointer to the same gate.
-    pub(crate) fn into_owned(mut self, gate: Arc<Gate>) -> Room<Arc<Gate>> {
-        debug_assert!(std::ptr::eq(&*self.gate, &*gate));
-        Room { gate, held: mem::take(&mut self.held) }
-    }
-
-    #[inline]
-    fn trade_for(&self, want: Want) -> Trade {
-        let (line, wanted) = match want {
-            Want::Pending(pending) => (Line::Reserve, Counts { pending, in_flight: 0 }),
-            Want::InFlight(in_flight) => (Line::Start, Counts { pending: 0, in_flight }),
-        };
-        Trade { line, held: self.held, wanted }
-    }
-}
-
-impl<G: Deref<Target = Gate>> Drop for Room<G> {
-    #[inline]
-    fn drop(&mut self) {
-        let bits = self.held.bits();
-        if bits != 0 {
-            self.gate.announce(self.held, self.gate.word.fetch_sub(bits, SeqCst) - bits);
         }
     }
 }

@@ -2,30 +2,30 @@
 
 use bytes::{Buf, BufMut};
 
-use super::order::Seq;
-use super::record;
-use super::rules::Rules;
-use super::tally::Size;
-use super::word::Word;
+use super::fields;
 use crate::api::attributes::{Attributes, NewAttributes};
 use crate::api::{Message, MessageId, MessageParts, StoredMessage};
 use crate::clock::{Millis, Moment, span_ms};
 use crate::limits::HIGHEST_PRIORITY;
 use crate::log::{Encode, Record};
+use crate::queue::order::Seq;
+use crate::queue::rules::Rules;
+use crate::queue::tally::Size;
+use crate::queue::word::Word;
 
-pub(super) const KIND: u8 = 16;
+pub(in crate::queue) const KIND: u8 = 16;
 
 const PRIORITY: u8 = 0x0f;
 const HAS_ATTRIBUTES: u8 = 0x10;
 /// A copy names the epoch of its id. An original has that of its segment.
-pub(super) const HAS_EPOCH: u8 = 0x20;
+pub(in crate::queue) const HAS_EPOCH: u8 = 0x20;
 
 /// A message that is being enqueued. It is small, and all whole words, since the hot path copies it.
 #[derive(Clone, Copy)]
-pub(super) struct New<'a> {
+pub(in crate::queue) struct New<'a> {
     message: &'a Message<'a>,
     /// Known only once the space has been claimed.
-    pub(super) seq: Seq,
+    pub(in crate::queue) seq: Seq,
     enqueued_at: Millis,
     /// This and the next are zero if not set.
     deliver_at: Millis,
@@ -36,7 +36,12 @@ pub(super) struct New<'a> {
 
 impl<'a> New<'a> {
     #[inline(always)]
-    pub(super) fn of(queue: u32, message: &'a Message<'a>, now: Moment, rules: &Rules) -> Self {
+    pub(in crate::queue) fn of(
+        queue: u32,
+        message: &'a Message<'a>,
+        now: Moment,
+        rules: &Rules,
+    ) -> Self {
         let (seq, enqueued_at, unset) = (Seq(0), now.millis(), Millis(0));
         let bare = Self {
             message,
@@ -61,36 +66,36 @@ impl<'a> New<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn numbered(self, seq: Seq) -> Self {
+    pub(in crate::queue) fn numbered(self, seq: Seq) -> Self {
         Self { seq, ..self }
     }
 
     #[inline(always)]
-    pub(super) fn attributes(&self) -> NewAttributes<'a> {
+    pub(in crate::queue) fn attributes(&self) -> NewAttributes<'a> {
         let MessageParts { group, dedupe_key, headers, .. } = self.message.parts();
         let (deliver_at, expires_at) = (if_set(self.deliver_at), if_set(self.expires_at));
         NewAttributes { deliver_at, expires_at, group, dedupe_key, headers }
     }
 
     #[inline]
-    pub(super) fn priority(&self) -> u8 {
+    pub(in crate::queue) fn priority(&self) -> u8 {
         self.message.priority
     }
 
     #[inline]
-    pub(super) fn size(&self) -> Size {
+    pub(in crate::queue) fn size(&self) -> Size {
         Size::new(self.message.payload().len(), self.attribute_bytes as usize)
     }
 
     /// Padding that brings a tiny record up to the size of its lease and ack records, so that draining
     /// a backlog always frees at least what it writes.
     #[inline]
-    pub(super) fn padding_bytes(&self, is_plain: bool) -> usize {
+    pub(in crate::queue) fn padding_bytes(&self, is_plain: bool) -> usize {
         usize::saturating_sub(if is_plain { 64 } else { 96 }, self.framed_bytes())
     }
 
     #[inline]
-    pub(super) fn word(&self) -> Word {
+    pub(in crate::queue) fn word(&self) -> Word {
         Word::ready(self.priority(), if_set(self.expires_at))
     }
 }
@@ -102,7 +107,7 @@ fn if_set(time: Millis) -> Option<Millis> {
 
 /// Whether a message can live in the ring: it has no delay, group or dedupe key.
 #[inline]
-pub(super) fn is_plain(message: &Message<'_>) -> bool {
+pub(in crate::queue) fn is_plain(message: &Message<'_>) -> bool {
     !message.has_options() || {
         let parts = message.parts();
         parts.delay.is_zero() && parts.group.is_none() && parts.dedupe_key.is_none()
@@ -135,17 +140,17 @@ impl Encode for New<'_> {
 /// A message as it is read.
 #[derive(Clone, Copy)]
 pub(crate) struct Stored<'a> {
-    pub(super) seq: Seq,
+    pub(in crate::queue) seq: Seq,
     pub(crate) enqueued_at: Millis,
-    pub(super) epoch: u32,
-    pub(super) priority: u8,
-    pub(super) attributes: Attributes<'a>,
+    pub(in crate::queue) epoch: u32,
+    pub(in crate::queue) priority: u8,
+    pub(in crate::queue) attributes: Attributes<'a>,
     payload: &'a [u8],
 }
 
 impl<'a> Stored<'a> {
     #[inline(always)]
-    pub(super) fn read(record: &Record<'a>) -> Option<Self> {
+    pub(in crate::queue) fn read(record: &Record<'a>) -> Option<Self> {
         if record.kind() != KIND {
             return None;
         }
@@ -153,9 +158,13 @@ impl<'a> Stored<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn decode(flags: u8, segment_epoch: u32, mut body: &'a [u8]) -> Option<Self> {
+    pub(in crate::queue) fn decode(
+        flags: u8,
+        segment_epoch: u32,
+        mut body: &'a [u8],
+    ) -> Option<Self> {
         let priority = flags & !(HAS_ATTRIBUTES | HAS_EPOCH);
-        let (seq, enqueued_at) = (record::seq(&mut body)?, record::time(&mut body, 8)?);
+        let (seq, enqueued_at) = (fields::seq(&mut body)?, fields::time(&mut body, 8)?);
         let mut field = |flag: u8, absent: u32| match flags & flag {
             0 => Some(absent),
             _ => body.try_get_u32_le().ok(),
@@ -169,13 +178,13 @@ impl<'a> Stored<'a> {
     }
 
     #[inline]
-    pub(super) fn size(&self) -> Size {
+    pub(in crate::queue) fn size(&self) -> Size {
         Size::new(self.payload.len(), self.attributes.0.len())
     }
 
     /// As [`is_plain`].
     #[inline]
-    pub(super) fn is_plain(&self) -> bool {
+    pub(in crate::queue) fn is_plain(&self) -> bool {
         let Self { attributes, .. } = self;
         attributes.0.is_empty()
             || attributes.deliver_at().is_none()
@@ -185,7 +194,7 @@ impl<'a> Stored<'a> {
 
     /// For a user to hold. `record` is the one that this was read from.
     #[inline(always)]
-    pub(super) fn share(&self, record: &Record<'a>) -> StoredMessage {
+    pub(in crate::queue) fn share(&self, record: &Record<'a>) -> StoredMessage {
         let attributes = self.attributes.0;
         StoredMessage {
             id: MessageId { epoch: self.epoch, queue: record.subject(), seq: self.seq.0 },
@@ -198,7 +207,7 @@ impl<'a> Stored<'a> {
 }
 
 /// A message of the given queue that compaction writes again.
-pub(super) struct Carried<'a>(pub(super) u32, pub(super) Stored<'a>);
+pub(in crate::queue) struct Carried<'a>(pub(in crate::queue) u32, pub(in crate::queue) Stored<'a>);
 
 impl Encode for Carried<'_> {
     fn tag(&self) -> (u8, u8, u32) {
