@@ -38,7 +38,7 @@ impl Millis {
 }
 
 /// A duration in whole milliseconds, rounded up so that nothing ends early.
-pub(crate) fn span_ms(duration: Duration) -> u64 {
+pub fn span_ms(duration: Duration) -> u64 {
     let part = u64::from(duration.subsec_nanos()).div_ceil(NANOS_PER_MILLI);
     duration.as_secs().saturating_mul(1000).saturating_add(part)
 }

@@ -1,11 +1,13 @@
-//! Doors for the fuzz targets, which could not otherwise get past a checksum.
+//! Doors for the fuzz targets, which could not otherwise get past a checksum. Nothing here is promised.
 
 use std::path::Path;
 
 pub use crate::claims::fuzz::fuzz_claim_records;
 use crate::clock::{Millis, Timeline};
+pub use crate::forward::fuzz::fuzz_backlog_record;
 use crate::log::{Config, Directory, Durability, Encode, Need, Recovery};
 use crate::queue::record;
+pub use crate::simulation::fuzz_operations;
 pub use crate::store::document::fuzz::fuzz_documents;
 pub use crate::stream::fuzz::fuzz_stream_records;
 use crate::sync::shim::pin;

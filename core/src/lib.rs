@@ -29,6 +29,8 @@ pub mod forward;
 #[doc(hidden)]
 pub mod fuzz;
 pub mod inbox;
+#[doc(hidden)]
+pub mod internal;
 mod limits;
 mod log;
 mod queue;
@@ -49,17 +51,9 @@ pub use api::{
 };
 pub use bytes::Bytes;
 pub use clock::ManualClock;
-pub use engine::{
-    Committed, Engine, EngineOptions, Follower, Pipeline, Queue, Stream, Transaction,
-};
+pub use engine::{Committed, Engine, EngineOptions, Follower, Queue, Stream, Transaction};
 pub use error::{Error, ErrorKind, Result};
-#[cfg(feature = "testing")]
-#[doc(hidden)]
-pub use forward::fuzz::fuzz_backlog_record;
 pub use log::{Durability, LogStats, OpenReport, Skipped};
-#[cfg(feature = "testing")]
-#[doc(hidden)]
-pub use simulation::fuzz_operations;
 pub use store::document::DocumentQueue;
 pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance, document};
 pub use stream::{

@@ -14,7 +14,8 @@ pub(crate) const HEADER_BYTES: usize = 64 << 10;
 pub(crate) const LABEL_BYTES: usize = 256;
 /// Of a dead-letter reason, which is cut rather than refused, and of a description.
 pub(crate) const TEXT_BYTES: usize = 4 << 10;
-pub(crate) const BATCH_OPERATIONS: usize = 10_000;
+/// The most operations in a batch or a transaction.
+pub const BATCH_OPERATIONS: usize = 10_000;
 pub(crate) const BATCH_BYTES: usize = 64 << 20;
 pub(crate) const QUEUES: usize = 100_000;
 pub(crate) const HIGHEST_PRIORITY: u8 = 9;

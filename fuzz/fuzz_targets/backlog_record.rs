@@ -3,4 +3,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| leaseq::fuzz_backlog_record(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| leaseq::fuzz::fuzz_backlog_record(bytes));

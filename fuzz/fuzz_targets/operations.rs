@@ -3,4 +3,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| leaseq::fuzz_operations(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| leaseq::fuzz::fuzz_operations(data));

@@ -1,6 +1,6 @@
 //! leaseq over sockets.
 //!
-//! A [`Server`] serves an [`Engine`](leaseq::Engine) to other processes. It speaks [`resp`], so any
+//! A [`Server`] serves an [`Engine`](leaseq::Engine) to other processes. It speaks RESP, so any
 //! Redis client is a client. Rust programs have [`Client`].
 
 mod client;
@@ -9,6 +9,7 @@ mod metrics;
 pub mod mongodb;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[doc(hidden)]
 pub mod resp;
 mod server;
 mod source;

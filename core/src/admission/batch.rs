@@ -82,6 +82,7 @@ impl<T> fmt::Debug for Batch<T> {
 
 /// What became of one item.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// It was handled, and is not tried again.
     Succeeded,

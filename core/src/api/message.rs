@@ -65,8 +65,14 @@ pub struct MessageParts<'a> {
     pub group: Option<&'a str>,
     /// Its dedupe key.
     pub dedupe_key: Option<&'a str>,
-    /// Names and values, in the order given.
-    pub headers: &'a [(String, Vec<u8>)],
+    pub(crate) headers: &'a [(String, Vec<u8>)],
+}
+
+impl<'a> MessageParts<'a> {
+    /// Its headers, in the order in which they were given.
+    pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
+        self.headers.iter().map(|(name, value)| (name.as_str(), value.as_slice()))
+    }
 }
 
 impl<'a> Message<'a> {

@@ -14,13 +14,18 @@ use super::transaction::Transaction;
 use super::upkeep;
 use crate::api::QueueSpec;
 use crate::error::Result;
-use crate::log::{Durability, OpenReport};
+use crate::log::{Durability, LogStats, OpenReport};
 use crate::queue::{Done, QueueState, Step};
 
 /// One directory of durable queues and streams.
 ///
 /// Clones share the engine, and so does every [`Queue`] and [`Stream`](crate::Stream). Dropping the
 /// last of them closes it.
+///
+/// Calls fail as [`Closed`](crate::ErrorKind::Closed) once it is closed. After a failed write they fail
+/// as [`Io`](crate::ErrorKind::Io), or [`Damaged`](crate::ErrorKind::Damaged), until it is opened again.
+/// A name or a setting that is not allowed is [`Invalid`](crate::ErrorKind::Invalid) or
+/// [`TooLarge`](crate::ErrorKind::TooLarge), and a full disk is [`Full`](crate::ErrorKind::Full).
 ///
 /// ```
 /// use leaseq::{Engine, QueueSpec};
@@ -137,9 +142,9 @@ impl Engine {
         &self.shared().report
     }
 
-    /// The size of the directory's files, which is what `max_disk_bytes` limits.
-    pub fn disk_bytes(&self) -> u64 {
-        self.shared().log.disk_bytes()
+    /// Disk use and sync times. Never waits for the disk.
+    pub fn log_stats(&self) -> LogStats {
+        self.shared().log.stats()
     }
 
     pub(super) fn start(shared: Arc<Shared>) -> Result<Self> {

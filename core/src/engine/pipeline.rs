@@ -24,14 +24,14 @@ use crate::stream::StreamPosition;
 /// then, in `Disk` mode, receivers do not see the new messages.
 ///
 /// ```
-/// use leaseq::{Engine, QueueSpec};
+/// use leaseq::{Engine, QueueSpec, internal::Pipeline};
 ///
 /// # let dir = tempfile::tempdir()?;
 /// let engine = Engine::open(dir.path())?;
 /// let orders = engine.declare(QueueSpec::new("orders"))?;
 /// let mail = engine.declare(QueueSpec::new("mail"))?;
 /// futures_lite::future::block_on(async {
-///     let mut pipeline = engine.pipeline();
+///     let mut pipeline = Pipeline::new(&engine);
 ///     pipeline.enqueue(&orders, &"order 7".into()).await?;
 ///     pipeline.enqueue(&mail, &"thank you".into()).await?;
 ///     pipeline.durable().await
@@ -45,14 +45,12 @@ pub struct Pipeline {
     ticket: Option<Ticket>,
 }
 
-impl Engine {
-    /// Starts a run of changes that share one wait for the disk.
-    pub fn pipeline(&self) -> Pipeline {
-        Pipeline { engine: self.clone(), ticket: None }
-    }
-}
-
 impl Pipeline {
+    /// Starts a run of changes to `engine`.
+    pub fn new(engine: &Engine) -> Self {
+        Self { engine: engine.clone(), ticket: None }
+    }
+
     /// As [`Queue::enqueue`].
     pub async fn enqueue(&mut self, queue: &Queue, message: &Message<'_>) -> Result<Enqueued> {
         self.run(queue.shared(), Patience::none(), || queue.enqueue_step(message)).await

@@ -23,6 +23,9 @@ const FOLLOWER_CAPACITY: usize = 1024;
 /// and nobody sees an event before then. Each call that can wait has an async twin, which is safe to
 /// cancel: a change that has been written completes without its caller.
 ///
+/// Calls fail as those of the [`Engine`] do, and as [`NoStream`](crate::ErrorKind::NoStream) once the
+/// stream has been dropped.
+///
 /// ```
 /// use leaseq::{Engine, StreamSpec, Update};
 ///

@@ -21,7 +21,7 @@ pub enum InboxError<E> {
 
 impl<E> InboxError<E> {
     /// Wraps a driver's error, as [`Retry`](Self::Retry) if `is_contention` says so.
-    pub fn from_driver(error: E, is_contention: impl FnOnce(&E) -> bool) -> Self {
+    pub(crate) fn from_driver(error: E, is_contention: impl FnOnce(&E) -> bool) -> Self {
         if is_contention(&error) { Self::Retry(error) } else { Self::Database(error) }
     }
 }

@@ -21,11 +21,3 @@ pub use driver::{AsyncSqlTransaction, SqlTransaction};
 pub use error::InboxError;
 pub use lexer::Dialect;
 pub use statement::Statement;
-
-/// Checks the age that an adapter is asked to prune at, and gives it in milliseconds, rounded up.
-///
-/// # Errors
-/// [`TooLarge`](crate::ErrorKind::TooLarge) past ten years.
-pub fn age_ms(age: std::time::Duration) -> crate::Result<u64> {
-    crate::limits::span("an age", age)
-}

@@ -110,7 +110,7 @@ impl Log {
     }
 
     /// The size of the directory's files.
-    pub(crate) fn disk_bytes(&self) -> u64 {
+    pub(super) fn disk_bytes(&self) -> u64 {
         FIXED_BYTES + self.reserve_bytes.load(SeqCst) + self.segment_sizes().0
     }
 

@@ -50,8 +50,8 @@ pub(super) fn copy(
     Ok((source, writer))
 }
 
-/// The receiving end of a backup that travels: it takes the [`Chunk`](super::Chunk)s of a
-/// [`Snapshot`](super::Snapshot), and does not trust them.
+/// The receiving end of a backup that travels: it takes the [`Chunk`](super::snapshot::Chunk)s of a
+/// [`Snapshot`](super::snapshot::Snapshot), and does not trust them.
 ///
 /// No engine opens the directory until [`finish`](Self::finish) has succeeded, even after a crash.
 /// Dropped before that, the writer removes what it wrote.

@@ -1,4 +1,4 @@
-//! What an operator reaches for on a bad day: [`verify`], [`inspect`], [`salvage`] and [`backup`].
+//! What an operator reaches for on a bad day: [`verify`], [`inspect`], [`salvage`] and [`backup()`].
 //!
 //! Each blocks, reads a directory that no engine has open, and changes nothing in it, so the
 //! directory may be read-only. A running engine is copied with [`Engine::backup`](crate::Engine::backup).
@@ -17,16 +17,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod backup;
+pub(crate) mod backup;
 mod inspect;
 mod progress;
 mod salvage;
-mod snapshot;
+pub(crate) mod snapshot;
 mod verify;
 
-pub use backup::{BackupWriter, Copied, backup};
+pub use backup::{Copied, backup};
 pub use inspect::{Entry, inspect};
 pub use progress::{Progress, Stage};
 pub use salvage::{Salvaged, salvage};
-pub use snapshot::{Chunk, Snapshot};
 pub use verify::{Verified, verify};

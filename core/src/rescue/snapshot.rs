@@ -42,7 +42,7 @@ impl Engine {
         mut progress: impl FnMut(Progress),
     ) -> Result<Copied> {
         refuse_nesting(&self.directory(), to.as_ref())?;
-        let snapshot = self.snapshot()?;
+        let snapshot = Snapshot::of(self)?;
         let mut writer = BackupWriter::create(to, snapshot.remaining_bytes())?;
         for chunk in snapshot {
             progress(writer.write(&chunk.file, &chunk.bytes)?);
@@ -59,22 +59,22 @@ impl Engine {
         let (this, to) = (self.clone(), to.as_ref().to_owned());
         blocking::unblock(move || this.backup(to, progress)).await
     }
-
-    /// The sending end of a backup that travels, with what [`backup`](Self::backup) would copy.
-    /// Blocks for a sync, so that the copy holds nothing that power loss could take from the source.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        let files = self.hold_files()?;
-        self.sync().map(|()| Snapshot { files })
-    }
-
-    /// The async twin of [`snapshot`](Self::snapshot).
-    pub async fn snapshot_async(&self) -> Result<Snapshot> {
-        let this = self.clone();
-        blocking::unblock(move || this.snapshot()).await
-    }
 }
 
 impl Snapshot {
+    /// The sending end of a backup that travels, with what [`Engine::backup`] would copy. Blocks for
+    /// a sync, so that the copy holds nothing that power loss could take from the source.
+    pub fn of(engine: &Engine) -> Result<Self> {
+        let files = engine.hold_files()?;
+        engine.sync().map(|()| Self { files })
+    }
+
+    /// The async twin of [`of`](Self::of).
+    pub async fn of_async(engine: &Engine) -> Result<Self> {
+        let engine = engine.clone();
+        blocking::unblock(move || Self::of(&engine)).await
+    }
+
     /// The size of the chunks that are yet to come.
     pub fn remaining_bytes(&self) -> u64 {
         self.files.iter().map(|file| file.1.len() as u64).sum()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::features::QueueFeatures;
-use super::port::QueueStore;
+use super::port::{QueueStore, Seal};
 use crate::api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
     Receive,
@@ -63,7 +63,7 @@ impl AsyncStore {
 
     /// See [`QueueStore::declare`].
     pub async fn declare(&self, spec: QueueSpec) -> Result<()> {
-        if let Some(engine) = self.0.as_engine() {
+        if let Some(engine) = self.0.as_engine(Seal) {
             return engine.declare_async(spec).await.map(drop);
         }
         let store = self.0.clone();
@@ -221,7 +221,7 @@ impl AsyncStore {
 
     /// The engine's own handle, if the store is an engine.
     fn native(&self, queue: &str) -> Result<Option<Queue>> {
-        self.0.as_engine().map(|engine| engine.queue(queue)).transpose()
+        self.0.as_engine(Seal).map(|engine| engine.queue(queue)).transpose()
     }
 
     async fn on_pool<T: Send + 'static>(

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::features::QueueFeatures;
-use super::port::QueueStore;
+use super::port::{QueueStore, Seal};
 use crate::api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
     Receive,
@@ -76,7 +76,7 @@ impl QueueStore for Engine {
         self.queue(queue)?.purge()
     }
 
-    fn as_engine(&self) -> Option<&Engine> {
+    fn as_engine(&self, _: Seal) -> Option<&Engine> {
         Some(self)
     }
 }

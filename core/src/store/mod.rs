@@ -7,12 +7,12 @@ mod engine;
 mod features;
 mod manifest;
 mod port;
-mod remote;
 
 pub use asynchronous::AsyncStore;
 pub use features::QueueFeatures;
 pub use manifest::QueueManifest;
 pub use port::QueueStore;
+pub(crate) use port::Seal;
 
 /// Has the tests compile and run the manual's examples.
 #[cfg(doctest)]

@@ -18,7 +18,8 @@ const REDRIVE_PAGE: usize = 100;
 /// Named queues, wherever they are kept. Code written against it moves between stores unchanged.
 ///
 /// Every call may block, and any number of threads may make calls at once. Each behaves as the
-/// [`Queue`](crate::Queue) method of its name does. On a queue that was never declared it fails as
+/// [`Queue`](crate::Queue) method of its name does, except that `receive` is that one's
+/// [`receive_batch`](crate::Queue::receive_batch). On a queue that was never declared a call fails as
 /// [`NoQueue`](ErrorKind::NoQueue), and if it uses a feature that the store lacks, as
 /// [`Unsupported`](ErrorKind::Unsupported). Async programs use [`AsyncStore`](crate::AsyncStore).
 ///
@@ -115,12 +116,15 @@ pub trait QueueStore: Send + Sync {
     fn purge(&self, queue: &str) -> Result<u64>;
 
     /// The engine, if the store is nothing but one, so that async callers can use its own twins.
-    /// A store that wraps another leaves this alone, or those callers would go round it.
     #[doc(hidden)]
-    fn as_engine(&self) -> Option<&Engine> {
+    fn as_engine(&self, _: Seal) -> Option<&Engine> {
         None
     }
 }
+
+/// No other crate can name it, and so none can call or override a method that takes it.
+#[derive(Debug)]
+pub struct Seal;
 
 macro_rules! forward_through {
     ($($pointer:ty),*) => {$(
@@ -173,8 +177,8 @@ macro_rules! forward_through {
             fn purge(&self, queue: &str) -> Result<u64> {
                 S::purge(self, queue)
             }
-            fn as_engine(&self) -> Option<&Engine> {
-                S::as_engine(self)
+            fn as_engine(&self, seal: Seal) -> Option<&Engine> {
+                S::as_engine(self, seal)
             }
         }
     )*};

@@ -7,8 +7,8 @@ use super::StreamPosition;
 /// An enduring event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StreamEvent {
-    pub(super) position: StreamPosition,
-    pub(super) payload: Bytes,
+    pub(crate) position: StreamPosition,
+    pub(crate) payload: Bytes,
 }
 
 impl StreamEvent {

@@ -22,7 +22,6 @@ mod read;
 mod rebuild;
 pub(crate) mod record;
 mod relay;
-mod remote;
 mod retention;
 mod spec;
 mod stats;

@@ -8,7 +8,7 @@ use crate::admission::gate::Gate;
 use crate::api::{Lease, Nack, QueueSettings, QueueStats, Receipt, Receive};
 use crate::engine::Queue;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::AsyncStore;
+use crate::store::{AsyncStore, Seal};
 
 /// How long a receive that cannot be called off may hold up a shutdown.
 const TURN: Duration = Duration::from_millis(250);
@@ -24,7 +24,8 @@ pub(super) struct Intake {
 
 impl Intake {
     pub(super) fn open(store: AsyncStore, name: String, may_block: bool) -> Result<Self> {
-        let native = store.blocking().as_engine().map(|engine| engine.queue(&name)).transpose()?;
+        let native =
+            store.blocking().as_engine(Seal).map(|engine| engine.queue(&name)).transpose()?;
         Ok(Self { store, name, native, may_block })
     }
 

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::block_on;
-use leaseq::rescue::{BackupWriter, Chunk};
+use leaseq::internal::{BackupWriter, Chunk, Snapshot};
 use leaseq::{Engine, ErrorKind, QueueSpec};
 
 use crate::site::{COUNT, Site, contents, numbers, payload};
@@ -55,7 +55,7 @@ fn backup_under_load_has_each_confirmed_message_in_exactly_one_queue() {
 fn snapshot_outlives_its_segments_and_its_engine() {
     let site = Site::filled();
     let engine = site.open(4096);
-    let (mut snapshot, jobs) = (engine.snapshot().unwrap(), engine.queue("jobs").unwrap());
+    let (mut snapshot, jobs) = (Snapshot::of(&engine).unwrap(), engine.queue("jobs").unwrap());
     jobs.purge().unwrap();
     let began = Instant::now();
     while site.segment(5).exists() {
@@ -83,7 +83,7 @@ fn engine_that_has_stored_nothing_has_a_backup() {
 #[test]
 fn backup_that_is_cut_off_anywhere_does_not_open() {
     let site = Site::filled();
-    let mut snapshot = site.open(4096).snapshot().unwrap();
+    let mut snapshot = Snapshot::of(&site.open(4096)).unwrap();
     let mut writer = BackupWriter::create(&site.copy, 0).unwrap();
     loop {
         let crashed = tempfile::tempdir().unwrap();
@@ -101,7 +101,7 @@ fn backup_that_is_cut_off_anywhere_does_not_open() {
 #[test]
 fn backup_that_lacks_any_chunk_is_not_finished() {
     let site = Site::filled();
-    let chunks: Vec<Chunk> = site.open(4096).snapshot().unwrap().collect();
+    let chunks: Vec<Chunk> = Snapshot::of(&site.open(4096)).unwrap().collect();
     for lost in 0..chunks.len() {
         let mut writer = BackupWriter::create(&site.copy, 0).unwrap();
         for chunk in chunks[..lost].iter().chain(&chunks[lost + 1..]) {

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use futures_lite::future::block_on;
+use leaseq::internal::Pipeline;
 use leaseq::{Durability, Engine, ErrorKind, QueueSpec, StreamPosition, StreamSpec, Update};
 
 use crate::rig::{MODES, Rig, drain, fails};
@@ -231,7 +232,7 @@ fn nobody_is_shown_an_event_before_its_sync() {
     follower.receive().unwrap();
     // A background flush may overtake one of these, and not all.
     let was_hidden = (0..20).map(|before| {
-        let mut pipeline = rig.engine.pipeline();
+        let mut pipeline = Pipeline::new(&rig.engine);
         block_on(pipeline.append(&stream, &[b"a"])).unwrap();
         let is_hidden = stream.read(before, 1).unwrap().is_empty()
             && stream.stats().unwrap().tip == before

@@ -54,7 +54,7 @@ fn retention_lets_twenty_times_the_directory_pass_through_it() {
     let mut rig = small_directory();
     let stream = rig.engine.declare_stream(StreamSpec::new("s").max_bytes(200_000)).unwrap();
     (0..20_000).for_each(|_| _ = stream.append([7; 1000]).unwrap());
-    assert!(rig.engine.disk_bytes() <= 1 << 20);
+    assert!(rig.engine.log_stats().disk_bytes <= 1 << 20);
     assert_eq!(rig.reopen().read(19_800, 1000).unwrap().len(), 200);
 }
 

@@ -137,7 +137,7 @@ impl Place {
     ) -> Outcome {
         let store = url.open_with(self.client_options()?)?;
         let outcome = command(&store);
-        match store.as_engine() {
+        match leaseq::internal::as_engine(&*store) {
             Some(engine) => closing(engine.clone(), outcome),
             None => outcome,
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 use indicatif::ProgressBar;
+use leaseq::internal::BATCH_OPERATIONS;
 use leaseq::{Enqueued, ErrorKind, Message, QueueStore};
 use serde_json::json;
 
@@ -14,8 +15,6 @@ use super::failure::{Failure, Outcome, even_if_unread};
 use super::lines::{Lines, Split};
 use super::output::{self, Output};
 use super::units::{counted, parse_duration};
-
-const BATCH_MESSAGES: usize = 10_000;
 
 /// Store one message, or one for each line of standard input
 ///
@@ -120,7 +119,7 @@ impl Feed<'_> {
                 empties += u64::from(payload.is_empty());
                 batch.push((number, payload));
             }
-            if batch.len() == BATCH_MESSAGES || !lines.is_ready() {
+            if batch.len() == BATCH_OPERATIONS || !lines.is_ready() {
                 self.send(&batch)?;
                 batch.clear();
             }

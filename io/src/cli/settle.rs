@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use clap::Args;
+use leaseq::internal::BATCH_OPERATIONS;
 use leaseq::{QueueStore, Receipt};
 use serde_json::json;
 
 use super::failure::{Failure, Outcome, even_if_unread};
 use super::output::Output;
 use super::units::{counted, parse_duration};
-
-const BATCH_RECEIPTS: usize = 10_000;
 
 /// Acknowledge leased messages, which removes them for good
 #[derive(Debug, Args)]
@@ -57,7 +56,7 @@ impl Ack {
     pub(super) fn run(mut self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         self.receipts.sort_unstable_by_key(|receipt| (receipt.id(), receipt.token()));
         self.receipts.dedup();
-        let batches = self.receipts.chunks(BATCH_RECEIPTS);
+        let batches = self.receipts.chunks(BATCH_OPERATIONS);
         let held = batches.map(|batch| store.ack_batch(&self.queue, batch));
         report("acked", held.sum::<leaseq::Result<_>>()?, self.receipts.len(), output)
     }

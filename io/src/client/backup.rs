@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use leaseq::Result;
-use leaseq::rescue::{BackupWriter, Copied, Progress};
+use leaseq::internal::BackupWriter;
+use leaseq::rescue::{Copied, Progress};
 
 use super::call::Effect;
 use super::handle::Client;

@@ -13,6 +13,9 @@ use super::pool::Pool;
 /// Every call blocks. Any number of threads may share a client or its clones: each call has a
 /// connection to itself, so a receive that waits holds nobody up. A lost connection is replaced.
 ///
+/// A call fails with the kind of error that the server's engine gave, or as
+/// [`Unavailable`](leaseq::ErrorKind::Unavailable) if the server cannot be reached in time.
+///
 /// A call that changes something is sent once. If its answer is lost, it fails with an error that
 /// [`is_outcome_unknown`](leaseq::Error::is_outcome_unknown). The one exception is an enqueue that a
 /// dedupe key and the queue's window make safe to repeat.

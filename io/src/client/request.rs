@@ -1,8 +1,8 @@
 //! Building a request, one argument at a time.
 
 use std::fmt::{self, Display};
-use std::time::Duration;
 
+use leaseq::internal::span_ms;
 use leaseq::{Message, QueueSpec};
 
 use crate::resp::Encoder;
@@ -63,14 +63,11 @@ impl Request {
         let request = self
             .with(parts.payload)
             .option("PRIORITY", Some(parts.priority).filter(|&priority| priority != 0))
-            .option("DELAY", Some(millis(parts.delay)).filter(|&delay| delay != 0))
-            .option("TTL", parts.ttl.map(millis))
+            .option("DELAY", Some(span_ms(parts.delay)).filter(|&delay| delay != 0))
+            .option("TTL", parts.ttl.map(span_ms))
             .option("GROUP", parts.group)
             .option("DEDUPE", parts.dedupe_key);
-        parts
-            .headers
-            .iter()
-            .fold(request, |it, (name, value)| it.with("HEADER").with(name).with(value))
+        parts.headers().fold(request, |it, (name, value)| it.with("HEADER").with(name).with(value))
     }
 
     pub(super) fn declare(spec: &QueueSpec) -> Self {
@@ -78,13 +75,13 @@ impl Request {
         Self::on("Q.DECLARE", &set.name)
             .with("ATTEMPTS")
             .with(set.max_attempts.map_or("UNLIMITED".to_owned(), |most| most.to_string()))
-            .option("VISIBILITY", Some(millis(set.visibility)))
-            .option("WINDOW", Some(millis(set.dedupe_window)))
-            .option("TTL", set.ttl.map(millis))
+            .option("VISIBILITY", Some(span_ms(set.visibility)))
+            .option("WINDOW", Some(span_ms(set.dedupe_window)))
+            .option("TTL", set.ttl.map(span_ms))
             .option("MAXMESSAGES", set.max_messages)
             .option("MAXBYTES", set.max_bytes)
             .flag("DISCARDEXPIRED", set.discard_expired)
-            .option("DISCARDDEAD", set.discard_dead_after.map(millis))
+            .option("DISCARDDEAD", set.discard_dead_after.map(span_ms))
             .flag("DISCARDOLDEST", set.discard_oldest_when_full)
             .option("DESCRIPTION", Some(&set.description))
             .option("OWNER", Some(&set.owner))
@@ -108,9 +105,4 @@ impl Display for Request {
         f.write_str(self.verb)?;
         self.subject.iter().try_for_each(|subject| write!(f, " {subject:?}"))
     }
-}
-
-/// Rounded up, as the engine rounds.
-pub(super) fn millis(span: Duration) -> u64 {
-    span.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
 }

@@ -6,9 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use leaseq::{
-    DeadLetter, Enqueued, Lease, Message, MessageState, NamedPosition, Peeked, QueueSpec,
-    QueueStats, Receipt, StoredMessage, StreamEvent, StreamPosition, StreamSpec, StreamStats,
-    Update,
+    DeadLetter, Enqueued, Lease, Message, MessageState, Peeked, QueueSpec, QueueStats, Receipt,
+    StoredMessage, StreamEvent, StreamPosition, StreamSpec, StreamStats, Update, internal,
 };
 
 use crate::resp::Value;
@@ -60,11 +59,11 @@ pub(super) fn peeked(row: &Value) -> Option<Peeked> {
     let (message, [spent, state], [until, consumer, ..]) = stored(row)? else { return None };
     let state = match state.as_str()? {
         "ready" => MessageState::Ready,
-        "delayed" => MessageState::delayed(time(until)?),
-        "leased" => MessageState::leased(time(until)?, optional(consumer, token)?),
+        "delayed" => internal::delayed(time(until)?),
+        "leased" => internal::leased(time(until)?, optional(consumer, token)?),
         _ => return None,
     };
-    Some(Peeked::new(message, attempts(spent)?, state))
+    Some(internal::peeked(message, attempts(spent)?, state))
 }
 
 pub(super) fn stats(map: &Value) -> Option<QueueStats> {
@@ -109,7 +108,7 @@ pub(super) fn stream_stats(map: &Value) -> Option<StreamStats> {
     stats.evictions = number("evictions").unwrap_or(0);
     stats.positions = list(map.field("positions")?, |row| {
         let [name, position, lag, ..] = row.as_list()? else { return None };
-        Some(NamedPosition::new(token(name)?, token(position)?, lag.as_u64()?))
+        Some(internal::named_position(token(name)?, token(position)?, lag.as_u64()?))
     })?;
     Some(stats)
 }
@@ -120,7 +119,7 @@ pub(super) fn position(row: &Value) -> Option<StreamPosition> {
 
 pub(super) fn event(fields: &[Value]) -> Option<StreamEvent> {
     let [_, payload, position, ..] = fields else { return None };
-    Some(StreamEvent::new(token(position)?, payload.as_bytes()?.clone()))
+    Some(internal::stream_event(token(position)?, payload.as_bytes()?.clone()))
 }
 
 /// A part of a backup: a file's name, and its next bytes.

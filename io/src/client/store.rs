@@ -3,6 +3,7 @@
 use std::slice;
 use std::time::{Duration, Instant};
 
+use leaseq::internal::{BATCH_OPERATIONS, span_ms};
 use leaseq::{
     DeadLetter, Enqueued, Error, ErrorKind, Lease, Message, MessageId, Nack, Page, QueueFeatures,
     QueueSpec, QueueStats, QueueStore, Receipt, Receive, Result,
@@ -10,12 +11,12 @@ use leaseq::{
 
 use super::call::Effect;
 use super::handle::Client;
-use super::request::{Request, millis};
+use super::request::Request;
 use super::rows;
 use crate::resp::Value;
 
 /// The most entries in one batch, and in one reply's listing.
-pub(super) const MAX_COUNT: usize = 10_000;
+pub(super) const MAX_COUNT: usize = BATCH_OPERATIONS;
 /// A longer wait is made of several, so that a server which has vanished is noticed.
 const LONGEST_BLOCK: Duration = Duration::from_secs(30);
 
@@ -55,9 +56,9 @@ impl QueueStore for Client {
             let block = wait.min(LONGEST_BLOCK);
             let get = Request::on("Q.GET", queue)
                 .option("COUNT", Some(parts.count))
-                .option("VISIBILITY", parts.visibility.map(millis))
+                .option("VISIBILITY", parts.visibility.map(span_ms))
                 .option("CONSUMER", parts.consumer)
-                .option("BLOCK", Some(millis(block)))
+                .option("BLOCK", Some(span_ms(block)))
                 .with("FULL");
             match self.pool.call(&get, Effect::Waits(block), |it| rows::list(it, rows::lease)) {
                 // A server that shuts down ends the wait with nothing leased, and may be back soon.
@@ -89,7 +90,7 @@ impl QueueStore for Client {
         nack.check()?;
         let request = Request::on("Q.NACK", queue).shown(receipt);
         let request = match nack {
-            Nack::After(delay) => request.with("AFTER").shown(millis(delay)),
+            Nack::After(delay) => request.with("AFTER").shown(span_ms(delay)),
             Nack::DeadLetter(reason) => request.with("DEAD").with(reason),
             _ => return Err(Error::new(ErrorKind::Unsupported, "the wire has no such nack")),
         };
@@ -101,7 +102,7 @@ impl QueueStore for Client {
     }
 
     fn extend(&self, queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool> {
-        let request = Request::on("Q.EXTEND", queue).shown(receipt).shown(millis(visibility));
+        let request = Request::on("Q.EXTEND", queue).shown(receipt).shown(span_ms(visibility));
         self.pool.call(&request, Effect::Changes, rows::flag)
     }
 

@@ -1,11 +1,12 @@
 //! A server's streams.
 
+use leaseq::internal::span_ms;
 use leaseq::{Result, StreamEvent, StreamPosition, StreamSpec, StreamStats};
 
 use super::call::Effect;
 use super::follower::RemoteFollower;
 use super::handle::Client;
-use super::request::{Request, millis};
+use super::request::Request;
 use super::rows;
 use super::store::MAX_COUNT;
 use crate::resp::Value;
@@ -18,7 +19,7 @@ impl Client {
         spec.check()?;
         let request = Request::on("S.DECLARE", spec.name())
             .option("MAXBYTES", spec.settings().max_bytes)
-            .option("MAXAGE", spec.settings().max_age.map(millis));
+            .option("MAXAGE", spec.settings().max_age.map(span_ms));
         self.pool.call(&request, Effect::Changes, rows::ok)
     }
 

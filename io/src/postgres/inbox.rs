@@ -20,7 +20,8 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use leaseq::inbox::{AsyncSqlTransaction, Dialect, InboxError, SqlTransaction, Statement, age_ms};
+use leaseq::inbox::{AsyncSqlTransaction, Dialect, InboxError, SqlTransaction, Statement};
+use leaseq::internal::{age_ms, inbox_error};
 use tokio_postgres::Error;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
@@ -137,5 +138,5 @@ fn is_contention(error: &Error) -> bool {
 }
 
 fn failure(error: Error) -> InboxError<Error> {
-    InboxError::from_driver(error, is_contention)
+    inbox_error(error, is_contention)
 }

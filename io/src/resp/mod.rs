@@ -1,5 +1,7 @@
 //! RESP2 and RESP3, with no I/O: bytes in, values out, and the reverse.
 //!
+//! **Nothing here is promised.** It is public only for the tests, the benchmarks and the fuzz targets.
+//!
 //! A server feeds a [`RequestDecoder`], a client feeds a [`ReplyDecoder`], and both write with an
 //! [`Encoder`]. The decoders take input in pieces of any size, in time linear in its length, and
 //! allocate only for bytes that have arrived.

@@ -22,7 +22,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use leaseq::ErrorKind;
-use leaseq::inbox::{Dialect, InboxError, SqlTransaction, Statement, age_ms};
+use leaseq::inbox::{Dialect, InboxError, SqlTransaction, Statement};
+use leaseq::internal::{age_ms, inbox_error};
 use rusqlite::{Connection, ErrorCode, Transaction, params_from_iter};
 
 /// The result of a call on this inbox.
@@ -95,5 +96,5 @@ impl SqlTransaction for Open<'_> {
 }
 
 fn failure(error: rusqlite::Error) -> InboxError<rusqlite::Error> {
-    InboxError::from_driver(error, Open::is_contention)
+    inbox_error(error, Open::is_contention)
 }

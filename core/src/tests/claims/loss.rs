@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_lite::future::{block_on, poll_once};
 
 use super::{add_garbage, open, options};
+use crate::internal::Pipeline;
 use crate::{Durability, Engine, ErrorKind, ManualClock, QueueSpec, Receive, Transaction};
 
 fn claiming<'a>(engine: &Engine, id: &str) -> Transaction<'a> {
@@ -45,7 +46,7 @@ fn replace(directory: &Path, text: &str, new: &str) -> usize {
 fn nobody_is_told_of_a_claim_before_its_sync() {
     let directory = tempfile::tempdir().unwrap();
     let engine = open(&options(Durability::Disk), directory.path());
-    let mut pipeline = engine.pipeline();
+    let mut pipeline = Pipeline::new(&engine);
     block_on(async {
         let mut first = pin!(claiming(&engine, "7").commit_async());
         let mut second = pin!(claiming(&engine, "7").commit_async());
@@ -127,17 +128,21 @@ fn claims_are_carried_only_when_that_pays_and_pruning_returns_their_space() {
         claiming(&engine, &id.to_string()).commit().unwrap();
         clock.advance(Duration::from_millis(1));
     }
-    let full_bytes = engine.disk_bytes();
+    let full_bytes = engine.log_stats().disk_bytes;
     (0..3).for_each(|_| engine.reclaim_by_hand().unwrap());
     assert!(has_first_segment());
 
     add_garbage(&engine, 400);
     (0..3).for_each(|_| engine.reclaim_by_hand().unwrap());
-    assert!(!has_first_segment() && engine.disk_bytes() < 2 * full_bytes);
+    assert!(!has_first_segment() && engine.log_stats().disk_bytes < 2 * full_bytes);
     engine.close().unwrap();
 
     let engine = open(&options, directory.path());
     assert_eq!(engine.prune_claims(Duration::ZERO).unwrap(), 10_000);
     (0..3).for_each(|_| engine.reclaim_by_hand().unwrap());
-    assert!(engine.disk_bytes() < full_bytes / 2, "{} of {full_bytes}", engine.disk_bytes());
+    assert!(
+        engine.log_stats().disk_bytes < full_bytes / 2,
+        "{} of {full_bytes}",
+        engine.log_stats().disk_bytes
+    );
 }

@@ -9,7 +9,7 @@ use super::verb::{Command, Verb};
 use crate::resp::Request;
 
 /// The most entries in one listing, and the most operations in one transaction.
-pub(super) const MAX_COUNT: usize = 10_000;
+pub(super) const MAX_COUNT: usize = leaseq::internal::BATCH_OPERATIONS;
 const KEYWORD_BYTES: usize = 16;
 
 pub(super) struct Args<'a> {

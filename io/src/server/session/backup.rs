@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use leaseq::rescue::Snapshot;
+use leaseq::internal::Snapshot;
 
 use super::Session;
 use super::args::Args;
@@ -21,7 +21,7 @@ impl Session {
         match step.as_deref() {
             Some(b"START") => {
                 self.backup = None;
-                let snapshot = self.service.engine.snapshot_async().await?;
+                let snapshot = Snapshot::of_async(&self.service.engine).await?;
                 tracing::info!(bytes = snapshot.remaining_bytes(), "a backup begins");
                 self.replies.out.integer(snapshot.remaining_bytes());
                 self.keep_backup(snapshot);

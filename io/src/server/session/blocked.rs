@@ -4,7 +4,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use leaseq::{Enqueued, Error, Lease, Message, Pipeline, Queue, Receive, Result};
+use leaseq::internal::Pipeline;
+use leaseq::{Enqueued, Error, Lease, Message, Queue, Receive, Result};
 
 use super::Session;
 use super::messages::Shape;
@@ -49,7 +50,7 @@ impl Session {
         wait: Duration,
     ) {
         let messages: Vec<_> = messages.into_iter().map(Message::into_owned).collect();
-        let mut pipeline = self.service.engine.pipeline();
+        let mut pipeline = Pipeline::new(&self.service.engine);
         self.block(wait, Some(full), async move {
             let enqueued = pipeline.enqueue_batch(&queue, &messages, Duration::MAX).await?;
             Ok(Answer::Stored(pipeline, enqueued, shape))

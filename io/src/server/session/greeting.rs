@@ -145,7 +145,7 @@ impl Session {
             "\r\n# Persistence".to_owned(),
             "loading:0".to_owned(),
             format!("durability:{}", if is_disk { "disk" } else { "process" }),
-            format!("disk_bytes:{}", service.engine.disk_bytes()),
+            format!("disk_bytes:{}", service.engine.log_stats().disk_bytes),
             "\r\n# Stats".to_owned(),
             format!("total_connections_received:{}", traffic.accepted.get()),
             format!("total_commands_processed:{}", traffic.commands.get()),

@@ -21,7 +21,8 @@ mod verb;
 
 use std::rc::Rc;
 
-use leaseq::{Pipeline, Queue};
+use leaseq::Queue;
+use leaseq::internal::Pipeline;
 
 use self::args::Args;
 use self::backup::Backup;
@@ -84,7 +85,7 @@ impl Session {
             wrong_passwords: 0,
             has_ended: false,
             replies: Replies::default(),
-            pipeline: service.engine.pipeline(),
+            pipeline: Pipeline::new(&service.engine),
             has_unseen_puts: false,
             multi: None,
             blocked: None,

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use leaseq::internal::span_ms;
 use leaseq::{
     DeadLetter, Enqueued, Lease, MessageState, Peeked, QueueSettings, QueueStats, StoredMessage,
 };
@@ -138,10 +139,8 @@ impl<'a> From<&'a str> for Field<'a> {
 }
 
 impl From<Option<Duration>> for Field<'_> {
-    /// Rounded up, as the engine rounds its settings.
     fn from(span: Option<Duration>) -> Self {
-        let millis = |span: Duration| span.as_nanos().div_ceil(1_000_000);
-        Self::Number(span.map(|span| millis(span).try_into().unwrap_or(u64::MAX)))
+        Self::Number(span.map(span_ms))
     }
 }
 

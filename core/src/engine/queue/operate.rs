@@ -1,6 +1,6 @@
 //! A queue as operators use it.
 
-use super::queue::Queue;
+use super::Queue;
 use crate::api::{DeadLetter, MessageId, Page, Peeked, QueueStats};
 use crate::error::Result;
 use crate::queue::{Done, Step};

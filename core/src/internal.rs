@@ -1,0 +1,61 @@
+//! What `leaseq-io` needs beyond the public interface.
+//!
+//! **Nothing here is promised.** Any release may change or remove it, so `leaseq-io` depends on this
+//! crate's exact version.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+
+use crate::api::{MessageState, Peeked, StoredMessage};
+pub use crate::clock::span_ms;
+use crate::engine::Engine;
+pub use crate::engine::pipeline::Pipeline;
+use crate::error::Result;
+use crate::inbox::InboxError;
+use crate::limits;
+pub use crate::limits::BATCH_OPERATIONS;
+pub use crate::rescue::backup::BackupWriter;
+pub use crate::rescue::snapshot::{Chunk, Snapshot};
+use crate::store::{QueueStore, Seal};
+use crate::stream::{NamedPosition, StreamEvent, StreamPosition};
+
+/// The engine, if the store is nothing but one.
+pub fn as_engine(store: &dyn QueueStore) -> Option<&Engine> {
+    store.as_engine(Seal)
+}
+
+/// A message that a server has listed.
+pub fn peeked(message: StoredMessage, attempts: u32, state: MessageState) -> Peeked {
+    Peeked { message, attempts, state }
+}
+
+/// A [`MessageState::Delayed`].
+pub fn delayed(until: SystemTime) -> MessageState {
+    MessageState::Delayed { until }
+}
+
+/// A [`MessageState::Leased`].
+pub fn leased(until: SystemTime, consumer: Option<String>) -> MessageState {
+    MessageState::Leased { until, consumer }
+}
+
+/// An event that a server has sent.
+pub fn stream_event(position: StreamPosition, payload: Bytes) -> StreamEvent {
+    StreamEvent { position, payload }
+}
+
+/// A position that a server has listed.
+pub fn named_position(name: String, position: StreamPosition, lag: u64) -> NamedPosition {
+    NamedPosition { name, position, lag }
+}
+
+/// The age at which to prune claims, in milliseconds. It fails past ten years.
+pub fn age_ms(age: Duration) -> Result<u64> {
+    limits::span("an age", age)
+}
+
+/// Wraps a driver's error, as [`Retry`](InboxError::Retry) if `is_contention` says so.
+pub fn inbox_error<E>(error: E, is_contention: fn(&E) -> bool) -> InboxError<E> {
+    InboxError::from_driver(error, is_contention)
+}
