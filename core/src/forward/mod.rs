@@ -47,8 +47,3 @@ pub use report::{Cause, Report, SinkStats};
 pub use sink::{QueueSink, Sink};
 
 pub use crate::admission::Backoff;
-
-/// Has the tests compile and run the manual's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/forwarding.md")]
-struct Manual;

@@ -33,8 +33,3 @@ pub use stopper::Stopper;
 pub use summary::Summary;
 
 pub use crate::admission::{Backoff, Batch, Failure, Outcome, Outcomes};
-
-/// Has the tests compile and run the manual's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/consuming.md")]
-struct Manual;

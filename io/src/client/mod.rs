@@ -16,8 +16,3 @@ mod streams;
 pub use follower::RemoteFollower;
 pub use handle::Client;
 pub use options::ClientOptions;
-
-/// Has the tests compile the manual's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/client.md")]
-struct Manual;

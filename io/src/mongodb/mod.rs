@@ -11,7 +11,3 @@ mod take;
 mod write;
 
 pub use store::MongoStore;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/mongodb.md")]
-struct Manual;

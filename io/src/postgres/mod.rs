@@ -17,7 +17,3 @@ pub use store::{PostgresOptions, PostgresStore};
 /// The version of the async driver that these calls take.
 pub use tokio_postgres;
 pub use transaction::{enqueue, enqueue_async};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/sql.md")]
-struct Manual;

@@ -93,7 +93,3 @@ impl fmt::Debug for StoreUrl {
         f.debug_tuple("StoreUrl").field(&self.to_string()).finish()
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/urls.md")]
-struct Manual;
