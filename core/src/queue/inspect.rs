@@ -8,6 +8,8 @@ use super::state::{Phase, State};
 use super::table::Table;
 use super::tally::Totals;
 use super::word::Stage;
+#[cfg(any(test, feature = "testing"))]
+use crate::api::MessageId;
 use crate::api::{DeadLetter, MessageState, Page, PageParts, Peeked, QueueStats};
 use crate::clock::Millis;
 use crate::error::{Error, Result};
@@ -134,10 +136,10 @@ fn shown(state: &State) -> MessageState {
 
 #[cfg(any(test, feature = "testing"))]
 impl QueueState {
-    pub(crate) fn key_holder(&self, key: &str) -> Step<Option<crate::MessageId>> {
+    pub(crate) fn key_holder(&self, key: &str) -> Step<Option<MessageId>> {
         let guard = pin();
         let (locked, now) = self.lock_now(&guard)?;
         let holder = locked.table.keys.holder(key, now.millis());
-        Ok(holder.map(|it| crate::MessageId { epoch: it.epoch, queue: self.number, seq: it.seq.0 }))
+        Ok(holder.map(|it| MessageId { epoch: it.epoch, queue: self.number, seq: it.seq.0 }))
     }
 }
