@@ -38,7 +38,11 @@ fn flipped_bit_in_a_queue_or_message_number_never_passes_for_garbage() {
         let disk = Disk::new(0);
         let options = Engine::options().segment_bytes(4096);
         let engine = options.open_by_hand(Box::new(disk.clone())).unwrap();
-        engine.declare(QueueSpec::new("work")).unwrap().enqueue(PAYLOAD).unwrap();
+        let queue = engine.declare(QueueSpec::new("work")).unwrap();
+        // One flip turns the number into that of this message, which is gone.
+        queue.enqueue("settled").unwrap();
+        queue.ack(queue.receive().unwrap().receipt()).unwrap();
+        queue.enqueue(PAYLOAD).unwrap();
         fill_segments(&engine).unwrap();
 
         let find = |(name, bytes): (String, Vec<u8>)| {
