@@ -7,6 +7,7 @@ mod client;
 mod metrics;
 #[cfg(feature = "mongodb")]
 pub mod mongodb;
+mod open;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[doc(hidden)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::failure::SinkError;
 use super::link::{Standing, Terms};
@@ -15,6 +15,7 @@ use super::sink::Sink;
 use crate::api::Message;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::sync::wait;
 
 /// Sends straight to a sink while that is healthy, and otherwise keeps messages and resends them in
 /// order. The [module](super) has an example.
@@ -99,12 +100,12 @@ impl Outbox {
 
     /// Blocks until the processor has emptied the backlog. False if `timeout` of real time passes first.
     pub fn wait_until_empty(&self, timeout: Duration) -> Result<bool> {
-        self.0.wait_until_empty(Instant::now().checked_add(timeout))
+        self.0.wait_until_empty(wait::deadline(timeout))
     }
 
     /// The async twin of [`wait_until_empty`](Self::wait_until_empty).
     pub async fn wait_until_empty_async(&self, timeout: Duration) -> Result<bool> {
-        self.0.wait_until_empty_async(Instant::now().checked_add(timeout)).await
+        self.0.wait_until_empty_async(wait::deadline(timeout)).await
     }
 
     /// The sink's counters.

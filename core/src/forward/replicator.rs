@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::failure::{SinkError, SinkErrorKind};
 use super::journal::Unsettled;
@@ -16,6 +16,7 @@ use super::sink::Sink;
 use crate::api::Message;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::wait;
 
 type Compensate = dyn Fn(&Message<'_>) -> Message<'static> + Send + Sync;
 
@@ -141,13 +142,13 @@ impl Replicator {
     /// Blocks until the processors have emptied both backlogs. False if `timeout` of real time passes
     /// first.
     pub fn wait_until_empty(&self, timeout: Duration) -> Result<bool> {
-        let ([first, second], deadline) = (&self.0.routes, Instant::now().checked_add(timeout));
+        let ([first, second], deadline) = (&self.0.routes, wait::deadline(timeout));
         Ok(first.wait_until_empty(deadline)? && second.wait_until_empty(deadline)?)
     }
 
     /// The async twin of [`wait_until_empty`](Self::wait_until_empty).
     pub async fn wait_until_empty_async(&self, timeout: Duration) -> Result<bool> {
-        let ([first, second], deadline) = (&self.0.routes, Instant::now().checked_add(timeout));
+        let ([first, second], deadline) = (&self.0.routes, wait::deadline(timeout));
         Ok(first.wait_until_empty_async(deadline).await?
             && second.wait_until_empty_async(deadline).await?)
     }

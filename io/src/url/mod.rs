@@ -1,6 +1,5 @@
-//! Opening any store from a URL.
+//! The URL of a store.
 
-mod open;
 mod parse;
 
 use std::fmt;
@@ -26,12 +25,12 @@ pub struct StoreUrl {
     scheme: &'static str,
     /// What follows the scheme's colon, less all that could be secret.
     shown: String,
-    location: Location,
+    pub(crate) location: Location,
 }
 
 /// It has no `Debug`, since it holds passwords.
 #[derive(Clone)]
-enum Location {
+pub(crate) enum Location {
     Directory {
         path: PathBuf,
         durability: Durability,

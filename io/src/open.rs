@@ -5,8 +5,8 @@ use std::sync::Arc;
 use leaseq::document::{FileStore, MemoryStore};
 use leaseq::{DocumentQueue, Engine, Error, ErrorKind, QueueStore, Result};
 
-use super::{Location, StoreUrl};
 use crate::client::ClientOptions;
+use crate::url::{Location, StoreUrl};
 
 impl StoreUrl {
     /// Opens the store, and blocks until it has answered. A directory, a file or a database's tables
