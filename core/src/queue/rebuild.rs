@@ -76,8 +76,10 @@ impl Rebuild {
     }
 
     /// Whether the message that an event removes or relies on is there, and the original of a copy.
+    /// A message whose queue's declaration was lost is not.
     pub(crate) fn supports(&mut self, event: &Event<'_, Box<Rules>, State>, is_copy: bool) -> bool {
         match *event {
+            Event::Removed { .. } | Event::ReliedOn { .. } if self.declared.is_none() => false,
             Event::Removed { first, .. } => self.live_draft(first).is_some(),
             Event::ReliedOn { seq } => {
                 self.live_draft(seq).is_some() || self.windows.contains_key(&seq)

@@ -148,7 +148,10 @@ impl World {
         found.look_at_keys(self, &fitting);
         for (place, versions) in &mut fitting {
             self.disk.count(|tally| tally.count(Kind::PartCheckedAgainstLedger));
-            versions.retain(|version| found.fit(*place, &version.value, now).is_some());
+            versions.retain(|version| {
+                let fitted = found.fit(*place, &version.value, now);
+                fitted.is_some_and(|value| self.obeys_retention(&found, *place, &value))
+            });
             assert!(
                 !versions.is_empty(),
                 "{place:?} (there: {}) is none of {:?}; the messages are {:?}",
@@ -169,7 +172,6 @@ impl World {
             model.add(place.0, place.1, value);
         }
         unclear.extend(self.with_rivals(&model, &fitting));
-        self.check_retention(&model);
         for (&name, (_, stats)) in &found.queues {
             let known = self.model.queues.get(name);
             let known = known.filter(|_| self.ledger.is_settled(Subject::Queue(name)));
@@ -200,17 +202,17 @@ impl World {
         subjects
     }
 
-    /// No more may be gone than the limits remove now, or had removed before the crash.
-    fn check_retention(&self, model: &Model) {
-        for (&name, stream) in &model.streams {
-            let versions = self.ledger.history((Subject::Stream(name), Part::Events));
-            let floors = versions.iter().map(|version| match version.value {
-                Value::Events { floor, .. } => floor,
-                _ => 0,
-            });
-            let least = removed(&stream.events, &stream.settings, model.now);
-            let allowed = least..=floors.fold(least, usize::max);
-            assert!(allowed.contains(&stream.floor), "{name} lacks {} events", stream.floor);
-        }
+    /// No more may be gone than the limits remove now, or had removed before the crash. Only this tells
+    /// a stream whose events have all gone from a later one of the same name and length.
+    fn obeys_retention(&self, found: &Found, place: Place, value: &Value) -> bool {
+        let (Subject::Stream(name), Value::Events { events, floor }) = (place.0, value) else {
+            return true;
+        };
+        let floors = self.ledger.history(place).iter().map(|version| match version.value {
+            Value::Events { floor, .. } => floor,
+            _ => 0,
+        });
+        let least = removed(events, &found.streams[name].0, self.model.now);
+        (least..=floors.fold(least, usize::max)).contains(floor)
     }
 }

@@ -62,6 +62,32 @@ fn ack_never_outlives_the_message_that_its_enqueue_was_a_duplicate_of() {
 }
 
 #[test]
+fn ack_never_outlives_the_queue_in_which_its_enqueue_was_a_duplicate() {
+    for seed in 0..100 {
+        let disk = Disk::new(seed);
+        let options = Engine::options().durability(Durability::Process).segment_bytes(8192);
+        let engine = open(&options, &disk);
+        let inbound = engine.declare(QueueSpec::new("in")).unwrap();
+        inbound.enqueue("work").unwrap();
+        let receipt = inbound.receive().unwrap().receipt();
+        engine.sync().unwrap();
+
+        // The description gives the declaration a sector of its own.
+        let outbound = engine.declare(QueueSpec::new("out").description("d".repeat(1000))).unwrap();
+        let result = || Message::new("result").dedupe_key("k");
+        outbound.enqueue(result()).unwrap();
+        let mut step = engine.transaction();
+        step.ack(&inbound, receipt).enqueue(&outbound, result());
+        assert!(step.commit().unwrap().enqueued[0].is_duplicate());
+        drop((inbound, outbound));
+
+        let queues = after_power_cut(&options, &disk, engine).queues().unwrap();
+        let held: u64 = queues.iter().map(|queue| queue.stats().unwrap().bytes).sum();
+        assert!(held > 0, "seed {seed} lost both the work and its result");
+    }
+}
+
+#[test]
 fn ack_never_outlives_the_window_that_its_enqueue_was_a_duplicate_in() {
     for seed in 0..100 {
         let (disk, clock) = (Disk::new(seed), ManualClock::new());
