@@ -16,7 +16,7 @@ use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, Parser};
 
-use harness::{Outcome, Schedule, Scratch, interrupt, report};
+use harness::{Outcome, Schedule, Scratch, charts, interrupt, report};
 
 /// Measures leaseq beside its peers.
 #[derive(Parser)]
@@ -48,6 +48,9 @@ struct Compare {
     /// Print a Markdown table
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
+    /// An existing directory in which to draw throughput.svg and latency.svg
+    #[arg(long, value_name = "DIR", value_parser = directory)]
+    charts: Option<PathBuf>,
 }
 
 fn row_names() -> PossibleValuesParser {
@@ -61,6 +64,11 @@ fn round_time(text: &str) -> Result<Duration, &'static str> {
     };
     let seconds = seconds.filter(|seconds| (0.001..=600.0).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("use 1ms to 600s, written like 500ms or 2s")
+}
+
+/// Checked at once, rather than after minutes of measuring.
+fn directory(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("no such directory")
 }
 
 fn main() -> ExitCode {
@@ -103,6 +111,9 @@ fn compare(options: &Compare) -> Result<ExitCode> {
         writeln!(out, "{:#}", report::json(&outcomes, schedule, &warnings))?;
     } else if options.markdown {
         write!(out, "{}", report::markdown(&outcomes))?;
+    }
+    if let Some(dir) = &options.charts {
+        charts::draw(&outcomes, dir)?;
     }
     Ok(code)
 }

@@ -73,6 +73,16 @@ fn a_store_that_is_not_at_hand_says_so() {
 }
 
 #[test]
+fn charts_name_each_side_that_ran() {
+    let charts = TempDir::new().unwrap();
+    printed(&format!("process latency --rounds 1 --charts {}", charts.path().display()));
+    let chart = |name| std::fs::read_to_string(charts.path().join(name)).unwrap();
+    let (throughput, latency) = (chart("throughput.svg"), chart("latency.svg"));
+    assert!(["leaseq", "SQLite, OFF", "queue-file"].iter().all(|side| throughput.contains(side)));
+    assert!(["leaseq, polling", "ArrayQueue", "p99.99"].iter().all(|word| latency.contains(word)));
+}
+
+#[test]
 fn an_unknown_row_lists_the_rows() {
     let text = refusal("process nonsense", 2);
     assert!(["'nonsense'", "disk-batch", "envelope"].iter().all(|word| text.contains(word)));
@@ -85,6 +95,7 @@ fn a_bad_option_is_named() {
     }
     assert!(refusal("--rounds 0", 2).contains("--rounds"));
     assert!(refusal("--json --markdown", 2).contains("--markdown"));
+    assert!(refusal("--charts missing", 2).contains("no such directory"));
     assert!(refusal("--dir missing", 1).contains("cannot work in missing"));
 }
 

@@ -24,6 +24,15 @@ pub(crate) const P50: Metric = Metric { name: "p50", unit: Unit::Seconds };
 pub(crate) const P99: Metric = Metric { name: "p99", unit: Unit::Seconds };
 pub(crate) const P999: Metric = Metric { name: "p99.9", unit: Unit::Seconds };
 
+/// Each with its rank in ten-thousandths.
+pub(super) const PERCENTILES: [(Metric, usize); 5] = [
+    (P50, 5000),
+    (Metric { name: "p90", unit: Unit::Seconds }, 9000),
+    (P99, 9900),
+    (P999, 9990),
+    (Metric { name: "p99.99", unit: Unit::Seconds }, 9999),
+];
+
 impl Unit {
     /// A rate should be high. Everything else is a cost.
     pub(super) fn is_cost(self) -> bool {
@@ -64,11 +73,11 @@ impl Figures {
         self
     }
 
-    /// Adds [`P50`], [`P99`] and [`P999`].
+    /// Adds each of the [`PERCENTILES`].
     pub(crate) fn with_percentiles(self, mut latencies: Vec<Duration>) -> Self {
         latencies.sort_unstable();
-        let at = |per_mille| percentile(&latencies, per_mille).map(|time| time.as_secs_f64());
-        self.with(P50, at(500)).with(P99, at(990)).with(P999, at(999))
+        let at = |rank| percentile(&latencies, rank).map(|time| time.as_secs_f64());
+        PERCENTILES.iter().fold(self, |figures, &(metric, rank)| figures.with(metric, at(rank)))
     }
 
     pub(super) fn get(&self, metric: Metric) -> Option<f64> {

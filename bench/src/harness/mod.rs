@@ -1,5 +1,6 @@
 //! Runs the sides of a row in turn and reports on them. It knows no row.
 
+pub(crate) mod charts;
 pub(crate) mod interrupt;
 pub(crate) mod metric;
 mod outcome;
@@ -11,6 +12,6 @@ mod statistics;
 
 pub(crate) use metric::Figures;
 pub(crate) use outcome::{Outcome, Schedule};
-pub(crate) use plan::{Goals, Plan, Row};
+pub(crate) use plan::{Chart, Goals, Plan, Row};
 pub(crate) use round::Round;
 pub(crate) use scratch::Scratch;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::metric::Metric;
-use super::plan::Line;
+use super::plan::{Chart, Line, Role, Side};
 use super::statistics::Summary;
 use super::{Figures, Goals, Plan, Round, Row, Scratch, interrupt};
 
@@ -22,6 +22,15 @@ pub(crate) struct Schedule {
 pub(crate) struct Outcome {
     pub(super) row: &'static Row,
     pub(super) findings: Vec<Finding>,
+    pub(super) sides: Vec<Measured>,
+    pub(super) chart: Option<Chart>,
+}
+
+/// All that one side measured, round by round.
+pub(super) struct Measured {
+    pub(super) name: &'static str,
+    pub(super) role: Role,
+    rounds: Vec<Figures>,
 }
 
 /// One line of the report.
@@ -46,25 +55,32 @@ impl Outcome {
             schedule.rounds = schedule.rounds.saturating_mul(IN_MEMORY_ROUNDS);
             schedule.time /= IN_MEMORY_SHORTENING;
         }
-        let figures = take_turns(&mut plan, schedule, scratch)?;
+        let sides = take_turns(&mut plan, schedule, scratch)?;
         let finding = |&Line { metric, ours, peer, goals }: &Line| {
-            let series = |side: usize| Series {
-                side: plan.sides[side].name,
-                values: figures[side].iter().filter_map(|round| round.get(metric)).collect(),
-            };
+            let series = |side: usize| sides[side].series(metric);
             Finding { metric, ours: series(ours), peer: peer.map(series), goals }
         };
-        Ok(Self { row, findings: plan.lines.iter().map(finding).collect() })
+        let findings = plan.lines.iter().map(finding).collect();
+        Ok(Self { row, findings, sides, chart: plan.chart })
     }
 }
 
-/// Each side's figures, round by round. Each round starts with another side.
-fn take_turns(plan: &mut Plan, schedule: Schedule, scratch: &Scratch) -> Result<Vec<Vec<Figures>>> {
+impl Measured {
+    pub(super) fn series(&self, metric: Metric) -> Series {
+        let values = self.rounds.iter().filter_map(|round| round.get(metric)).collect();
+        Series { side: self.name, values }
+    }
+}
+
+/// Each round starts with another side.
+fn take_turns(plan: &mut Plan, schedule: Schedule, scratch: &Scratch) -> Result<Vec<Measured>> {
     let sides = plan.sides.len();
-    let mut figures: Vec<Vec<Figures>> = plan.sides.iter().map(|_| Vec::new()).collect();
+    let unmeasured =
+        |side: &Side| Measured { name: side.name, role: side.role, rounds: Vec::new() };
+    let mut measured: Vec<_> = plan.sides.iter().map(unmeasured).collect();
     for index in (0..schedule.rounds).flat_map(|round| round..round + sides) {
         let side = &mut plan.sides[index % sides];
-        if schedule.only_ours && !side.is_ours {
+        if schedule.only_ours && side.role != Role::Ours {
             continue;
         }
         interrupt::check()?;
@@ -73,10 +89,10 @@ fn take_turns(plan: &mut Plan, schedule: Schedule, scratch: &Scratch) -> Result<
             scratch.settle()?;
         }
         let round = Round { dir: dir.path(), time: schedule.time };
-        figures[index % sides].push((side.run)(round).context(side.name)?);
+        measured[index % sides].rounds.push((side.run)(round).context(side.name)?);
         dir.close()?;
     }
-    Ok(figures)
+    Ok(measured)
 }
 
 impl Finding {

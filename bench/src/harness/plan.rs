@@ -20,13 +20,28 @@ pub(crate) struct Plan {
     pub(super) sides: Vec<Side>,
     pub(super) lines: Vec<Line>,
     pub(super) is_in_memory: bool,
+    pub(super) chart: Option<Chart>,
+}
+
+/// A picture in which a row can appear.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Chart {
+    Throughput,
+    Latency,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Ours,
+    Peer,
+    Floor,
 }
 
 type Run = Box<dyn FnMut(Round<'_>) -> Result<Figures>>;
 
 pub(super) struct Side {
     pub(super) name: &'static str,
-    pub(super) is_ours: bool,
+    pub(super) role: Role,
     pub(super) run: Run,
 }
 
@@ -64,19 +79,32 @@ impl Plan {
         name: &'static str,
         run: impl FnMut(Round<'_>) -> Result<F> + 'static,
     ) -> Self {
-        self.side(name, true, run)
+        self.side(name, Role::Ours, run)
     }
 
-    /// Adds a side to compare with: another library, a floor, or leaseq under a plainer load.
+    /// Adds a side to compare with: another library, or leaseq under a plainer load.
     pub(crate) fn peer<F: Into<Figures>>(
         self,
         name: &'static str,
         run: impl FnMut(Round<'_>) -> Result<F> + 'static,
     ) -> Self {
-        self.side(name, false, run)
+        self.side(name, Role::Peer, run)
     }
 
-    /// Adds a line: the figure of our latest side over that of the latest peer.
+    /// Adds a side to compare with that does only the least that the machine must.
+    pub(crate) fn floor<F: Into<Figures>>(
+        self,
+        name: &'static str,
+        run: impl FnMut(Round<'_>) -> Result<F> + 'static,
+    ) -> Self {
+        self.side(name, Role::Floor, run)
+    }
+
+    pub(crate) fn shown_in(self, chart: Chart) -> Self {
+        Self { chart: Some(chart), ..self }
+    }
+
+    /// Adds a line: the figure of our latest side over that of the latest peer or floor.
     pub(crate) fn ratio(mut self, metric: Metric, goals: Goals) -> Self {
         let (ours, peer) = (self.latest(true), Some(self.latest(false)));
         self.lines.push(Line { metric, ours, peer, goals });
@@ -92,16 +120,16 @@ impl Plan {
     fn side<F: Into<Figures>>(
         mut self,
         name: &'static str,
-        is_ours: bool,
+        role: Role,
         mut run: impl FnMut(Round<'_>) -> Result<F> + 'static,
     ) -> Self {
         let run: Run = Box::new(move |round| run(round).map(Into::into));
-        self.sides.push(Side { name, is_ours, run });
+        self.sides.push(Side { name, role, run });
         self
     }
 
     fn latest(&self, is_ours: bool) -> usize {
-        let found = self.sides.iter().rposition(|side| side.is_ours == is_ours);
+        let found = self.sides.iter().rposition(|side| (side.role == Role::Ours) == is_ours);
         found.expect("a line comes after its sides")
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::metric::RATE;
+use super::metric::{RATE, Unit};
 use super::outcome::{Finding, Series};
 use super::statistics::Summary;
 use super::{Outcome, Schedule};
@@ -30,7 +30,7 @@ pub(crate) fn text(outcome: &Outcome) -> String {
 pub(crate) fn markdown(outcomes: &[Outcome]) -> String {
     let rule = "---|".repeat(HEADINGS.len());
     let mut text = format!("| row | {} |\n|---|{rule}\n", HEADINGS.join(" | "));
-    for Outcome { row, findings } in outcomes {
+    for Outcome { row, findings, .. } in outcomes {
         for (index, finding) in findings.iter().enumerate() {
             let title = if index == 0 { format!("`{}`", row.name) } else { String::new() };
             text += &format!("| {title} | {} |\n", cells(finding).join(" | "));
@@ -62,6 +62,12 @@ fn cells(finding: &Finding) -> Cells {
     ]
 }
 
+/// One value for people, with its unit.
+pub(super) fn figure(value: f64, unit: Unit) -> String {
+    let (scale, symbol) = unit.scale(value);
+    three_digits(value / scale) + symbol
+}
+
 fn spread(summary: Summary, (scale, symbol): (f64, &str)) -> String {
     let [low, median, high] =
         [summary.low, summary.median, summary.high].map(|value| three_digits(value / scale));
@@ -74,7 +80,7 @@ fn three_digits(value: f64) -> String {
 }
 
 pub(crate) fn json(outcomes: &[Outcome], schedule: Schedule, warnings: &[String]) -> Value {
-    let row = |Outcome { row, findings }: &Outcome| {
+    let row = |Outcome { row, findings, .. }: &Outcome| {
         let lines: Vec<_> = findings.iter().map(json_line).collect();
         json!({ "name": row.name, "about": row.about, "lines": lines })
     };

@@ -18,9 +18,9 @@ impl Summary {
     }
 }
 
-/// The least of the `sorted` values that `per_mille` thousandths of them do not exceed.
-pub(super) fn percentile<T: Copy>(sorted: &[T], per_mille: usize) -> Option<T> {
-    sorted.get((sorted.len() * per_mille).div_ceil(1000).saturating_sub(1)).copied()
+/// The least of the `sorted` values that `rank` ten-thousandths of them do not exceed.
+pub(super) fn percentile<T: Copy>(sorted: &[T], rank: usize) -> Option<T> {
+    sorted.get((sorted.len() * rank).div_ceil(10_000).saturating_sub(1)).copied()
 }
 
 #[cfg(test)]
@@ -47,9 +47,9 @@ mod tests {
     #[test]
     fn a_percentile_is_a_value_that_occurred() {
         let values: Vec<u32> = (1..=2000).collect();
-        let found = [0, 500, 990, 999, 1000].map(|rank| percentile(&values, rank).unwrap());
+        let found = [0, 5000, 9900, 9990, 10_000].map(|rank| percentile(&values, rank).unwrap());
         assert_eq!(found, [1, 1000, 1980, 1998, 2000]);
-        assert_eq!(percentile(&[1, 2, 3], 999), Some(3));
-        assert_eq!(percentile::<u32>(&[], 500), None);
+        assert_eq!(percentile(&[1, 2, 3], 9990), Some(3));
+        assert_eq!(percentile::<u32>(&[], 5000), None);
     }
 }

@@ -3,7 +3,7 @@
 use leaseq::Durability::Disk;
 
 use crate::harness::metric::RATE;
-use crate::harness::{Goals, Plan, Row};
+use crate::harness::{Chart, Goals, Plan, Row};
 use crate::load::cycle;
 use crate::load::payloads::{BATCH, SMALL};
 use crate::peers::floor;
@@ -17,7 +17,7 @@ pub(super) const ROWS: &[Row] = &[
 fn single() -> Plan {
     let plan = Plan::default().ours("leaseq", |round| cycle::singly(round, Disk, &SMALL));
     with_sqlite(plan, 1, Goals::new(1.3, 1.7))
-        .peer("floor", floor::two_syncs)
+        .floor("floor", floor::two_syncs)
         .ratio(RATE, Goals::tuned(0.9))
 }
 
@@ -33,4 +33,5 @@ fn with_sqlite(plan: Plan, batch: u64, goals: Goals) -> Plan {
             sqlite::cycles(round, Synced::AllButLeases, batch)
         })
         .ratio(RATE, Goals::NONE)
+        .shown_in(Chart::Throughput)
 }

@@ -7,7 +7,7 @@ use leaseq::Durability::Disk;
 use okaywal::{Configuration, LogVoid};
 
 use crate::harness::metric::{Metric, RATE, Unit};
-use crate::harness::{Figures, Goals, Plan, Round, Row};
+use crate::harness::{Chart, Figures, Goals, Plan, Round, Row};
 use crate::load::payloads::SMALL;
 use crate::load::{cycle, threads};
 use crate::probes::device::{self, Counter};
@@ -25,7 +25,7 @@ fn plan() -> Plan {
             .ratio(SYNCS, Goals::NONE)
     };
     let plan = against(Plan::default().ours("leaseq", ours), "okaywal, 1 MiB files", 1);
-    against(plan, "okaywal, 32 MiB files", 32)
+    against(plan, "okaywal, 32 MiB files", 32).shown_in(Chart::Throughput)
 }
 
 fn ours(round: Round<'_>) -> Result<Figures> {

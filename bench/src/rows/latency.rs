@@ -12,7 +12,7 @@ use crossbeam_queue::ArrayQueue;
 use leaseq::Durability::Process;
 
 use crate::harness::metric::{P50, P99, P999};
-use crate::harness::{Figures, Goals, Plan, Round, Row, interrupt};
+use crate::harness::{Chart, Figures, Goals, Plan, Round, Row, interrupt};
 use crate::load::cycle;
 use crate::load::payloads::{BATCH, SMALL};
 use crate::load::threads;
@@ -36,6 +36,7 @@ fn plan() -> Plan {
         .figure(P50, Goals::NONE)
         .figure(P99, Goals::NONE)
         .figure(P999, Goals::NONE)
+        .shown_in(Chart::Latency)
 }
 
 fn ours(round: Round<'_>, wait: Duration) -> Result<Figures> {

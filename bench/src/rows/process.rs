@@ -3,7 +3,7 @@
 use leaseq::Durability::Process;
 
 use crate::harness::metric::RATE;
-use crate::harness::{Goals, Plan, Row};
+use crate::harness::{Chart, Goals, Plan, Row};
 use crate::load::payloads::{LARGE, Payloads, SMALL};
 use crate::load::{cycle, threads};
 use crate::peers::sqlite::{self, Synced};
@@ -32,7 +32,7 @@ fn single() -> Plan {
         .ratio(RATE, Goals::new(60.0, 100.0))
         .peer("queue-file", file_queues::queue_file)
         .ratio(RATE, Goals::new(5.0, 10.0));
-    with_floors(plan, &SMALL, Goals::tuned(0.35))
+    with_floors(plan, &SMALL, Goals::tuned(0.35)).shown_in(Chart::Throughput)
 }
 
 fn batch() -> Plan {
@@ -40,6 +40,7 @@ fn batch() -> Plan {
         .ours("leaseq", |round| cycle::batched(round, Process))
         .peer("yaque", file_queues::yaque_batches)
         .ratio(RATE, Goals::new(1.0, 2.0))
+        .shown_in(Chart::Throughput)
 }
 
 fn pair() -> Plan {
@@ -62,8 +63,8 @@ fn large() -> Plan {
 }
 
 fn with_floors(plan: Plan, payloads: &'static Payloads, goals: Goals) -> Plan {
-    plan.peer("floor", |round| floor::mapped(round, payloads))
+    plan.floor("floor", |round| floor::mapped(round, payloads))
         .ratio(RATE, goals)
-        .peer("floor, two threads", |round| floor::mapped_with_help(round, payloads))
+        .floor("floor, two threads", |round| floor::mapped_with_help(round, payloads))
         .ratio(RATE, Goals::NONE)
 }

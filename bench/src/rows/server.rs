@@ -3,7 +3,7 @@
 use leaseq::Durability::{Disk, Process};
 
 use crate::harness::metric::RATE;
-use crate::harness::{Goals, Plan, Row};
+use crate::harness::{Chart, Goals, Plan, Row};
 use crate::load::wire::{self, Clients};
 use crate::peers::{beanstalkd, redis};
 
@@ -35,6 +35,7 @@ fn process(clients: Clients, goals: Goals) -> Plan {
         .ratio(RATE, goals)
         .peer("beanstalkd", move |round| beanstalkd::cycles(round, clients))
         .ratio(RATE, Goals::NONE)
+        .shown_in(Chart::Throughput)
 }
 
 fn disk() -> Plan {
@@ -42,4 +43,5 @@ fn disk() -> Plan {
         .ours("leaseq", |round| wire::cycles(round, Disk, Clients::PIPELINED))
         .peer("Redis Streams, always", |round| redis::cycles(round, "always", Clients::PIPELINED))
         .ratio(RATE, Goals::new(2.0, 3.0))
+        .shown_in(Chart::Throughput)
 }

@@ -11,7 +11,7 @@ use crossbeam_utils::Backoff;
 use leaseq::{Durability, Engine, Follower, Stream, StreamSpec, Update};
 
 use crate::harness::metric::{P999, RATE};
-use crate::harness::{Figures, Goals, Plan, Round, Row};
+use crate::harness::{Chart, Figures, Goals, Plan, Round, Row};
 use crate::load::payloads::SMALL;
 use crate::load::threads::{self, PATIENCE};
 
@@ -36,6 +36,7 @@ fn alone() -> Plan {
         .ours("leaseq", |round| stalled(round, 0))
         .peer("commitlog", commitlog)
         .ratio(RATE, Goals::new(2.0, 4.0))
+        .shown_in(Chart::Throughput)
 }
 
 fn followed() -> Plan {
