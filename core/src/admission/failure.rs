@@ -9,7 +9,8 @@ use std::time::Duration;
 use super::backoff::{self, Backoff};
 use crate::limits;
 
-/// What a handler fails with. Any error or string converts to one, so `?` works in a handler.
+/// What a handler fails with. A string converts to one, and so does any error that is `Send + Sync`,
+/// boxed or not, so `?` works in a handler. For another use `.map_err(|error| error.to_string())?`.
 ///
 /// It keeps the text of the error and of its sources, cut to the 4 KiB of a dead letter's reason.
 ///
@@ -79,9 +80,9 @@ impl Failure {
     }
 }
 
-impl<E: Into<Box<dyn Error>>> From<E> for Failure {
+impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
-        let error: Box<dyn Error> = error.into();
+        let error: Box<dyn Error + Send + Sync> = error.into();
         let mut reason = error.to_string();
         for source in std::iter::successors(error.source(), |&error| error.source()).take(16) {
             // Many errors quote their source already.
