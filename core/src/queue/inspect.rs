@@ -8,13 +8,13 @@ use super::state::{Phase, State};
 use super::table::Table;
 use super::tally::Totals;
 use super::word::Stage;
-#[cfg(any(test, feature = "testing"))]
-use crate::api::MessageId;
-use crate::api::{DeadLetter, MessageState, Page, PageParts, Peeked, QueueStats};
+use crate::api::{
+    DeadLetter, MessageId, MessageState, Page, PageParts, Peeked, QueueStats, StoredMessage,
+};
 use crate::clock::Millis;
 use crate::error::{Error, Result};
 use crate::log::Position;
-use crate::sync::shim::pin;
+use crate::sync::shim::{Guard, pin};
 
 impl QueueState {
     pub(crate) fn stats(&self) -> Step<QueueStats> {
@@ -61,8 +61,8 @@ impl QueueState {
             in_ring.take(count).chain(in_table.take(count)).collect();
         found.sort_by_key(|found| found.0);
         let mut peeked = Vec::new();
-        for (_, position, state) in found.into_iter().take(count) {
-            match self.read(position, &guard) {
+        for (seq, position, state) in found.into_iter().take(count) {
+            match self.read(seq, position, &guard) {
                 Ok(message) => {
                     peeked.push(Peeked { message, attempts: state.attempts, state: shown(&state) });
                 }
@@ -79,13 +79,27 @@ impl QueueState {
         let (locked, _) = self.lock_now(&guard)?;
         let (from, count) = self.bounds(page)?;
         let seqs = locked.table.index.dead.from(from).take(count);
-        let letters = seqs.filter_map(|seq| locked.table.get(seq)).map(|entry| {
-            let State { attempts, at, ref note, .. } = entry.state;
-            let reason = note.as_deref().unwrap_or_default().to_owned();
-            let message = self.read(entry.position, &guard)?;
-            Ok(DeadLetter::new(message, attempts, reason, at.to_system_time()))
-        });
+        let letters =
+            seqs.filter_map(|seq| Some((seq, locked.table.get(seq)?))).map(|(seq, entry)| {
+                let State { attempts, at, ref note, .. } = entry.state;
+                let reason = note.as_deref().unwrap_or_default().to_owned();
+                let message = self.read(seq, entry.position, &guard)?;
+                Ok(DeadLetter::new(message, attempts, reason, at.to_system_time()))
+            });
         letters.collect()
+    }
+
+    /// A message to show. A damaged one is named by an id that `discard` accepts.
+    fn read(&self, seq: Seq, position: Position, guard: &Guard) -> Result<StoredMessage> {
+        self.verified(position, guard).ok_or_else(|| {
+            let epoch = self.glance(position, guard).map_or(self.log.epoch, |stored| stored.epoch);
+            let (id, damage) = (MessageId { epoch, ..self.new_id(seq) }, self.log.damaged(position));
+            let text = format!(
+                "message {id} of queue {:?} cannot be read, so discard it to see the rest: {damage}",
+                self.name
+            );
+            Error::new(damage.kind(), text)
+        })
     }
 
     /// The first number that a page may list, and its length.

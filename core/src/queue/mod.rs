@@ -178,10 +178,6 @@ impl QueueState {
         if record.is_intact() { Some(message) } else { None }
     }
 
-    fn read(&self, position: Position, guard: &Guard) -> Result<StoredMessage> {
-        self.verified(position, guard).ok_or_else(|| self.log.damaged(position))
-    }
-
     /// A message unverified, for its small fields.
     fn glance<'g>(&'g self, position: Position, guard: &'g Guard) -> Option<Stored<'g>> {
         Stored::read(&self.log.glance(position, guard)?)

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use leaseq::{Error, ErrorKind, Message, Page};
+use leaseq::{Error, ErrorKind, Message, Nack, Page};
 
 use crate::rig::{Rig, drain, number_of, numbered, secs};
 
@@ -180,4 +180,34 @@ fn skipping_a_lost_mark_keeps_batches_whose_declaration_is_gone() {
     fs::remove_file(rig.dir.path().join("leaseq.mark")).unwrap();
     let engine = rig.options.clone().skip_damage(true).open(&rig.dir).unwrap();
     assert_eq!(drain(&engine.queues().unwrap()[0]), [0, 1, 2]);
+}
+
+#[test]
+fn listing_names_a_damaged_message_so_that_it_can_be_discarded() {
+    for (is_dead, is_reopened) in [(false, false), (false, true), (true, true)] {
+        let rig = Rig::new();
+        let (mut engine, mut jobs) = rig.jobs();
+        let id = jobs.enqueue_batch([numbered(0x0101, 200), numbered(2, 200)]).unwrap()[0].id();
+        while let Some(lease) = is_dead.then(|| jobs.try_receive().unwrap()).flatten() {
+            jobs.nack(lease.receipt(), Nack::DeadLetter("no".into())).unwrap();
+        }
+        if is_reopened {
+            engine.close().unwrap();
+            (engine, jobs) = rig.jobs();
+        }
+        let segment = &rig.segments()[0];
+        let file = fs::File::options().write(true).open(segment).unwrap();
+        file.write_at(b"!", offset_of(0x0101, segment) as u64 + 50).unwrap();
+
+        let count = || match is_dead {
+            true => jobs.dead_letters(Page::first(9)).map(|letters| letters.len()),
+            false => jobs.peek(Page::first(9)).map(|waiting| waiting.len()),
+        };
+        let error = count().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Damaged);
+        assert!(error.to_string().starts_with(&format!("message {id} of queue")), "{error}");
+        assert!(jobs.discard(id).unwrap());
+        assert_eq!(count().unwrap(), 1);
+        drop(engine);
+    }
 }
