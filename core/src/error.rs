@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// A name, setting or argument is not allowed.
     Invalid,
-    /// A size, count or duration is past its limit.
+    /// A size, count or duration is past its limit, or an enqueue would not fit even an empty queue.
     TooLarge,
     /// The queue was never declared, or has been dropped.
     NoQueue,

@@ -164,20 +164,25 @@ impl QueueState {
 /// What to tell a caller whose `amount` a cap has refused.
 #[cold]
 pub(super) fn refusal(cap: Cap, amount: Amount, rules: &Rules) -> Stall {
-    let (setting, limit, more, unit) = match cap {
+    // Waiting cannot help what would not fit into an empty queue, whichever cap it has met first.
+    let (max_messages, max_bytes) = rules.caps();
+    let for_good = (max_messages.filter(|&limit| amount.messages > limit).map(Cap::Messages))
+        .or(max_bytes.filter(|&limit| amount.payload_bytes > limit).map(Cap::Bytes));
+    let name = rules.spec.name();
+    let (setting, limit, more, unit) = match for_good.as_ref().unwrap_or(&cap) {
         Cap::Messages(limit) => ("max_messages", limit, amount.messages, "messages"),
         Cap::Bytes(limit) => ("max_bytes", limit, amount.payload_bytes, "bytes"),
     };
-    let name = rules.spec.name();
-    let full = |advice| {
+    if for_good.is_some() {
         let text = format!(
-            "queue {name:?} is full: {more} more {unit} would pass its {setting} of {limit}; {advice}"
+            "{more} {unit} would pass the {setting} of queue {name:?}, which is {limit}, even if it \
+             were empty; send less at once, or raise the cap"
         );
-        Error::new(ErrorKind::Full, text)
-    };
-    match more > limit {
-        // Waiting cannot help what would not fit into an empty queue.
-        true => Stall::Failed(full("send less at once, or raise the cap")),
-        false => Stall::AtCap(full("let it drain, clear its dead letters or raise the cap")),
+        return Stall::Failed(Error::new(ErrorKind::TooLarge, text));
     }
+    let text = format!(
+        "queue {name:?} is full: {more} more {unit} would pass its {setting} of {limit}; let it \
+         drain, clear its dead letters or raise the cap"
+    );
+    Stall::AtCap(Error::new(ErrorKind::Full, text))
 }

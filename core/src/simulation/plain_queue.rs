@@ -163,7 +163,11 @@ impl PlainQueue {
             let may_go = |item: &Item| item.letter.serial < first_new && item.is_waiting();
             let oldest = next.items.iter().position(may_go);
             let oldest = oldest.filter(|_| could_fit && self.settings.discard_oldest_when_full);
-            next.items.remove(oldest.ok_or(ErrorKind::Full)?);
+            next.items.remove(oldest.ok_or(if could_fit {
+                ErrorKind::Full
+            } else {
+                ErrorKind::TooLarge
+            })?);
             next.discarded += 1;
         }
         *self = next;
@@ -309,12 +313,14 @@ impl PlainQueue {
         });
     }
 
-    /// If the queue has grown past a cap: whether the arrivals alone are within it. A lowered cap
+    /// If the queue has grown past a cap: whether the arrivals alone fit both caps. A lowered cap
     /// deletes nothing, so a queue that was above it only cannot grow.
     fn passed_cap(&self, before: (u64, u64), arriving: (u64, u64)) -> Option<bool> {
         let (messages, bytes) = self.size();
         let by_bytes = self.settings.max_bytes.filter(|&most| bytes > most.max(before.1));
         let by_count = self.settings.max_messages.filter(|&most| messages > most.max(before.0));
-        by_bytes.map(|most| arriving.1 <= most).or(by_count.map(|most| arriving.0 <= most))
+        let could_fit = self.settings.max_messages.is_none_or(|most| arriving.0 <= most)
+            && self.settings.max_bytes.is_none_or(|most| arriving.1 <= most);
+        by_bytes.or(by_count).map(|_| could_fit)
     }
 }

@@ -55,7 +55,7 @@ fn journal_holds_what_a_cap_refuses_after_a_timeout() {
     rig.options = rig.options.journal(true);
     let replicator = rig.replicator();
     rig.sinks[1].will(&[TimeOut]);
-    assert_eq!(replicator.send("1").unwrap_err().local().unwrap().kind(), ErrorKind::Full);
+    assert_eq!(replicator.send("1").unwrap_err().local().unwrap().kind(), ErrorKind::TooLarge);
     rig.engine.declare(QueueSpec::new("b")).unwrap();
     replicator.send("2").unwrap();
     replicator.process().unwrap();

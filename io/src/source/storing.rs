@@ -47,20 +47,14 @@ pub(super) fn store(
                 run /= 2;
                 continue;
             }
-            Full if !never_fits(store, queue, &messages[next]) => error.into(),
-            Full | Invalid | TooLarge | Unsupported => Failure::permanent(error),
+            Full => error.into(),
+            Invalid | TooLarge | Unsupported => Failure::permanent(error),
             _ => Failure::permanent(lines[next].fault.get_or_init(|| error).clone()),
         };
         outcomes.set(next, Outcome::Failed(failure))?;
         break;
     }
     Ok(outcomes)
-}
-
-/// Whether a message is larger than its queue's cap, so that waiting cannot help.
-fn never_fits(store: &dyn QueueStore, queue: &str, message: &Message<'_>) -> bool {
-    let cap = store.spec(queue).ok().flatten().and_then(|spec| spec.settings().max_bytes);
-    cap.is_some_and(|cap| message.parts().payload.len() as u64 > cap)
 }
 
 /// Disposes of a bad line. A failure here stops the source at that line.

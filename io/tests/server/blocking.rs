@@ -81,7 +81,7 @@ fn a_put_can_wait_for_room() {
     client.call("Q.DECLARE jobs MAXMESSAGES 1");
     client.call("Q.PUT jobs a");
     client.refused("Q.PUT jobs b BLOCK 5", "FULL");
-    client.refused("Q.PUTMANY jobs BLOCK FOREVER MESSAGE b MESSAGE c", "FULL");
+    client.refused("Q.PUTMANY jobs BLOCK FOREVER MESSAGE b MESSAGE c", "TOOLARGE");
     client.send("Q.PUT jobs d BLOCK FOREVER\nQ.GET jobs");
     fixture.await_info("blocked_clients:1");
     fixture.jobs.ack(fixture.jobs.receive().unwrap().receipt()).unwrap();

@@ -145,7 +145,7 @@ fn a_batch_is_stored_whole_or_not_at_all() {
     let fixture = Fixture::new();
     let mut client = fixture.connect();
     client.call("Q.DECLARE jobs MAXMESSAGES 2");
-    client.refused("Q.PUTMANY jobs MESSAGE a MESSAGE b MESSAGE c", "FULL");
+    client.refused("Q.PUTMANY jobs MESSAGE a MESSAGE b MESSAGE c", "TOOLARGE");
     client.refused("Q.PUTMANY jobs MESSAGE a MESSAGE b PRIORITY 10", "INVALID");
     assert_eq!([client.call("Q.PUTMANY jobs"), client.call("Q.PEEK jobs")], ["[]", "[]"]);
     let sent = client.rows("Q.PUTMANY jobs MESSAGE MESSAGE DEDUPE k MESSAGE b DEDUPE k MESSAGE c");

@@ -15,8 +15,8 @@ impl Queue {
     ///
     /// # Errors
     /// [`Full`](crate::ErrorKind::Full) at the queue's cap or on a full disk, and
-    /// [`TooLarge`](crate::ErrorKind::TooLarge) or [`Invalid`](crate::ErrorKind::Invalid) past a limit.
-    /// None of those stores anything.
+    /// [`TooLarge`](crate::ErrorKind::TooLarge) or [`Invalid`](crate::ErrorKind::Invalid) past a limit,
+    /// the former also for what would not fit the empty queue. None of those stores anything.
     #[inline]
     pub fn enqueue<'a>(&self, message: impl Into<Message<'a>>) -> Result<Enqueued> {
         self.enqueue_one(&message.into(), Duration::ZERO)

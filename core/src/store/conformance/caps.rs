@@ -2,12 +2,13 @@
 
 use super::case::{Outcome, needs, refused};
 use super::probe::Probe;
-use crate::ErrorKind::Full;
+use crate::ErrorKind::{Full, TooLarge};
 use crate::Message;
 
 cases![
     message_cap_counts_every_state_and_refuses_a_batch_whole,
     byte_cap_counts_payloads_and_lowering_it_deletes_nothing,
+    what_cannot_fit_an_empty_queue_is_too_large_and_not_full,
     full_queue_answers_duplicates_and_takes_no_key,
     oldest_waiting_message_can_make_room_but_no_leased_one,
 ];
@@ -36,6 +37,18 @@ fn byte_cap_counts_payloads_and_lowering_it_deletes_nothing(q: &Probe<'_>) -> Ou
     q.declare(|spec| spec.max_bytes(1))?;
     refused(q.put("x"), Full, &[&q.name])?;
     expect!(q.take_all()?, ["abc", "de"]);
+    Ok(())
+}
+
+fn what_cannot_fit_an_empty_queue_is_too_large_and_not_full(q: &Probe<'_>) -> Outcome {
+    needs(q.has.caps)?;
+    q.declare(|spec| spec.max_messages(2).max_bytes(4))?;
+    for held in ["ab", "cd"] {
+        refused(q.put("vwxyz"), TooLarge, &[&q.name])?;
+        refused(q.put_all(["x", "y", "z"]), TooLarge, &[&q.name])?;
+        q.put(held)?;
+    }
+    expect!(q.take_all()?, ["ab", "cd"]);
     Ok(())
 }
 

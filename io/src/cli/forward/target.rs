@@ -50,16 +50,7 @@ impl Target {
         dedupe_prefix: Option<&str>,
     ) -> Result<Vec<Enqueued>, Fault> {
         let messages: Vec<_> = leases.iter().map(|lease| copy(lease, dedupe_prefix)).collect();
-        store.enqueue_batch(&self.queue, &messages).map_err(|error| match (error.into(), leases) {
-            (Fault::Full(error), [lease]) if self.never_fits(store, lease) => Fault::Refused(error),
-            (fault, _) => fault,
-        })
-    }
-
-    /// Whether the message would pass the cap of an empty queue.
-    fn never_fits(&self, store: &dyn QueueStore, lease: &Lease) -> bool {
-        let cap = store.spec(&self.queue).ok().flatten().and_then(|spec| spec.settings().max_bytes);
-        cap.is_some_and(|bytes| lease.payload().len() as u64 > bytes)
+        Ok(store.enqueue_batch(&self.queue, &messages)?)
     }
 }
 
