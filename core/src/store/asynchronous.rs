@@ -51,9 +51,9 @@ impl AsyncStore {
         Self(Arc::new(store))
     }
 
-    /// The store itself, whose calls block.
-    pub fn blocking(&self) -> &dyn QueueStore {
-        &*self.0
+    /// The store itself, whose calls block. A [`Worker`](crate::worker::Worker) takes a clone of it.
+    pub fn blocking(&self) -> &Arc<dyn QueueStore> {
+        &self.0
     }
 
     /// See [`QueueStore::features`].

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
 use std::time::Duration;
 
 use crate::api::Lease;
@@ -17,7 +17,8 @@ pub enum Interruption {
     /// The store refused to extend the lease, or could not be reached before it lapsed. Somebody else
     /// may have the message.
     LeaseLost = 1,
-    /// The handler has run for the worker's time limit, so the lease is left to lapse.
+    /// The handler has run for the worker's time limit. A plain one's lease is left to lapse. An async
+    /// one is dropped, and its attempt has failed.
     TimeLimit,
     /// A shutdown's grace period has ended, and the message is released.
     Shutdown,
@@ -27,18 +28,28 @@ pub enum Interruption {
 pub(super) struct Notice {
     /// An [`Interruption`], or 0.
     word: AtomicU8,
+    /// Apart from the word, since the time limit also ends a handler whose lease was lost before.
+    is_overdue: AtomicBool,
     signal: Signal,
 }
 
 impl Notice {
     pub(super) fn new() -> Self {
-        Self { word: AtomicU8::new(0), signal: Signal::new() }
+        Self { word: AtomicU8::new(0), is_overdue: AtomicBool::new(false), signal: Signal::new() }
     }
 
     pub(super) fn give(&self, interruption: Interruption) {
-        if self.word.compare_exchange(0, interruption as u8, SeqCst, SeqCst).is_ok() {
+        let is_first = self.word.compare_exchange(0, interruption as u8, SeqCst, SeqCst).is_ok();
+        let is_newly_overdue =
+            interruption == Interruption::TimeLimit && !self.is_overdue.swap(true, SeqCst);
+        if is_first || is_newly_overdue {
             self.signal.notify_all();
         }
+    }
+
+    /// Ends at the time limit.
+    pub(super) async fn overdue(&self) {
+        wait::until_async(&self.signal, None, || self.is_overdue.load(SeqCst).then_some(())).await;
     }
 
     pub(super) fn get(&self) -> Option<Interruption> {

@@ -62,6 +62,9 @@ impl Worker {
     }
 
     /// How long a job's lease is kept up before the handler is interrupted. The default is an hour.
+    ///
+    /// An async handler is then dropped, and its attempt fails with `time limit exceeded`. A plain one
+    /// cannot be stopped: it is told, and its lease is left to lapse.
     pub fn time_limit(self, time_limit: Duration) -> Self {
         Self { time_limit, ..self }
     }

@@ -54,8 +54,11 @@ impl Worker {
     /// The async twin of [`run`](Self::run), for any runtime. Handlers run concurrently inside this
     /// future, so they can use that runtime, and spawn on it if they need more than one core.
     ///
-    /// A handler that outlasts a shutdown's grace period is dropped. Dropping this future drops them
-    /// all, and releases their messages.
+    /// A handler is dropped at the time limit, which fails its attempt, and at the end of a shutdown's
+    /// grace period. Dropping this future drops them all, and releases their messages.
+    ///
+    /// An `async move` closure cannot lend what it has captured to its future. To share state, write
+    /// `move |job| handle(job, state.clone())`.
     pub async fn run_async<F>(self, handler: impl Fn(Job) -> F) -> Result<Summary>
     where
         F: Future<Output = Result<(), Failure>>,
@@ -133,7 +136,14 @@ impl Worker {
         let handler = &handler;
         let handle = |jobs: Vec<Job>| {
             let span = span(&crew, &jobs);
-            let handling = AssertUnwindSafe(async move { handler(jobs).await }).catch_unwind();
+            let notice = jobs[0].notice.clone();
+            let limit = async move {
+                notice.overdue().await;
+                Err("time limit exceeded".into())
+            };
+            // The handler is dropped in here, so that a panic of its destructors is caught too.
+            let handling = async move { handler(jobs).or(limit).await };
+            let handling = AssertUnwindSafe(handling).catch_unwind();
             async move {
                 let ended = handling.instrument(span).await;
                 ended.unwrap_or_else(|panic| Err(Failure::from_panic(panic))).into()

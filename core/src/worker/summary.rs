@@ -1,6 +1,7 @@
 //! What a worker has done.
 
-/// A worker's deliveries, by how they ended.
+/// A worker's deliveries, by how they ended. A message counts once for each of its deliveries, even
+/// for one that a shutdown released and a receive in flight took again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {

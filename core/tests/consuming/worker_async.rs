@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use futures_lite::FutureExt;
 use futures_lite::future::{block_on, poll_once, yield_now};
-use leaseq::worker::{Outcome, Worker};
+use leaseq::AsyncStore;
+use leaseq::worker::{Failure, Interruption, Job, Outcome, Worker};
 
-use crate::rig::{dead, eventually, jobs, worker};
+use crate::rig::{AGES, dead, eventually, jobs, worker};
 
 #[test]
 fn handlers_run_concurrently_in_a_tokio_task_and_use_its_timers() {
@@ -77,4 +78,48 @@ fn dropped_worker_releases_its_messages() {
     drop(running);
     eventually(|| queue.stats().unwrap().ready == 2);
     assert_eq!(queue.try_receive().unwrap().unwrap().attempt(), 1);
+}
+
+#[test]
+fn hung_handler_is_dropped_at_the_time_limit_and_fails_its_attempt() {
+    let (bench, queue) = jobs(&["hang", "fine"]);
+    let (limit, clock) = (Duration::from_secs(5), &bench.clock);
+    let worker = worker(&bench).time_limit(limit).until_empty();
+    let running = worker.run_async(|job: Job| async move {
+        if job.payload() == "hang" {
+            clock.advance(limit);
+            pending::<()>().await;
+        }
+        Ok(())
+    });
+    let summary = block_on(running).unwrap();
+    assert_eq!((summary.succeeded, summary.retried, summary.lost), (1, 2, 0));
+    assert_eq!(dead(&queue), [(3, "time limit exceeded".to_owned())]);
+}
+
+#[test]
+fn time_limit_also_ends_a_handler_whose_lease_was_lost() {
+    let (bench, queue) = jobs(&["x"]);
+    let (step, clock, queue) = (Duration::from_secs(11), &bench.clock, &queue);
+    let worker = worker(&bench).time_limit(2 * step).until_empty();
+    let running = worker.run_async(|job: Job| async move {
+        queue.purge()?;
+        clock.advance(step);
+        assert_eq!(job.interrupted_async(AGES).await, Some(Interruption::LeaseLost));
+        clock.advance(step);
+        pending().await
+    });
+    assert_eq!(block_on(running).unwrap().lost, 1);
+}
+
+#[test]
+fn worker_runs_on_the_store_of_an_async_store_and_takes_a_boxed_error() {
+    async fn handle(_: Job) -> Result<(), Failure> {
+        Err(Box::<dyn std::error::Error + Send + Sync>::from("boxed"))?
+    }
+    let (bench, queue) = jobs(&["x"]);
+    let store = AsyncStore::new(bench.engine.clone());
+    let worker = Worker::new(store.blocking().clone(), "jobs").max_attempts(1).until_empty();
+    block_on(worker.run_async(handle)).unwrap();
+    assert_eq!(dead(&queue), [(1, "boxed".to_owned())]);
 }
