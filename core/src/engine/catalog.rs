@@ -44,7 +44,8 @@ impl Catalog {
     }
 
     pub(super) fn named(&self, name: &str) -> Result<Arc<QueueState>> {
-        self.0.read().queues.named(name).cloned()
+        let Subjects { queues, streams, .. } = &*self.0.read();
+        queues.named(name).cloned().map_err(|error| streams.hint(name, error))
     }
 
     pub(super) fn numbered(&self, number: u32) -> Option<Arc<QueueState>> {
@@ -85,7 +86,8 @@ impl Catalog {
     }
 
     pub(super) fn stream_named(&self, name: &str) -> Result<Arc<StreamState>> {
-        self.0.read().streams.named(name).cloned()
+        let Subjects { queues, streams, .. } = &*self.0.read();
+        streams.named(name).cloned().map_err(|error| queues.hint(name, error))
     }
 
     pub(super) fn stream_numbered(&self, number: u32) -> Option<Arc<StreamState>> {
@@ -138,6 +140,15 @@ impl<T> Shelf<T> {
         limits::name(self.kind, name)?;
         let text = || format!("{} {name:?} does not exist; declare it first", self.kind);
         self.by_name.get(name).map(|(_, one)| one).ok_or_else(|| Error::new(self.missing, text()))
+    }
+
+    /// Adds to the other shelf's error that the name is on this one.
+    #[cold]
+    fn hint(&self, name: &str, error: Error) -> Error {
+        match self.by_name.contains_key(name) {
+            true => Error::new(error.kind(), format!("{error} (a {} has this name)", self.kind)),
+            false => error,
+        }
     }
 
     fn all(&self) -> Vec<Arc<T>> {

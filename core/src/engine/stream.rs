@@ -136,6 +136,22 @@ impl Stream {
         Ok(Follower::new(self.engine.clone(), cursor))
     }
 
+    /// Follows from what was last [committed](Self::commit_position) under `name`, or else from the
+    /// [`oldest`](Self::oldest) position. It commits nothing by itself.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read): a committed position that retention has passed is
+    /// [`Trimmed`](crate::ErrorKind::Trimmed), so that no event is skipped in silence.
+    pub fn follow_named(&self, name: &str) -> Result<Follower> {
+        self.follow(self.position(name)?.map_or_else(|| self.oldest(), Ok)?)
+    }
+
+    /// The position just before the first event held. Following from it gives all that is left, unless
+    /// retention moves on first.
+    pub fn oldest(&self) -> Result<StreamPosition> {
+        self.state.oldest()
+    }
+
     /// The position of the newest event. Following from it gives only what comes later.
     pub fn tip(&self) -> Result<StreamPosition> {
         self.state.tip()

@@ -49,10 +49,18 @@ pub enum Update {
     Tip(u64),
     /// The follower is no longer live, and has missed deltas. The events after `delivered` come from
     /// history, and then another [`Tip`](Self::Tip).
+    #[non_exhaustive]
     Reset {
         /// The last event that the follower consumed.
         delivered: u64,
         /// The newest event when it fell behind.
         tip: u64,
     },
+}
+
+impl Update {
+    /// Makes a [`Reset`](Self::Reset), for a client of your own.
+    pub fn reset(delivered: u64, tip: u64) -> Self {
+        Self::Reset { delivered, tip }
+    }
 }

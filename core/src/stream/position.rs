@@ -12,6 +12,9 @@ use crate::limits;
 /// Resuming from it fails if power loss took that event back, even once its number is in use again.
 /// A bare sequence converts to a position too, and is checked only against the tip and retention.
 ///
+/// Two positions are equal only if their streams and epochs are too. To compare places in one stream,
+/// compare [`seq`](Self::seq).
+///
 /// ```
 /// use leaseq::StreamPosition;
 ///
@@ -20,7 +23,7 @@ use crate::limits;
 /// assert_eq!("42".parse::<StreamPosition>()?, StreamPosition::from(42));
 /// # Ok::<(), leaseq::Error>(())
 /// ```
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct StreamPosition {
     seq: u64,
     /// Epochs and streams are numbered from 1, and a bare position has 0 for both.

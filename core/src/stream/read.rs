@@ -17,6 +17,11 @@ impl StreamState {
         Ok(self.position(history.mark(history.shown.seq)))
     }
 
+    pub(crate) fn oldest(&self) -> Result<StreamPosition> {
+        let history = &self.lock_now()?.history;
+        Ok(self.position(history.mark(history.floor.seq)))
+    }
+
     /// Up to `limit` events. An obstacle after the first is left for the next call to report.
     pub(crate) fn read(&self, after: StreamPosition, limit: usize) -> Result<Vec<StreamEvent>> {
         if limit == 0 {

@@ -7,6 +7,7 @@ use super::StreamPosition;
 #[non_exhaustive]
 pub struct StreamStats {
     /// The first sequence still held, or `tip + 1` if none is. Retention has removed all before it.
+    /// To read that event too, start at [`Stream::oldest`](crate::Stream::oldest), which is one less.
     pub first: u64,
     /// The newest sequence, or 0.
     pub tip: u64,

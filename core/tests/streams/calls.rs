@@ -255,3 +255,13 @@ fn streams_and_queues_share_one_limit() {
     rig.engine.drop_stream("1").unwrap();
     declare(0).unwrap();
 }
+
+#[test]
+fn missing_queue_or_stream_says_when_the_other_kind_has_its_name() {
+    let rig = Rig::new(leaseq::Durability::Process);
+    rig.stream();
+    rig.engine.declare(leaseq::QueueSpec::new("q")).unwrap();
+    fails(rig.engine.queue("s"), leaseq::ErrorKind::NoQueue, "a stream has this name");
+    fails(rig.engine.stream("q"), leaseq::ErrorKind::NoStream, "a queue has this name");
+    assert!(!rig.engine.queue("x").unwrap_err().to_string().contains("has this name"));
+}

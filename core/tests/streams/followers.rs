@@ -59,7 +59,7 @@ impl Listener {
             match update {
                 Update::Event(event) => self.seen.push(event),
                 Update::Tip(tip) => assert_eq!(tip, self.seen.len() as u64),
-                Update::Reset { delivered, tip } => {
+                Update::Reset { delivered, tip, .. } => {
                     assert!(delivered == self.seen.len() as u64 && delivered < tip);
                     self.resets += 1;
                 }

@@ -92,3 +92,17 @@ fn position_behind_retention_is_trimmed_and_not_stale_whatever_replay_still_find
     assert_eq!(stream.position("late").unwrap(), Some(positions[0]));
     assert_eq!(stream.read(positions[1], 1).unwrap()[0].position(), positions[2]);
 }
+
+#[test]
+fn new_name_follows_from_the_oldest_event_and_a_known_one_skips_none() {
+    let rig = Rig::new(Durability::Process);
+    let stream = rig.engine.declare_stream(StreamSpec::new("s").max_bytes(2)).unwrap();
+    assert_eq!(drain(&mut stream.follow_named("me").unwrap()), "tip(0)");
+    stream.append_batch(["a", "b", "c"]).unwrap();
+    assert_eq!(stream.oldest().unwrap().seq(), 1);
+    assert_eq!(drain(&mut stream.follow_named("me").unwrap()), "2:b 3:c tip(3)");
+    stream.commit_position("me", 2).unwrap();
+    assert_eq!(drain(&mut stream.follow_named("me").unwrap()), "3:c tip(3)");
+    stream.append_batch(["d", "e"]).unwrap();
+    fails(stream.follow_named("me"), ErrorKind::Trimmed, "still held is 4");
+}

@@ -41,7 +41,7 @@ pub(crate) fn describe(update: &Update) -> String {
         Update::Event(event) => format!("{}:{}", event.seq(), event.payload().escape_ascii()),
         Update::Delta(payload) => format!("~{}", payload.escape_ascii()),
         Update::Tip(tip) => format!("tip({tip})"),
-        Update::Reset { delivered, tip } => format!("reset({delivered},{tip})"),
+        Update::Reset { delivered, tip, .. } => format!("reset({delivered},{tip})"),
         other => panic!("{other:?}"),
     }
 }

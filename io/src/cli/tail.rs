@@ -91,7 +91,7 @@ fn print(update: &Update, output: &mut Output) -> Outcome {
         (Update::Delta(payload), false) => {
             output.line(format_args!("-  {}", escape::cell(payload)))
         }
-        (Update::Reset { delivered, tip }, true) => {
+        (Update::Reset { delivered, tip, .. }, true) => {
             output.json(&json!({ "kind": "reset", "delivered": delivered, "tip": tip }))
         }
         (Update::Reset { delivered, .. }, false) => {

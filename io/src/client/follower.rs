@@ -84,7 +84,7 @@ impl RemoteFollower {
 
     fn resume(&mut self) -> Result<Update> {
         let tip = self.client.tip(&self.stream)?.seq();
-        self.subscribe().map(|()| Update::Reset { delivered: self.position.seq(), tip })
+        self.subscribe().map(|()| Update::reset(self.position.seq(), tip))
     }
 
     fn accept(&mut self, push: &[Value]) -> Result<Update> {

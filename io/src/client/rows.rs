@@ -135,9 +135,7 @@ pub(super) fn update(push: &[Value]) -> Option<Update> {
         ("event", _) => Update::Event(event(fields)?),
         ("delta", [payload, ..]) => Update::Delta(payload.as_bytes()?.clone()),
         ("tip", [seq, ..]) => Update::Tip(seq.as_u64()?),
-        ("reset", [delivered, tip, ..]) => {
-            Update::Reset { delivered: delivered.as_u64()?, tip: tip.as_u64()? }
-        }
+        ("reset", [delivered, tip, ..]) => Update::reset(delivered.as_u64()?, tip.as_u64()?),
         _ => return None,
     })
 }

@@ -59,6 +59,11 @@ impl Client {
         self.pool.call(&Request::on("S.TIP", stream), Effect::Reads, rows::position)
     }
 
+    /// The position just before the first event held, as a bare sequence.
+    pub fn oldest(&self, stream: &str) -> Result<StreamPosition> {
+        Ok(self.stream_stats(stream)?.first.saturating_sub(1).into())
+    }
+
     /// Reads the events after a position: up to `limit`, and at most 10,000.
     pub fn read(
         &self,
@@ -75,6 +80,11 @@ impl Client {
     /// Follows a stream from a position, on a connection of its own.
     pub fn follow(&self, stream: &str, after: impl Into<StreamPosition>) -> Result<RemoteFollower> {
         RemoteFollower::start(self.clone(), stream, after.into())
+    }
+
+    /// Follows from what was last committed under `name`, or else from the oldest position.
+    pub fn follow_named(&self, stream: &str, name: &str) -> Result<RemoteFollower> {
+        self.follow(stream, self.position(stream, name)?.map_or_else(|| self.oldest(stream), Ok)?)
     }
 
     /// Stores where the follower of this name resumes.

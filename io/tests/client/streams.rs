@@ -80,5 +80,20 @@ fn follower_leaves_a_connection_that_has_gone_silent() {
     let mut follower = options.connect(proxy.addr).unwrap().follow("log", 0).unwrap();
     assert_eq!(next(&mut follower), Update::Tip(0));
     proxy.plan("PING", Fault::Swallow);
-    assert_eq!(next(&mut follower), Update::Reset { delivered: 0, tip: 0 });
+    assert_eq!(next(&mut follower), Update::reset(0, 0));
+}
+
+#[test]
+fn named_follower_starts_at_the_oldest_event_and_then_where_it_committed() {
+    let rig = Rig::new();
+    let client = rig.client();
+    let log = rig.engine.declare_stream(StreamSpec::new("log").max_bytes(2)).unwrap();
+    log.append_batch(["a", "b", "c"]).unwrap();
+    assert_eq!(client.oldest("log").unwrap().seq(), 1);
+    for payload in ["b", "c"] {
+        let update = next(&mut client.follow_named("log", "me").unwrap());
+        let Update::Event(event) = update else { panic!("{update:?}") };
+        assert_eq!(event.payload(), payload);
+        client.commit_position("log", "me", event.position()).unwrap();
+    }
 }

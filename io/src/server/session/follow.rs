@@ -87,7 +87,7 @@ fn push(out: &mut Encoder, update: &Update, is_full: bool) {
         }
         Update::Delta(payload) => _ = out.push(2).bulk("delta").bulk(payload),
         Update::Tip(seq) => _ = out.push(2).bulk("tip").integer(*seq),
-        Update::Reset { delivered, tip } => {
+        Update::Reset { delivered, tip, .. } => {
             out.push(3).bulk("reset").integer(*delivered).integer(*tip);
         }
         _ => {}
