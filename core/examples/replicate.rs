@@ -28,20 +28,20 @@ impl Ledger {
 impl Sink for Ledger {
     fn send(&self, message: &Message<'_>) -> Result<(), SinkError> {
         if self.is_down.load(SeqCst) {
-            return Err(SinkError::grpc(14, "connection refused"));
+            return Err(SinkError::unavailable("connection refused"));
         }
         let mut seats = self.seats.lock().expect("no holder panics");
-        match String::from_utf8_lossy(message.parts().payload).split_once(' ') {
+        match String::from_utf8_lossy(message.payload()).split_once(' ') {
             Some(("book", seat)) => seats.insert(seat.to_owned()),
             Some(("cancel", seat)) => seats.remove(seat),
-            _ => return Err(SinkError::grpc(15, "no such command")),
+            _ => return Err(SinkError::rejected("no such command")),
         };
         Ok(())
     }
 }
 
 fn cancel(booking: &Message<'_>) -> Message<'static> {
-    Message::owned(String::from_utf8_lossy(booking.parts().payload).replacen("book", "cancel", 1))
+    Message::owned(String::from_utf8_lossy(booking.payload()).replacen("book", "cancel", 1))
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

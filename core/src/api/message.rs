@@ -174,8 +174,9 @@ impl<'a> Message<'a> {
         limits::at_most("a batch", bytes, limits::BATCH_BYTES, "bytes")
     }
 
+    /// The payload.
     #[inline]
-    pub(crate) fn payload(&self) -> &[u8] {
+    pub fn payload(&self) -> &[u8] {
         match &self.payload {
             Payload::Borrowed(payload) => payload,
             Payload::Owned(payload) => payload,

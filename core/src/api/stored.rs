@@ -80,6 +80,15 @@ impl StoredMessage {
         self.headers().find(|header| header.0 == name).map(|header| header.1)
     }
 
+    /// A message to enqueue elsewhere, with the same payload, priority, group, dedupe key and headers.
+    /// It has no delay and no time to live.
+    pub fn to_message(&self) -> Message<'_> {
+        let message = Message::new(self.payload()).priority(self.priority());
+        let message = self.group().into_iter().fold(message, Message::group);
+        let message = self.dedupe_key().into_iter().fold(message, Message::dedupe_key);
+        self.headers().fold(message, |message, (name, value)| message.header(name, value))
+    }
+
     fn attributes(&self) -> Attributes<'_> {
         Attributes(self.attributes.as_deref().unwrap_or_default())
     }

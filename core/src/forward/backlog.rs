@@ -46,6 +46,7 @@ impl Backlog {
 
         let spec = QueueSpec::new(name).description("What waits to be forwarded");
         let entries = entries.map_or_else(|| engine.declare(spec.unlimited_attempts()), Ok)?;
+        // `leaseq forward` knows a backlog by this text.
         let about = format!("The notes of the processor of {name}; leave them alone");
         let state = engine.declare(QueueSpec::new(state_name).description(about))?;
         if !IN_USE.lock().insert(entries.identity()) {

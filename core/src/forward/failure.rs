@@ -17,7 +17,7 @@ pub enum SinkErrorKind {
     /// Permanent: the sink has it from before.
     AlreadyExists,
     /// Permanent: the sink will never take it, since it is corrupt or for a reason of your own.
-    Refused,
+    Rejected,
 }
 
 /// What a [`Sink`](super::Sink) fails with: a kind, and any error or text as its cause.
@@ -34,6 +34,21 @@ impl SinkError {
         Self { kind, grpc_code: None, cause: cause.into().into() }
     }
 
+    /// The sink did not take the message, and may later, as when a connection is refused.
+    pub fn unavailable(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::new(SinkErrorKind::Unavailable, cause)
+    }
+
+    /// The sink may or may not have taken the message, as after a timeout.
+    pub fn uncertain(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::new(SinkErrorKind::Uncertain, cause)
+    }
+
+    /// The sink will never take the message, so it is neither kept nor retried.
+    pub fn rejected(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::new(SinkErrorKind::Rejected, cause)
+    }
+
     /// Sorts a failure by its gRPC status code.
     ///
     /// 6 (already exists) and 15 (data loss) are permanent. 1 (cancelled), 2 (unknown), 4 (deadline
@@ -41,7 +56,7 @@ impl SinkError {
     pub fn grpc(code: i32, cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         let kind = match code {
             6 => SinkErrorKind::AlreadyExists,
-            15 => SinkErrorKind::Refused,
+            15 => SinkErrorKind::Rejected,
             1 | 2 | 4 | 13 => SinkErrorKind::Uncertain,
             _ => SinkErrorKind::Unavailable,
         };
@@ -55,7 +70,7 @@ impl SinkError {
 
     /// Whether the message is never kept or retried.
     pub fn is_permanent(&self) -> bool {
-        matches!(self.kind, SinkErrorKind::AlreadyExists | SinkErrorKind::Refused)
+        matches!(self.kind, SinkErrorKind::AlreadyExists | SinkErrorKind::Rejected)
     }
 
     /// The code that [`grpc`](Self::grpc) was given.
@@ -68,8 +83,8 @@ impl SinkError {
         &*self.cause
     }
 
-    pub(super) fn into_refusal(self) -> Self {
-        Self { kind: SinkErrorKind::Refused, ..self }
+    pub(super) fn into_rejection(self) -> Self {
+        Self { kind: SinkErrorKind::Rejected, ..self }
     }
 }
 
@@ -81,7 +96,7 @@ impl From<crate::Error> for SinkError {
             _ if error.is_outcome_unknown() => SinkErrorKind::Uncertain,
             // What a failed sync had written may still be found at the next open.
             ErrorKind::Io => SinkErrorKind::Uncertain,
-            ErrorKind::TooLarge | ErrorKind::Unsupported => SinkErrorKind::Refused,
+            ErrorKind::TooLarge | ErrorKind::Unsupported => SinkErrorKind::Rejected,
             _ => SinkErrorKind::Unavailable,
         };
         Self::new(kind, error)

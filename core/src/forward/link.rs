@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::backlog::{Backlog, EXEMPT};
-use super::failure::{SinkError, SinkErrorKind};
+use super::failure::SinkError;
 use super::gate::Gate;
 use super::nesting::{Activity, Nesting};
 use super::options::ForwardOptions;
@@ -142,11 +142,11 @@ impl Link {
         let error = match catch_unwind(AssertUnwindSafe(|| self.sink.send(message))) {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(error)) if error.is_permanent() => return Err(error),
-            Ok(Err(error)) if self.is_refusal(&error) => return Err(error.into_refusal()),
+            Ok(Err(error)) if self.is_rejection(&error) => return Err(error.into_rejection()),
             Ok(Err(error)) => error,
             Err(panic) => {
                 let text = format!("the sink {}", Failure::from_panic(panic));
-                SinkError::new(SinkErrorKind::Uncertain, text)
+                SinkError::uncertain(text)
             }
         };
         self.counters.failures.add(1);
@@ -265,7 +265,7 @@ impl Link {
     }
 
     /// A rule that panics loses nothing.
-    fn is_refusal(&self, error: &SinkError) -> bool {
+    fn is_rejection(&self, error: &SinkError) -> bool {
         let rule = self.options.is_permanent.as_ref();
         rule.is_some_and(|rule| catch_unwind(AssertUnwindSafe(|| rule(error))).unwrap_or(false))
     }

@@ -50,7 +50,7 @@ impl ForwardOptions {
     }
 
     /// Makes more failures permanent: those for which `rule` is true count as
-    /// [`Refused`](super::SinkErrorKind::Refused).
+    /// [`Rejected`](super::SinkErrorKind::Rejected).
     pub fn permanent_if(self, rule: impl Fn(&SinkError) -> bool + Send + Sync + 'static) -> Self {
         Self { is_permanent: Some(Arc::new(rule)), ..self }
     }

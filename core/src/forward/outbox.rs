@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::failure::SinkError;
+use super::failure::{SinkError, SinkErrorKind};
 use super::link::{Standing, Terms};
 use super::options::ForwardOptions;
 use super::outcome::{SendError, Sent, SinkOutcome};
@@ -59,13 +59,16 @@ impl Outbox {
     /// Blocks for the sink, and in `Disk` mode for the sync of what it keeps.
     ///
     /// # Errors
-    /// If the message is past the engine's limits, fails permanently or cannot be kept.
+    /// If the message is past the engine's limits, is rejected by the sink or cannot be kept.
     pub fn send<'a>(&self, message: impl Into<Message<'a>>) -> Result<Sent, SendError> {
         let (link, message) = (self.0.link(), message.into());
         link.engine.check_message(&message).map_err(SendError::before_sending)?;
         let (failure, outage) = match link.standing(key_of(&message)) {
             Standing::Clear => match link.send(&message) {
                 Ok(()) => return Ok(Sent::Delivered),
+                Err(error) if error.kind() == SinkErrorKind::AlreadyExists => {
+                    return Ok(Sent::Duplicate);
+                }
                 Err(error) if error.is_permanent() => return Err(self.failed(Some(error), None)),
                 Err(error) => (Some(error), None),
             },

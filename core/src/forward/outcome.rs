@@ -13,6 +13,9 @@ pub enum Sent {
     Delivered,
     /// The message is in a backlog, and will be sent in its turn unless it expires.
     Deferred,
+    /// An outbox's sink has the message from before. Like any permanent failure of the sink's, this is
+    /// counted and reported. A replicator never answers so.
+    Duplicate,
 }
 
 /// A send that has failed. Its text gives every cause, and says what was kept.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use super::failure::SinkError;
+use super::failure::{SinkError, SinkErrorKind};
 use crate::api::Message;
 use crate::error::Error;
 
@@ -35,13 +35,15 @@ pub enum Cause {
 }
 
 /// One sink's counters, which start at zero with each open. A pair is one entry of the backlog.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct SinkStats {
     /// Entries that wait now, from earlier runs too.
     pub backlog: u64,
     /// Whether entries wait, and the sink has failed since it last answered its processor.
     pub is_down: bool,
+    /// Why the sink is down. `None` while it is not.
+    pub last_failure: Option<SinkError>,
     /// Messages that went straight through.
     pub sent: u64,
     /// Entries that were kept.
@@ -52,6 +54,8 @@ pub struct SinkStats {
     pub failures: u64,
     /// Calls of the sink that failed permanently.
     pub permanent_failures: u64,
+    /// Those of the permanent failures that lost nothing, since the sink had the message from before.
+    pub duplicates: u64,
     /// Entries that expired or were discarded.
     pub discarded: u64,
     /// Entries that the backlog could not store.
@@ -65,6 +69,7 @@ pub(super) struct Counters {
     pub(super) resent: Counter,
     pub(super) failures: Counter,
     permanent_failures: Counter,
+    duplicates: Counter,
     discarded: Counter,
     not_kept: Counter,
 }
@@ -88,20 +93,27 @@ impl Counters {
         match *cause {
             Cause::Expired => self.discarded.add(1),
             Cause::Discarded(count) => self.discarded.add(count),
-            Cause::Permanent(_) => self.permanent_failures.add(1),
+            Cause::Permanent(ref error) => {
+                self.permanent_failures.add(1);
+                self.duplicates.add((error.kind() == SinkErrorKind::AlreadyExists).into());
+            }
             Cause::NotKept(_) => self.not_kept.add(1),
         }
     }
 
-    pub(super) fn read(&self, backlog: u64, is_down: bool) -> SinkStats {
+    pub(super) fn read(&self, backlog: u64, last_failure: Option<SinkError>) -> SinkStats {
+        // Before the count that it is part of, so that it never exceeds that.
+        let duplicates = self.duplicates.get();
         SinkStats {
             backlog,
-            is_down,
+            is_down: last_failure.is_some(),
+            last_failure,
             sent: self.sent.get(),
             kept: self.kept.get(),
             resent: self.resent.get(),
             failures: self.failures.get(),
             permanent_failures: self.permanent_failures.get(),
+            duplicates,
             discarded: self.discarded.get(),
             not_kept: self.not_kept.get(),
         }
@@ -116,6 +128,9 @@ impl fmt::Display for Report<'_> {
         match &self.cause {
             Cause::Expired => write!(f, "{what} expired"),
             Cause::Discarded(count) => write!(f, "its backlog discarded {count} of its entries"),
+            Cause::Permanent(error) if error.kind() == SinkErrorKind::AlreadyExists => {
+                write!(f, "{what} was there already: {error}")
+            }
             Cause::Permanent(error) => write!(f, "{what} failed permanently: {error}"),
             Cause::NotKept(error) => write!(f, "{what} could not be kept: {error}"),
         }

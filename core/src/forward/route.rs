@@ -71,7 +71,7 @@ impl Route {
         let stats = link.backlog.entries.stats()?;
         let waiting = stats.ready + stats.delayed + stats.leased;
         let waiting = waiting + u64::from(link.is_owed.load(SeqCst));
-        Ok(link.counters.read(waiting, link.gate.lock().outage().is_some()))
+        Ok(link.counters.read(waiting, link.gate.lock().outage().cloned()))
     }
 
     pub(super) fn wait_until_empty(&self, deadline: Option<Instant>) -> Result<bool> {

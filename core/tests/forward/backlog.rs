@@ -1,5 +1,7 @@
 //! The backlog as an ordinary queue, and as a stored format.
 
+use std::os::unix::fs::FileExt;
+
 use leaseq::forward::{Outbox, Replicator, Sent};
 use leaseq::{Durability, Engine, ErrorKind, Message, Page, QueueManifest, QueueSpec};
 
@@ -209,4 +211,27 @@ fn records_are_written_as_version_1() {
     rig.outbox().send(everything()).unwrap();
     let stored = rig.engine.queue("a").unwrap().peek(Page::first(1)).unwrap();
     assert_eq!(stored[0].payload(), fixture!("single"));
+}
+
+#[test]
+fn damaged_entry_is_named_and_discarding_it_frees_the_rest() {
+    let rig = Rig::new();
+    let outbox = keeping(&rig, QueueSpec::new("a"), &["soon damaged", "2"]);
+    let backlog = rig.engine.queue("a").unwrap();
+    let id = backlog.peek(Page::first(1)).unwrap()[0].id();
+    for path in std::fs::read_dir(&rig.dir).unwrap().map(|file| file.unwrap().path()) {
+        let bytes = std::fs::read(&path).unwrap_or_default();
+        if let Some(offset) = bytes.windows(12).position(|bytes| bytes == b"soon damaged") {
+            let file = std::fs::File::options().write(true).open(path).unwrap();
+            file.write_at(b"!", offset as u64).unwrap();
+        }
+    }
+    rig.clock.advance(SECOND);
+    let error = outbox.process().unwrap_err();
+    assert!(error.to_string().starts_with(&format!("message {id} of queue")), "{error}");
+
+    assert!(backlog.discard(id).unwrap());
+    outbox.process().unwrap();
+    assert_eq!(rig.sinks[0].taken(), ["2"]);
+    assert_eq!(rig.reports(), ["a discarded 1: "]);
 }

@@ -214,7 +214,7 @@ impl World {
         // A loss that the user has been told of ends the promise. A refused original is such a loss
         // only if its caller had been told of a success.
         for event in &events {
-            let Some((_, texts)) = event.split_once("expired: ").or(event.split_once("Refused: "))
+            let Some((_, texts)) = event.split_once("expired: ").or(event.split_once("Rejected: "))
             else {
                 continue;
             };

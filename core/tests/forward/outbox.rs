@@ -1,5 +1,7 @@
 //! The outbox's rules, one by one.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_lite::future::block_on;
@@ -37,6 +39,7 @@ fn outage_is_kept_and_resent_in_order_without_calls_in_between() {
     outbox.process().unwrap();
     let stats = outbox.stats().unwrap();
     assert_eq!((sink.calls(), stats.backlog, stats.is_down), (1, 3, true));
+    assert_eq!(stats.last_failure.unwrap().grpc_code(), Some(14));
     assert!(!outbox.wait_until_empty(Duration::ZERO).unwrap());
 
     rig.clock.advance(SECOND);
@@ -45,7 +48,7 @@ fn outage_is_kept_and_resent_in_order_without_calls_in_between() {
     assert_eq!(sink.taken(), ["1", "2", "3", "4"]);
     let stats = outbox.stats().unwrap();
     assert_eq!((stats.kept, stats.resent, stats.failures, stats.backlog), (3, 3, 1, 0));
-    assert!(!stats.is_down);
+    assert!(!stats.is_down && stats.last_failure.is_none());
 }
 
 #[test]
@@ -105,20 +108,20 @@ fn permanent_failure_is_never_kept_or_retried() {
     let rig = Rig::new();
     let (outbox, sink) = (rig.outbox(), &rig.sinks[0]);
     sink.will(&[Exists, Corrupt, Fail, Corrupt, Exists]);
-    for text in ["1", "2"] {
-        let error = outbox.send(text).unwrap_err();
-        assert!(error.sinks()[0].failure.as_ref().unwrap().is_permanent());
-        assert!(error.to_string().contains("nothing was kept"), "{error}");
-    }
+    assert_eq!(outbox.send("1").unwrap(), Sent::Duplicate);
+    let error = outbox.send("2").unwrap_err();
+    assert!(error.sinks()[0].failure.as_ref().unwrap().is_permanent());
+    assert!(error.to_string().contains("nothing was kept"), "{error}");
     for text in ["3", "4", "5"] {
         outbox.send(text).unwrap();
     }
     rig.clock.advance(SECOND);
     outbox.process().unwrap();
     assert_eq!(sink.taken(), ["5"]);
-    let expected = ["a AlreadyExists: 1", "a Refused: 2", "a Refused: 3", "a AlreadyExists: 4"];
+    let expected = ["a AlreadyExists: 1", "a Rejected: 2", "a Rejected: 3", "a AlreadyExists: 4"];
     assert_eq!(rig.reports(), expected);
-    assert_eq!(outbox.stats().unwrap().permanent_failures, 4);
+    let stats = outbox.stats().unwrap();
+    assert_eq!((stats.permanent_failures, stats.duplicates), (4, 2));
 }
 
 #[test]
@@ -137,7 +140,7 @@ fn users_rule_makes_more_failures_permanent() {
     assert_eq!(outbox.send("2").unwrap(), Sent::Deferred);
     rig.clock.advance(SECOND);
     outbox.process().unwrap();
-    assert_eq!(rig.reports(), ["a Refused: 1", "a Refused: 2"]);
+    assert_eq!(rig.reports(), ["a Rejected: 1", "a Rejected: 2"]);
     assert_eq!(outbox.stats().unwrap().backlog, 0);
 }
 
@@ -180,9 +183,9 @@ fn any_store_is_a_sink_and_gets_the_whole_message() {
     assert_eq!((got.priority(), got.group(), got.dedupe_key()), (7, Some("x"), Some("k")));
     assert_eq!((&got.payload()[..], got.header("trace")), (&b"1"[..], Some(&b"a1"[..])));
 
-    outbox.send(message).unwrap_err();
+    assert_eq!(outbox.send(message).unwrap(), Sent::Duplicate);
     outbox.send("much too long").unwrap_err();
-    assert_eq!(rig.reports(), ["a AlreadyExists: 1", "a Refused: much too long"]);
+    assert_eq!(rig.reports(), ["a AlreadyExists: 1", "a Rejected: much too long"]);
 }
 
 #[test]
@@ -193,4 +196,48 @@ fn store_errors_that_an_operator_can_mend_are_not_permanent() {
     }
     let lost_answer = Error::new(ErrorKind::Unavailable, "").with_unknown_outcome();
     assert_eq!(kind(lost_answer), SinkErrorKind::Uncertain);
+}
+
+#[test]
+fn constructors_give_their_kinds() {
+    use SinkErrorKind::{Rejected, Unavailable, Uncertain};
+    let cause = || std::io::Error::other("no");
+    let errors =
+        [SinkError::unavailable(cause()), SinkError::uncertain(cause()), SinkError::rejected("no")];
+    assert_eq!(errors.map(|error| error.kind()), [Unavailable, Uncertain, Rejected]);
+}
+
+#[test]
+fn message_that_never_fits_the_target_blocks_no_other() {
+    let (rig, far) = (Rig::new(), Rig::new());
+    let sink = QueueSink::new(far.engine.clone(), "jobs");
+    let outbox = Outbox::open_with(&rig.engine, "a", sink, &rig.options).unwrap();
+    for text in ["much too long", "1"] {
+        assert_eq!(outbox.send(text).unwrap(), Sent::Deferred);
+    }
+    let jobs = far.engine.declare(QueueSpec::new("jobs").max_bytes(8)).unwrap();
+    rig.clock.advance(SECOND);
+    outbox.process().unwrap();
+    assert_eq!(jobs.try_receive().unwrap().unwrap().payload(), "1");
+    assert_eq!(rig.reports(), ["a Rejected: much too long"]);
+}
+
+#[test]
+fn lazy_sink_is_down_until_its_store_opens_whatever_the_error() {
+    let (rig, far, opens) = (Rig::new(), Rig::new(), Arc::new(AtomicU32::new(0)));
+    let jobs = far.engine.declare(QueueSpec::new("jobs")).unwrap();
+    let (engine, count) = (far.engine.clone(), opens.clone());
+    let open = move || match count.fetch_add(1, SeqCst) {
+        0 => Err(Error::new(ErrorKind::Unsupported, "no such scheme")),
+        _ => Ok(engine.clone()),
+    };
+    let sink = QueueSink::lazy(open, "jobs");
+    let outbox = Outbox::open_with(&rig.engine, "a", sink, &rig.options).unwrap();
+    assert_eq!(outbox.send("1").unwrap(), Sent::Deferred);
+    assert_eq!(outbox.stats().unwrap().last_failure.unwrap().to_string(), "no such scheme");
+
+    rig.clock.advance(SECOND);
+    outbox.process().unwrap();
+    assert_eq!(outbox.send("2").unwrap(), Sent::Delivered);
+    assert_eq!((jobs.stats().unwrap().ready, opens.load(SeqCst)), (2, 2));
 }

@@ -109,7 +109,8 @@ impl Plain {
             if self.lanes[0].retry_at_s.is_some() { Part::Down } else { self.part(0, key, text)? };
         match part {
             Part::Called(Fate::Take) => return Ok(Ok(Sent::Delivered)),
-            Part::Called(Fate::Exists | Fate::Corrupt) => return Ok(Err(vec![Kept::Nothing])),
+            Part::Called(Fate::Exists) => return Ok(Ok(Sent::Duplicate)),
+            Part::Called(Fate::Corrupt) => return Ok(Err(vec![Kept::Nothing])),
             _ => self.keep(0, self.entry(key, &[text]), matches!(part, Part::Called(_))),
         }
         Ok(Ok(Sent::Deferred))
@@ -241,7 +242,7 @@ impl Plain {
         match fate {
             _ if self.outside.has_crashed => return Err(Crash),
             Fate::Exists => self.report(sink, "AlreadyExists", texts[0]),
-            Fate::Corrupt => self.report(sink, "Refused", &texts.join(", ")),
+            Fate::Corrupt => self.report(sink, "Rejected", &texts.join(", ")),
             _ => {}
         }
         Ok(fate)

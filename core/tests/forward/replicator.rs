@@ -119,7 +119,7 @@ fn corrupt_original_takes_its_compensation_with_it() {
     let replicator = with_a_kept_pair(&rig);
     rig.sinks[1].will(&[Corrupt]);
     catch_up(&rig, &replicator);
-    assert_eq!(rig.reports(), ["b Refused: 1, undo 1"]);
+    assert_eq!(rig.reports(), ["b Rejected: 1, undo 1"]);
     assert_eq!((rig.sinks[1].calls(), replicator.stats().unwrap()[1].backlog), (2, 0));
 }
 

@@ -142,7 +142,7 @@ pub(crate) fn undo(message: &Message<'_>) -> Message<'static> {
 }
 
 pub(crate) fn text(message: &Message<'_>) -> String {
-    String::from_utf8_lossy(message.parts().payload).into_owned()
+    String::from_utf8_lossy(message.payload()).into_owned()
 }
 
 pub(crate) fn summary(report: &Report<'_>) -> String {

@@ -7,7 +7,7 @@ use leaseq::{Enqueued, Error, ErrorKind, Lease, Nack, QueueStore, Receipt};
 
 use super::Forward;
 use super::events::Events;
-use super::target::{Fault, Target};
+use super::target::{Fault, Target, check_is_no_backlog};
 use crate::cli::failure::{Failure, Outcome};
 
 /// How long a receive waits, and so how late a signal may be seen.
@@ -65,6 +65,7 @@ impl<'a> Pump<'a> {
     /// Returns whether it has ended because the queue is empty, and not for a signal.
     pub(super) fn run(&mut self) -> Outcome<bool> {
         self.source.stats(&self.forward.queue)?;
+        check_is_no_backlog(self.source, &self.forward.queue)?;
         let mut is_idle = false;
         while !self.events.is_stopping() {
             // An empty queue still has its target checked, once.

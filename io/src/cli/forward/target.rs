@@ -40,6 +40,7 @@ impl Target {
         if store.spec(&self.queue)?.is_none() {
             store.stats(&self.queue)?;
         }
+        check_is_no_backlog(&*store, &self.queue)?;
         Ok(store)
     }
 
@@ -54,12 +55,32 @@ impl Target {
     }
 }
 
+/// A backlog's payloads are records, which only its outbox or replicator can read or write. It is known
+/// by the description of the queue beside it.
+pub(super) fn check_is_no_backlog(store: &dyn QueueStore, queue: &str) -> Result<()> {
+    let backlog = queue.strip_suffix(".state").unwrap_or(queue);
+    let notes = match store.spec(&format!("{backlog}.state")) {
+        Err(error) if error.is_retryable() => return Err(error),
+        // There is no such queue, or its name would be too long for one.
+        notes => notes.ok().flatten(),
+    };
+    let about = format!("The notes of the processor of {backlog};");
+    if notes.is_some_and(|notes| notes.settings().description.starts_with(&about)) {
+        let text = format!(
+            "queue {queue:?} holds the records of an outbox or a replicator, which alone can send \
+             them; run the program that owns it"
+        );
+        return Err(Error::new(ErrorKind::Invalid, text));
+    }
+    Ok(())
+}
+
 /// Only what an outbox would count as permanent is a message's fault. The source has checked each, so
 /// `Invalid` speaks of the target: a changed password, or a right to write that has been withdrawn.
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match SinkError::from(error.clone()).kind() {
-            SinkErrorKind::Refused => Self::Refused(error),
+            SinkErrorKind::Rejected => Self::Refused(error),
             SinkErrorKind::Unavailable if error.kind() == ErrorKind::Full => Self::Full(error),
             _ => Self::Away(error),
         }
@@ -73,17 +94,13 @@ impl fmt::Display for Target {
 }
 
 fn copy<'a>(lease: &'a Lease, dedupe_prefix: Option<&str>) -> Message<'a> {
-    let message = Message::new(lease.payload()).priority(lease.priority());
-    let message =
-        lease.headers().fold(message, |message, (name, value)| message.header(name, value));
-    let message = lease.group().into_iter().fold(message, Message::group);
+    let message = lease.to_message();
     match (lease.dedupe_key(), dedupe_prefix) {
-        (Some(key), _) => message.dedupe_key(key),
         (None, Some(prefix)) => {
             // A source that is made anew gives its ids out again, at another time.
             let since = lease.enqueued_at().duration_since(UNIX_EPOCH).unwrap_or_default();
             message.dedupe_key(format!("{prefix}{:013}:{}", since.as_millis(), lease.id()))
         }
-        (None, None) => message,
+        _ => message,
     }
 }

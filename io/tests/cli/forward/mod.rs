@@ -2,6 +2,7 @@
 
 mod outages;
 
+use leaseq::forward::{Outbox, SinkError};
 use leaseq::{Engine, Message, QueueSpec};
 use leaseq_io::Client;
 use rustix::process::Signal;
@@ -149,6 +150,25 @@ fn mistakes_are_refused_and_move_nothing() {
     }
     assert_eq!((rig.rig.counts(), far.rig.counts()), ([1, 0, 0, 0], [0; 4]));
     assert!(!rig.rig.path("typo").exists());
+}
+
+#[test]
+fn backlog_of_an_outbox_is_neither_source_nor_target() {
+    let (rig, far) = (holding(["a"]), holding(["b"]));
+    let engine = Engine::open(rig.path("data")).unwrap();
+    let down = |_: &Message<'_>| Err(SinkError::unavailable("no route"));
+    Outbox::open(&engine, "kept", down).unwrap().send("21.5").unwrap();
+    engine.close().unwrap();
+    for (from, queue, to, to_queue) in [
+        (&rig, "kept", &far, "jobs"),
+        (&rig, "kept.state", &far, "jobs"),
+        (&far, "jobs", &rig, "kept"),
+    ] {
+        let url = format!("dir:{}", to.path("data").display());
+        let words = format!("forward {queue} --to {url} --to-queue {to_queue} --until-empty");
+        from.run(&words).fails(1, "holds the records of an outbox");
+    }
+    assert_eq!((rig.column("peek kept", "id").len(), far.counts()), (1, [1, 0, 0, 0]));
 }
 
 #[test]
