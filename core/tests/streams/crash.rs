@@ -52,7 +52,7 @@ fn kill_leaves_every_confirmed_batch_whole_and_no_gap() {
         let early: leaseq::StreamPosition = confirmed.nth(round * 300).unwrap();
         child.kill().unwrap();
         child.wait().unwrap();
-        let last = confirmed.fold(early, Ord::max);
+        let last = confirmed.fold(early, |a, b| std::cmp::max_by_key(a, b, |it| it.seq()));
 
         let stream = options().open(dir.path()).unwrap().stream("s").unwrap();
         let stats = stream.stats().unwrap();
