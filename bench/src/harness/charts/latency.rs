@@ -30,7 +30,7 @@ pub(super) fn svg(outcome: &Outcome) -> Result<String> {
         .build_cartesian_2d(0..PERCENTILES.len() - 1, (lowest..highest).log_scale())?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .label_style(lettering(15))
         .x_label_formatter(&|&index| PERCENTILES[index].0.name.into())
         .y_label_formatter(&|&seconds| report::figure(seconds, Unit::Seconds))
