@@ -54,7 +54,7 @@ impl<T> Channel<T> {
     /// At once, [`Invalid`](ErrorKind::Invalid) for 0 and [`TooLarge`](ErrorKind::TooLarge) above
     /// either capacity. [`Full`](ErrorKind::Full) when the timeout ends, and
     /// [`Closed`](ErrorKind::Closed) after a shutdown.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self, count: usize) -> Result<Reservation<'_, T>> {
         let mut reservation = self.blank(count)?;
         let taken = reservation.room.take(Want::Pending(count), &mut reservation.patience);
@@ -106,7 +106,7 @@ impl<T> Channel<T> {
     }
 
     /// A reservation that holds nothing yet, if one of `count` could ever be started.
-    #[inline]
+    #[inline(always)]
     fn blank(&self, count: usize) -> Result<Reservation<'_, T>> {
         let gate = &*self.course.gate;
         let limits = gate.limits();

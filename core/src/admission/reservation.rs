@@ -47,7 +47,7 @@ impl<'a, T> Reservation<'a, T> {
     /// [`TooLarge`](ErrorKind::TooLarge) at once if the batch is larger than the reservation,
     /// [`Full`](ErrorKind::Full) when the timeout ends, and [`Closed`](ErrorKind::Closed) after a
     /// shutdown. Each frees the reservation and gives the batch back.
-    #[inline]
+    #[inline(always)]
     pub fn start(self, batch: impl Into<Batch<T>>) -> Result<Admitted<'a, T>, Rejected<T>> {
         self.admit(batch.into(), Ok(Marks::new()))
     }
@@ -112,7 +112,7 @@ impl<'a, T> Reservation<'a, T> {
         self.try_admit(batch, marks)
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit(
         mut self,
         batch: Batch<T>,
@@ -145,7 +145,7 @@ impl<'a, T> Reservation<'a, T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(
         &self,
         batch: Batch<T>,
@@ -158,7 +158,7 @@ impl<'a, T> Reservation<'a, T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(
         self,
         taken: Result<(), Denied>,

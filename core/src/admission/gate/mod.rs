@@ -28,13 +28,13 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    #[inline]
+    #[inline(always)]
     fn of(word: u64) -> Self {
         let field = |shift: u32| (word >> shift) as usize & MAX_CAPACITY;
         Self { pending: field(0), in_flight: field(COUNT_BITS) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bits(self) -> u64 {
         self.pending as u64 | (self.in_flight as u64) << COUNT_BITS
     }
@@ -53,7 +53,7 @@ enum Line {
 }
 
 impl Line {
-    #[inline]
+    #[inline(always)]
     fn flag(self) -> u64 {
         1 << (2 * COUNT_BITS + self as u32)
     }
@@ -89,7 +89,7 @@ impl Gate {
         Self { word: AtomicU64::new(0), limits, lines, calm: Signal::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn limits(&self) -> Counts {
         self.limits
     }
@@ -103,7 +103,7 @@ impl Gate {
         self.lines.lock().iter().map(VecDeque::len).sum()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_closed(&self) -> bool {
         self.word.load(SeqCst) & CLOSED != 0
     }
@@ -135,7 +135,7 @@ impl Gate {
         self.word.load(SeqCst) & COUNTS == 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn trade(&self, trade: Trade, is_first: bool) -> Result<(), Denied> {
         // Whoever wants nothing overtakes nobody.
         let barred = if is_first || trade.wanted.bits() == 0 { 0 } else { trade.line.flag() };
@@ -157,7 +157,7 @@ impl Gate {
     }
 
     /// Wakes whoever can use the room that was just `freed`, leaving `word`.
-    #[inline]
+    #[inline(always)]
     fn announce(&self, freed: Counts, word: u64) {
         for (line, freed) in [(Line::Reserve, freed.pending), (Line::Start, freed.in_flight)] {
             if freed > 0 && word & line.flag() != 0 {

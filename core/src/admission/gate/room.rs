@@ -65,25 +65,25 @@ pub(crate) struct Room<G: Deref<Target = Gate>> {
 }
 
 impl<G: Deref<Target = Gate>> Room<G> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn empty(gate: G) -> Self {
         Self { gate, held: Counts::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn held(&self) -> Counts {
         self.held
     }
 
     /// Exchanges all that is held for `want`, in one step. A denial changes nothing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_take(&mut self, want: Want) -> Result<(), Denied> {
         let trade = self.trade_for(want);
         self.gate.trade(trade, false).map(|()| self.held = trade.wanted)
     }
 
     /// As [`try_take`](Self::try_take), but waits in line, and takes the time out of `patience`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&mut self, want: Want, patience: &mut Duration) -> Result<(), Denied> {
         match self.try_take(want) {
             Err(Denied::NoRoom) => self.take_in_turn(want, patience),
@@ -122,7 +122,7 @@ impl<G: Deref<Target = Gate>> Room<G> {
         Room { gate, held: mem::take(&mut self.held) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn trade_for(&self, want: Want) -> Trade {
         let (line, wanted) = match want {
             Want::Pending(pending) => (Line::Reserve, Counts { pending, in_flight: 0 }),
@@ -133,7 +133,7 @@ impl<G: Deref<Target = Gate>> Room<G> {
 }
 
 impl<G: Deref<Target = Gate>> Drop for Room<G> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let bits = self.held.bits();
         if bits != 0 {
