@@ -66,7 +66,7 @@ enum Id {
 /// Input that is no JSON object, or has two `type`s, is [`Malformed`](EnvelopeError::Malformed).
 /// Otherwise the error is the first [`EnvelopeError`] that applies.
 pub fn parse_enduring(bytes: Bytes, committed: u64) -> Result<Envelope, EnvelopeError> {
-    let json = str::from_utf8(&bytes).map_err(|_| EnvelopeError::Malformed)?;
+    let json = simdutf8::basic::from_utf8(&bytes).map_err(|_| EnvelopeError::Malformed)?;
     let members = Members::of(json).ok_or(EnvelopeError::Malformed)?;
     if matches!(members.kind, Member::Repeated) {
         return Err(EnvelopeError::Malformed);

@@ -238,9 +238,12 @@ fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
 /// For long text. A block has no early exit, so the compiler turns it into vector instructions.
 #[inline(never)]
 fn plain_blocks_len(bytes: &[u8]) -> usize {
-    let is_plain =
-        |block: &&[u8; 32]| !block.iter().fold(false, |any, &byte| any | is_special(byte));
-    32 * bytes.as_chunks().0.iter().take_while(is_plain).count()
+    // Zero for a special byte, by the same flip as above.
+    let plainness = |byte: u8| (byte ^ 2).saturating_sub(0x20).min(byte ^ b'\\');
+    let is_plain = |block: &&[u8; 64]| {
+        block.iter().fold(u8::MAX, |least, &byte| least.min(plainness(byte))) != 0
+    };
+    64 * bytes.as_chunks().0.iter().take_while(is_plain).count()
 }
 
 fn escape_len(escape: &[u8]) -> Option<usize> {
