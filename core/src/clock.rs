@@ -20,6 +20,7 @@ impl Millis {
     /// The largest time that a slot's 42 bits hold, in the year 2109. No clock reaches it.
     pub(crate) const NEVER: Self = Self((1 << 42) - 1);
 
+    #[inline]
     pub(crate) fn plus(self, span_ms: u64) -> Self {
         Self(self.0.saturating_add(span_ms)).min(Self::NEVER)
     }
@@ -62,7 +63,7 @@ impl Moment {
     /// The deadline `span_ms` from now, rounded up.
     #[inline]
     pub(crate) fn after(self, span_ms: u64) -> Millis {
-        Millis(self.0.div_ceil(NANOS_PER_MILLI)).plus(span_ms)
+        Millis(self.0.saturating_add(NANOS_PER_MILLI - 1) / NANOS_PER_MILLI).plus(span_ms)
     }
 }
 

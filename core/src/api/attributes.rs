@@ -23,12 +23,14 @@ pub(crate) struct NewAttributes<'a> {
 }
 
 impl NewAttributes<'_> {
+    #[inline]
     pub(crate) fn encoded_bytes(&self) -> usize {
         let mut bytes = 0;
         self.each_field(|_, value| bytes += 4 + value.len());
         bytes
     }
 
+    #[inline]
     pub(crate) fn encode(&self, out: &mut impl BufMut) {
         self.each_field(|tag, value| {
             out.put_u32_le(u32::from(tag) | (value.len() as u32) << 8);
@@ -36,6 +38,7 @@ impl NewAttributes<'_> {
         });
     }
 
+    #[inline(always)]
     fn each_field(&self, mut field: impl FnMut(u8, &[u8])) {
         for (tag, time) in [(DELIVER_AT, self.deliver_at), (EXPIRES_AT, self.expires_at)] {
             time.inspect(|time| field(tag, &time.0.to_le_bytes()));

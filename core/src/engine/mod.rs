@@ -5,6 +5,7 @@ mod backlog;
 mod by_hand;
 mod catalog;
 mod claims;
+mod cleaner;
 mod files;
 mod follower;
 mod handle;

@@ -1,12 +1,13 @@
 //! Reading the log into queues, streams and claims.
 
 use std::collections::BTreeMap;
+use std::slice;
 
 use crate::claims::{self, Ledger};
 use crate::clock::Millis;
 use crate::log::{Record, Scan};
 use crate::queue::Rebuild;
-use crate::queue::record::{Decoded, Event, decode, is_copy};
+use crate::queue::record::{Decoded, Event, Stored, decode, is_copy};
 use crate::stream;
 
 #[derive(Default)]
@@ -54,13 +55,16 @@ impl Replay {
                     && !claims::record::is_ours(record.kind())
             };
             if !record.is_batch() && (scan.is_synced() || is_independent()) {
-                if !self.take(record, &mut deferred) {
+                if !self.take(&record, &mut deferred) {
                     scan.reject();
                 }
-            } else if !record.parts().all(|part| is_well_formed(&part)) {
+                continue;
+            }
+            let parts = if record.is_batch() { scan.members() } else { slice::from_ref(&record) };
+            if !parts.iter().all(is_well_formed) {
                 scan.reject();
-            } else if scan.is_synced() || self.supports_all(record) {
-                for part in record.parts() {
+            } else if scan.is_synced() || self.supports_all(parts) {
+                for part in parts {
                     self.take(part, &mut deferred);
                 }
             } else {
@@ -78,32 +82,36 @@ impl Replay {
     }
 
     /// False if the record is malformed.
-    #[inline]
-    fn take<'a>(&mut self, record: Record<'a>, deferred: &mut Deferred<'a>) -> bool {
+    #[inline(always)]
+    fn take<'a>(&mut self, record: &Record<'a>, deferred: &mut Deferred<'a>) -> bool {
+        let Some(stored) = Stored::read(record) else { return self.take_other(record, deferred) };
+        self.time = self.time.max(stored.enqueued_at);
+        self.queue(record).add(&stored, record.position());
+        true
+    }
+
+    /// As `take`, for what is no message.
+    fn take_other<'a>(&mut self, record: &Record<'a>, deferred: &mut Deferred<'a>) -> bool {
         if stream::record::is_ours(record.kind()) {
-            let fact = stream::record::decode(&record);
-            return fact.map(|fact| self.stream(&record).apply(fact, record.position())).is_some();
+            let fact = stream::record::decode(record);
+            return fact.map(|fact| self.stream(record).apply(fact, record.position())).is_some();
         }
-        match decode(&record) {
-            None => {
-                let fact = claims::record::decode(&record);
+        match decode(record) {
+            None | Some(Decoded::Message(_)) => {
+                let fact = claims::record::decode(record);
                 return fact.map(|fact| self.claims.apply(fact, record.position())).is_some();
             }
-            Some(Decoded::Message(stored)) => {
-                self.time = self.time.max(stored.enqueued_at);
-                self.queue(&record).add(&stored, record.position());
-            }
             Some(Decoded::Event(event)) => match event {
-                Event::Removed { .. } => deferred.removals.push(record),
-                Event::Leased { .. } | Event::Changed { .. } => deferred.changes.push(record),
+                Event::Removed { .. } => deferred.removals.push(*record),
+                Event::Leased { .. } | Event::Changed { .. } => deferred.changes.push(*record),
                 Event::ReliedOn { .. } => {}
-                Event::Purged { .. } => deferred.purges.push(record),
+                Event::Purged { .. } => deferred.purges.push(*record),
                 // A window counts at once, since a later batch of this segment may rely on it.
                 Event::Window { .. }
                 | Event::Declared { .. }
                 | Event::Dropped
                 | Event::Discarded { .. } => {
-                    self.queue(&record).apply(event, &record);
+                    self.queue(record).apply(event, record);
                 }
             },
         }
@@ -111,15 +119,15 @@ impl Replay {
     }
 
     /// Whether all that an unsynced record or batch depends on has survived.
-    fn supports_all(&mut self, record: Record<'_>) -> bool {
+    fn supports_all(&mut self, parts: &[Record<'_>]) -> bool {
         // A batch holds each stream's events in one run.
         let (mut subject, mut events) = (0, 0);
-        record.parts().all(|part| {
-            let Some(fact) = stream::record::decode(&part) else { return self.supports(&part) };
+        parts.iter().all(|part| {
+            let Some(fact) = stream::record::decode(part) else { return self.supports(part) };
             let ahead = if part.subject() == subject { events } else { 0 };
             subject = part.subject();
             events = ahead + u64::from(stream::record::is_event(part.kind()));
-            self.stream(&part).supports(fact, ahead)
+            self.stream(part).supports(fact, ahead)
         })
     }
 
@@ -135,7 +143,7 @@ impl Replay {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn queue(&mut self, record: &Record<'_>) -> &mut Rebuild {
         self.queues.entry(record.subject()).or_default()
     }
@@ -146,8 +154,10 @@ impl Replay {
     }
 }
 
+#[inline]
 pub(crate) fn is_well_formed(record: &Record<'_>) -> bool {
-    decode(record).is_some()
+    Stored::read(record).is_some()
+        || decode(record).is_some()
         || stream::record::decode(record).is_some()
         || claims::record::decode(record).is_some()
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::catalog::Catalog;
+use super::cleaner::{Cleaner, Urgency};
 use super::options::EngineOptions;
-use super::reclaim::{Cleaner, Urgency};
 use super::replay::Replay;
 use crate::api::QueueSpec;
 use crate::claims::Claims;

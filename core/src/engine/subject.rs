@@ -1,11 +1,13 @@
 //! Whatever a record is about, as the cleaner sees it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::shared::Shared;
 use crate::claims::{self, Claims};
 use crate::error::Result;
 use crate::log::Record;
+use crate::queue::record::is_window;
 use crate::queue::{self, DeadRange, Footprint, QueueState, Step};
 use crate::stream::{self, StreamState};
 use crate::sync::shim::Guard;
@@ -34,7 +36,7 @@ pub(super) fn is_bulk(kind: u8) -> bool {
 
 impl Subject {
     /// `None` if it has been dropped.
-    pub(super) fn numbered(shared: &Shared, number: u32) -> Result<Option<Self>> {
+    fn numbered(shared: &Shared, number: u32) -> Result<Option<Self>> {
         if number == claims::record::SUBJECT {
             return Ok(Some(Self::Claims(shared.claims.clone())));
         }
@@ -56,13 +58,37 @@ impl Subject {
         }
     }
 
-    /// Writes a needed record again. False if that has to be left for later.
-    pub(super) fn carry(&self, record: &Record<'_>, guard: &Guard) -> Step<bool> {
+    /// Writes a needed record again, or a run of windows. False if that has to be left for later.
+    pub(super) fn carry(&self, run: &[Record<'_>], guard: &Guard) -> Step<bool> {
+        let [record, ..] = run else { return Ok(true) };
         match self {
+            Self::Queue(queue, _) if is_window(record.kind()) => {
+                queue.carry_windows(run, guard).map(|()| true)
+            }
             Self::Queue(queue, _) => queue.carry(record, guard),
             Self::Stream { stream, .. } => stream.carry(record).map(|()| true),
             Self::Claims(claims) => claims.carry(record).map(|()| true),
         }
+    }
+}
+
+/// The subjects that one round has met. `None` stands for one that has been dropped.
+#[derive(Default)]
+pub(super) struct Subjects {
+    others: HashMap<u32, Option<Subject>>,
+    /// The one last asked, which the next record most likely belongs to as well.
+    recent: Option<(u32, Option<Subject>)>,
+}
+
+impl Subjects {
+    #[inline]
+    pub(super) fn get(&mut self, shared: &Shared, number: u32) -> Result<Option<&mut Subject>> {
+        if self.recent.as_ref().is_none_or(|recent| recent.0 != number) {
+            let known = self.others.remove(&number);
+            let subject = known.map_or_else(|| Subject::numbered(shared, number), Ok)?;
+            self.others.extend(self.recent.replace((number, subject)));
+        }
+        Ok(self.recent.as_mut().and_then(|recent| recent.1.as_mut()))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::reclaim::Urgency;
+use super::cleaner::Urgency;
 use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::shim::pin;

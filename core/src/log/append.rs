@@ -56,6 +56,7 @@ impl Log {
     }
 
     /// Stores the records that `describe` adds, all or none. It runs twice, and must add the same.
+    #[inline(always)]
     pub(crate) fn append<T>(
         &self,
         need: Need,
@@ -75,7 +76,7 @@ impl Log {
         self.append_with(need, true, guard, describe)
     }
 
-    #[inline]
+    #[inline(always)]
     fn append_with<T>(
         &self,
         need: Need,
@@ -136,8 +137,7 @@ impl Log {
                     if uses_lane { segment.take_from_lane(bytes) } else { segment.take(bytes) }
             {
                 // Fresh pages are in no cache of this core.
-                let lines = (0..bytes.min(512)).step_by(64);
-                lines.for_each(|line| segment.mapping.prefetch(offset + 1024 + line));
+                segment.mapping.prefetch_lines(offset + 1024, bytes);
                 return Ok(Claim::new(segment, offset, bytes));
             }
             if !self.roll(number, bytes, guard) {

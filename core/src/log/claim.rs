@@ -15,7 +15,7 @@ pub(crate) trait Encode {
     fn encode(&self, body: &mut [u8]);
 
     /// The space that it takes in the log.
-    #[inline]
+    #[inline(always)]
     fn framed_bytes(&self) -> usize {
         framed(self.body_bytes())
     }
@@ -77,7 +77,7 @@ fn put(segment: &Segment, space: Range<u32>, record: &impl Encode, more_flags: u
 }
 
 impl Drop for Claim<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.segment.pad(self.next, self.end);
     }
@@ -115,7 +115,7 @@ impl Batch<'_> {
     pub(crate) fn publish(self) {
         if self.is_framed {
             let start = std::mem::replace(self.unused, self.next);
-            self.segment.publish(start, Header::own(kind::BATCH, self.next - start), &[]);
+            self.segment.publish_own(start, kind::BATCH, self.next - start);
         }
     }
 }

@@ -27,7 +27,7 @@ pub(super) const MEMBER: u8 = 0x80;
 /// The space that a record with a body of `body_bytes` takes.
 #[inline]
 pub(crate) const fn framed(body_bytes: usize) -> usize {
-    (HEADER_BYTES as usize + body_bytes).next_multiple_of(ALIGN as usize)
+    (HEADER_BYTES as usize + body_bytes + (ALIGN as usize - 1)) & !(ALIGN as usize - 1)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,19 +93,20 @@ impl Segment {
     #[inline]
     pub(super) fn is_published(&self, offset: u32) -> bool {
         // Only zero or not matters here; `record` orders the reads that follow.
-        offset + HEADER_BYTES <= self.size() && self.mapping.word(offset + 8).load(Relaxed) != 0
+        offset + HEADER_BYTES <= self.size() && self.mapping.header(offset)[1].load(Relaxed) != 0
     }
 
     /// The record at `offset`, if one has been published there.
     #[inline(always)]
     pub(super) fn record(&self, offset: u32) -> Option<Record<'_>> {
         let room = self.size().checked_sub(offset)?.checked_sub(HEADER_BYTES)?;
+        let words = self.mapping.header(offset);
         // Pairs with the release in `Segment::publish`: the first word and the body are in place.
-        let second = u64::from_le(self.mapping.word(offset + 8).load(Acquire));
+        let second = u64::from_le(words[1].load(Acquire));
         if second == 0 {
             return None;
         }
-        let first = u64::from_le(self.mapping.word(offset).load(Relaxed));
+        let first = u64::from_le(words[0].load(Relaxed));
         let header = Header {
             body_bytes: first as u32,
             kind: (first >> 32) as u8,
@@ -191,6 +192,16 @@ impl<'a> Record<'a> {
     #[inline]
     pub(crate) fn is_member(&self) -> bool {
         self.header.flags & MEMBER != 0
+    }
+
+    /// Where a walk goes on. It enters a batch, so that the members come next.
+    #[inline]
+    pub(crate) fn after(&self) -> Position {
+        match self.kind() {
+            kind::END => Position::start_of(self.segment.number + 1),
+            kind::BATCH => Position::new(self.segment.number, self.offset + HEADER_BYTES),
+            _ => Position::new(self.segment.number, self.end()),
+        }
     }
 
     /// The offset of the next record.

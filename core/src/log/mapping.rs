@@ -38,13 +38,15 @@ impl Mapping {
         &self.raw
     }
 
-    /// One of a record's two header words.
-    #[inline]
-    pub(super) fn word(&self, offset: u32) -> &AtomicU64 {
+    /// The two words of a record's header.
+    #[inline(always)]
+    pub(super) fn header(&self, offset: u32) -> [&AtomicU64; 2] {
         let offset = offset as usize;
         assert!(offset.is_multiple_of(8));
-        // SAFETY: the word is inside the mapping, which starts on a page boundary.
-        unsafe { self.words.at(self.start_of(&(offset..offset + 8)).cast(), offset) }
+        let first: *mut u64 = self.start_of(&(offset..offset + 16)).cast();
+        // SAFETY: both words are inside the mapping, which starts on a page boundary.
+        let word = |index| unsafe { self.words.at(first.wrapping_add(index), offset + 8 * index) };
+        [word(0), word(1)]
     }
 
     /// # Safety
@@ -66,7 +68,7 @@ impl Mapping {
 
     /// Asks for a cache line ahead of its use. The offset may lie outside the mapping.
     #[inline]
-    pub(super) fn prefetch(&self, _offset: u32) {
+    fn prefetch(&self, _offset: u32) {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
@@ -76,10 +78,21 @@ impl Mapping {
         }
     }
 
+    /// As [`prefetch`](Self::prefetch), for the start of `bytes`. Three sizes need no loop.
+    #[inline(always)]
+    pub(super) fn prefetch_lines(&self, offset: u32, bytes: u32) {
+        let lines = |range: Range<u32>| range.for_each(|line| self.prefetch(offset + 64 * line));
+        match bytes {
+            ..=64 => lines(0..1),
+            65..=192 => lines(0..3),
+            _ => lines(0..8),
+        }
+    }
+
     /// Keeps a walk over small records supplied, which would otherwise wait for each header in turn.
     #[inline(always)]
     pub(super) fn prefetch_ahead(&self, offset: u32) {
-        [2048, 2112, 2176].into_iter().for_each(|distance| self.prefetch(offset + distance));
+        self.prefetch_lines(offset + 2048, 192);
     }
 
     /// The whole mapping, to be sliced into payloads. It must not be read itself, and is made before

@@ -132,9 +132,7 @@ impl Log {
     #[inline]
     pub(crate) fn prefetch(&self, position: Position, guard: &Guard) {
         if let Some(segment) = self.segment(position.segment(), guard) {
-            (0..256)
-                .step_by(64)
-                .for_each(|line| segment.mapping.prefetch(position.offset() + line));
+            segment.mapping.prefetch_lines(position.offset(), 192);
         }
     }
 

@@ -13,6 +13,8 @@ pub(crate) struct Scan<'a> {
     synced: u32,
     /// The start of the record last yielded.
     last: u32,
+    /// The members of the batch last yielded.
+    members: Vec<Record<'a>>,
     pub(super) follows_damage: bool,
     pub(super) found: Found,
 }
@@ -35,13 +37,18 @@ pub(super) struct Found {
 impl<'a> Scan<'a> {
     pub(super) fn new(segment: &'a Segment, synced: u32) -> Self {
         let found = Found { end: segment::HEADER_BYTES, ..Found::default() };
-        Self { segment, synced, last: 0, follows_damage: false, found }
+        Self { segment, synced, last: 0, members: Vec::new(), follows_damage: false, found }
     }
 
     /// Whether the record last yielded is to be taken whatever it depends on: it is before the mark, or
     /// damage has been skipped, so that what is missing proves nothing about it.
     pub(crate) fn is_synced(&self) -> bool {
         self.last < self.synced || self.follows_damage || !self.found.damage.is_empty()
+    }
+
+    /// The members of the batch last yielded.
+    pub(crate) fn members(&self) -> &[Record<'a>] {
+        &self.members
     }
 
     /// Drops the record last yielded for good, because something that it depends on was lost.
@@ -57,7 +64,7 @@ impl<'a> Scan<'a> {
     }
 
     #[inline(always)]
-    fn whole_at(&self, offset: u32) -> Option<Record<'a>> {
+    fn whole_at(&mut self, offset: u32) -> Option<Record<'a>> {
         let record = self.segment.record(offset)?;
         if record.is_member() || !record.is_intact() {
             return None;
@@ -65,14 +72,14 @@ impl<'a> Scan<'a> {
         if !record.is_batch() {
             return Some(record);
         }
-        let mut end = 0;
+        self.members.clear();
         for member in record.parts() {
             if member.kind() <= kind::BATCH || !member.is_intact() {
                 return None;
             }
-            end = member.end();
+            self.members.push(member);
         }
-        (end == record.end()).then_some(record)
+        (self.members.last()?.end() == record.end()).then_some(record)
     }
 
     /// Looks for the next whole record after a gap. Checksums are salted with the offset and a secret,

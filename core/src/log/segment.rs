@@ -165,7 +165,7 @@ impl Segment {
         }
         if offset <= self.capacity.into() {
             self.end.store(offset as u32 + frame::HEADER_BYTES, SeqCst);
-            self.publish(offset as u32, Header::own(kind::END, frame::HEADER_BYTES), &[]);
+            self.publish_own(offset as u32, kind::END, frame::HEADER_BYTES);
         }
         None
     }
@@ -209,19 +209,26 @@ impl Segment {
     }
 
     /// Fills space that the caller has taken and will not use.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pad(&self, start: u32, end: u32) {
         if start < end {
-            self.publish(start, Header::own(kind::PAD, end - start), &[]);
+            self.publish_own(start, kind::PAD, end - start);
         }
+    }
+
+    /// Writes one of the log's own records, `bytes` long in all.
+    #[inline(never)]
+    pub(super) fn publish_own(&self, offset: u32, kind: u8, bytes: u32) {
+        self.publish(offset, Header::own(kind, bytes), &[]);
     }
 
     /// Writes the header of a record whose space the caller has taken and whose body is in place.
     #[inline(always)]
     pub(super) fn publish(&self, offset: u32, header: Header, body: &[u8]) {
         let [first, second] = header.words(self.salt, offset, body);
-        self.mapping.word(offset).store(first.to_le(), Relaxed);
+        let words = self.mapping.header(offset);
+        words[0].store(first.to_le(), Relaxed);
         // Pairs with the acquire in `Segment::record`.
-        self.mapping.word(offset + 8).store(second.to_le(), Release);
+        words[1].store(second.to_le(), Release);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::Log;
-use super::frame::{Record, kind};
+use super::frame::Record;
 use super::mapping::Mapping;
 use super::mark::Mark;
 use super::position::Position;
@@ -39,7 +39,6 @@ impl Log {
     }
 
     /// The record at `position` in the published prefix, unverified, and the position after it.
-    /// A batch is entered, so that its members come next.
     #[inline(always)]
     pub(crate) fn step<'g>(
         &'g self,
@@ -52,12 +51,7 @@ impl Log {
             segment.record(offset)
         });
         let record = record.ok_or_else(|| self.damaged(position))?;
-        let next = match record.kind() {
-            kind::END => Position::start_of(number + 1),
-            kind::BATCH => Position::new(number, offset + super::frame::HEADER_BYTES),
-            _ => Position::new(number, record.end()),
-        };
-        Ok((record, next))
+        Ok((record, record.after()))
     }
 
     /// Deletes the segments before `head`, in which nothing is live. Blocks. False if a writer is

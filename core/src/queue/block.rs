@@ -172,6 +172,12 @@ impl Slot<'_> {
         Rank::new(word.priority(), self.seq)
     }
 
+    /// The slot `steps` after this one, if it is in the same run.
+    #[inline]
+    pub(super) fn later(self, steps: usize) -> Option<Self> {
+        (self.index() + steps < RUN_SLOTS).then(|| Self { seq: self.seq.plus(steps), ..self })
+    }
+
     /// This slot, and those after it in its run.
     #[inline]
     pub(super) fn rest_of_run(self) -> impl Iterator<Item = Self> {

@@ -10,6 +10,7 @@ use super::record::message::{Carried, Stored};
 use super::record::{self, About, Decoded, Event};
 use super::word::{Stage, Word};
 use crate::clock::Millis;
+use crate::error::Result;
 use crate::log::{Encode, Need, Position, Record};
 use crate::sync::shim::{Guard, pin};
 
@@ -18,6 +19,8 @@ use crate::sync::shim::{Guard, pin};
 pub(crate) struct DeadRange {
     messages: Range<Seq>,
     windows_until: Millis,
+    /// An earlier reading of the last purge. Carrying a window looks again.
+    purged_below: Option<Seq>,
 }
 
 /// The space that a queue's live records take.
@@ -45,16 +48,23 @@ impl QueueState {
     /// Whether deleting `record` would lose something.
     #[inline]
     pub(crate) fn needs(&self, record: &Record<'_>, dead: &mut DeadRange, guard: &Guard) -> bool {
+        let is_dead = record::message_seq(record).is_some_and(|seq| dead.messages.contains(&seq));
+        !is_dead && self.needs_unknown(*record, dead, guard)
+    }
+
+    #[inline(never)]
+    fn needs_unknown(&self, record: Record<'_>, dead: &mut DeadRange, guard: &Guard) -> bool {
         let position = record.position();
-        match record::decode(record) {
+        match record::decode(&record) {
             Some(Decoded::Message(Stored { seq, .. })) => {
-                !dead.messages.contains(&seq) && self.needs_message(seq, position, dead, guard)
+                self.needs_message(seq, position, dead, guard)
             }
             Some(Decoded::Event(Event::Declared { .. })) => {
                 self.table.lock().declared_at == position
             }
             Some(Decoded::Event(Event::Window { seq, until, .. })) => {
-                !self.has_ended(until, dead) && seq >= *self.purged_below.lock()
+                !self.has_ended(until, dead)
+                    && seq >= *dead.purged_below.get_or_insert_with(|| *self.purged_below.lock())
             }
             Some(Decoded::Event(_)) => false,
             // Damaged since it was written. Carrying it will say so.
@@ -62,29 +72,41 @@ impl QueueState {
         }
     }
 
-    /// Writes a needed record again. False if it belongs to an enqueue that has not finished.
+    /// Writes a needed message or declaration again. False if it belongs to an enqueue that has not
+    /// finished.
     pub(crate) fn carry(&self, record: &Record<'_>, guard: &Guard) -> Step<bool> {
-        let position = record.position();
-        let Some(decoded) = record.is_intact().then(|| record::decode(record)).flatten() else {
-            return Err(self.log.fail(&self.log.damaged(position)).into());
-        };
+        let decoded = self.intact(record)?;
+        let mut locked = self.lock_politely(guard)?;
         match decoded {
-            Decoded::Message(stored) => return self.lock_politely(guard)?.carry_message(stored),
-            Decoded::Event(Event::Declared { .. }) => {
-                let mut locked = self.lock_politely(guard)?;
-                locked.write_declaration(locked.rules, Need::Settle)?;
-            }
-            // Windows are copied often and in bulk, and nothing in the table points to their records.
-            Decoded::Event(Event::Window { seq, epoch, until, key }) => {
-                let purged_below = self.purged_below.lock();
-                if seq >= *purged_below {
-                    let copy = About(self.number, Event::Window { seq, epoch, until, key });
-                    self.log.claim(Need::Settle, copy.framed_bytes(), guard)?.write(&copy);
-                }
-            }
-            Decoded::Event(_) => {}
+            Decoded::Message(stored) => locked.carry_message(stored),
+            Decoded::Event(_) => locked.write_declaration(locked.rules, Need::Settle).map(|_| true),
         }
-        Ok(true)
+    }
+
+    /// Writes needed windows again, all or none. They are copied often and in bulk, so they share a
+    /// claim, and take no lock that a busy queue does: nothing in the table points to their records.
+    pub(crate) fn carry_windows(&self, records: &[Record<'_>], guard: &Guard) -> Step<()> {
+        let purged_below = self.purged_below.lock();
+        let mut copies = Vec::with_capacity(records.len());
+        for record in records {
+            if let Decoded::Event(Event::Window { seq, epoch, until, key }) = self.intact(record)?
+                && seq >= *purged_below
+            {
+                copies.push(About(self.number, Event::Window { seq, epoch, until, key }));
+            }
+        }
+        if !copies.is_empty() {
+            let bytes = copies.iter().map(About::framed_bytes).sum();
+            let mut claim = self.log.claim(Need::Settle, bytes, guard)?;
+            copies.iter().for_each(|copy| _ = claim.write(copy));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn intact<'a>(&self, record: &Record<'a>) -> Result<Decoded<'a>> {
+        let decoded = record.is_intact().then(|| record::decode(record)).flatten();
+        decoded.ok_or_else(|| self.log.fail(&self.log.damaged(record.position())))
     }
 
     fn has_ended(&self, window_until: Millis, dead: &mut DeadRange) -> bool {

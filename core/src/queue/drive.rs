@@ -137,9 +137,13 @@ impl<'q> Patience<'q> {
         (!wait::has_passed(deadline)).then_some(deadline)
     }
 
-    #[inline]
+    #[inline(always)]
     fn succeed(mut self) {
         self.woken_by = None;
+        if self.sleeper.is_none() {
+            // It owns nothing, and the call to find that out is a fiftieth of a cycle.
+            std::mem::forget(self);
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::record::message::{New, is_plain};
 use super::rules::Rules;
 use super::tally::{Amount, Cap, Size};
 use super::word::Word;
-use crate::api::{Enqueued, Message};
+use crate::api::{Enqueued, Message, MessageId};
 use crate::error::{Error, ErrorKind};
 use crate::log::{Batch, Encode, Need, Position, Ticket};
 use crate::sync::shim::{Guard, pin};
@@ -52,8 +52,36 @@ impl QueueState {
             if let Some(stored) = stored {
                 return stored;
             }
+        } else if let [message] = messages
+            && !self.log.waits_for_disk()
+            && let Some(id) = self.try_tabled(message, &guard)?
+        {
+            answer(Enqueued::new(id, false));
+            return Ok(None);
         }
         plan::apply(&Part { queue: self, acks: &[], messages }, answer)
+    }
+
+    /// Stores one message for the table, in `Process` mode. `None` if its key is taken or a cap is in
+    /// the way, which a plan settles.
+    fn try_tabled(&self, message: &Message<'_>, guard: &Guard) -> Step<Option<MessageId>> {
+        let mut locked = self.lock(guard)?;
+        let now = self.log.time.now();
+        locked.catch_up(now.millis())?;
+        let new = New::of(self.number, message, now, locked.rules);
+        let keys = &mut locked.table.keys;
+        let key = new.attributes().dedupe_key.map(|key| keys.hashed(key));
+        if key.is_some_and(|key| keys.holder(key, now.millis()).is_some())
+            || self.enter(new.size().into(), Amount::default(), locked.rules).is_err()
+        {
+            return Ok(None);
+        }
+        let bytes = new.framed_bytes() + new.padding_bytes(false);
+        let claim = self.log.claim(Need::Grow, bytes, guard);
+        let mut claim = claim.inspect_err(|_| self.count_back(new.size().into()))?;
+        let new = new.numbered(self.ring.take(1));
+        locked.insert(&new, key, claim.write(&new));
+        Ok(Some(self.new_id(new.seq)))
     }
 
     /// `None` if a cap is in the way, and the table may be able to make room.

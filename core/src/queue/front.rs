@@ -112,7 +112,7 @@ impl<'g> Pass<'g> {
                 look = Look::Found(Front { slot: Slot { block, run, seq }, word });
                 break;
             }
-            if word.stage() == Stage::Unpublished {
+            if word.is(Stage::Unpublished) {
                 first_open = first_open.min(index);
                 if seq >= *self.tail.get_or_insert_with(|| self.ring.tail()) {
                     look = Look::ReachedTail;

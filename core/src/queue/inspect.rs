@@ -152,7 +152,8 @@ fn shown(state: &State) -> MessageState {
 impl QueueState {
     pub(crate) fn key_holder(&self, key: &str) -> Step<Option<MessageId>> {
         let guard = pin();
-        let (locked, now) = self.lock_now(&guard)?;
+        let (mut locked, now) = self.lock_now(&guard)?;
+        let key = locked.table.keys.hashed(key);
         let holder = locked.table.keys.holder(key, now.millis());
         Ok(holder.map(|it| MessageId { epoch: it.epoch, queue: self.number, seq: it.seq.0 }))
     }

@@ -1,6 +1,6 @@
 //! A map from dedupe keys, built to hold millions.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::Arc;
 
 use hashbrown::HashTable;
@@ -12,6 +12,25 @@ pub(super) struct KeyMap<V> {
     entries: Vec<Option<(Arc<str>, V)>>,
     vacant: Vec<u32>,
     hasher: RandomState,
+}
+
+/// A key with its hash, which is good for the map that made it.
+#[derive(Clone, Copy)]
+pub(super) struct Hashed<T> {
+    pub(super) text: T,
+    hash: u32,
+}
+
+impl Hashed<&str> {
+    pub(super) fn shared(self) -> Hashed<Arc<str>> {
+        Hashed { text: self.text.into(), hash: self.hash }
+    }
+}
+
+impl Hashed<Arc<str>> {
+    pub(super) fn borrowed(&self) -> Hashed<&str> {
+        Hashed { text: &self.text, hash: self.hash }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -33,52 +52,81 @@ impl<V> Default for KeyMap<V> {
 }
 
 impl<V> KeyMap<V> {
-    pub(super) fn get(&self, key: &str) -> Option<&V> {
-        let place = self.find(self.hash(key), key)?;
-        self.entries[place.index as usize].as_ref().map(|entry| &entry.1)
+    #[inline]
+    pub(super) fn hashed<T: AsRef<str>>(&self, text: T) -> Hashed<T> {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(text.as_ref().as_bytes());
+        Hashed { text, hash: hasher.finish() as u32 }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, key: Hashed<&str>) -> Option<&V> {
+        self.entries[self.find(key)? as usize].as_ref().map(|entry| &entry.1)
     }
 
     /// Adds an entry. If there is one, `merge` gets its value and the new one instead.
-    pub(super) fn insert(&mut self, key: Arc<str>, value: V, merge: impl FnOnce(&mut V, V)) {
-        let hash = self.hash(&key);
-        let known = self.find(hash, &key).map(|place| place.index as usize);
-        if let Some((_, old)) = known.and_then(|index| self.entries[index].as_mut()) {
+    pub(super) fn insert(
+        &mut self,
+        key: &Hashed<Arc<str>>,
+        value: V,
+        merge: impl FnOnce(&mut V, V),
+    ) {
+        let known = self.find(key.borrowed());
+        if let Some((_, old)) = known.and_then(|index| self.entries[index as usize].as_mut()) {
             return merge(old, value);
         }
         let index = self.vacant.pop().unwrap_or_else(|| {
             self.entries.push(None);
             (self.entries.len() - 1) as u32
         });
-        self.entries[index as usize] = Some((key, value));
-        self.table.insert_unique(widen(hash), Place { hash, index }, |place| widen(place.hash));
+        self.entries[index as usize] = Some((key.text.clone(), value));
+        let place = Place { hash: key.hash, index };
+        self.table.insert_unique(widen(key.hash), place, |place| widen(place.hash));
     }
 
-    pub(super) fn remove_if(&mut self, key: &str, is_it: impl FnOnce(&V) -> bool) {
-        let Some(Place { hash, index }) = self.find(self.hash(key), key) else { return };
+    pub(super) fn remove_if(&mut self, key: Hashed<&str>, is_it: impl FnOnce(&V) -> bool) {
+        let Some(index) = self.find(key) else { return };
         if self.entries[index as usize].take_if(|entry| is_it(&entry.1)).is_some()
-            && let Ok(place) = self.table.find_entry(widen(hash), |place| place.index == index)
+            && let Ok(place) = self.table.find_entry(widen(key.hash), |place| place.index == index)
         {
             place.remove();
             self.vacant.push(index);
         }
     }
 
-    /// Gives memory back after a burst.
+    /// Gives memory back after a burst. Hashes stay good.
     pub(super) fn shrink(&mut self) {
         if self.table.len() < self.entries.len() / 8 {
-            for (key, value) in std::mem::take(self).entries.into_iter().flatten() {
-                self.insert(key, value, |_, _| {});
+            let empty = Self { hasher: self.hasher.clone(), ..Self::default() };
+            for (key, value) in std::mem::replace(self, empty).entries.into_iter().flatten() {
+                self.insert(&self.hashed(key), value, |_, _| {});
             }
         }
     }
 
-    fn hash(&self, key: &str) -> u32 {
-        self.hasher.hash_one(key) as u32
-    }
-
-    fn find(&self, hash: u32, key: &str) -> Option<Place> {
+    /// The index of a key's entry.
+    #[inline]
+    fn find(&self, Hashed { text, hash }: Hashed<&str>) -> Option<u32> {
         let has_key =
-            |index: u32| self.entries[index as usize].as_ref().is_some_and(|e| *e.0 == *key);
-        self.table.find(widen(hash), |place| place.hash == hash && has_key(place.index)).copied()
+            |index: u32| self.entries[index as usize].as_ref().is_some_and(|e| *e.0 == *text);
+        let place =
+            self.table.find(widen(hash), |place| place.hash == hash && has_key(place.index));
+        place.map(|place| place.index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn key_hashed_before_a_shrink_is_found_after_it() {
+        let mut map = KeyMap::default();
+        let keys: Vec<_> = (0..100).map(|n| map.hashed(Arc::from(n.to_string()))).collect();
+        keys.iter().zip(0..).for_each(|(key, value)| map.insert(key, value, |_, _| {}));
+        keys[2..].iter().for_each(|key| map.remove_if(key.borrowed(), |_| true));
+        map.shrink();
+        assert_eq!(map.entries.len(), 2);
+        assert_eq!([0, 1, 2].map(|n| map.get(keys[n].borrowed())), [Some(&0), Some(&1), None]);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::key_map::KeyMap;
+use super::key_map::{Hashed, KeyMap};
 use super::order::Seq;
 use crate::clock::Millis;
 use crate::log::framed;
@@ -27,12 +27,21 @@ pub(super) struct Holder {
 }
 
 impl Keys {
-    pub(super) fn holder(&self, key: &str, now: Millis) -> Option<Holder> {
+    #[inline]
+    pub(super) fn hashed<T: AsRef<str>>(&self, text: T) -> Hashed<T> {
+        self.taken.hashed(text)
+    }
+
+    /// Who has a key, asked for a message that wants it.
+    #[inline]
+    pub(super) fn holder(&mut self, key: Hashed<&str>, now: Millis) -> Option<Holder> {
+        // More windows end here than can begin, so they never pile up.
+        self.prune(now, 2);
         self.taken.get(key).copied().filter(|holder| now < holder.until)
     }
 
     /// Gives a key to a message. Of two that claim one, after lost records, the later keeps it.
-    pub(super) fn take(&mut self, key: Arc<str>, holder: Holder) {
+    pub(super) fn take(&mut self, key: &Hashed<Arc<str>>, holder: Holder) {
         self.taken.insert(key, holder, |current, new| {
             if current.seq <= new.seq {
                 *current = new;
@@ -41,18 +50,19 @@ impl Keys {
     }
 
     /// Frees a key, if that message still has it.
-    pub(super) fn free(&mut self, key: &str, seq: Seq) {
+    pub(super) fn free(&mut self, key: Hashed<&str>, seq: Seq) {
         self.taken.remove_if(key, |holder| holder.seq == seq);
     }
 
     /// Keeps a key taken until `holder.until`.
-    pub(super) fn open_window(&mut self, key: Arc<str>, holder: Holder) {
-        self.take(key.clone(), holder);
-        self.window_bytes += window_bytes(&key);
-        self.windows.push_back((holder.until, holder.seq, key));
+    pub(super) fn open_window(&mut self, key: Hashed<Arc<str>>, holder: Holder) {
+        self.take(&key, holder);
+        self.window_bytes += window_bytes(&key.text);
+        self.windows.push_back((holder.until, holder.seq, key.text));
     }
 
     /// Forgets up to `most` windows that have ended. True if more are left.
+    #[inline]
     pub(super) fn prune(&mut self, now: Millis, most: usize) -> bool {
         for _ in 0..most {
             let has_ended = self.windows.front().is_some_and(|first| first.0 <= now);
@@ -60,7 +70,7 @@ impl Keys {
                 return false;
             };
             self.window_bytes -= window_bytes(&key);
-            self.free(&key, seq);
+            self.free(self.hashed(&*key), seq);
         }
         true
     }

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use super::QueueState;
 use super::block::Slot;
 use super::drive::Step;
+use super::key_map::Hashed;
 use super::keys::Holder;
 use super::order::Seq;
+use super::record::message::New;
 use super::record::{About, Event};
 use super::rules::Rules;
 use super::state::State;
-use super::table::{Entry, Table};
+use super::table::{Entry, Key, Table};
 use super::word::{Stage, Word};
 use crate::clock::{Millis, Moment};
-use crate::log::{Need, Writer};
+use crate::log::{Need, Position, Writer};
 use crate::sync::shim::Ordering::SeqCst;
 use crate::sync::shim::{Backoff, Guard, MODEL, MutexGuard};
 
@@ -28,8 +30,27 @@ pub(super) struct Locked<'g> {
 /// The end of a dedupe window that has been written.
 pub(super) type Window = Option<Millis>;
 
+/// What the log says of an ack in the table: a removal, and the window of a key.
+pub(super) struct Ack<'a> {
+    queue: u32,
+    seq: Seq,
+    window: Option<(&'a Key, Millis)>,
+}
+
+impl Ack<'_> {
+    #[inline(always)]
+    pub(super) fn write(&self, writer: &mut Writer<'_>) -> Window {
+        let Self { queue, seq, .. } = *self;
+        writer.add(&About(queue, Event::Removed { first: seq, count: 1 }));
+        let (Key { name, epoch }, until) = self.window?;
+        writer.add(&About(queue, Event::Window { seq, epoch: *epoch, until, key: &name.text }));
+        Some(until)
+    }
+}
+
 impl QueueState {
     /// Locks the table of a queue that can still be used.
+    #[inline(always)]
     pub(super) fn lock<'g>(&'g self, guard: &'g Guard) -> Step<Locked<'g>> {
         let table = self.table.lock();
         Ok(Locked { queue: self, table, rules: self.check(guard)?, guard })
@@ -57,10 +78,31 @@ impl QueueState {
 }
 
 impl Locked<'_> {
+    /// Puts a new message into the table. True if it is hidden until its sync.
+    #[inline(always)]
+    pub(super) fn insert(
+        &mut self,
+        new: &New<'_>,
+        key: Option<Hashed<&str>>,
+        position: Position,
+    ) -> bool {
+        let Self { queue, guard, rules, .. } = *self;
+        let attributes = new.attributes();
+        let state = State::new(attributes.deliver_at, attributes.expires_at);
+        let mut entry = self.table.entry(position, new.size(), new.priority(), state);
+        self.table.enrol(new.seq, queue.log.epoch, &mut entry, attributes.group, key);
+        entry.is_hidden = queue.log.waits_for_disk();
+        self.table.insert(new.seq, entry, rules);
+        if let Some(slot) = queue.ring.taken_slot(new.seq, guard) {
+            queue.ring.vacate(slot, Word::UNPUBLISHED, guard);
+        }
+        queue.log.waits_for_disk()
+    }
+
     /// Moves a message from the ring to the table, if its word is still `word`.
     pub(super) fn adopt(&mut self, slot: Slot<'_>, word: Word) -> bool {
         let queue = self.queue;
-        if word.stage() == Stage::Ready {
+        if word.is(Stage::Ready) {
             // First, so that a receiver who finds the slot gone knows to look here.
             queue.table_first.fetch_min(slot.rank(word).0, SeqCst);
         }
@@ -69,11 +111,11 @@ impl Locked<'_> {
         }
         let stored = word.expires().then(|| queue.glance(slot.position(), self.guard)).flatten();
         let mut state = State::new(None, stored.and_then(|stored| stored.attributes.expires_at()));
-        if word.stage() == Stage::Leased {
+        if word.is(Stage::Leased) {
             queue.tally.unlease();
             state = State { expires_at: state.expires_at, ..queue.ring_lease(word, self.guard) };
         }
-        let entry = Entry::new(slot.position(), slot.size(), word.priority(), state);
+        let entry = self.table.entry(slot.position(), slot.size(), word.priority(), state);
         self.table.insert(slot.seq, entry, self.rules);
         true
     }
@@ -81,7 +123,7 @@ impl Locked<'_> {
     /// The entry of a message, after moving it here if it is in the ring at `stage`.
     pub(super) fn find(&mut self, seq: Seq, stage: Stage) -> Option<&Entry> {
         if let Some(slot) = self.queue.ring.slot(seq, self.guard) {
-            while let Some(word) = Some(slot.word()).filter(|word| word.stage() == stage) {
+            while let Some(word) = Some(slot.word()).filter(|word| word.is(stage)) {
                 self.adopt(slot, word);
             }
         }
@@ -89,21 +131,36 @@ impl Locked<'_> {
     }
 
     /// Stores and applies a new state.
+    #[inline]
     pub(super) fn change(&mut self, seq: Seq, state: State, need: Need) -> Step<()> {
         let record = self.about(Event::Changed { seq, state: &state });
-        self.queue.log.append(need, self.guard, |writer| writer.add(&record))?;
+        self.queue.log.append(
+            need,
+            self.guard,
+            #[inline(always)]
+            |writer| writer.add(&record),
+        )?;
         self.table.set_state(seq, state, true, self.rules);
         Ok(())
     }
 
     /// Adds the records that acknowledge a message.
     pub(super) fn write_ack(&self, seq: Seq, now: Moment, writer: &mut Writer<'_>) -> Window {
-        writer.add(&self.about(Event::Removed { first: seq, count: 1 }));
-        let (key, epoch) =
-            self.table.get(seq)?.key.as_ref().filter(|_| self.rules.window_ms > 0)?;
-        let until = now.after(self.rules.window_ms);
-        writer.add(&self.about(Event::Window { seq, epoch: *epoch, until, key }));
-        Some(until)
+        let key = self.table.get(seq).and_then(|entry| entry.key.as_ref());
+        self.ack_records(seq, key, || now).write(writer)
+    }
+
+    /// The records that acknowledge a message, whose entry has `key`.
+    #[inline(always)]
+    pub(super) fn ack_records<'a>(
+        &self,
+        seq: Seq,
+        key: Option<&'a Key>,
+        now: impl FnOnce() -> Moment,
+    ) -> Ack<'a> {
+        let window = key.filter(|_| self.rules.window_ms > 0);
+        let window = window.map(|key| (key, now().after(self.rules.window_ms)));
+        Ack { queue: self.queue.number, seq, window }
     }
 
     /// Adds the records that discard messages.
@@ -117,22 +174,22 @@ impl Locked<'_> {
         }
     }
 
-    /// Removes a message after `write_ack` has been published, and frees what it held.
+    /// Removes a message after its [`Ack`] has been published, and frees what it held.
     pub(super) fn remove(&mut self, seq: Seq, window: Window) {
         self.table.passed.acked += 1;
         self.take_out(seq, window);
     }
 
     fn take_out(&mut self, seq: Seq, window: Window) {
-        let Some(entry) = self.table.remove(seq, self.rules) else { return };
-        match (entry.key, window) {
-            (Some((key, epoch)), Some(until)) => {
-                self.table.keys.open_window(key, Holder { seq, epoch, until });
+        let Some((size, key)) = self.table.remove(seq, self.rules) else { return };
+        match (key, window) {
+            (Some(Key { name, epoch }), Some(until)) => {
+                self.table.keys.open_window(name, Holder { seq, epoch, until });
             }
-            (Some((key, _)), None) => self.table.keys.free(&key, seq),
+            (Some(key), None) => self.table.keys.free(key.name.borrowed(), seq),
             (None, _) => {}
         }
-        self.queue.count_out(entry.size.into());
+        self.queue.count_out(size.into());
     }
 
     /// As `remove`, after `write_discards`.
@@ -154,16 +211,20 @@ impl Locked<'_> {
     }
 
     /// Lets receivers see the table's first message before the lock is let go.
+    #[inline]
     pub(super) fn show_first(&self) {
-        if self.queue.table_first() != self.table.first() {
-            self.queue.table_first.store(self.table.first().0, SeqCst);
+        let first = self.table.first();
+        if self.queue.table_first() != first {
+            self.queue.table_first.store(first.0, SeqCst);
         }
     }
 
     /// As `show_first`, for the next timer.
+    #[inline]
     pub(super) fn show_due(&self) {
-        if self.queue.table_due.load(SeqCst) != self.table.due().0 {
-            self.queue.table_due.store(self.table.due().0, SeqCst);
+        let due = self.table.due();
+        if self.queue.table_due.load(SeqCst) != due.0 {
+            self.queue.table_due.store(due.0, SeqCst);
         }
     }
 }

@@ -12,6 +12,7 @@ mod alarms;
 mod block;
 mod bound;
 mod carry;
+mod draft;
 pub(crate) mod drive;
 mod enqueue;
 mod front;
@@ -38,6 +39,8 @@ mod timers;
 mod word;
 
 use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
 
 pub(crate) use alarms::Alarms;
 pub(crate) use carry::{DeadRange, Footprint};
@@ -67,7 +70,8 @@ pub(crate) struct QueueState {
     rules: RcuList<Rules>,
     ring: Ring,
     tally: Tally,
-    table: Mutex<Table>,
+    /// Padded, so that compaction stays off the lines that plain calls read.
+    table: CachePadded<Mutex<Table>>,
     /// The table's best deliverable [`Rank`], so that plain receives need not take the lock to ask.
     table_first: AtomicU64,
     /// The time of the table's next timer, for the same reason.
@@ -128,7 +132,7 @@ impl QueueState {
             tally: Tally::new(held),
             table_first: AtomicU64::new(table.first().0),
             table_due: AtomicU64::new(table.due().0),
-            table: Mutex::new(table),
+            table: Mutex::new(table).into(),
             purged_below: Mutex::new(purged_below),
             consumers: RcuList::new([]),
             deliverable: Signal::new(),

@@ -14,10 +14,7 @@ use super::locked::{Locked, Window};
 use super::order::Seq;
 use super::record::Event;
 use super::record::message::{New, is_plain};
-use super::state::State;
-use super::table::Entry;
 use super::tally::Amount;
-use super::word::Word;
 use crate::api::{Enqueued, Message, MessageId, Receipt};
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind};
@@ -146,8 +143,7 @@ impl<'g> Plan<'g> {
 
     fn holder_of(&mut self, key: &str) -> Option<MessageId> {
         let Locked { queue, rules, table, .. } = &mut self.locked;
-        // More windows end here than can begin, so they never pile up.
-        table.keys.prune(self.now.millis(), 2);
+        let key = table.keys.hashed(key);
         let Holder { seq, epoch, .. } = table.keys.holder(key, self.now.millis())?;
         let is_freed = rules.window_ms == 0 && self.acks.contains_key(&seq);
         let may_be_lost = match table.get(seq) {
@@ -259,7 +255,9 @@ impl Participant for Plan<'_> {
             match item {
                 Item::New { new, is_plain: true, .. } => arrivals.in_ring.push(Arrival::of(new)),
                 Item::New { new, position, .. } => {
-                    if self.locked.insert(new, *position) {
+                    let key = new.attributes().dedupe_key;
+                    let key = key.map(|key| self.locked.table.keys.hashed(key));
+                    if self.locked.insert(new, key, *position) {
                         arrivals.in_table.push(new.seq);
                     }
                 }
@@ -284,24 +282,6 @@ impl Drop for Plan<'_> {
         if self.entered.messages > 0 {
             self.locked.queue.count_back(self.entered);
         }
-    }
-}
-
-impl Locked<'_> {
-    /// Puts a new message into the table. True if it is hidden until its sync.
-    fn insert(&mut self, new: &New<'_>, position: Position) -> bool {
-        let Self { queue, guard, rules, .. } = *self;
-        let (attributes, epoch) = (new.attributes(), queue.log.epoch);
-        let state = State::new(attributes.deliver_at, attributes.expires_at);
-        let entry = Entry::new(position, new.size(), new.priority(), state);
-        let mut entry =
-            self.table.enrol(new.seq, epoch, entry, attributes.group, attributes.dedupe_key);
-        entry.is_hidden = queue.log.waits_for_disk();
-        self.table.insert(new.seq, entry, rules);
-        if let Some(slot) = queue.ring.taken_slot(new.seq, guard) {
-            queue.ring.vacate(slot, Word::UNPUBLISHED, guard);
-        }
-        queue.log.waits_for_disk()
     }
 }
 

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::block::{Block, MAX_RUNS, RUN_SLOTS, Run};
+use super::block::RUN_SLOTS;
+use super::draft::{Draft, blocks, indices};
 use super::keys::Holder;
 use super::order::Seq;
 use super::record::Event;
@@ -16,16 +17,14 @@ use super::rules::Rules;
 use super::state::State;
 use super::table::{Entry, Table};
 use super::tally::Amount;
-use super::word::Word;
 use super::{Alarms, Contents, QueueState};
 use crate::api::QueueSpec;
 use crate::clock::Millis;
 use crate::error::Result;
 use crate::log::{Log, Position, Record};
-use crate::sync::shim::Ordering::Relaxed;
 use crate::sync::shim::pin;
 
-/// What the log has said of one queue so far. One thread owns it, so its atomics need no ordering.
+/// What the log has said of one queue so far.
 #[derive(Default)]
 pub(crate) struct Rebuild {
     /// Runs with a live message, by the number of their first slot.
@@ -41,14 +40,6 @@ pub(crate) struct Rebuild {
     is_dropped: bool,
 }
 
-struct Draft {
-    run: Box<Run>,
-    /// A bit for each slot with a message.
-    live: u64,
-    /// A bit for each whose message belongs in the table.
-    tabled: u64,
-}
-
 /// The start of a number's run, and its index there.
 fn locate(seq: Seq) -> (Seq, usize) {
     let index = seq.0 as usize % RUN_SLOTS;
@@ -57,22 +48,23 @@ fn locate(seq: Seq) -> (Seq, usize) {
 
 impl Rebuild {
     /// Takes in a message, or a later copy of one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, stored: &Stored<'_>, position: Position) {
         self.mention(stored.seq, 1);
         let (start, index) = locate(stored.seq);
-        if let Some((other, draft)) = self.newest.take_if(|newest| newest.0 != start) {
-            self.drafts.insert(other, draft);
-        }
-        let (_, draft) = self.newest.get_or_insert_with(|| {
-            let empty = || Draft { run: Run::new(), live: 0, tabled: 0 };
-            (start, self.drafts.remove(&start).unwrap_or_else(empty))
-        });
-        draft.run.fill(index, position, stored.size());
-        let word = Word::ready(stored.priority, stored.attributes.expires_at());
-        draft.run.words[index].store(word.0, Relaxed);
-        draft.live |= 1 << index;
-        draft.tabled |= u64::from(!stored.is_plain()) << index;
+        let draft = match &mut self.newest {
+            Some((newest, draft)) if *newest == start => draft,
+            _ => self.turn_to(start),
+        };
+        draft.add(index, stored, position);
+    }
+
+    /// Makes the run at `start` the newest.
+    #[cold]
+    fn turn_to(&mut self, start: Seq) -> &mut Draft {
+        let draft = self.drafts.remove(&start).unwrap_or_else(Draft::new);
+        self.drafts.extend(self.newest.take());
+        &mut self.newest.insert((start, draft)).1
     }
 
     /// Whether the message that an event removes or relies on is there, and the original of a copy.
@@ -151,7 +143,7 @@ impl Rebuild {
         windows.sort_by_key(|window| window.1.until);
         for (key, holder) in windows {
             if holder.until > now {
-                table.keys.open_window(key, holder);
+                table.keys.open_window(table.keys.hashed(key), holder);
             }
         }
         let (held, priorities) = self.fill_table(&mut table, &rules, log)?;
@@ -174,12 +166,8 @@ impl Rebuild {
         for (&start, draft) in &mut self.drafts {
             let is_sparse = (draft.live & !draft.tabled).count_ones() as usize * 8 < RUN_SLOTS;
             let moving = if is_sparse && Some(start) != last { u64::MAX } else { draft.tabled };
-            for index in (0..RUN_SLOTS).filter(|index| draft.live >> index & 1 == 1) {
-                held += draft.run.size(index);
-                if moving >> index & 1 == 0 {
-                    priorities |= 1 << draft.run.word(index).priority();
-                    continue;
-                }
+            held += draft.held;
+            for index in indices(draft.live & moving) {
                 let (seq, position) = (start.plus(index), draft.run.position(index));
                 let guard = pin();
                 let stored = log.glance(position, &guard).and_then(|record| Stored::read(&record));
@@ -188,6 +176,7 @@ impl Rebuild {
                 table.insert(seq, entry, rules);
             }
             draft.live &= !moving;
+            priorities |= if draft.live == 0 { 0 } else { draft.priorities };
         }
         table.index.offers = 0;
         Ok((held, priorities))
@@ -220,7 +209,7 @@ impl Rebuild {
     fn remove(&mut self, seq: Seq) {
         let (start, index) = locate(seq);
         let Some(draft) = self.live_draft(seq) else { return };
-        draft.live &= !(1 << index);
+        draft.vacate(index);
         let was_tabled = draft.tabled >> index & 1 == 1;
         if draft.live == 0 && self.newest.take_if(|newest| newest.0 == start).is_none() {
             self.drafts.remove(&start);
@@ -247,7 +236,7 @@ fn entry(
     position: Position,
     state: Option<State>,
     table: &mut Table,
-) -> Entry {
+) -> Box<Entry> {
     let attributes = stored.attributes;
     let initial = State::new(attributes.deliver_at(), attributes.expires_at());
     let state = match state {
@@ -257,28 +246,8 @@ fn entry(
         Some(state) => state,
         None => initial,
     };
-    let entry = Entry::new(position, stored.size(), stored.priority, state);
-    table.enrol(stored.seq, stored.epoch, entry, attributes.group(), attributes.dedupe_key())
-}
-
-/// Gathers neighbouring runs into blocks.
-fn blocks(drafts: BTreeMap<Seq, Draft>) -> Vec<Block> {
-    let mut drafts = drafts.into_iter().filter(|(_, draft)| draft.live != 0).peekable();
-    let mut blocks = Vec::new();
-    while let Some(&(start, _)) = drafts.peek() {
-        let (mut runs, mut remaining) = (Vec::new(), 0);
-        while runs.len() < MAX_RUNS
-            && let Some((_, Draft { run, live, .. })) =
-                drafts.next_if(|next| next.0 == start.plus(runs.len() * RUN_SLOTS))
-        {
-            for index in (0..RUN_SLOTS).filter(|index| live >> index & 1 == 0) {
-                run.words[index].store(Word::GONE.0, Relaxed);
-            }
-            run.due.cover(run.earliest());
-            remaining += live.count_ones() as usize;
-            runs.push(run);
-        }
-        blocks.push(Block::new(start, runs.into(), remaining));
-    }
-    blocks
+    let mut entry = table.entry(position, stored.size(), stored.priority, state);
+    let key = attributes.dedupe_key().map(|key| table.keys.hashed(key));
+    table.enrol(stored.seq, stored.epoch, &mut entry, attributes.group(), key);
+    entry
 }

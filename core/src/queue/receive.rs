@@ -16,6 +16,7 @@ use crate::sync::shim::{Guard, pin};
 
 const LONG_LEASE_MS: u64 = 10_000;
 const NEAR_MS: u64 = 1_000;
+const LOOK_AHEAD_SLOTS: usize = 2;
 
 /// One call's request, and what it has got so far.
 struct Taking<'a, F> {
@@ -65,7 +66,7 @@ impl QueueState {
     fn lease_time(&self, visibility_ms: u64) -> Moment {
         if visibility_ms >= LONG_LEASE_MS {
             let roughly_now = self.log.time.roughly_now();
-            if self.due() > roughly_now.after(NEAR_MS) {
+            if self.due().0 > roughly_now.millis().0 + NEAR_MS {
                 return roughly_now;
             }
         }
@@ -125,6 +126,11 @@ impl QueueState {
         self.tally.lease(count as u64);
         if self.ring.cover(first, deadline) {
             self.set_alarm();
+        }
+        // The records of a backlog are in no cache.
+        if let Some(later) = first.later(count + LOOK_AHEAD_SLOTS).filter(|it| it.word().is_live())
+        {
+            self.log.prefetch(later.position(), guard);
         }
         // While the claim is open no segment is deleted, even if compaction moves these records.
         for slot in first.rest_of_run().take(count) {

@@ -5,55 +5,86 @@ use std::collections::btree_map::Entry;
 
 use super::order::Seq;
 
+/// A prefix, and the number of a word of 64 members.
+type Place<P> = (P, u64);
+
 /// A tree of 64-bit maps, which stays shallow where a tree of the numbers would not. Members are
 /// ordered by a prefix, such as a time, and then by number.
+///
+/// Members mostly come at the back and go at the front, so the words at both ends are kept out of the
+/// tree. No word is zero.
 pub(super) struct SeqSet<P = ()> {
-    /// The one word of a set that has no other, which is the usual case while consumers keep up.
-    only: Option<((P, u64), u64)>,
-    words: BTreeMap<(P, u64), u64>,
+    /// Before all others. `None` only if the set is empty.
+    front: Option<(Place<P>, u64)>,
+    middle: BTreeMap<Place<P>, u64>,
+    /// After all others. It is not refilled from the tree.
+    back: Option<(Place<P>, u64)>,
     len: u64,
 }
 
 impl<P> Default for SeqSet<P> {
     fn default() -> Self {
-        Self { only: None, words: BTreeMap::new(), len: 0 }
+        Self { front: None, middle: BTreeMap::new(), back: None, len: 0 }
     }
 }
 
 impl<P: Ord + Copy> SeqSet<P> {
+    #[inline]
     pub(super) fn insert(&mut self, prefix: P, seq: Seq) {
-        let key = (prefix, seq.0 / 64);
-        if let Some((other, word)) = self.only.take_if(|only| only.0 != key) {
-            self.words.insert(other, word);
-        }
-        let word = match self.words.is_empty() {
-            true => &mut self.only.get_or_insert((key, 0)).1,
-            false => self.words.entry(key).or_insert(0),
+        let place = (prefix, seq.0 / 64);
+        let word = match &mut self.front {
+            None => &mut self.front.insert((place, 0)).1,
+            Some((front, word)) if *front == place => word,
+            Some(_) => self.another_word(place),
         };
-        self.len += u64::from(*word & bit(seq) == 0);
+        let is_new = *word & bit(seq) == 0;
         *word |= bit(seq);
+        self.len += u64::from(is_new);
     }
 
+    /// The word at `place`, made if need be. The front is another.
+    fn another_word(&mut self, place: Place<P>) -> &mut u64 {
+        if let Some((front, word)) = self.front.take_if(|front| place < front.0) {
+            self.middle.insert(front, word);
+            return &mut self.front.insert((place, 0)).1;
+        }
+        let last = self.back.map(|back| back.0).or_else(|| Some(*self.middle.last_key_value()?.0));
+        if last.is_none_or(|last| last < place) {
+            self.middle.extend(self.back.replace((place, 0)));
+        }
+        match &mut self.back {
+            Some((back, word)) if *back == place => word,
+            _ => self.middle.entry(place).or_insert(0),
+        }
+    }
+
+    #[inline]
     pub(super) fn remove(&mut self, prefix: P, seq: Seq) {
-        let key = (prefix, seq.0 / 64);
-        if let Some((_, word)) = self.only.as_mut().filter(|only| only.0 == key) {
+        let place = (prefix, seq.0 / 64);
+        let mut empties = |word: &mut u64| {
             self.len -= u64::from(*word & bit(seq) != 0);
             *word &= !bit(seq);
-            self.only.take_if(|only| only.1 == 0);
-            return;
-        }
-        let Entry::Occupied(mut word) = self.words.entry(key) else { return };
-        self.len -= u64::from(*word.get() & bit(seq) != 0);
-        *word.get_mut() &= !bit(seq);
-        if *word.get() == 0 {
+            *word == 0
+        };
+        if let Some((_, word)) = self.front.as_mut().filter(|front| front.0 == place) {
+            if empties(word) {
+                let next = if self.middle.is_empty() { None } else { self.middle.pop_first() };
+                self.front = next.or_else(|| self.back.take());
+            }
+        } else if let Some((_, word)) = self.back.as_mut().filter(|back| back.0 == place) {
+            if empties(word) {
+                self.back = None;
+            }
+        } else if let Entry::Occupied(mut word) = self.middle.entry(place)
+            && empties(word.get_mut())
+        {
             word.remove();
         }
     }
 
     #[inline]
     pub(super) fn first(&self) -> Option<(P, Seq)> {
-        let in_tree = || self.words.first_key_value().map(|(&key, &word)| (key, word));
-        let ((prefix, index), word) = self.only.or_else(in_tree)?;
+        let ((prefix, index), word) = self.front?;
         Some((prefix, Seq(index * 64 + u64::from(word.trailing_zeros()))))
     }
 
@@ -66,9 +97,9 @@ impl SeqSet {
     /// The members from `from` on, in order.
     pub(super) fn from(&self, from: Seq) -> impl Iterator<Item = Seq> {
         let start = ((), from.0 / 64);
-        let in_tree = self.words.range(start..).map(|(&key, &word)| (key, word));
-        let words = self.only.filter(|only| only.0 >= start).into_iter().chain(in_tree);
-        words.flat_map(move |(((), index), word)| {
+        let middle = self.middle.range(start..).map(|(&place, &word)| (place, word));
+        let words = self.front.into_iter().chain(middle).chain(self.back);
+        words.filter(move |word| word.0 >= start).flat_map(move |(((), index), word)| {
             let mut rest = if index == from.0 / 64 { word & !(bit(from) - 1) } else { word };
             std::iter::from_fn(move || {
                 let place = (rest != 0).then(|| rest.trailing_zeros())?;
@@ -79,6 +110,37 @@ impl SeqSet {
     }
 }
 
+#[inline]
 fn bit(seq: Seq) -> u64 {
     1 << (seq.0 % 64)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn behaves_as_a_plain_ordered_set() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut set, mut plain) = (SeqSet::<()>::default(), BTreeSet::new());
+            let words = random.u64(1..8);
+            for _ in 0..300 {
+                let seq = Seq(random.u64(..words) * 64 + random.u64(..2) * 63);
+                if random.bool() {
+                    set.insert((), seq);
+                    plain.insert(seq);
+                } else {
+                    set.remove((), seq);
+                    plain.remove(&seq);
+                }
+                let from = Seq(random.u64(..words * 64));
+                assert!(set.from(from).eq(plain.range(from..).copied()), "seed {seed}");
+                assert_eq!(set.first().map(|first| first.1), plain.first().copied(), "seed {seed}");
+                assert_eq!(set.len(), plain.len() as u64, "seed {seed}");
+            }
+        }
+    }
 }

@@ -136,22 +136,23 @@ impl QueueState {
         let mut locked = self.lock(guard)?;
         let rules = locked.rules;
         let Some(Entry { state, key, .. }) = locked.leased(receipt) else { return Ok(false) };
-        // As in the ring, the exact time matters only to a window, or to a lapse that would kill.
-        let may_die = state.expires_at != Millis::NEVER || rules.is_last_attempt(state.attempts);
-        let now = if may_die || key.is_some() {
-            self.log.time.now()
-        } else {
-            self.log.time.roughly_now()
-        };
-        if may_die {
-            locked.catch_up(now.millis())?;
+        let has_key = key.is_some();
+        // As in the ring, the time matters only to a window, or to a lapse that would kill.
+        if state.expires_at != Millis::NEVER || rules.is_last_attempt(state.attempts) {
+            locked.catch_up(self.log.time.now().millis())?;
             if locked.leased(receipt).is_none() {
                 return Ok(false);
             }
         }
         let seq = Seq(receipt.id.seq);
-        let window =
-            self.log.append(Need::Free, guard, |writer| locked.write_ack(seq, now, writer))?;
+        let key = has_key.then(|| locked.table.get(seq)?.key.as_ref()).flatten();
+        let ack = locked.ack_records(seq, key, || self.log.time.now());
+        let window = self.log.append(
+            Need::Free,
+            guard,
+            #[inline(always)]
+            |writer| ack.write(writer),
+        )?;
         locked.remove(seq, window);
         Ok(true)
     }
@@ -174,7 +175,7 @@ impl QueueState {
     #[inline]
     fn is_good(&self, word: Word, rules: &Rules) -> bool {
         let may_die = word.expires() || rules.is_last_attempt(1);
-        word.stage() == Stage::Leased && (!may_die || self.log.time.now().millis() < word.due())
+        word.is(Stage::Leased) && (!may_die || self.log.time.now().millis() < word.due())
     }
 
     #[inline]

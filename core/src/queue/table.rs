@@ -6,6 +6,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
 use super::groups::{GroupId, Groups};
+use super::key_map::Hashed;
 use super::keys::{Holder, Keys};
 use super::order::{Rank, Seq};
 use super::rules::Rules;
@@ -22,24 +23,27 @@ pub(super) struct Entry {
     pub(super) priority: u8,
     pub(super) state: State,
     pub(super) group: Option<GroupId>,
-    /// The dedupe key, with the epoch of the message's id.
-    pub(super) key: Option<(Arc<str>, u32)>,
+    pub(super) key: Option<Key>,
     /// Whether it waits for the sync of its enqueue. Until then it is in no index.
     pub(super) is_hidden: bool,
     /// False if the clock has changed the state since its last record.
     pub(super) is_logged: bool,
 }
 
-impl Entry {
-    pub(super) fn new(position: Position, size: Size, priority: u8, state: State) -> Self {
-        let (group, key) = (None, None);
-        Self { position, size, priority, state, group, key, is_hidden: false, is_logged: true }
-    }
+/// A message's dedupe key, with the epoch of its id.
+pub(super) struct Key {
+    pub(super) name: Hashed<Arc<str>>,
+    pub(super) epoch: u32,
 }
+
+/// How many boxes of removed entries are kept for new ones.
+const SPARE_ENTRIES: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Table {
     entries: HashMap<Seq, Box<Entry>, BuildHasherDefault<SeqHasher>>,
+    #[allow(clippy::vec_box, reason = "the boxes are what is kept")]
+    spare: Vec<Box<Entry>>,
     /// The entries' numbers, hidden ones included.
     order: SeqSet,
     pub(super) index: Index,
@@ -73,6 +77,7 @@ pub(super) struct Index {
 }
 
 impl Table {
+    #[inline]
     pub(super) fn get(&self, seq: Seq) -> Option<&Entry> {
         self.entries.get(&seq).map(|entry| &**entry)
     }
@@ -82,29 +87,45 @@ impl Table {
         self.order.from(seq).filter_map(|seq| Some((seq, self.get(seq)?)))
     }
 
+    /// An entry that is not in the table yet.
+    #[inline(always)]
+    pub(super) fn entry(
+        &mut self,
+        position: Position,
+        size: Size,
+        priority: u8,
+        state: State,
+    ) -> Box<Entry> {
+        let (group, key, is_hidden, is_logged) = (None, None, false, true);
+        let entry = Entry { position, size, priority, state, group, key, is_hidden, is_logged };
+        let Some(mut spare) = self.spare.pop() else { return Box::new(entry) };
+        *spare = entry;
+        spare
+    }
+
     /// Gives a new entry its place in its group, and its dedupe key.
+    #[inline]
     pub(super) fn enrol(
         &mut self,
         seq: Seq,
         epoch: u32,
-        entry: Entry,
+        entry: &mut Entry,
         group: Option<&str>,
-        key: Option<&str>,
-    ) -> Entry {
-        let key = key.map(Arc::<str>::from);
-        if let Some(key) = &key {
-            self.keys.take(key.clone(), Holder { seq, epoch, until: Millis::NEVER });
+        key: Option<Hashed<&str>>,
+    ) {
+        if let Some(name) = key.map(Hashed::shared) {
+            self.keys.take(&name, Holder { seq, epoch, until: Millis::NEVER });
+            entry.key = Some(Key { name, epoch });
         }
-        let group = group.map(|name| self.index.groups.join(name));
-        Entry { group, key: key.map(|key| (key, epoch)), ..entry }
+        entry.group = group.map(|name| self.index.groups.join(name));
     }
 
-    pub(super) fn insert(&mut self, seq: Seq, entry: Entry, rules: &Rules) {
+    pub(super) fn insert(&mut self, seq: Seq, entry: Box<Entry>, rules: &Rules) {
         if !entry.is_hidden {
             self.index.link(seq, &entry, rules);
         }
         self.order.insert((), seq);
-        self.entries.insert(seq, Box::new(entry));
+        self.entries.insert(seq, entry);
     }
 
     pub(super) fn reveal(&mut self, seq: Seq, rules: &Rules) {
@@ -130,15 +151,19 @@ impl Table {
     }
 
     /// Frees the entry's group. Its key is the caller's to free, or to keep for a window.
-    pub(super) fn remove(&mut self, seq: Seq, rules: &Rules) -> Option<Box<Entry>> {
-        let entry = self.entries.remove(&seq)?;
+    pub(super) fn remove(&mut self, seq: Seq, rules: &Rules) -> Option<(Size, Option<Key>)> {
+        let mut entry = self.entries.remove(&seq)?;
         self.order.remove((), seq);
         self.index.unlink(seq, &entry, rules);
         if let Some(group) = entry.group {
             self.index.offer_from(group);
             self.index.groups.leave(group);
         }
-        Some(entry)
+        let left = (entry.size, entry.key.take());
+        if self.spare.len() < SPARE_ENTRIES {
+            self.spare.push(entry);
+        }
+        Some(left)
     }
 
     /// Removes every entry, key and window, and returns the entries.
@@ -160,18 +185,22 @@ impl Table {
         if self.entries.len() < self.entries.capacity() / 8 {
             self.entries.shrink_to(self.entries.len() * 2);
         }
+        self.spare = Vec::new();
         self.keys.shrink();
     }
 
     /// The best rank that may be delivered.
+    #[inline]
     pub(super) fn first(&self) -> Rank {
         self.index.deliverable.first().map_or(Rank::NONE, |((), rank)| Rank(rank.0))
     }
 
+    #[inline]
     pub(super) fn next_timer(&self) -> Option<(Millis, Seq)> {
         self.index.timers.first()
     }
 
+    #[inline]
     pub(super) fn due(&self) -> Millis {
         self.next_timer().map_or(Millis::NEVER, |timer| timer.0)
     }

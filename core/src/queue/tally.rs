@@ -1,7 +1,7 @@
 //! How much a queue holds, and its caps, counted without a lock.
 
 use std::iter::Sum;
-use std::ops::{Add, AddAssign};
+use std::ops::{Add, AddAssign, SubAssign};
 
 use crossbeam_utils::CachePadded;
 
@@ -58,6 +58,24 @@ impl AddAssign<Size> for Amount {
     #[inline]
     fn add_assign(&mut self, size: Size) {
         *self = *self + size;
+    }
+}
+
+impl SubAssign<Size> for Amount {
+    #[inline]
+    fn sub_assign(&mut self, size: Size) {
+        let one = Self::from(size);
+        self.messages -= 1;
+        self.payload_bytes -= one.payload_bytes;
+        self.attribute_bytes -= one.attribute_bytes;
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.messages += other.messages;
+        self.payload_bytes += other.payload_bytes;
+        self.attribute_bytes += other.attribute_bytes;
     }
 }
 

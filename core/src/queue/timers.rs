@@ -51,7 +51,13 @@ impl QueueState {
 }
 
 impl Locked<'_> {
+    #[inline(always)]
     pub(super) fn catch_up(&mut self, now: Millis) -> Step<()> {
+        let is_due = self.table.due().min(self.queue.ring.due.get()) <= now;
+        if is_due { self.apply_due(now) } else { Ok(()) }
+    }
+
+    fn apply_due(&mut self, now: Millis) -> Step<()> {
         let queue = self.queue;
         self.run_timers(now)?;
         if queue.ring.due.get() > now {

@@ -28,13 +28,13 @@ pub(super) enum Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Word(pub(super) u64);
 
+const STAGE: u64 = 3;
+const PRIORITY: u64 = 0xf << 2;
 const EXPIRES: u64 = 1 << 6;
 const VERSION_SHIFT: u32 = 7;
 const VERSION_MASK: u64 = 0x7f;
 const CONSUMER_SHIFT: u32 = 14;
 const TIME_SHIFT: u32 = 22;
-/// The priority and the time-to-live bit.
-const LASTING: u64 = 0x7c;
 
 impl Word {
     pub(super) const UNPUBLISHED: Self = Self(Stage::Unpublished as u64);
@@ -51,7 +51,7 @@ impl Word {
     #[inline]
     pub(super) fn leased(self, deadline: Millis, consumer: u8) -> Self {
         let lease = u64::from(consumer) << CONSUMER_SHIFT | deadline.0 << TIME_SHIFT;
-        Self(Stage::Leased as u64 | self.0 & LASTING | 1 << VERSION_SHIFT | lease)
+        Self(Stage::Leased as u64 | self.0 & (PRIORITY | EXPIRES) | 1 << VERSION_SHIFT | lease)
     }
 
     /// `None` when the version has run out.
@@ -68,7 +68,7 @@ impl Word {
 
     #[inline]
     pub(super) fn stage(self) -> Stage {
-        match self.0 & 3 {
+        match self.0 & STAGE {
             0 => Stage::Unpublished,
             1 => Stage::Ready,
             2 => Stage::Leased,
@@ -76,19 +76,26 @@ impl Word {
         }
     }
 
+    /// Quicker than comparing the [`stage`](Self::stage), which compiles to a jump table.
+    #[inline]
+    pub(super) fn is(self, stage: Stage) -> bool {
+        self.0 & STAGE == stage as u64
+    }
+
+    /// Whether it is ready or leased.
     #[inline]
     pub(super) fn is_live(self) -> bool {
-        matches!(self.stage(), Stage::Ready | Stage::Leased)
+        (self.0 & STAGE).wrapping_sub(Stage::Ready as u64) < 2
     }
 
     #[inline]
     pub(super) fn is_ready_at(self, priority: u8) -> bool {
-        self.stage() == Stage::Ready && self.priority() == priority
+        self.0 & (STAGE | PRIORITY) == Stage::Ready as u64 | u64::from(priority) << 2
     }
 
     #[inline]
     pub(super) fn priority(self) -> u8 {
-        (self.0 >> 2) as u8 & 0xf
+        (self.0 & PRIORITY) as u8 >> 2
     }
 
     #[inline]

@@ -150,7 +150,7 @@ pub(crate) struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     #[inline(always)]
-    pub(in crate::queue) fn read(record: &Record<'a>) -> Option<Self> {
+    pub(crate) fn read(record: &Record<'a>) -> Option<Self> {
         if record.kind() != KIND {
             return None;
         }

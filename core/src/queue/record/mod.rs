@@ -16,7 +16,7 @@ use super::state::State;
 use crate::clock::Millis;
 use crate::log::{Encode, Record};
 use fields::{number, rest, seq, time};
-use message::Stored;
+pub(crate) use message::Stored;
 use rules::{decode_rules, encode_rules, texts};
 use state::{decode_state, encode_state};
 
@@ -84,7 +84,7 @@ pub(crate) enum Event<'a, R = &'a Rules, S = &'a State> {
 pub(super) struct About<'a>(pub(super) u32, pub(super) Event<'a>);
 
 impl Encode for About<'_> {
-    #[inline]
+    #[inline(always)]
     fn tag(&self) -> (u8, u8, u32) {
         let kind = match self.1 {
             Event::Removed { .. } => REMOVED,
@@ -100,7 +100,7 @@ impl Encode for About<'_> {
         (kind, 0, self.0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn body_bytes(&self) -> usize {
         match self.1 {
             Event::Removed { .. } => 16,
@@ -181,6 +181,18 @@ pub(crate) fn is_copy(record: &Record<'_>) -> bool {
     }
 }
 
+/// The number of a message, which the record's guard covers.
+#[inline]
+pub(super) fn message_seq(record: &Record<'_>) -> Option<Seq> {
+    is_message(record.kind()).then(|| seq(&mut record.body()))?
+}
+
+#[inline]
+pub(crate) fn is_window(kind: u8) -> bool {
+    kind == WINDOW
+}
+
+#[inline]
 pub(crate) fn is_message(kind: u8) -> bool {
     kind == message::KIND
 }

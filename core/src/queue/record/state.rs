@@ -16,7 +16,9 @@ pub(super) fn encode_state(seq: Seq, state: &State, mut body: &mut [u8]) {
     body.put_uint_le(state.expires_at.0, 6);
     body.put_u32_le(state.attempts);
     body.put_u64_le(state.delivery);
-    body.put_slice(state.note.as_deref().unwrap_or_default().as_bytes());
+    if let Some(note) = &state.note {
+        body.put_slice(note.as_bytes());
+    }
 }
 
 pub(super) fn decode_state(body: &mut &[u8]) -> Option<State> {
