@@ -10,6 +10,7 @@ use super::channel::Channel;
 use super::course::{Course, Entry};
 use super::gate::{Gate, Room};
 use super::report::Report;
+use super::reservation::Marks;
 use crate::sync::wait::Promise;
 
 /// A batch that holds in-flight room. It is the only way to the handler, and takes no other items, so
@@ -19,7 +20,7 @@ pub struct Admitted<'a, T> {
     pub(super) channel: &'a Channel<T>,
     pub(super) room: Room<&'a Gate>,
     pub(super) batch: Batch<T>,
-    pub(super) marks: Vec<Outcome>,
+    pub(super) marks: Marks,
 }
 
 impl<T> Admitted<'_, T> {
@@ -36,7 +37,7 @@ impl<T> Admitted<'_, T> {
     /// As [`dispatch`](Self::dispatch), for the items that `is_wanted` picks by index and value. The
     /// others end as not attempted. Those that could not be decoded go to the policy unasked.
     pub fn dispatch_part(self, mut is_wanted: impl FnMut(usize, &T) -> bool) -> Delivery<T> {
-        let marks = self.marks.into_iter().chain(iter::repeat(Outcome::NotAttempted));
+        let marks = self.marks.into_iter().flatten().chain(iter::repeat(Outcome::NotAttempted));
         let entry = |(index, (item, mark)): (usize, (T, Outcome))| {
             let is_open = mark.failure().is_some() || is_wanted(index, &item);
             Entry::new(index, item, mark, is_open)

@@ -11,8 +11,8 @@ use super::gate::{Denied, Gate, Room, Want};
 use super::refused::{Rejected, TryStartError};
 use crate::error::{Error, ErrorKind, Result};
 
-/// The outcomes that a batch starts with. Empty if all of it was decoded.
-type Marks = Vec<Outcome>;
+/// The outcomes that a batch starts with. `None` if all of it was decoded, which costs nothing to drop.
+pub(super) type Marks = Option<Vec<Outcome>>;
 
 /// Pending room for one batch. A start, a close or a drop consumes it, so it is used once:
 ///
@@ -49,7 +49,7 @@ impl<'a, T> Reservation<'a, T> {
     /// shutdown. Each frees the reservation and gives the batch back.
     #[inline(always)]
     pub fn start(self, batch: impl Into<Batch<T>>) -> Result<Admitted<'a, T>, Rejected<T>> {
-        self.admit(batch.into(), Ok(Marks::new()))
+        self.admit(batch.into(), Ok(None))
     }
 
     /// The async twin of [`start`](Self::start). Dropped, it frees the reservation and drops the batch.
@@ -57,7 +57,7 @@ impl<'a, T> Reservation<'a, T> {
         self,
         batch: impl Into<Batch<T>>,
     ) -> Result<Admitted<'a, T>, Rejected<T>> {
-        self.admit_async(batch.into(), Ok(Marks::new())).await
+        self.admit_async(batch.into(), Ok(None)).await
     }
 
     /// As [`start`](Self::start), but where that would wait it gives reservation and batch back.
@@ -65,7 +65,7 @@ impl<'a, T> Reservation<'a, T> {
         self,
         batch: impl Into<Batch<T>>,
     ) -> Result<Admitted<'a, T>, TryStartError<'a, T>> {
-        self.try_admit(batch.into(), Ok(Marks::new()))
+        self.try_admit(batch.into(), Ok(None))
     }
 
     /// As [`start`](Self::start), for a batch that could not be decoded because of `cause`.
@@ -83,7 +83,7 @@ impl<'a, T> Reservation<'a, T> {
         outcomes: Option<&Outcomes>,
     ) -> Result<Admitted<'a, T>, Rejected<T>> {
         let batch = batch.into();
-        let marks = Outcomes::undecoded(&batch, cause, outcomes);
+        let marks = Outcomes::undecoded(&batch, cause, outcomes).map(Some);
         self.admit(batch, marks)
     }
 
@@ -95,7 +95,7 @@ impl<'a, T> Reservation<'a, T> {
         outcomes: Option<&Outcomes>,
     ) -> Result<Admitted<'a, T>, Rejected<T>> {
         let batch = batch.into();
-        let marks = Outcomes::undecoded(&batch, cause, outcomes);
+        let marks = Outcomes::undecoded(&batch, cause, outcomes).map(Some);
         self.admit_async(batch, marks).await
     }
 
@@ -108,7 +108,7 @@ impl<'a, T> Reservation<'a, T> {
         outcomes: Option<&Outcomes>,
     ) -> Result<Admitted<'a, T>, TryStartError<'a, T>> {
         let batch = batch.into();
-        let marks = Outcomes::undecoded(&batch, cause, outcomes);
+        let marks = Outcomes::undecoded(&batch, cause, outcomes).map(Some);
         self.try_admit(batch, marks)
     }
 

@@ -17,7 +17,8 @@ impl<'a> Raw<'a> {
     /// The value's text, if it is a string of Unicode. It is copied only to decode an escape.
     #[inline]
     pub(super) fn text(self) -> Option<Cow<'a, str>> {
-        let inner = self.json.strip_prefix('"')?.strip_suffix('"')?;
+        // It has been checked, so a value that starts with a quote ends with one.
+        let inner = self.json.get(1..self.json.len() - 1).filter(|_| self.json.starts_with('"'))?;
         if self.escaped { unescape(inner).map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
     }
 }
@@ -59,6 +60,12 @@ impl Scanner<'_> {
 
     #[inline(always)]
     fn value(&mut self) -> Option<()> {
+        // Most are strings, which need no nesting.
+        if self.bytes.get(self.at) == Some(&b'"') { self.string() } else { self.any_value() }
+    }
+
+    #[inline(always)]
+    fn any_value(&mut self) -> Option<()> {
         let mut nesting = Nesting::new();
         loop {
             match self.token()? {
@@ -102,11 +109,10 @@ impl Scanner<'_> {
         self.expect(b'"')?;
         loop {
             self.at = end_of_plain_text(self.bytes, self.at);
-            match self.bytes.get(self.at)? {
-                b'"' => break,
-                b'\\' => self.at += escape_len(&self.bytes[self.at..])?,
-                _ => return None,
+            if *self.bytes.get(self.at)? == b'"' {
+                break;
             }
+            self.at += escape_len(&self.bytes[self.at..])?;
             self.escaped = true;
         }
         self.at += 1;
@@ -247,7 +253,7 @@ fn plain_blocks_len(bytes: &[u8]) -> usize {
 }
 
 fn escape_len(escape: &[u8]) -> Option<usize> {
-    match escape.get(1)? {
+    match escape.strip_prefix(b"\\")?.first()? {
         b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(2),
         b'u' => escape.get(2..6)?.iter().all(u8::is_ascii_hexdigit).then_some(6),
         _ => None,

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::log::{Log, Position, Record, framed};
 use crate::queue::Footprint;
 use crate::queue::record::is_window;
-use crate::sync::shim::{Guard, pin, yield_now};
+use crate::sync::shim::{Guard, pin};
 
 /// A plain backlog that is drained as fast as it is filled has the records of a lease and an ack for
 /// each message. This is what they add to a footprint's own margin, and is no reason to copy.
@@ -28,11 +28,6 @@ impl Urgency {
     /// mapping. A full log can make no other kind, and would be copied again and again.
     fn span_bytes(self, log: &Log, cursor: Position) -> u64 {
         log.bytes_from(cursor, if self == Self::Full { 0 } else { log.config.segment_bytes / 64 })
-    }
-
-    /// The most that copies claim at once. A full log takes them one by one, and wastes no room.
-    fn run_bytes(self, log: &Log) -> usize {
-        if self == Self::Full { 0 } else { (log.config.segment_bytes as usize / 32).min(8 << 10) }
     }
 }
 
@@ -140,10 +135,6 @@ impl Round<'_> {
             if self.cursor.segment() != number {
                 return Ok(true);
             }
-            // Callers' threads come first, until another segment has filled.
-            if self.urgency == Urgency::Routine && log.tail(&pin()).segment() == number + 1 {
-                yield_now();
-            }
         }
         Ok(false)
     }
@@ -178,7 +169,7 @@ impl Round<'_> {
         guard: &'g Guard,
     ) -> Result<bool> {
         let (position, bytes) = (record.position(), framed(record.body().len()));
-        let most_bytes = self.urgency.run_bytes(&self.shared.log);
+        let most_bytes = self.most_run_bytes();
         let joins = run.records.first().is_some_and(|first| first.subject() == record.subject())
             && is_window(record.kind())
             && run.bytes + bytes <= most_bytes;
@@ -187,7 +178,7 @@ impl Round<'_> {
         }
         match self.allowance_bytes.checked_sub(bytes).filter(|_| !subject::is_bulk(record.kind())) {
             Some(rest_bytes) => self.allowance_bytes = rest_bytes,
-            None if self.is_worth_copying() => {}
+            None if self.is_worth_copying(position) => {}
             None => return self.carry(run, position, subjects, guard).map(|_| false),
         }
         run.records.push(record);
@@ -219,18 +210,25 @@ impl Round<'_> {
         Ok(true)
     }
 
-    fn is_worth_copying(&mut self) -> bool {
+    /// The most that copies claim at once. A full log takes them one by one, and so wastes no room.
+    fn most_run_bytes(&self) -> usize {
+        let log = &self.shared.log;
+        let is_full = self.urgency == Urgency::Full || !log.may_grow();
+        if is_full { 0 } else { (log.config.segment_bytes as usize / 32).min(8 << 10) }
+    }
+
+    fn is_worth_copying(&mut self, from: Position) -> bool {
         if self.goal_bytes.is_none() {
-            self.goal_bytes = self.goal();
+            self.goal_bytes = self.goal(from);
         }
         self.goal_bytes.is_some()
     }
 
     /// The span to compact the log down to, if it is long enough to compact.
-    fn goal(&mut self) -> Option<u64> {
+    fn goal(&mut self, from: Position) -> Option<u64> {
         let log = &self.shared.log;
         let segment_bytes = u64::from(log.config.segment_bytes);
-        let span_bytes = self.urgency.span_bytes(log, *self.cursor);
+        let span_bytes = self.urgency.span_bytes(log, from);
         let grown_bytes = self.start_span_bytes.saturating_sub(self.last_span_bytes);
         let is_draining = self.start_span_bytes.saturating_sub(span_bytes) > grown_bytes / 2;
         if self.urgency == Urgency::Routine && (is_draining || span_bytes <= segment_bytes) {

@@ -202,12 +202,9 @@ fn fault_in(raw: &MmapRaw, durability: Durability) -> io::Result<()> {
         Durability::Disk => Advice::Random,
         Durability::Process => Advice::HugePage,
     });
-    // In steps, since each holds a core, and the lock that the program's own `mmap` calls need.
+    // In steps, since each holds a lock that the program's own `mmap` calls need.
     let step_bytes = if durability == Durability::Disk { 256 << 10 } else { 2 << 20 };
     let populated = (0..raw.len()).step_by(step_bytes).try_for_each(|offset| {
-        if offset > 0 {
-            std::thread::yield_now();
-        }
         raw.advise_range(Advice::PopulateWrite, offset, step_bytes.min(raw.len() - offset))
     });
     match populated.map_err(|error| error.raw_os_error()) {

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use super::mark::{self, Mark, MarkFile};
 use super::mend::{self, Examined};
 use super::position::Position;
-use super::scan::{Found, Scan};
+use super::scan::{self, Found, Scan};
 use super::segment::{self, Label, Segment};
 use super::storage::{Purpose, Storage};
 use super::{Config, Log, Need, commit::Commit, space::Space};
@@ -111,10 +111,10 @@ impl Recovery {
             let mut examined = Examined { number, synced, segment: None, found: Found::default() };
             match if exists { self.map(number)? } else { None } {
                 Some(segment) => {
-                    let mut scan = Scan::new(&segment, synced);
-                    scan.follows_damage = !self.report.skipped.is_empty();
-                    replay(&mut scan);
-                    examined.found = scan.found;
+                    examined.found = scan::scan(&segment, synced, |scan| {
+                        scan.follows_damage = !self.report.skipped.is_empty();
+                        replay(scan);
+                    });
                     self.note(&segment, &examined.found)?;
                     examined.segment = Some(segment);
                 }

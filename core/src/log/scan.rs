@@ -1,6 +1,8 @@
 //! Reading one segment at recovery, trusting nothing.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::thread;
 
 use super::frame::{self, Record, kind};
 use super::segment::{self, Segment};
@@ -13,10 +15,12 @@ pub(crate) struct Scan<'a> {
     synced: u32,
     /// The start of the record last yielded.
     last: u32,
+    /// The checksums of all records before this offset hold. It guards no data, so it needs no ordering.
+    verified: &'a AtomicU32,
     /// The members of the batch last yielded.
     members: Vec<Record<'a>>,
     pub(super) follows_damage: bool,
-    pub(super) found: Found,
+    found: Found,
 }
 
 #[derive(Debug, Default)]
@@ -34,10 +38,38 @@ pub(super) struct Found {
     pub(super) torn_bytes: u64,
 }
 
+/// A segment of this size is worth a second thread.
+const LARGE_BYTES: u32 = 1 << 20;
+/// That thread says how far it is once in this many bytes.
+const REPORT_BYTES: u32 = 32 << 10;
+
+/// Lends `read` a scan of `segment`, and returns what that found. Another thread runs ahead of it and
+/// verifies checksums; the scan verifies those that it gets to first.
+pub(super) fn scan(segment: &Segment, synced: u32, read: impl FnOnce(&mut Scan<'_>)) -> Found {
+    let verified = AtomicU32::new(0);
+    thread::scope(|scope| {
+        if segment.size() >= LARGE_BYTES {
+            let ahead = || Scan::new(segment, synced, &verified).verify_until_a_gap();
+            let _optional = thread::Builder::new().spawn_scoped(scope, ahead);
+        }
+        let mut scan = Scan::new(segment, synced, &verified);
+        read(&mut scan);
+        scan.found
+    })
+}
+
 impl<'a> Scan<'a> {
-    pub(super) fn new(segment: &'a Segment, synced: u32) -> Self {
+    fn new(segment: &'a Segment, synced: u32, verified: &'a AtomicU32) -> Self {
         let found = Found { end: segment::HEADER_BYTES, ..Found::default() };
-        Self { segment, synced, last: 0, members: Vec::new(), follows_damage: false, found }
+        Self {
+            segment,
+            synced,
+            last: 0,
+            verified,
+            members: Vec::new(),
+            follows_damage: false,
+            found,
+        }
     }
 
     /// Whether the record last yielded is to be taken whatever it depends on: it is before the mark, or
@@ -66,7 +98,8 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     fn whole_at(&mut self, offset: u32) -> Option<Record<'a>> {
         let record = self.segment.record(offset)?;
-        if record.is_member() || !record.is_intact() {
+        let is_verified = offset < self.verified.load(Relaxed);
+        if record.is_member() || !(is_verified || record.is_intact()) {
             return None;
         }
         if !record.is_batch() {
@@ -74,12 +107,25 @@ impl<'a> Scan<'a> {
         }
         self.members.clear();
         for member in record.parts() {
-            if member.kind() <= kind::BATCH || !member.is_intact() {
+            if member.kind() <= kind::BATCH || !(is_verified || member.is_intact()) {
                 return None;
             }
             self.members.push(member);
         }
         (self.members.last()?.end() == record.end()).then_some(record)
+    }
+
+    /// Any other scan meets the same records up to there, and no others.
+    fn verify_until_a_gap(&mut self) {
+        let (mut offset, mut reported) = (segment::HEADER_BYTES, 0);
+        while let Some(record) = self.whole_at(offset).filter(|record| record.kind() != kind::END) {
+            offset = record.end();
+            self.segment.mapping.prefetch_ahead(offset);
+            if offset - reported >= REPORT_BYTES {
+                reported = offset;
+                self.verified.store(offset, Relaxed);
+            }
+        }
     }
 
     /// Looks for the next whole record after a gap. Checksums are salted with the offset and a secret,

@@ -49,7 +49,7 @@ impl Log {
     /// Makes room for `bytes` with the reserve left whole. Blocks.
     pub(crate) fn grow(&self, bytes: usize) -> Result<()> {
         let mut space = self.space.lock();
-        if self.floor.load(SeqCst) != Need::Grow as u8 {
+        if !self.may_grow() {
             self.restore_reserve(&mut space)?;
         }
         if self.has_room_or_drop_spare(bytes)? { Ok(()) } else { self.add_spare(&mut space, bytes) }
@@ -103,6 +103,11 @@ impl Log {
         let share = ((empty_bytes + more_bytes) as f64 / filled_bytes as f64).min(most_share);
         let bytes = self.settling_bytes.load(SeqCst);
         bytes + (bytes as f64 * share) as u64
+    }
+
+    /// False while the log lives on its reserve, and once it has stopped.
+    pub(crate) fn may_grow(&self) -> bool {
+        self.floor.load(SeqCst) == Need::Grow as u8
     }
 
     pub(crate) fn largest_segment_bytes(&self) -> u64 {
@@ -174,7 +179,7 @@ impl Log {
     fn restore_reserve(&self, space: &mut Space) -> Result<()> {
         self.check()?;
         if let Err(error) = self.fit_reserve(space, 0) {
-            if self.floor.load(SeqCst) == Need::Grow as u8 {
+            if self.may_grow() {
                 self.set_floor(Need::Settle);
                 // No enqueue may use the spare now, and its blocks may be all that the reserve lacks.
                 self.drop_spare()?;

@@ -1,4 +1,5 @@
-//! Enqueueing. Plain messages take no lock; a batch with any other goes through a [`plan`].
+//! Enqueueing. Plain messages take no lock. Others go through a [`plan`], unless one comes alone and
+//! meets no obstacle.
 
 use super::QueueState;
 use super::drive::{Stall, Step};
@@ -80,7 +81,10 @@ impl QueueState {
         let claim = self.log.claim(Need::Grow, bytes, guard);
         let mut claim = claim.inspect_err(|_| self.count_back(new.size().into()))?;
         let new = new.numbered(self.ring.take(1));
-        locked.insert(&new, key, claim.write(&new));
+        let position = claim.write(&new);
+        // The mark cannot pass its padding, and the table may take long to grow.
+        drop(claim);
+        locked.insert(&new, key, position);
         Ok(Some(self.new_id(new.seq)))
     }
 

@@ -1,5 +1,5 @@
-//! Changes that must be decided under locks and stored as one: transactions, and enqueues with delays,
-//! groups, dedupe keys or discarding.
+//! Changes that must be decided under locks and stored as one: transactions, and the enqueues that
+//! `enqueue.rs` has no shorter way for.
 //!
 //! A [`Plan`] is one queue's share of such a change, which [`joint`] stores.
 

@@ -58,6 +58,28 @@ fn damage_fails_the_open_and_skipping_it_keeps_the_rest() {
     }
 }
 
+/// A second thread verifies a segment of this size.
+#[test]
+fn damage_anywhere_in_a_large_segment_is_found() {
+    let rig = Rig::with(|options| options.segment_bytes(2 << 20));
+    let (engine, jobs) = rig.jobs();
+    for first in (0..18_000).step_by(3) {
+        jobs.enqueue(numbered(first, 200)).unwrap();
+        jobs.enqueue_batch([1, 2].map(|step| numbered(first + step, 200))).unwrap();
+    }
+    engine.close().unwrap();
+    let size = |path: &PathBuf| path.metadata().unwrap().len();
+    let segment = rig.segments().into_iter().max_by_key(size).unwrap();
+    assert!(size(&segment) > 3 << 19);
+    // These fall on payloads, headers and numbers, of single messages and of members.
+    for offset in (96..size(&segment) as usize).step_by(16 * 6247) {
+        edit(&segment, |bytes| bytes[offset] ^= 1);
+        refused_untouched(&rig, ErrorKind::Damaged);
+        edit(&segment, |bytes| bytes[offset] ^= 1);
+    }
+    assert!(drain(&rig.open().queue("jobs").unwrap()).into_iter().eq(0..18_000));
+}
+
 #[test]
 fn no_flipped_bit_passes_as_data() {
     let (rig, _) = stored();

@@ -187,3 +187,35 @@ fn the_reserve_of_a_purged_backlog_is_given_back() {
     assert_eq!(jobs.purge().unwrap(), 100_000);
     eventually(|| rig.directory_bytes() <= 8 * SEGMENT);
 }
+
+#[test]
+fn windows_of_several_queues_outlast_their_segments() {
+    let rig = Rig::new();
+    let open = || {
+        let engine = rig.open();
+        let spec = |name| QueueSpec::new(name).dedupe_window(secs(60));
+        (["a", "b"].map(|name| engine.declare(spec(name)).unwrap()), engine)
+    };
+    let is_duplicate = |queue: &Queue, key: u64| {
+        let message = Message::owned(numbered(key, 8)).dedupe_key(key.to_string());
+        queue.enqueue(message).unwrap().is_duplicate()
+    };
+    // Long runs for one queue, and short ones for the other.
+    let owner = |key: u64| usize::from(key % 100 > 96);
+    let (queues, engine) = open();
+    for key in 0..2000 {
+        assert!(!is_duplicate(&queues[owner(key)], key));
+        assert_eq!(drain(&queues[owner(key)]), [key]);
+    }
+    let written = rig.segments();
+    eventually(|| {
+        queues[0].enqueue_batch(vec![numbered(0, 1000); 32]).unwrap();
+        drain(&queues[0]);
+        written.iter().all(|segment| !segment.exists())
+    });
+    engine.close().unwrap();
+
+    let (queues, _engine) = open();
+    assert!((0..2000).all(|key| is_duplicate(&queues[owner(key)], key)));
+    assert!(!is_duplicate(&queues[1], 0));
+}

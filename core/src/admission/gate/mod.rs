@@ -159,10 +159,8 @@ impl Gate {
     /// Wakes whoever can use the room that was just `freed`, leaving `word`.
     #[inline(always)]
     fn announce(&self, freed: Counts, word: u64) {
-        for (line, freed) in [(Line::Reserve, freed.pending), (Line::Start, freed.in_flight)] {
-            if freed > 0 && word & line.flag() != 0 {
-                self.wake_first(line);
-            }
+        if word & (Line::Reserve.flag() | Line::Start.flag()) != 0 {
+            self.wake_lines(freed, word);
         }
         if word & COUNTS == 0 {
             self.calm.notify_all();
@@ -170,6 +168,14 @@ impl Gate {
     }
 
     #[cold]
+    fn wake_lines(&self, freed: Counts, word: u64) {
+        for (line, freed) in [(Line::Reserve, freed.pending), (Line::Start, freed.in_flight)] {
+            if freed > 0 && word & line.flag() != 0 {
+                self.wake_first(line);
+            }
+        }
+    }
+
     fn wake_first(&self, line: Line) {
         let first = self.lines.lock()[line as usize].front().cloned();
         if let Some(first) = first {
