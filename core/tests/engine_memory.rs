@@ -2,40 +2,15 @@
 //!
 //! `LEASEQ_BACKLOG=10000000` makes the backlog larger.
 
-#![allow(unsafe_code)]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+mod heap;
 
 use leaseq::{Durability, Engine, QueueSpec, Receive};
 
-static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-struct Metered;
-
-// SAFETY: the system's allocator does all the work.
-unsafe impl GlobalAlloc for Metered {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        HEAP_BYTES.fetch_add(layout.size(), SeqCst);
-        // SAFETY: the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        HEAP_BYTES.fetch_sub(layout.size(), SeqCst);
-        // SAFETY: the same contract.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Metered = Metered;
-
 /// What `work` returns, having left at most `most_bytes` on the heap for each of `count` things.
 fn within<T>(what: &str, count: usize, most_bytes: usize, work: impl FnOnce() -> T) -> T {
-    let before = HEAP_BYTES.load(SeqCst);
+    let before = heap::bytes();
     let kept = work();
-    let each = HEAP_BYTES.load(SeqCst).saturating_sub(before) as f64 / count as f64;
+    let each = heap::bytes().saturating_sub(before) as f64 / count as f64;
     println!("{what}: {each:.1} bytes");
     assert!(each <= most_bytes as f64, "{what} takes {each:.1} bytes");
     kept

@@ -2,12 +2,12 @@
 
 use super::QueueState;
 use super::drive::{Done, Step};
+use super::entry::Entry;
 use super::locked::Locked;
 use super::order::Seq;
 use super::record::Event;
 use super::rules::Rules;
 use super::state::{Phase, State};
-use super::table::Entry;
 use super::tally::Amount;
 use super::word::{Stage, Word};
 use crate::api::{MessageId, QueueSpec};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::block::RUN_SLOTS;
 use super::draft::{Draft, blocks, indices};
+use super::entry::Entry;
 use super::keys::Holder;
 use super::order::Seq;
 use super::record::Event;
@@ -15,7 +16,7 @@ use super::record::message::Stored;
 use super::ring::Ring;
 use super::rules::Rules;
 use super::state::State;
-use super::table::{Entry, Table};
+use super::table::Table;
 use super::tally::Amount;
 use super::{Alarms, Contents, QueueState};
 use crate::api::QueueSpec;

@@ -3,12 +3,12 @@
 use super::QueueState;
 use super::block::Slot;
 use super::drive::{Done, Step};
+use super::entry::Entry;
 use super::locked::Locked;
 use super::order::Seq;
 use super::record::{About, Event};
 use super::rules::Rules;
 use super::state::{State, first_delivery};
-use super::table::Entry;
 use super::tally::Amount;
 use super::word::{Stage, Word};
 use crate::api::{Nack, Receipt};

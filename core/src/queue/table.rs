@@ -3,38 +3,18 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
-use std::sync::Arc;
 
-use super::groups::{GroupId, Groups};
+use super::entry::{Entry, Key};
+use super::index::Index;
 use super::key_map::Hashed;
 use super::keys::{Holder, Keys};
 use super::order::{Rank, Seq};
 use super::rules::Rules;
 use super::seq_set::SeqSet;
-use super::state::{Phase, State};
+use super::state::State;
 use super::tally::{Size, Totals};
 use crate::clock::Millis;
-use crate::limits::HIGHEST_PRIORITY;
 use crate::log::Position;
-
-pub(super) struct Entry {
-    pub(super) position: Position,
-    pub(super) size: Size,
-    pub(super) priority: u8,
-    pub(super) state: State,
-    pub(super) group: Option<GroupId>,
-    pub(super) key: Option<Key>,
-    /// Whether it waits for the sync of its enqueue. Until then it is in no index.
-    pub(super) is_hidden: bool,
-    /// False if the clock has changed the state since its last record.
-    pub(super) is_logged: bool,
-}
-
-/// A message's dedupe key, with the epoch of its id.
-pub(super) struct Key {
-    pub(super) name: Hashed<Arc<str>>,
-    pub(super) epoch: u32,
-}
 
 /// How many boxes of removed entries are kept for new ones.
 const SPARE_ENTRIES: usize = 1024;
@@ -55,25 +35,6 @@ pub(super) struct Table {
     pub(super) passed: Totals,
     /// The totals last reported. Calls in flight blur a reading, and a counter must never fall.
     pub(super) reported: Totals,
-}
-
-/// The entries by what calls look for. Only `link` and `unlink` change it.
-#[derive(Default)]
-pub(super) struct Index {
-    /// The ranks of those that are ready, and not waiting for a group.
-    deliverable: SeqSet,
-    /// The ready members of groups, whether deliverable or not.
-    ready_in_groups: SeqSet,
-    pub(super) delayed: SeqSet,
-    pub(super) dead: SeqSet,
-    pub(super) leased: u64,
-    timers: SeqSet<Millis>,
-    pub(super) groups: Groups,
-    note_bytes: u64,
-    /// How many messages have become deliverable since receivers were last woken.
-    pub(super) offers: usize,
-    /// Whether a message has become ready or delayed since producers were last woken.
-    pub(super) has_new_waiter: bool,
 }
 
 impl Table {
@@ -174,10 +135,8 @@ impl Table {
 
     /// Sets the timers again for other rules.
     pub(super) fn retime(&mut self, rules: &Rules) {
-        self.index.timers = SeqSet::default();
-        for (&seq, entry) in self.entries.iter().filter(|(_, entry)| !entry.is_hidden) {
-            timer(&entry.state, rules).inspect(|&due| self.index.timers.insert(due, seq));
-        }
+        let shown = self.entries.iter().filter(|(_, entry)| !entry.is_hidden);
+        self.index.retime(shown.map(|(&seq, entry)| (seq, &entry.state)), rules);
     }
 
     /// Gives memory back after a burst.
@@ -215,80 +174,6 @@ impl Table {
     }
 }
 
-impl Index {
-    /// The first ready message from `from` on, in enqueue order.
-    pub(super) fn oldest_ready(&self, from: Seq) -> Option<Seq> {
-        let firsts = (0..=HIGHEST_PRIORITY).filter_map(|priority| {
-            let first = Rank(self.deliverable.from(Seq(Rank::new(priority, from).0)).next()?.0);
-            (first == Rank::new(priority, first.seq())).then(|| first.seq())
-        });
-        firsts.chain(self.ready_in_groups.from(from).next()).min()
-    }
-
-    fn link(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
-        let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
-        if let Some(members) = self.members(entry) {
-            members.insert((), seq);
-        }
-        self.leased += u64::from(state.phase == Phase::Leased);
-        self.has_new_waiter |= matches!(state.phase, Phase::Ready | Phase::Delayed);
-        if let Some(due) = timer(state, rules) {
-            self.timers.insert(due, seq);
-        }
-        self.note_bytes += note_bytes(state);
-        match entry.group {
-            Some(group) => {
-                self.groups.link(group, rank, state);
-                self.offer_from(group);
-            }
-            None if state.phase == Phase::Ready => self.offer(rank),
-            None => {}
-        }
-    }
-
-    /// Leaves the group's offer as it is, for `link` or `remove` to settle.
-    fn unlink(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
-        let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
-        if let Some(members) = self.members(entry) {
-            members.remove((), seq);
-        }
-        self.leased -= u64::from(state.phase == Phase::Leased);
-        if let Some(due) = timer(state, rules) {
-            self.timers.remove(due, seq);
-        }
-        self.note_bytes -= note_bytes(state);
-        match entry.group {
-            Some(group) => self.groups.unlink(group, rank, state),
-            None if state.phase == Phase::Ready => self.deliverable.remove((), Seq(rank.0)),
-            None => {}
-        }
-    }
-
-    fn members(&mut self, entry: &Entry) -> Option<&mut SeqSet> {
-        match entry.state.phase {
-            Phase::Ready => entry.group.map(|_| &mut self.ready_in_groups),
-            Phase::Delayed => Some(&mut self.delayed),
-            Phase::Dead => Some(&mut self.dead),
-            Phase::Leased => None,
-        }
-    }
-
-    fn offer_from(&mut self, group: GroupId) {
-        let Some((old, new)) = self.groups.reconsider(group) else { return };
-        if let Some(old) = old {
-            self.deliverable.remove((), Seq(old.0));
-        }
-        if let Some(new) = new {
-            self.offer(new);
-        }
-    }
-
-    fn offer(&mut self, rank: Rank) {
-        self.deliverable.insert((), Seq(rank.0));
-        self.offers += 1;
-    }
-}
-
 /// The queue chooses the numbers, so one multiplication spreads them well enough.
 #[derive(Default)]
 struct SeqHasher(u64);
@@ -306,12 +191,4 @@ impl Hasher for SeqHasher {
     fn finish(&self) -> u64 {
         self.0
     }
-}
-
-fn timer(state: &State, rules: &Rules) -> Option<Millis> {
-    Some(state.due(rules)).filter(|&due| due != Millis::NEVER)
-}
-
-fn note_bytes(state: &State) -> u64 {
-    state.note.as_deref().map_or(0, |note| note.len().next_multiple_of(16) as u64)
 }

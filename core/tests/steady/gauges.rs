@@ -1,12 +1,8 @@
 //! What the process holds.
 
-#![allow(unsafe_code)]
-
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use crate::load::SEGMENT_BYTES;
 
@@ -21,7 +17,7 @@ pub(crate) struct Gauge {
 const SEGMENT_KIB: u64 = SEGMENT_BYTES >> 10;
 
 pub(crate) const GAUGES: [Gauge; 8] = [
-    Gauge { name: "heap KiB", read: |_| HEAP_BYTES.load(SeqCst) as u64 >> 10, noise: 256 },
+    Gauge { name: "heap KiB", read: |_| crate::heap::bytes() as u64 >> 10, noise: 256 },
     Gauge { name: "resident KiB", read: |_| status("RssAnon:"), noise: 2048 },
     Gauge { name: "disk KiB", read: |root| allocated_bytes(root) >> 10, noise: 4 * SEGMENT_KIB },
     Gauge { name: "mapped KiB", read: mapped_kib, noise: 4 * SEGMENT_KIB },
@@ -67,25 +63,3 @@ fn mapped_bytes(root: &Path) -> Vec<u64> {
     let name = root.file_name().unwrap().to_str().unwrap();
     maps().lines().filter(|line| line.contains(name)).map(size).collect()
 }
-
-static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-struct Metered;
-
-// SAFETY: the system's allocator does all the work.
-unsafe impl GlobalAlloc for Metered {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        HEAP_BYTES.fetch_add(layout.size(), SeqCst);
-        // SAFETY: the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        HEAP_BYTES.fetch_sub(layout.size(), SeqCst);
-        // SAFETY: the same contract.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Metered = Metered;

@@ -5,6 +5,8 @@
 #![cfg(target_os = "linux")]
 
 mod gauges;
+#[path = "../heap/mod.rs"]
+mod heap;
 mod load;
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
