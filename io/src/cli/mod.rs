@@ -119,6 +119,8 @@ pub(crate) fn main() -> ExitCode {
     let level = log.unwrap_or(command.log_level());
     // Its report of a failed write would panic if standard error is what failed.
     let logger = tracing_subscriber::fmt().log_internal_errors(false);
+    // Another crate of the build may have turned colours on, even for a pipe.
+    let logger = logger.with_ansi(false);
     logger.with_writer(io::stderr).with_target(false).with_max_level(level).init();
 
     let mut output = Output::new(json);

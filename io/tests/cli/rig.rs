@@ -184,8 +184,14 @@ impl Running {
 
     /// Reads the log up to a line that has `text`.
     pub(crate) fn await_log(&mut self, text: &str) {
-        let mut lines = BufReader::with_capacity(1, self.child.stderr.as_mut().unwrap()).lines();
-        assert!(lines.any(|line| line.unwrap().contains(text)), "it never logged {text:?}");
+        let (mut log, wanted) = (self.child.stderr.take().unwrap(), text.to_owned());
+        let reader = thread::spawn(move || {
+            let mut lines = BufReader::with_capacity(1, &mut log).lines();
+            lines.any(|line| line.unwrap().contains(&wanted)).then_some(log)
+        });
+        eventually(&format!("it logged {text:?}"), || reader.is_finished());
+        self.child.stderr = reader.join().unwrap();
+        assert!(self.child.stderr.is_some(), "it never logged {text:?}");
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
