@@ -17,8 +17,11 @@ use crate::limits;
 pub use crate::limits::BATCH_OPERATIONS;
 pub use crate::rescue::backup::BackupWriter;
 pub use crate::rescue::snapshot::{Chunk, Snapshot};
-use crate::store::{QueueStore, Seal};
-use crate::stream::{NamedPosition, StreamEvent, StreamPosition};
+use crate::store::{QueueFeatures, QueueStore, Seal};
+use crate::stream::{NamedPosition, StreamEvent, StreamPosition, Update};
+
+/// What the engine has. A store elsewhere must not claim features that are added later.
+pub const ALL_FEATURES: QueueFeatures = QueueFeatures::ALL;
 
 /// The engine, if the store is nothing but one.
 pub fn as_engine(store: &dyn QueueStore) -> Option<&Engine> {
@@ -43,6 +46,11 @@ pub fn leased(until: SystemTime, consumer: Option<String>) -> MessageState {
 /// An event that a server has sent.
 pub fn stream_event(position: StreamPosition, payload: Bytes) -> StreamEvent {
     StreamEvent { position, payload }
+}
+
+/// An [`Update::Reset`].
+pub fn reset(delivered: u64, tip: u64) -> Update {
+    Update::Reset { delivered, tip }
 }
 
 /// A position that a server has listed.

@@ -54,8 +54,9 @@ pub use clock::ManualClock;
 pub use engine::{Committed, Engine, EngineOptions, Follower, Queue, Stream, Transaction};
 pub use error::{Error, ErrorKind, Result};
 pub use log::{Durability, LogStats, OpenReport, Skipped};
-pub use store::document::DocumentQueue;
-pub use store::{AsyncStore, QueueFeatures, QueueManifest, QueueStore, conformance, document};
+pub use store::{
+    AsyncStore, DocumentQueue, QueueFeatures, QueueManifest, QueueStore, conformance, document,
+};
 pub use stream::{
     NamedPosition, Relay, RelayFollower, StreamEvent, StreamPosition, StreamSettings, StreamSpec,
     StreamStats, Update,

@@ -5,7 +5,7 @@ mod wrapped;
 use std::io::Write;
 use std::time::Duration;
 
-use leaseq::{AsyncStore, Error, ErrorKind, QueueFeatures, QueueManifest, QueueSpec};
+use leaseq::{AsyncStore, Error, ErrorKind, QueueManifest, QueueSpec};
 use proptest::prelude::*;
 use wrapped::{Bench, Wrapped};
 
@@ -248,7 +248,7 @@ fn apply_replaces_settings_and_leaves_messages_and_other_queues() {
 #[test]
 fn apply_changes_nothing_if_a_later_queue_needs_a_missing_feature() {
     let bench = Bench::new();
-    let mut features = QueueFeatures::ALL;
+    let mut features = leaseq::internal::ALL_FEATURES;
     features.caps = false;
     let store = AsyncStore::new(Wrapped { features, ..bench.wrapped() });
     let manifest = QueueManifest::from_bytes(SAMPLE).unwrap();

@@ -50,7 +50,8 @@ pub(super) fn scan(segment: &Segment, synced: u32, read: impl FnOnce(&mut Scan<'
     thread::scope(|scope| {
         if segment.size() >= LARGE_BYTES {
             let ahead = || Scan::new(segment, synced, &verified).verify_until_a_gap();
-            let _optional = thread::Builder::new().spawn_scoped(scope, ahead);
+            let _optional =
+                thread::Builder::new().name("leaseq-verify".into()).spawn_scoped(scope, ahead);
         }
         let mut scan = Scan::new(segment, synced, &verified);
         read(&mut scan);

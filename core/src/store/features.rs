@@ -38,7 +38,7 @@ pub struct QueueFeatures {
 
 impl QueueFeatures {
     /// Every feature, as the engine has.
-    pub const ALL: Self = Self::each(true);
+    pub(crate) const ALL: Self = Self::each(true);
     /// No feature.
     pub const NONE: Self = Self::each(false);
 

@@ -9,6 +9,7 @@ mod manifest;
 mod port;
 
 pub use asynchronous::AsyncStore;
+pub use document::queue::DocumentQueue;
 pub use features::QueueFeatures;
 pub use manifest::QueueManifest;
 pub use port::QueueStore;

@@ -57,10 +57,3 @@ pub enum Update {
         tip: u64,
     },
 }
-
-impl Update {
-    /// Makes a [`Reset`](Self::Reset), for a client of your own.
-    pub fn reset(delivered: u64, tip: u64) -> Self {
-        Self::Reset { delivered, tip }
-    }
-}

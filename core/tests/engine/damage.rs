@@ -77,7 +77,15 @@ fn damage_anywhere_in_a_large_segment_is_found() {
         refused_untouched(&rig, ErrorKind::Damaged);
         edit(&segment, |bytes| bytes[offset] ^= 1);
     }
-    assert!(drain(&rig.open().queue("jobs").unwrap()).into_iter().eq(0..18_000));
+    rig.open().close().unwrap();
+
+    edit(&segment, |bytes| {
+        (bytes[500_000], bytes[1_500_000]) = (!bytes[500_000], !bytes[1_500_000])
+    });
+    let engine = rig.options.clone().skip_damage(true).open(&rig.dir).unwrap();
+    assert_eq!(engine.open_report().skipped.len(), 2);
+    let kept = drain(&engine.queue("jobs").unwrap());
+    assert!(kept.is_sorted() && (2..=4).contains(&(18_000 - kept.len())));
 }
 
 #[test]

@@ -30,7 +30,7 @@ impl Bench {
     pub(crate) fn wrapped(&self) -> Wrapped {
         Wrapped {
             engine: self.engine.clone(),
-            features: QueueFeatures::ALL,
+            features: leaseq::internal::ALL_FEATURES,
             declare: QueueStore::declare,
             enqueue_batch: QueueStore::enqueue_batch,
             receive: Box::new(QueueStore::receive),

@@ -28,7 +28,7 @@ pub(super) struct Declare {
     /// 1 to 64 characters of a-z 0-9 . _ -
     queue: String,
     /// Deliveries before a message becomes a dead letter [default: 8]
-    #[arg(long, visible_alias = "attempts", value_name = "N")]
+    #[arg(long, value_name = "N")]
     max_attempts: Option<NonZeroU32>,
     /// Retry for ever
     #[arg(long, conflicts_with = "max_attempts")]
@@ -37,7 +37,7 @@ pub(super) struct Declare {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     visibility: Option<Duration>,
     /// How long a dedupe key is remembered [default: 0s]
-    #[arg(long, visible_alias = "window", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     dedupe_window: Option<Duration>,
     /// Make a dead letter of a message that has waited this long
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]

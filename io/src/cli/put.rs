@@ -50,7 +50,7 @@ pub(super) struct Put {
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
     /// Store nothing if the queue knows this key; for one message only
-    #[arg(long, visible_alias = "dedupe", value_name = "KEY", requires = "single")]
+    #[arg(long, value_name = "KEY", requires = "single")]
     dedupe_key: Option<String>,
     /// Add a header; may be repeated
     #[arg(long = "header", value_name = "NAME=VALUE", value_parser = parse_header)]

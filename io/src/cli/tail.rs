@@ -79,7 +79,7 @@ fn print(update: &Update, output: &mut Output) -> Outcome {
     match (update, output.is_json()) {
         (Update::Event(event), true) => {
             let (seq, position) = (event.seq(), event.position().to_string());
-            let object = json!({ "kind": "event", "seq": seq, "position": position });
+            let object = json!({ "kind": "event", "sequence": seq, "position": position });
             output.json(&with_bytes(object, "payload", event.payload()))
         }
         (Update::Event(event), false) => {

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use leaseq::{MessageId, Page, Peeked, QueueSpec, Result, StoredMessage};
+use leaseq::{MessageId, Page, Peeked, Result, StoredMessage};
 
 use super::call::Effect;
 use super::handle::Client;
@@ -15,11 +15,6 @@ impl Client {
     /// The names of the queues, sorted.
     pub fn queues(&self) -> Result<Vec<String>> {
         self.pool.call(&Request::new("Q.LIST"), Effect::Reads, rows::names)
-    }
-
-    /// A queue's settings.
-    pub fn spec(&self, queue: &str) -> Result<QueueSpec> {
-        self.pool.call(&Request::on("Q.SETTINGS", queue), Effect::Reads, rows::spec)
     }
 
     /// Lists ready, delayed and leased messages in id order, and leases none.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use leaseq::{Result, StreamPosition, Update};
+use leaseq::{Result, StreamPosition, Update, internal};
 
 use super::call::Effect;
 use super::connection::Connection;
@@ -84,7 +84,7 @@ impl RemoteFollower {
 
     fn resume(&mut self) -> Result<Update> {
         let tip = self.client.tip(&self.stream)?.seq();
-        self.subscribe().map(|()| Update::reset(self.position.seq(), tip))
+        self.subscribe().map(|()| internal::reset(self.position.seq(), tip))
     }
 
     fn accept(&mut self, push: &[Value]) -> Result<Update> {
@@ -110,7 +110,7 @@ impl Feed {
     fn listen(&mut self, wait: Duration, patience: Duration) -> Heard {
         let wait = wait.min(patience.saturating_sub(self.quiet_since.elapsed()));
         let (heard, is_pinged) = match self.connection.receive(wait) {
-            Ok(Value::Push(push)) => (Heard::Push(push), false),
+            Ok(Value::Push(push)) if !rows::is_newer_push(&push) => (Heard::Push(push), false),
             Ok(_) => (Heard::Nothing, false),
             Err(error) if error.kind() != io::ErrorKind::TimedOut => return Heard::Lost,
             Err(_) if self.quiet_since.elapsed() < patience => return Heard::Nothing,

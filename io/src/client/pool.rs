@@ -118,7 +118,7 @@ fn refusal(greeting: &Value, has_password: bool) -> Option<(ErrorKind, &'static 
     }
     let word = if let Value::Error(text) = greeting { text.split(' ').next() } else { None };
     Some(match (word, has_password) {
-        (Some("IOERR"), _) => {
+        (Some("UNAVAILABLE"), _) => {
             (ErrorKind::Unavailable, "it is at its limit of connections; try again later")
         }
         (Some("NOAUTH"), false) => (ErrorKind::Invalid, "it needs a password"),

@@ -128,6 +128,12 @@ pub(super) fn chunk(row: &Value) -> Option<(String, Bytes)> {
     Some((token(file)?, bytes.as_bytes()?.clone()))
 }
 
+/// Whether a push has a word that this client does not know, as a later server's may.
+pub(super) fn is_newer_push(push: &[Value]) -> bool {
+    let is_known = |word| matches!(word, "event" | "delta" | "tip" | "reset" | "error");
+    push.first().and_then(Value::as_str).is_some_and(|word| !is_known(word))
+}
+
 /// A push that is no error.
 pub(super) fn update(push: &[Value]) -> Option<Update> {
     let (word, fields) = push.split_first()?;
@@ -135,7 +141,7 @@ pub(super) fn update(push: &[Value]) -> Option<Update> {
         ("event", _) => Update::Event(event(fields)?),
         ("delta", [payload, ..]) => Update::Delta(payload.as_bytes()?.clone()),
         ("tip", [seq, ..]) => Update::Tip(seq.as_u64()?),
-        ("reset", [delivered, tip, ..]) => Update::reset(delivered.as_u64()?, tip.as_u64()?),
+        ("reset", [delivered, tip, ..]) => internal::reset(delivered.as_u64()?, tip.as_u64()?),
         _ => return None,
     })
 }

@@ -3,7 +3,7 @@
 use std::slice;
 use std::time::{Duration, Instant};
 
-use leaseq::internal::{BATCH_OPERATIONS, span_ms};
+use leaseq::internal::{ALL_FEATURES, BATCH_OPERATIONS, span_ms};
 use leaseq::{
     DeadLetter, Enqueued, Error, ErrorKind, Lease, Message, MessageId, Nack, Page, QueueFeatures,
     QueueSpec, QueueStats, QueueStore, Receipt, Receive, Result,
@@ -22,7 +22,7 @@ const LONGEST_BLOCK: Duration = Duration::from_secs(30);
 
 impl QueueStore for Client {
     fn features(&self) -> QueueFeatures {
-        QueueFeatures::ALL
+        ALL_FEATURES
     }
 
     fn declare(&self, spec: QueueSpec) -> Result<()> {
@@ -31,7 +31,7 @@ impl QueueStore for Client {
     }
 
     fn spec(&self, queue: &str) -> Result<Option<QueueSpec>> {
-        Client::spec(self, queue).map(Some)
+        self.pool.call(&Request::on("Q.SETTINGS", queue), Effect::Reads, rows::spec).map(Some)
     }
 
     fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {

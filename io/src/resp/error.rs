@@ -50,6 +50,7 @@ const WORDS: &[(ErrorKind, &str)] = &[
     (ErrorKind::Damaged, "DAMAGED"),
     (ErrorKind::NewerFormat, "NEWERFORMAT"),
     (ErrorKind::Io, "IOERR"),
+    (ErrorKind::Unavailable, "UNAVAILABLE"),
     (ErrorKind::Closed, "CLOSED"),
 ];
 

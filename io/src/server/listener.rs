@@ -157,7 +157,7 @@ fn admit(
             let text =
                 format!("the server is at its limit of {limit} connections; try again later");
             // A courtesy: the connection closes whether or not the peer can take it.
-            stream.write_all(Encoder::new().error("IOERR", &text).as_bytes()).ok();
+            stream.write_all(Encoder::new().error("UNAVAILABLE", &text).as_bytes()).ok();
             Ok(())
         }
         Purpose::Metrics => Ok(()),

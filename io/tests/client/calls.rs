@@ -39,7 +39,7 @@ fn every_setting_crosses_the_wire_both_ways() {
     for spec in [full, QueueSpec::new("bare").unlimited_attempts()] {
         client.declare(spec.clone()).unwrap();
         assert_eq!(rig.engine.queue(spec.name()).unwrap().spec(), spec);
-        assert_eq!(client.spec(spec.name()).unwrap(), spec);
+        assert_eq!(client.spec(spec.name()).unwrap(), Some(spec));
     }
     assert_eq!(client.drop_queue("jobs").unwrap(), 0);
     assert_eq!(client.queues().unwrap(), ["bare", "full"]);

@@ -1,5 +1,8 @@
 //! Reading and following.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::thread;
 use std::time::Duration;
 
 use leaseq::{ErrorKind, StreamSpec, Update};
@@ -80,7 +83,7 @@ fn follower_leaves_a_connection_that_has_gone_silent() {
     let mut follower = options.connect(proxy.addr).unwrap().follow("log", 0).unwrap();
     assert_eq!(next(&mut follower), Update::Tip(0));
     proxy.plan("PING", Fault::Swallow);
-    assert_eq!(next(&mut follower), Update::reset(0, 0));
+    assert!(matches!(next(&mut follower), Update::Reset { delivered: 0, tip: 0, .. }));
 }
 
 #[test]
@@ -96,4 +99,22 @@ fn named_follower_starts_at_the_oldest_event_and_then_where_it_committed() {
         assert_eq!(event.payload(), payload);
         client.commit_position("log", "me", event.position()).unwrap();
     }
+}
+
+#[test]
+fn follower_passes_over_a_push_of_a_later_server() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let addr = listener.local_addr().unwrap();
+    let server = thread::spawn(move || {
+        let (mut socket, _) = listener.accept().unwrap();
+        let pushes = "+OK\r\n>2\r\n+novel\r\n:1\r\n>2\r\n+tip\r\n:7\r\n";
+        for answer in ["%1\r\n+server\r\n+leaseq\r\n", pushes] {
+            assert!(socket.read(&mut [0; 1024]).unwrap() > 0);
+            socket.write_all(answer.as_bytes()).unwrap();
+        }
+        socket
+    });
+    let mut follower = Client::connect(addr.to_string()).unwrap().follow("log", 0).unwrap();
+    assert_eq!(next(&mut follower), Update::Tip(7));
+    server.join().unwrap();
 }

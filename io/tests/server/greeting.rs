@@ -87,7 +87,11 @@ fn connections_past_the_limit_are_turned_away_until_one_leaves() {
     let fixture = Fixture::fast(Server::options().max_connections(1));
     let mut first = fixture.connect();
     assert_eq!(first.call("PING"), "PONG");
-    assert!(fixture.connect().shown().contains("limit of 1 connections"));
+    let refusal = fixture.connect().shown();
+    assert!(
+        refusal.contains("UNAVAILABLE the server is at its limit of 1 connections"),
+        "{refusal}"
+    );
     drop(first);
     eventually("there is room", || {
         fixture.connect().send("PING").try_reply().is_some_and(|it| it.as_str() == Some("PONG"))

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{DocumentQueue, MemoryStore, file};
+use super::queue::DocumentQueue;
+use super::{MemoryStore, file};
 use crate::{ErrorKind, ManualClock, Message, Nack, Page, QueueStore, Receive, Result};
 
 /// Parses a journal, or the body of one of its records, and then works on each queue in it. Every call

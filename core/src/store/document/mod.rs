@@ -6,10 +6,9 @@ mod file;
 pub(crate) mod fuzz;
 mod memory;
 mod port;
-mod queue;
+pub(super) mod queue;
 mod table;
 
 pub use file::FileStore;
 pub use memory::MemoryStore;
 pub use port::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
-pub use queue::DocumentQueue;

@@ -39,7 +39,7 @@ use sessions::Sessions;
 ///
 /// relay.lose_input();
 /// relay.pump();
-/// assert_eq!(follower.receive()?, Update::reset(7, 7));
+/// assert!(matches!(follower.receive()?, Update::Reset { delivered: 7, tip: 7, .. }));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
