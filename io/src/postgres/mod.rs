@@ -10,6 +10,7 @@ mod schema;
 mod store;
 mod tls;
 mod transaction;
+mod vacuum;
 
 /// The version of the blocking driver that these calls take.
 pub use ::postgres;

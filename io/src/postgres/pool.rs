@@ -19,6 +19,7 @@ use super::documents::{Effect, Query};
 use super::failure::Failure;
 use super::schema::{self, FORMAT};
 use super::store::PostgresOptions;
+use super::vacuum::Vacuum;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// An older connection is not trusted: a router may have forgotten it without a word.
@@ -32,6 +33,7 @@ pub(super) struct Pool {
     permits: Semaphore,
     /// With the time of their last use, oldest first.
     idle: Mutex<Vec<(Connection, Instant)>>,
+    pub(super) vacuum: Vacuum,
 }
 
 impl Pool {
@@ -46,7 +48,8 @@ impl Pool {
             config.application_name("leaseq");
         }
         let (reply_timeout, permits) = (options.reply_timeout, Semaphore::new(options.connections));
-        let pool = Self { address, tls, reply_timeout, permits, idle: Mutex::default() };
+        let (idle, vacuum) = Default::default();
+        let pool = Self { address, tls, reply_timeout, permits, idle, vacuum };
         pool.off_runtime(|| {
             let connection = pool.connect()?;
             let created = connection.call(schema::create);
@@ -120,7 +123,7 @@ impl Pool {
         idle.push((connection, Instant::now()));
     }
 
-    fn connect(&self) -> Result<Connection> {
+    pub(super) fn connect(&self) -> Result<Connection> {
         let config = &self.address.config;
         // The driver limits only the wait for each socket, and not the greeting that follows.
         let each = *config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT);
@@ -152,7 +155,7 @@ impl Pool {
         if is_certain { error } else { error.with_unknown_outcome() }
     }
 
-    fn explain(&self, verb: &str, failure: &Failure) -> Error {
+    pub(super) fn explain(&self, verb: &str, failure: &Failure) -> Error {
         failure.explain(format_args!("{verb} {}", self.address))
     }
 }

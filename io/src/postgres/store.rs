@@ -11,6 +11,7 @@ use leaseq::{Error, ErrorKind, Result};
 use super::address::Address;
 use super::documents::Documents;
 use super::pool::Pool;
+use super::vacuum;
 
 const MAX_CONNECTIONS: usize = 1000;
 const MAX_REPLY_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -59,6 +60,7 @@ impl PostgresStore {
 
 impl PostgresOptions {
     /// Limits the connections, to between 1 and 1,000. Further calls wait their turn. The default is 8.
+    /// A vacuum takes one more while it runs.
     pub fn max_connections(self, connections: usize) -> Self {
         Self { connections, ..self }
     }
@@ -113,11 +115,13 @@ impl DocumentStore for PostgresStore {
     }
 
     fn take(&self, range: Range<&str>, limit: usize, stamp: &Stamp) -> Result<Vec<Document>> {
-        self.documents().take(range, limit, stamp)
+        self.documents()
+            .take(range, limit, stamp)
+            .inspect(|taken| vacuum::count(&self.0, taken.len()))
     }
 
     fn write(&self, changes: &[Change]) -> Result<bool> {
-        self.documents().write(changes)
+        self.documents().write(changes).inspect(|_| vacuum::count(&self.0, changes.len()))
     }
 }
 

@@ -54,12 +54,16 @@ impl Schema {
              WHERE application_name = '{}' AND pid <> pg_backend_pid() AND {condition}",
             self.0
         );
-        let is_reached = (0..3000).any(|_| {
-            std::thread::sleep(std::time::Duration::from_millis(10));
-            self.count(&sql) == count
-        });
-        assert!(is_reached, "there are never {count} sessions with {condition}");
+        eventually(&format!("{count} sessions had {condition}"), || self.count(&sql) == count);
     }
+}
+
+fn eventually(what: &str, has_happened: impl Fn() -> bool) {
+    let is_reached = (0..3000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        has_happened()
+    });
+    assert!(is_reached, "it never happened that {what}");
 }
 
 impl Drop for Schema {

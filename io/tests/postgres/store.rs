@@ -5,7 +5,7 @@ use leaseq::conformance::{Suite, check_documents};
 use leaseq::{DocumentQueue, ErrorKind, ManualClock, Message, QueueStore, Receive};
 use leaseq_io::postgres::PostgresStore;
 
-use crate::{Schema, first_format};
+use crate::{Schema, eventually, first_format};
 
 #[test]
 #[ignore = "needs a server"]
@@ -109,4 +109,19 @@ fn stale_statistics_do_not_make_a_cycle_read_the_backlog() {
          WHERE relid = 'leaseq_documents'::regclass",
     );
     assert!((1..BACKLOG as i64).contains(&rows_read), "{rows_read} rows were read");
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn it_vacuums_after_many_changes_and_not_after_few() {
+    let schema = Schema::new();
+    let queues = schema.queues();
+    let by_hand = "ALTER TABLE leaseq_documents SET (autovacuum_enabled = off)";
+    schema.connect().batch_execute(by_hand).unwrap();
+    let vacuums = || schema.count("SELECT pg_stat_get_vacuum_count('leaseq_documents'::regclass)");
+    let send = || queues.enqueue_batch("jobs", &vec![Message::new("a"); 6000]).unwrap();
+    send();
+    assert_eq!(vacuums(), 0);
+    send();
+    eventually("it vacuumed", || vacuums() == 1);
 }
