@@ -65,6 +65,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         _ = (rows::ok(reply), rows::count(reply), rows::names(reply), rows::enqueued(reply));
         _ = (rows::stats(reply), rows::stream_spec(reply), rows::stream_stats(reply));
         _ = (rows::position(reply), rows::chunk(reply), rows::update(row));
+        assert!(!rows::is_newer_push(row) || rows::update(row).is_none());
         _ = reply.as_str().map(resp::error_from_reply);
     }
 });
