@@ -45,7 +45,7 @@ pub fn fuzz_write_log(
     let config =
         Config { durability, segment_bytes: 4096, max_disk_bytes: None, skip_damage: false };
     let mut recovery = Recovery::begin(Box::new(Directory::lock(directory)?), config)?;
-    recovery.replay(|scan| scan.for_each(drop))?;
+    recovery.replay(|_| true, |scan| scan.for_each(drop))?;
     let (log, _) = recovery.finish(Timeline::start(None, Millis(0)))?;
     for batch in batches {
         let add_all =

@@ -34,7 +34,7 @@ impl Memory {
         let config = Config { durability, segment_bytes, max_disk_bytes: None, skip_damage: false };
         let clock = ManualClock::new();
         let mut recovery = Recovery::begin(Box::new(self.clone()), config).unwrap();
-        recovery.replay(|_| {}).unwrap();
+        recovery.replay(|_| true, |_| {}).unwrap();
         let (log, _) = recovery.finish(Timeline::start(Some(clock.clone()), Millis(0))).unwrap();
         log.prepare().unwrap();
         drop(log.claim(crate::log::Need::Grow, 16, &crate::shim::pin()).unwrap());

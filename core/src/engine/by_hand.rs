@@ -16,6 +16,11 @@ impl EngineOptions {
 
 /// Each is one round of a background thread.
 impl Engine {
+    #[cfg(test)]
+    pub(crate) fn log(&self) -> &crate::log::Log {
+        &self.shared().log
+    }
+
     pub(crate) fn prepare_by_hand(&self) -> Result<()> {
         self.shared().prepare()
     }

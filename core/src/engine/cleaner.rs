@@ -142,9 +142,9 @@ impl Round<'_> {
     /// Moves the cursor on within its segment, under one pin. False if it had to stop.
     fn clear_stretch(&mut self, subjects: &mut Subjects, guard: &Guard) -> Result<bool> {
         let log = &*self.shared.log;
-        let (mut position, mut run) = (*self.cursor, Run::default());
-        for _ in 0..STRETCH_RECORDS {
-            let (record, next) = log.step(position, guard).map_err(|error| log.fail(&error))?;
+        let (mut end, mut run) = (*self.cursor, Run::default());
+        for record in log.walk(end, guard).take(STRETCH_RECORDS) {
+            let record = record.map_err(|error| log.fail(&error))?;
             if subject::may_be_live(record.kind())
                 && let Some(subject) = subjects.get(self.shared, record.subject())?
                 && subject.needs(&record, guard)
@@ -152,11 +152,9 @@ impl Round<'_> {
             {
                 return Ok(false);
             }
-            if std::mem::replace(&mut position, next).segment() != next.segment() {
-                break;
-            }
+            end = record.after();
         }
-        self.carry(&mut run, position, subjects, guard)
+        self.carry(&mut run, end, subjects, guard)
     }
 
     /// Carries a needed record, or adds it to the run. False if the cursor has to stop.

@@ -1,7 +1,6 @@
 //! Reading the log into queues, streams and claims.
 
-use std::collections::BTreeMap;
-use std::slice;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use crate::claims::{self, Ledger};
 use crate::clock::Millis;
@@ -50,27 +49,21 @@ impl Replay {
         let mut deferred = Deferred::default();
         while let Some(record) = scan.next() {
             let is_independent = || {
-                !is_copy(&record)
+                !record.is_batch()
+                    && !is_copy(&record)
                     && !stream::record::is_ours(record.kind())
                     && !claims::record::is_ours(record.kind())
             };
-            if !record.is_batch() && (scan.is_synced() || is_independent()) {
-                if !self.take(&record, &mut deferred) {
-                    scan.reject();
-                }
-                continue;
-            }
-            let parts = if record.is_batch() { scan.members() } else { slice::from_ref(&record) };
-            if !parts.iter().all(is_well_formed) {
-                scan.reject();
-            } else if scan.is_synced() || self.supports_all(parts) {
-                for part in parts {
-                    self.take(part, &mut deferred);
-                }
-            } else {
+            if !(scan.is_synced() || is_independent() || self.supports_all(record)) {
                 // Its queue, a message that it removes or an earlier event was lost. Taking the rest of
                 // a transaction would do its step a second time.
                 scan.void();
+            } else if record.is_batch() {
+                for member in record.parts() {
+                    self.take(&member, &mut deferred);
+                }
+            } else {
+                self.take(&record, &mut deferred);
             }
         }
         let Deferred { removals, changes, purges } = deferred;
@@ -81,53 +74,49 @@ impl Replay {
         }
     }
 
-    /// False if the record is malformed.
     #[inline(always)]
-    fn take<'a>(&mut self, record: &Record<'a>, deferred: &mut Deferred<'a>) -> bool {
-        let Some(stored) = Stored::read(record) else { return self.take_other(record, deferred) };
+    fn take<'a>(&mut self, record: &Record<'a>, deferred: &mut Deferred<'a>) {
+        let Some(stored) = Stored::read(record) else { return self.take_other(*record, deferred) };
         self.time = self.time.max(stored.enqueued_at);
         self.queue(record).add(&stored, record.position());
-        true
     }
 
     /// As `take`, for what is no message.
-    fn take_other<'a>(&mut self, record: &Record<'a>, deferred: &mut Deferred<'a>) -> bool {
-        if stream::record::is_ours(record.kind()) {
-            let fact = stream::record::decode(record);
-            return fact.map(|fact| self.stream(record).apply(fact, record.position())).is_some();
-        }
-        match decode(record) {
+    fn take_other<'a>(&mut self, record: Record<'a>, deferred: &mut Deferred<'a>) {
+        match decode(&record) {
             None | Some(Decoded::Message(_)) => {
-                let fact = claims::record::decode(record);
-                return fact.map(|fact| self.claims.apply(fact, record.position())).is_some();
+                if let Some(fact) = stream::record::decode(&record) {
+                    self.stream(&record).apply(fact, record.position());
+                } else if let Some(fact) = claims::record::decode(&record) {
+                    self.claims.apply(fact, record.position());
+                }
             }
             Some(Decoded::Event(event)) => match event {
-                Event::Removed { .. } => deferred.removals.push(*record),
-                Event::Leased { .. } | Event::Changed { .. } => deferred.changes.push(*record),
+                Event::Removed { .. } => deferred.removals.push(record),
+                Event::Leased { .. } | Event::Changed { .. } => deferred.changes.push(record),
                 Event::ReliedOn { .. } => {}
-                Event::Purged { .. } => deferred.purges.push(*record),
+                Event::Purged { .. } => deferred.purges.push(record),
                 // A window counts at once, since a later batch of this segment may rely on it.
                 Event::Window { .. }
                 | Event::Declared { .. }
                 | Event::Dropped
                 | Event::Discarded { .. } => {
-                    self.queue(record).apply(event, record);
+                    self.queue(&record).apply(event, &record);
                 }
             },
         }
-        true
     }
 
     /// Whether all that an unsynced record or batch depends on has survived.
-    fn supports_all(&mut self, parts: &[Record<'_>]) -> bool {
+    fn supports_all(&mut self, record: Record<'_>) -> bool {
         // A batch holds each stream's events in one run.
         let (mut subject, mut events) = (0, 0);
-        parts.iter().all(|part| {
-            let Some(fact) = stream::record::decode(part) else { return self.supports(part) };
+        record.parts().all(|part| {
+            let Some(fact) = stream::record::decode(&part) else { return self.supports(&part) };
             let ahead = if part.subject() == subject { events } else { 0 };
             subject = part.subject();
             events = ahead + u64::from(stream::record::is_event(part.kind()));
-            self.stream(part).supports(fact, ahead)
+            self.stream(&part).supports(fact, ahead)
         })
     }
 
@@ -145,7 +134,11 @@ impl Replay {
 
     #[inline(always)]
     fn queue(&mut self, record: &Record<'_>) -> &mut Rebuild {
-        self.queues.entry(record.subject()).or_default()
+        // Spelt out, since `or_default` is a call.
+        match self.queues.entry(record.subject()) {
+            Entry::Occupied(known) => known.into_mut(),
+            new => new.or_default(),
+        }
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::catalog::Catalog;
 use super::cleaner::{Cleaner, Urgency};
 use super::options::EngineOptions;
-use super::replay::Replay;
+use super::replay::{Replay, is_well_formed};
 use crate::api::QueueSpec;
 use crate::claims::Claims;
 use crate::clock::Timeline;
@@ -40,7 +40,7 @@ impl Shared {
     ) -> Result<Arc<Self>> {
         let mut recovery = Recovery::begin(storage, config)?;
         let mut replay = Replay::default();
-        recovery.replay(|scan| replay.segment(scan))?;
+        recovery.replay(is_well_formed, |scan| replay.segment(scan))?;
         let time = Timeline::start(options.clock.clone(), recovery.time().max(replay.time()));
         let (log, report) = recovery.finish(time)?;
         let next_number = replay.next_number();

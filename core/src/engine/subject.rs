@@ -81,14 +81,20 @@ pub(super) struct Subjects {
 }
 
 impl Subjects {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&mut self, shared: &Shared, number: u32) -> Result<Option<&mut Subject>> {
         if self.recent.as_ref().is_none_or(|recent| recent.0 != number) {
-            let known = self.others.remove(&number);
-            let subject = known.map_or_else(|| Subject::numbered(shared, number), Ok)?;
-            self.others.extend(self.recent.replace((number, subject)));
+            self.turn_to(shared, number)?;
         }
         Ok(self.recent.as_mut().and_then(|recent| recent.1.as_mut()))
+    }
+
+    #[inline(never)]
+    fn turn_to(&mut self, shared: &Shared, number: u32) -> Result<()> {
+        let known = self.others.remove(&number);
+        let subject = known.map_or_else(|| Subject::numbered(shared, number), Ok)?;
+        self.others.extend(self.recent.replace((number, subject)));
+        Ok(())
     }
 }
 

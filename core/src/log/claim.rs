@@ -66,13 +66,13 @@ impl<'g> Claim<'g> {
 fn put(segment: &Segment, space: Range<u32>, record: &impl Encode, more_flags: u8) -> u32 {
     let body_bytes = record.body_bytes();
     assert!(framed(body_bytes) <= space.len(), "a record outgrew its claim");
-    let start = (space.start + HEADER_BYTES) as usize;
-    // SAFETY: the range is inside the claim, and no published header leads to it yet.
-    let body = unsafe { segment.mapping.bytes_mut(start..start + body_bytes) };
+    let place = segment.mapping.place(space.start);
+    // SAFETY: the body is inside the claim, and no published header leads to it yet.
+    let body = unsafe { place.body_mut(body_bytes) };
     record.encode(body);
     let (kind, flags, subject) = record.tag();
     let header = Header { body_bytes: body_bytes as u32, kind, flags: flags | more_flags, subject };
-    segment.publish(space.start, header, body);
+    place.publish(header.words(segment.salt, space.start, body));
     space.start + framed(body_bytes) as u32
 }
 

@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use twox_hash::XxHash3_64;
 
+use super::mapping::Place;
 use super::position::Position;
 use super::segment::Segment;
-use crate::sync::shim::Ordering::{Acquire, Relaxed};
+use crate::sync::shim::Ordering::{Acquire, Relaxed, Release};
 
 /// Records start at multiples of this, so any gap has room for a header and none spans two sectors.
 pub(super) const ALIGN: u32 = 16;
@@ -58,6 +59,16 @@ impl Header {
     }
 }
 
+impl Place<'_> {
+    /// Writes the header of a record whose space the caller has taken and whose body is in place.
+    #[inline(always)]
+    pub(super) fn publish(self, [first, second]: [u64; 2]) {
+        self.header[0].store(first.to_le(), Relaxed);
+        // Pairs with the acquire in `Segment::header`.
+        self.header[1].store(second.to_le(), Release);
+    }
+}
+
 const FIELDS: u64 = (1 << 48) - 1;
 
 /// The top 16 bits are the guard. It covers the header and the first 8 bytes of the body, where a record
@@ -73,6 +84,7 @@ fn mix(salt: u64, offset: u32, fields: u64, subject: u32, body: &[u8]) -> u64 {
     fold(fold(place ^ fields) ^ lead)
 }
 
+/// `mixed` must be the seed. Unseeded, a payload could be chosen to hash like its own torn write.
 #[inline(always)]
 fn checksum(mixed: u64, body: &[u8]) -> u32 {
     (XxHash3_64::oneshot_with_seed(mixed, body) as u32).max(1)
@@ -86,39 +98,45 @@ pub(crate) struct Record<'a> {
     header: Header,
     checksum: u32,
     mixed: u64,
+    body: &'a [u8],
 }
 
 impl Segment {
     /// Whether anything has been published at `offset`, where a claim started.
     #[inline]
     pub(super) fn is_published(&self, offset: u32) -> bool {
-        // Only zero or not matters here; `record` orders the reads that follow.
-        offset + HEADER_BYTES <= self.size() && self.mapping.header(offset)[1].load(Relaxed) != 0
+        self.header(offset).is_some()
+    }
+
+    /// The words at `offset`, if they have been published. Nothing in them has been checked.
+    #[inline(always)]
+    fn header(&self, offset: u32) -> Option<(Place<'_>, [u64; 2])> {
+        self.size().checked_sub(offset)?.checked_sub(HEADER_BYTES)?;
+        let place = self.mapping.place(offset);
+        // Pairs with the release in `Place::publish`: the first word and the body are in place.
+        let second = u64::from_le(place.header[1].load(Acquire));
+        (second != 0).then(|| (place, [u64::from_le(place.header[0].load(Relaxed)), second]))
     }
 
     /// The record at `offset`, if one has been published there.
     #[inline(always)]
     pub(super) fn record(&self, offset: u32) -> Option<Record<'_>> {
-        let room = self.size().checked_sub(offset)?.checked_sub(HEADER_BYTES)?;
-        let words = self.mapping.header(offset);
-        // Pairs with the release in `Segment::publish`: the first word and the body are in place.
-        let second = u64::from_le(words[1].load(Acquire));
-        if second == 0 {
-            return None;
-        }
-        let first = u64::from_le(words[0].load(Relaxed));
+        let (place, [first, second]) = self.header(offset)?;
         let header = Header {
             body_bytes: first as u32,
             kind: (first >> 32) as u8,
             flags: (first >> 40) as u8,
             subject: (second >> 32) as u32,
         };
-        if header.body_bytes > room {
+        if u64::from(offset + HEADER_BYTES) + u64::from(header.body_bytes) > self.size().into() {
             return None;
         }
-        let record = Record { segment: self, offset, header, checksum: second as u32, mixed: 0 };
-        let mixed = mix(self.salt, offset, first & FIELDS, header.subject, record.body());
-        ((first ^ mixed) & !FIELDS == 0).then_some(Record { mixed, ..record })
+        let body_bytes = if header.kind <= kind::BATCH { 0 } else { header.body_bytes };
+        // SAFETY: the record is published, and its body is never written again.
+        let body = unsafe { place.body(body_bytes as usize) };
+        let mixed = mix(self.salt, offset, first & FIELDS, header.subject, body);
+        let record = Record { segment: self, offset, header, checksum: second as u32, mixed, body };
+        ((first ^ mixed) & !FIELDS == 0).then_some(record)
     }
 }
 
@@ -153,12 +171,7 @@ impl<'a> Record<'a> {
     /// Empty for the log's own kinds, whose space others may have written to.
     #[inline(always)]
     pub(crate) fn body(&self) -> &'a [u8] {
-        if self.header.kind <= kind::BATCH {
-            return &[];
-        }
-        let start = (self.offset + HEADER_BYTES) as usize;
-        // SAFETY: the record is published, and its body is never written again.
-        unsafe { self.segment.mapping.bytes(start..start + self.header.body_bytes as usize) }
+        self.body
     }
 
     /// A part of the body, as bytes that keep the segment mapped.
@@ -197,10 +210,18 @@ impl<'a> Record<'a> {
     /// Where a walk goes on. It enters a batch, so that the members come next.
     #[inline]
     pub(crate) fn after(&self) -> Position {
+        let number = self.segment.number;
+        let next = self.next_offset().map(|offset| Position::new(number, offset));
+        next.unwrap_or(Position::start_of(number + 1))
+    }
+
+    /// The same within the segment.
+    #[inline(always)]
+    pub(super) fn next_offset(&self) -> Option<u32> {
         match self.kind() {
-            kind::END => Position::start_of(self.segment.number + 1),
-            kind::BATCH => Position::new(self.segment.number, self.offset + HEADER_BYTES),
-            _ => Position::new(self.segment.number, self.end()),
+            kind::END => None,
+            kind::BATCH => Some(self.offset + HEADER_BYTES),
+            _ => Some(self.end()),
         }
     }
 

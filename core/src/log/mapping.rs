@@ -38,15 +38,16 @@ impl Mapping {
         &self.raw
     }
 
-    /// The two words of a record's header.
+    /// The place of a record that starts at `offset`.
     #[inline(always)]
-    pub(super) fn header(&self, offset: u32) -> [&AtomicU64; 2] {
+    pub(super) fn place(&self, offset: u32) -> Place<'_> {
         let offset = offset as usize;
         assert!(offset.is_multiple_of(8));
         let first: *mut u64 = self.start_of(&(offset..offset + 16)).cast();
         // SAFETY: both words are inside the mapping, which starts on a page boundary.
         let word = |index| unsafe { self.words.at(first.wrapping_add(index), offset + 8 * index) };
-        [word(0), word(1)]
+        let (body, room_bytes) = (first.wrapping_add(2).cast(), self.len() - (offset + 16));
+        Place { header: [word(0), word(1)], body, room_bytes }
     }
 
     /// # Safety
@@ -59,7 +60,7 @@ impl Mapping {
 
     /// # Safety
     /// Nobody else reads or writes `range` while the result lives.
-    #[inline]
+    #[cfg(any(test, feature = "testing"))]
     #[allow(clippy::mut_from_ref)]
     pub(crate) unsafe fn bytes_mut(&self, range: Range<usize>) -> &mut [u8] {
         // SAFETY: the range is inside the mapping, and the caller has it alone.
@@ -68,11 +69,11 @@ impl Mapping {
 
     /// Asks for a cache line ahead of its use. The offset may lie outside the mapping.
     #[inline]
-    fn prefetch(&self, _offset: u32) {
+    fn prefetch(&self, _offset: usize) {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            let line = self.raw.as_ptr().wrapping_add(_offset as usize);
+            let line = self.raw.as_ptr().wrapping_add(_offset);
             // SAFETY: a prefetch never faults, and every x86-64 has the instruction.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) };
         }
@@ -81,7 +82,9 @@ impl Mapping {
     /// As [`prefetch`](Self::prefetch), for the start of `bytes`. Three sizes need no loop.
     #[inline(always)]
     pub(super) fn prefetch_lines(&self, offset: u32, bytes: u32) {
-        let lines = |range: Range<u32>| range.for_each(|line| self.prefetch(offset + 64 * line));
+        let lines = |range: Range<usize>| {
+            range.for_each(|line| self.prefetch(offset as usize + 64 * line));
+        };
         match bytes {
             ..=64 => lines(0..1),
             65..=192 => lines(0..3),
@@ -105,6 +108,34 @@ impl Mapping {
     fn start_of(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len());
         self.raw.as_mut_ptr().wrapping_add(range.start)
+    }
+}
+
+/// The two words of a record's header, and the rest of the mapping behind them.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) header: [&'a AtomicU64; 2],
+    body: *mut u8,
+    room_bytes: usize,
+}
+
+impl<'a> Place<'a> {
+    /// # Safety
+    /// Nobody writes to the body while the result lives.
+    #[inline(always)]
+    pub(super) unsafe fn body(self, bytes: usize) -> &'a [u8] {
+        assert!(bytes <= self.room_bytes);
+        // SAFETY: the bytes are inside the mapping, and the caller rules out writers.
+        unsafe { std::slice::from_raw_parts(self.body, bytes) }
+    }
+
+    /// # Safety
+    /// Nobody else reads or writes the body while the result lives.
+    #[inline(always)]
+    pub(super) unsafe fn body_mut(self, bytes: usize) -> &'a mut [u8] {
+        assert!(bytes <= self.room_bytes);
+        // SAFETY: the bytes are inside the mapping, and the caller has them alone.
+        unsafe { std::slice::from_raw_parts_mut(self.body, bytes) }
     }
 }
 

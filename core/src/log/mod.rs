@@ -77,6 +77,11 @@ pub(crate) struct Config {
     pub(crate) skip_damage: bool,
 }
 
+/// Whether a file of this name is a part of a log that holds something.
+pub fn is_log_file(name: &str) -> bool {
+    name == mark::FILE_NAME || segment::number_of(name).is_some()
+}
+
 pub(crate) struct Log {
     pub(crate) config: Config,
     pub(crate) time: Timeline,

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use super::mark::{self, Mark, MarkFile};
 use super::mend::{self, Examined};
 use super::position::Position;
-use super::scan::{self, Found, Scan};
+use super::scan::{self, Found, IsWellFormed, Scan};
 use super::segment::{self, Label, Segment};
 use super::storage::{Purpose, Storage};
 use super::{Config, Log, Need, commit::Commit, space::Space};
@@ -96,7 +96,11 @@ impl Recovery {
     }
 
     /// Hands each segment to `replay`, oldest first, which must read it to its end.
-    pub(crate) fn replay(&mut self, mut replay: impl FnMut(&mut Scan<'_>)) -> Result<()> {
+    pub(crate) fn replay(
+        &mut self,
+        is_well_formed: IsWellFormed,
+        mut replay: impl FnMut(&mut Scan<'_>),
+    ) -> Result<()> {
         let last = self.numbers.last().map_or(0, |&last| last).max(self.mark.synced.segment());
         let mut missing = 0;
         for number in self.mark.head..=last {
@@ -111,7 +115,7 @@ impl Recovery {
             let mut examined = Examined { number, synced, segment: None, found: Found::default() };
             match if exists { self.map(number)? } else { None } {
                 Some(segment) => {
-                    examined.found = scan::scan(&segment, synced, |scan| {
+                    examined.found = scan::scan(&segment, synced, is_well_formed, |scan| {
                         scan.follows_damage = !self.report.skipped.is_empty();
                         replay(scan);
                     });

@@ -7,18 +7,21 @@ use std::thread;
 use super::frame::{self, Record, kind};
 use super::segment::{self, Segment};
 
-/// Yields a segment's whole records and batches in order, stepping over anything else, and notes what
-/// must be mended before the mark may pass the segment.
+/// Whether a record with a sound checksum is one that the log's users could have written.
+pub(crate) type IsWellFormed = fn(&Record<'_>) -> bool;
+
+/// Yields a segment's whole and well-formed records and batches in order, stepping over anything else,
+/// and notes what must be mended before the mark may pass the segment.
 pub(crate) struct Scan<'a> {
     segment: &'a Segment,
     /// Everything before this offset was synced whole, so a gap that starts there is damage.
     synced: u32,
     /// The start of the record last yielded.
     last: u32,
-    /// The checksums of all records before this offset hold. It guards no data, so it needs no ordering.
+    /// All records before this offset are whole and well formed. It guards no data, so it needs no
+    /// ordering.
     verified: &'a AtomicU32,
-    /// The members of the batch last yielded.
-    members: Vec<Record<'a>>,
+    is_well_formed: IsWellFormed,
     pub(super) follows_damage: bool,
     found: Found,
 }
@@ -44,44 +47,40 @@ const LARGE_BYTES: u32 = 1 << 20;
 const REPORT_BYTES: u32 = 32 << 10;
 
 /// Lends `read` a scan of `segment`, and returns what that found. Another thread runs ahead of it and
-/// verifies checksums; the scan verifies those that it gets to first.
-pub(super) fn scan(segment: &Segment, synced: u32, read: impl FnOnce(&mut Scan<'_>)) -> Found {
+/// verifies records; the scan verifies those that it gets to first.
+pub(super) fn scan(
+    segment: &Segment,
+    synced: u32,
+    is_well_formed: IsWellFormed,
+    read: impl FnOnce(&mut Scan<'_>),
+) -> Found {
     let verified = AtomicU32::new(0);
+    let new_scan = || Scan {
+        segment,
+        synced,
+        last: 0,
+        verified: &verified,
+        is_well_formed,
+        follows_damage: false,
+        found: Found { end: segment::HEADER_BYTES, ..Found::default() },
+    };
     thread::scope(|scope| {
         if segment.size() >= LARGE_BYTES {
-            let ahead = || Scan::new(segment, synced, &verified).verify_until_a_gap();
+            let ahead = || new_scan().verify_until_a_flaw();
             let _optional =
                 thread::Builder::new().name("leaseq-verify".into()).spawn_scoped(scope, ahead);
         }
-        let mut scan = Scan::new(segment, synced, &verified);
+        let mut scan = new_scan();
         read(&mut scan);
         scan.found
     })
 }
 
 impl<'a> Scan<'a> {
-    fn new(segment: &'a Segment, synced: u32, verified: &'a AtomicU32) -> Self {
-        let found = Found { end: segment::HEADER_BYTES, ..Found::default() };
-        Self {
-            segment,
-            synced,
-            last: 0,
-            verified,
-            members: Vec::new(),
-            follows_damage: false,
-            found,
-        }
-    }
-
     /// Whether the record last yielded is to be taken whatever it depends on: it is before the mark, or
     /// damage has been skipped, so that what is missing proves nothing about it.
     pub(crate) fn is_synced(&self) -> bool {
         self.last < self.synced || self.follows_damage || !self.found.damage.is_empty()
-    }
-
-    /// The members of the batch last yielded.
-    pub(crate) fn members(&self) -> &[Record<'a>] {
-        &self.members
     }
 
     /// Drops the record last yielded for good, because something that it depends on was lost.
@@ -90,36 +89,40 @@ impl<'a> Scan<'a> {
         self.found.gaps.push(self.last..self.found.end);
     }
 
-    /// Reports that the record last yielded has a sound checksum and makes no sense.
-    pub(crate) fn reject(&mut self) {
-        self.found.damage.push(self.last..self.found.end);
-        self.found.gaps.push(self.last..self.found.end);
+    /// The whole record at `offset`, and whether it is well formed.
+    #[inline(always)]
+    fn whole_at(&self, offset: u32) -> Option<(Record<'a>, bool)> {
+        let record = self.segment.record(offset)?;
+        Some((record, offset < self.verified.load(Relaxed) || self.verify(&record)?))
     }
 
-    #[inline(always)]
-    fn whole_at(&mut self, offset: u32) -> Option<Record<'a>> {
-        let record = self.segment.record(offset)?;
-        let is_verified = offset < self.verified.load(Relaxed);
-        if record.is_member() || !(is_verified || record.is_intact()) {
+    /// Whether a record is well formed. `None` if it is not whole.
+    fn verify(&self, record: &Record<'_>) -> Option<bool> {
+        if record.is_member() || !record.is_intact() {
             return None;
         }
         if !record.is_batch() {
-            return Some(record);
+            return Some(
+                matches!(record.kind(), kind::PAD | kind::END) || (self.is_well_formed)(record),
+            );
         }
-        self.members.clear();
+        let (mut end, mut is_well_formed) = (0, true);
         for member in record.parts() {
-            if member.kind() <= kind::BATCH || !(is_verified || member.is_intact()) {
+            if member.kind() <= kind::BATCH || !member.is_intact() {
                 return None;
             }
-            self.members.push(member);
+            end = member.end();
+            is_well_formed &= (self.is_well_formed)(&member);
         }
-        (self.members.last()?.end() == record.end()).then_some(record)
+        (end == record.end()).then_some(is_well_formed)
     }
 
     /// Any other scan meets the same records up to there, and no others.
-    fn verify_until_a_gap(&mut self) {
+    fn verify_until_a_flaw(&self) {
         let (mut offset, mut reported) = (segment::HEADER_BYTES, 0);
-        while let Some(record) = self.whole_at(offset).filter(|record| record.kind() != kind::END) {
+        while let Some((record, true)) = self.whole_at(offset)
+            && record.kind() != kind::END
+        {
             offset = record.end();
             self.segment.mapping.prefetch_ahead(offset);
             if offset - reported >= REPORT_BYTES {
@@ -132,7 +135,7 @@ impl<'a> Scan<'a> {
     /// Looks for the next whole record after a gap. Checksums are salted with the offset and a secret,
     /// so neither stale bytes nor a payload that imitates a record can pass.
     #[cold]
-    fn cross_gap(&mut self) -> Option<Record<'a>> {
+    fn cross_gap(&mut self) -> Option<(Record<'a>, bool)> {
         let start = self.found.end;
         let mut cells = (start..self.segment.size()).step_by(frame::ALIGN as usize);
         let mut written_bytes = 0;
@@ -143,7 +146,7 @@ impl<'a> Scan<'a> {
             }
             record
         });
-        let end = record.map_or(self.segment.size().max(start), |next| next.position().offset());
+        let end = record.map_or(self.segment.size().max(start), |next| next.0.position().offset());
         if start < self.synced {
             self.found.damage.push(start..end.min(self.synced));
         } else {
@@ -163,14 +166,18 @@ impl<'a> Iterator for Scan<'a> {
     fn next(&mut self) -> Option<Record<'a>> {
         while !self.found.is_ended {
             self.segment.mapping.prefetch_ahead(self.found.end);
-            let record = self.whole_at(self.found.end).or_else(|| self.cross_gap())?;
+            let (record, is_well_formed) =
+                self.whole_at(self.found.end).or_else(|| self.cross_gap())?;
             self.last = record.position().offset();
             if record.kind() == kind::END {
                 (self.found.end, self.found.is_ended) = (self.last, true);
                 break;
             }
             (self.found.end, self.found.has_records) = (record.end(), true);
-            if record.kind() != kind::PAD {
+            if !is_well_formed {
+                self.found.damage.push(self.last..self.found.end);
+                self.found.gaps.push(self.last..self.found.end);
+            } else if record.kind() != kind::PAD {
                 return Some(record);
             }
         }

@@ -11,7 +11,7 @@ use super::frame::{self, Header, kind};
 use super::mapping::Mapping;
 use super::position::Position;
 use super::storage::{File, Purpose, Storage};
-use crate::sync::shim::Ordering::{Relaxed, Release, SeqCst};
+use crate::sync::shim::Ordering::{Relaxed, SeqCst};
 use crate::sync::shim::{AtomicBool, AtomicU32, AtomicU64, MODEL};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -219,16 +219,7 @@ impl Segment {
     /// Writes one of the log's own records, `bytes` long in all.
     #[inline(never)]
     pub(super) fn publish_own(&self, offset: u32, kind: u8, bytes: u32) {
-        self.publish(offset, Header::own(kind, bytes), &[]);
-    }
-
-    /// Writes the header of a record whose space the caller has taken and whose body is in place.
-    #[inline(always)]
-    pub(super) fn publish(&self, offset: u32, header: Header, body: &[u8]) {
-        let [first, second] = header.words(self.salt, offset, body);
-        let words = self.mapping.header(offset);
-        words[0].store(first.to_le(), Relaxed);
-        // Pairs with the acquire in `Segment::record`.
-        words[1].store(second.to_le(), Release);
+        let words = Header::own(kind, bytes).words(self.salt, offset, &[]);
+        self.mapping.place(offset).publish(words);
     }
 }

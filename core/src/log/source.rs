@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::mark::{self, Mark, MarkFile};
 use super::read_only::{BLOCK_BYTES, ReadOnly};
+use super::scan::IsWellFormed;
 use super::segment::{self, Label};
 use super::snapshot::CHUNK_BYTES;
 use super::storage::Storage;
@@ -66,11 +67,15 @@ impl Source {
     }
 
     /// Reads the log as an open that skips damage would, and reports as that would.
-    pub(crate) fn scan(&self, each: impl FnMut(&mut Scan<'_>)) -> Result<OpenReport> {
+    pub(crate) fn scan(
+        &self,
+        is_well_formed: IsWellFormed,
+        each: impl FnMut(&mut Scan<'_>),
+    ) -> Result<OpenReport> {
         let (durability, segment_bytes) = (Durability::Process, segment::MAX_BYTES);
         let config = Config { durability, segment_bytes, max_disk_bytes: None, skip_damage: true };
         let mut recovery = Recovery::begin(Box::new(self.storage.clone()), config)?;
-        recovery.replay(each)?;
+        recovery.replay(is_well_formed, each)?;
         Ok(self.complete(recovery.into_report()))
     }
 

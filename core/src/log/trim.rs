@@ -38,20 +38,27 @@ impl Log {
         bytes.saturating_sub(from.offset().into())
     }
 
-    /// The record at `position` in the published prefix, unverified, and the position after it.
+    /// The records from `from` to the end of its segment, which is wholly published. They are unverified,
+    /// and a batch is followed by its members.
     #[inline(always)]
-    pub(crate) fn step<'g>(
+    pub(crate) fn walk<'g>(
         &'g self,
-        position: Position,
+        from: Position,
         guard: &'g Guard,
-    ) -> Result<(Record<'g>, Position)> {
-        let (number, offset) = (position.segment(), position.offset());
-        let record = self.segment(number, guard).and_then(|segment| {
-            segment.mapping.prefetch_ahead(offset);
-            segment.record(offset)
-        });
-        let record = record.ok_or_else(|| self.damaged(position))?;
-        Ok((record, record.after()))
+    ) -> impl Iterator<Item = Result<Record<'g>>> {
+        let (segment, mut next) = (self.segment(from.segment(), guard), Some(from.offset()));
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let offset = next.take()?;
+                segment.inspect(|segment| segment.mapping.prefetch_ahead(offset));
+                let Some(record) = segment.and_then(|segment| segment.record(offset)) else {
+                    return Some(Err(self.damaged(Position::new(from.segment(), offset))));
+                };
+                next = record.next_offset();
+                Some(Ok(record))
+            },
+        )
     }
 
     /// Deletes the segments before `head`, in which nothing is live. Blocks. False if a writer is

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::block::{Block, MAX_RUNS, RUN_SLOTS, Run};
 use super::order::Seq;
 use super::record::Stored;
+use super::seq_set::indices;
 use super::tally::Amount;
 use super::word::Word;
 use crate::clock::Millis;
@@ -53,15 +54,6 @@ impl Draft {
             self.live &= !(1 << index);
         }
     }
-}
-
-/// The indices of the set bits.
-pub(super) fn indices(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let index = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        index
-    })
 }
 
 /// Gathers neighbouring runs into blocks.

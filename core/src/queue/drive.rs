@@ -73,10 +73,16 @@ pub(crate) trait Host {
 }
 
 /// How long a call may wait for a message, or for room under a cap.
+#[derive(Clone, Copy)]
 pub(crate) struct Patience<'q> {
     queue: Option<&'q QueueState>,
     wait: Duration,
-    /// Set at the first stall, so that a call that never waits reads no clock for it.
+}
+
+/// A call that has stalled. Most never do, and pay nothing for this.
+struct Stalled<'q> {
+    patience: Patience<'q>,
+    /// Set when first needed, so that a call that never waits reads no clock for it.
     deadline: Option<Option<Instant>>,
     sleeper: Option<Sleeper<'q>>,
     /// The signal whose wake-up this call has taken and not yet used.
@@ -93,12 +99,18 @@ enum Next<'q> {
 impl<'q> Patience<'q> {
     #[inline]
     pub(crate) fn none() -> Self {
-        Self { queue: None, wait: Duration::ZERO, deadline: None, sleeper: None, woken_by: None }
+        Self { queue: None, wait: Duration::ZERO }
     }
 
     #[inline]
     pub(crate) fn on(queue: &'q QueueState, wait: Duration) -> Self {
-        Self { queue: Some(queue), wait, deadline: None, sleeper: None, woken_by: None }
+        Self { queue: Some(queue), wait }
+    }
+}
+
+impl<'q> Stalled<'q> {
+    fn new(patience: Patience<'q>) -> Self {
+        Self { patience, deadline: None, sleeper: None, woken_by: None }
     }
 
     /// A message often comes within microseconds, so a thread spins a little before it sleeps.
@@ -111,7 +123,7 @@ impl<'q> Patience<'q> {
             Stall::AtCap(error) => Some(error),
         };
         self.woken_by = None;
-        let Some((queue, deadline)) = self.queue.zip(self.time_left()) else {
+        let Some((queue, deadline)) = self.patience.queue.zip(self.time_left()) else {
             return refusal.map_or(Ok(Next::GiveUp), Err);
         };
         if let Some(backoff) = backoff.filter(|backoff| !backoff.is_completed()) {
@@ -130,26 +142,22 @@ impl<'q> Patience<'q> {
 
     /// `None` once the time is up, and otherwise the deadline if there is one.
     fn time_left(&mut self) -> Option<Option<Instant>> {
-        if self.wait.is_zero() {
+        let Patience { wait, .. } = self.patience;
+        if wait.is_zero() {
             return None;
         }
-        let deadline = *self.deadline.get_or_insert_with(|| wait::deadline(self.wait));
+        let deadline = *self.deadline.get_or_insert_with(|| wait::deadline(wait));
         (!wait::has_passed(deadline)).then_some(deadline)
     }
 
-    #[inline(always)]
+    /// Its wake-up has been used.
     fn succeed(mut self) {
         self.woken_by = None;
-        if self.sleeper.is_none() {
-            // It owns nothing, and the call to find that out is a fiftieth of a cycle.
-            std::mem::forget(self);
-        }
     }
 }
 
-impl Drop for Patience<'_> {
+impl Drop for Stalled<'_> {
     /// A call that was woken, and then failed or was cancelled, hands its wake-up on.
-    #[inline]
     fn drop(&mut self) {
         if let Some(signal) = self.woken_by {
             signal.notify(1);
@@ -161,19 +169,24 @@ impl Drop for Patience<'_> {
 #[inline(always)]
 pub(crate) fn run<T>(
     host: &impl Host,
-    mut patience: Patience<'_>,
+    patience: Patience<'_>,
     mut step: impl FnMut() -> Step<Done<T>>,
 ) -> Result<Option<T>> {
-    let backoff = Backoff::new();
+    let (backoff, mut stalled) = (Backoff::new(), None);
     loop {
         match step() {
             Ok(Done(value, ticket)) => {
-                patience.succeed();
+                if let Some(stalled) = stalled {
+                    Stalled::succeed(stalled);
+                }
                 return ticket
                     .map_or(Ok(()), |ticket| host.log().wait(ticket))
                     .map(|()| Some(value));
             }
-            Err(stall) => match patience.after(stall, Some(&backoff))? {
+            Err(stall) => match stalled
+                .get_or_insert_with(|| Stalled::new(patience))
+                .after(stall, Some(&backoff))?
+            {
                 Next::Retry => {}
                 Next::MakeRoom(demand) => host.make_room(demand)?,
                 Next::Sleep(sleeper, deadline) => sleeper.wait(deadline),
@@ -186,25 +199,30 @@ pub(crate) fn run<T>(
 /// The async twin of [`run`]. Dropped at any await, it leaves nothing half done.
 pub(crate) async fn run_async<T>(
     host: &impl Host,
-    mut patience: Patience<'_>,
+    patience: Patience<'_>,
     mut step: impl FnMut() -> Step<Done<T>>,
 ) -> Result<Option<T>> {
+    let mut stalled = None;
     loop {
         match step() {
             Ok(Done(value, ticket)) => {
-                patience.succeed();
+                if let Some(stalled) = stalled {
+                    Stalled::succeed(stalled);
+                }
                 if let Some(ticket) = ticket {
                     host.log().sync_wanted.ring();
                     host.log().wait_async(ticket).await?;
                 }
                 return Ok(Some(value));
             }
-            Err(stall) => match patience.after(stall, None)? {
-                Next::Retry => {}
-                Next::MakeRoom(demand) => host.make_room_async(demand).await?,
-                Next::Sleep(sleeper, deadline) => sleeper.wait_async(deadline).await,
-                Next::GiveUp => return Ok(None),
-            },
+            Err(stall) => {
+                match stalled.get_or_insert_with(|| Stalled::new(patience)).after(stall, None)? {
+                    Next::Retry => {}
+                    Next::MakeRoom(demand) => host.make_room_async(demand).await?,
+                    Next::Sleep(sleeper, deadline) => sleeper.wait_async(deadline).await,
+                    Next::GiveUp => return Ok(None),
+                }
+            }
         }
     }
 }

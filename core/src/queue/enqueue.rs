@@ -2,6 +2,7 @@
 //! meets no obstacle.
 
 use super::QueueState;
+use super::block::Slot;
 use super::drive::{Stall, Step};
 use super::order::Seq;
 use super::plan::{self, Part};
@@ -66,9 +67,7 @@ impl QueueState {
     /// Stores one message for the table, in `Process` mode. `None` if its key is taken or a cap is in
     /// the way, which a plan settles.
     fn try_tabled(&self, message: &Message<'_>, guard: &Guard) -> Step<Option<MessageId>> {
-        let mut locked = self.lock(guard)?;
-        let now = self.log.time.now();
-        locked.catch_up(now.millis())?;
+        let (mut locked, now) = self.lock_now(guard)?;
         let new = New::of(self.number, message, now, locked.rules);
         let keys = &mut locked.table.keys;
         let key = new.attributes().dedupe_key.map(|key| keys.hashed(key));
@@ -128,38 +127,48 @@ impl QueueState {
         let mut batch = claim.batch(news.len());
         let first = self.ring.take(news.len());
         let news = news.enumerate().map(move |(index, new)| new.numbered(first.plus(index)));
+        let mut last = None;
         for new in news.clone() {
-            self.fill_slot(&new, batch.add(&new), guard);
+            last = self.fill_slot(&new, batch.add(&new), guard);
             answer(Enqueued::new(self.new_id(new.seq), false));
         }
         batch.publish();
         let arrivals = news.map(|new| Arrival::of(&new));
         if !self.log.waits_for_disk() {
-            self.show(arrivals, guard);
+            self.show(arrivals, last, guard);
             return Ok(None);
         }
         let (this, arrivals) = (self.this.clone(), arrivals.collect::<Vec<_>>());
         let show = move || {
             if let Some(queue) = this.upgrade() {
-                queue.show(arrivals, &pin());
+                queue.show(arrivals, None, &pin());
             }
         };
         Ok(Some(self.log.ticket(Some(Box::new(show)))))
     }
 
     #[inline(always)]
-    pub(super) fn fill_slot(&self, new: &New<'_>, position: Position, guard: &Guard) {
-        if let Some(slot) = self.ring.taken_slot(new.seq, guard) {
-            slot.fill(position, new.size());
-        }
+    pub(super) fn fill_slot<'g>(
+        &'g self,
+        new: &New<'_>,
+        position: Position,
+        guard: &'g Guard,
+    ) -> Option<Slot<'g>> {
+        self.ring.taken_slot(new.seq, guard).inspect(|slot| slot.fill(position, new.size()))
     }
 
-    /// Publishes slots, and wakes as many receivers.
+    /// Publishes slots, and wakes as many receivers. A slot that is `known` need not be looked up.
     #[inline(always)]
-    pub(super) fn show(&self, arrivals: impl IntoIterator<Item = Arrival>, guard: &Guard) {
+    pub(super) fn show(
+        &self,
+        arrivals: impl IntoIterator<Item = Arrival>,
+        known: Option<Slot<'_>>,
+        guard: &Guard,
+    ) {
         let mut count = 0;
         for Arrival { seq, word, size } in arrivals {
-            match self.ring.slot(seq, guard).filter(|&slot| self.ring.publish(slot, word)) {
+            let slot = known.filter(|slot| slot.seq == seq).or_else(|| self.ring.slot(seq, guard));
+            match slot.filter(|&slot| self.ring.publish(slot, word)) {
                 Some(slot) if word.expires() && self.ring.cover(slot, word.due()) => {
                     self.set_alarm()
                 }

@@ -70,6 +70,7 @@ impl QueueState {
     }
 
     /// Locks the table, and applies whatever the clock has brought.
+    #[inline(always)]
     pub(super) fn lock_now<'g>(&'g self, guard: &'g Guard) -> Step<(Locked<'g>, Moment)> {
         let mut locked = self.lock(guard)?;
         let now = self.log.time.now();
@@ -79,14 +80,9 @@ impl QueueState {
 }
 
 impl Locked<'_> {
-    /// Puts a new message into the table. True if it is hidden until its sync.
+    /// Puts a new message into the table. In `Disk` mode it is hidden until its sync.
     #[inline(always)]
-    pub(super) fn insert(
-        &mut self,
-        new: &New<'_>,
-        key: Option<Hashed<&str>>,
-        position: Position,
-    ) -> bool {
+    pub(super) fn insert(&mut self, new: &New<'_>, key: Option<Hashed<&str>>, position: Position) {
         let Self { queue, guard, rules, .. } = *self;
         let attributes = new.attributes();
         let state = State::new(attributes.deliver_at, attributes.expires_at);
@@ -97,7 +93,6 @@ impl Locked<'_> {
         if let Some(slot) = queue.ring.taken_slot(new.seq, guard) {
             queue.ring.vacate(slot, Word::UNPUBLISHED, guard);
         }
-        queue.log.waits_for_disk()
     }
 
     /// Moves a message from the ring to the table, if its word is still `word`.

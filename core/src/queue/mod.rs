@@ -58,7 +58,7 @@ use crate::sync::rcu_list::RcuList;
 use crate::sync::shim::{AtomicU64, Guard, Mutex, pin};
 use crate::sync::signal::Signal;
 use order::{Rank, Seq};
-use record::message::Stored;
+use record::Stored;
 use ring::Ring;
 use table::Table;
 use tally::{Amount, Tally};
@@ -179,9 +179,7 @@ impl QueueState {
     #[inline(always)]
     fn verified(&self, position: Position, guard: &Guard) -> Option<StoredMessage> {
         let record = self.log.glance(position, guard)?;
-        // Shared first: hashing then hides the wait for those stores, which moving the result needs.
-        let message = Stored::read(&record)?.share(&record);
-        if record.is_intact() { Some(message) } else { None }
+        Stored::read(&record)?.share_if_intact(&record)
     }
 
     /// A message unverified, for its small fields.

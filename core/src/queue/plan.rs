@@ -250,21 +250,21 @@ impl Participant for Plan<'_> {
         self.entered = Amount::default();
         self.acks.iter().for_each(|(&seq, &window)| self.locked.remove(seq, window));
         self.locked.remove_discarded(&self.victims);
-        let mut arrivals = Arrivals::default();
+        let (mut arrivals, waits_for_disk) =
+            (Arrivals::default(), self.locked.queue.log.waits_for_disk());
         for item in &self.items {
             match item {
                 Item::New { new, is_plain: true, .. } => arrivals.in_ring.push(Arrival::of(new)),
                 Item::New { new, position, .. } => {
                     let key = new.attributes().dedupe_key;
                     let key = key.map(|key| self.locked.table.keys.hashed(key));
-                    if self.locked.insert(new, key, *position) {
-                        arrivals.in_table.push(new.seq);
-                    }
+                    self.locked.insert(new, key, *position);
+                    arrivals.in_table.extend(waits_for_disk.then_some(new.seq));
                 }
                 Item::Duplicate(_) | Item::Repeat(_) => {}
             }
         }
-        if !self.locked.queue.log.waits_for_disk() {
+        if !waits_for_disk {
             return arrivals.show(&mut self.locked);
         }
         let queue = self.locked.queue.this.clone();
@@ -291,7 +291,7 @@ impl Arrivals {
         self.in_table.iter().for_each(|&seq| locked.table.reveal(seq, locked.rules));
         if !self.in_ring.is_empty() {
             locked.show_first();
-            locked.queue.show(self.in_ring, locked.guard);
+            locked.queue.show(self.in_ring, None, locked.guard);
         }
     }
 }

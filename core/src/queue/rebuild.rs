@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::block::RUN_SLOTS;
-use super::draft::{Draft, blocks, indices};
+use super::draft::{Draft, blocks};
 use super::entry::Entry;
 use super::keys::Holder;
 use super::order::Seq;
-use super::record::Event;
-use super::record::message::Stored;
+use super::record::{Event, Stored};
 use super::ring::Ring;
 use super::rules::Rules;
+use super::seq_set::indices;
 use super::state::State;
 use super::table::Table;
 use super::tally::Amount;

@@ -100,14 +100,19 @@ impl SeqSet {
         let middle = self.middle.range(start..).map(|(&place, &word)| (place, word));
         let words = self.front.into_iter().chain(middle).chain(self.back);
         words.filter(move |word| word.0 >= start).flat_map(move |(((), index), word)| {
-            let mut rest = if index == from.0 / 64 { word & !(bit(from) - 1) } else { word };
-            std::iter::from_fn(move || {
-                let place = (rest != 0).then(|| rest.trailing_zeros())?;
-                rest &= rest - 1;
-                Some(Seq(index * 64 + u64::from(place)))
-            })
+            let rest = if index == from.0 / 64 { word & !(bit(from) - 1) } else { word };
+            indices(rest).map(move |place| Seq(index * 64).plus(place))
         })
     }
+}
+
+/// The indices of the set bits.
+pub(super) fn indices(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        index
+    })
 }
 
 #[inline]

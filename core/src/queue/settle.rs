@@ -26,7 +26,7 @@ impl QueueState {
         let rules = self.check(&guard)?;
         while let Some(&receipt) = receipts.first() {
             let (used, acked) = match self.ring_slot(receipt, rules, &guard) {
-                Some((slot, _)) => self.ack_run(slot, receipts, rules, &guard).map(|n| (n, n))?,
+                Some(first) => self.ack_run(first, receipts, rules, &guard).map(|n| (n, n))?,
                 None => (1, self.ack_in_table(receipt, &guard)?.into()),
             };
             (*receipts, *held) = (&receipts[used..], *held + acked);
@@ -102,33 +102,36 @@ impl QueueState {
     #[inline(always)]
     fn ack_run(
         &self,
-        first: Slot<'_>,
+        (first, word): (Slot<'_>, Word),
         receipts: &[Receipt],
         rules: &Rules,
         guard: &Guard,
     ) -> Step<usize> {
         let record = |count| About(self.number, Event::Removed { first: first.seq, count });
         let mut claim = self.log.claim_unordered(Need::Free, record(1).framed_bytes(), guard)?;
-        let mut amount = Amount::default();
-        for (slot, &receipt) in first.rest_of_run().zip(receipts) {
+        let take =
+            |slot: Slot<'_>, word| self.log.is_current(&claim) && slot.swap(word, Word::GONE);
+        if !take(first, word) {
+            return Ok(0);
+        }
+        let mut amount = Amount::from(first.size());
+        for (steps, &receipt) in (1..).zip(&receipts[1..]) {
+            let Some(slot) = first.later(steps) else { break };
             let word = slot.word();
             let is_acked = receipt.id.seq == slot.seq.0
                 && self.is_first_delivery(receipt)
                 && self.is_good(word, rules)
-                && self.log.is_current(&claim)
-                && slot.swap(word, Word::GONE);
+                && take(slot, word);
             if !is_acked {
                 break;
             }
             amount += slot.size();
         }
         let count = amount.messages as usize;
-        if count > 0 {
-            claim.write(&record(count));
-            self.ring.count_gone(first.block, count, guard);
-            self.tally.leave_leased(amount);
-            self.room.notify_all();
-        }
+        claim.write(&record(count));
+        self.ring.count_gone(first.block, count, guard);
+        self.tally.leave_leased(amount);
+        self.room.notify_all();
         Ok(count)
     }
 

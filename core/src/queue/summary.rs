@@ -8,7 +8,7 @@ pub(crate) fn summarize(record: &Record<'_>) -> Option<Summary> {
     let event = match decode(record)? {
         Decoded::Event(event) => event,
         Decoded::Message(stored) => {
-            let message = stored.share(record);
+            let message = stored.share_if_intact(record)?;
             let mut text = format!("id {}, priority {}", message.id(), message.priority());
             text.extend(message.group().map(|group| format!(", group {group:?}")));
             text.extend(message.dedupe_key().map(|key| format!(", key {key:?}")));

@@ -44,20 +44,16 @@ impl Add<Size> for Amount {
     type Output = Self;
 
     #[inline]
-    fn add(self, size: Size) -> Self {
-        let one = Self::from(size);
-        Self {
-            messages: self.messages + 1,
-            payload_bytes: self.payload_bytes + one.payload_bytes,
-            attribute_bytes: self.attribute_bytes + one.attribute_bytes,
-        }
+    fn add(mut self, size: Size) -> Self {
+        self += size;
+        self
     }
 }
 
 impl AddAssign<Size> for Amount {
     #[inline]
     fn add_assign(&mut self, size: Size) {
-        *self = *self + size;
+        *self += Self::from(size);
     }
 }
 
@@ -72,6 +68,7 @@ impl SubAssign<Size> for Amount {
 }
 
 impl AddAssign for Amount {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.messages += other.messages;
         self.payload_bytes += other.payload_bytes;

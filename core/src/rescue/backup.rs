@@ -32,7 +32,7 @@ pub fn backup(
     let (source, writer) = copy(directory.as_ref(), to.as_ref(), &mut progress)?;
     refuse_damage(&source.complete(OpenReport::default()).skipped)?;
     if !writer.target.has_mark() {
-        refuse_damage(&source.scan(|_| {})?.skipped)?;
+        refuse_damage(&source.scan(|_| true, |_| {})?.skipped)?;
     }
     writer.finish(progress)
 }

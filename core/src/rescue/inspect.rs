@@ -50,12 +50,15 @@ pub fn inspect(
         names.extend(name.map(|name| (record.subject(), name)));
     })?;
     let mut flow = ControlFlow::Continue(());
-    source.scan(|scan| {
-        if flow.is_continue() {
-            let mut records = scan.flat_map(Record::parts);
-            flow = records.try_for_each(|record| each(&entry(&source, &names, &record)));
-        }
-    })?;
+    source.scan(
+        |_| true,
+        |scan| {
+            if flow.is_continue() {
+                let mut records = scan.flat_map(Record::parts);
+                flow = records.try_for_each(|record| each(&entry(&source, &names, &record)));
+            }
+        },
+    )?;
     Ok(verified)
 }
 

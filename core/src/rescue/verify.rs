@@ -43,15 +43,11 @@ pub(super) fn check(
     let (mut done, mut unread) =
         (Progress::start(Stage::Checking, bytes), source.segments().peekable());
     progress(done);
-    let report = source.scan(|scan| {
+    let report = source.scan(is_well_formed, |scan| {
         let mut number = 0;
-        while let Some(record) = scan.next() {
+        for record in scan {
             number = record.position().segment();
-            if record.parts().all(|part| is_well_formed(&part)) {
-                records += record.parts().inspect(&mut each).count() as u64;
-            } else {
-                scan.reject();
-            }
+            records += record.parts().inspect(&mut each).count() as u64;
         }
         while let Some((_, size)) = unread.next_if(|segment| segment.0 <= number) {
             progress(done.advance(size));

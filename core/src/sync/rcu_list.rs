@@ -3,25 +3,27 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 use super::shim::Ordering::{Acquire, SeqCst};
 use super::shim::{AtomicPtr, Guard};
 
-type Version<T> = Vec<NonNull<T>>;
+/// An array of the number of items, and then their addresses. A `Vec` would add a load to every call's
+/// chain of them.
+type Version<T> = *mut *mut T;
 
 /// A lock-free list of boxed items. A change swaps in a new array of pointers; the old array, and a
 /// removed item, are freed once every thread that was pinned has moved on.
 pub(crate) struct RcuList<T> {
     /// Never null. It owns the items that it points to; an older version owns only its array.
-    current: AtomicPtr<Version<T>>,
+    current: AtomicPtr<*mut T>,
     items: PhantomData<Box<T>>,
 }
 
 impl<T: Send + Sync + 'static> RcuList<T> {
     pub(crate) fn new(items: impl IntoIterator<Item = T>) -> Self {
-        let version: Version<T> = items.into_iter().map(leak).collect();
-        Self { current: AtomicPtr::new(leak(version).as_ptr()), items: PhantomData }
+        let version = new_version(items.into_iter().map(leak));
+        Self { current: AtomicPtr::new(version), items: PhantomData }
     }
 
     #[inline]
@@ -35,8 +37,7 @@ impl<T: Send + Sync + 'static> RcuList<T> {
             let (pointer, old) = self.snapshot(guard);
             let items = as_items(old);
             let Some(item) = make(items).map(leak) else { return };
-            let new = old.iter().copied().chain([item]).collect();
-            if self.replace(pointer, new, guard) {
+            if self.replace(pointer, old.iter().copied().chain([item]), guard) {
                 return;
             }
             // SAFETY: the item was never shared.
@@ -50,35 +51,42 @@ impl<T: Send + Sync + 'static> RcuList<T> {
             let (pointer, old) = self.snapshot(guard);
             let items = as_items(old);
             let Some(index) = choose(items) else { return };
-            let mut new = old.to_vec();
-            let item = new.remove(index);
-            if self.replace(pointer, new, guard) {
+            let rest = old[..index].iter().chain(&old[index + 1..]).copied();
+            if self.replace(pointer, rest, guard) {
                 // SAFETY: winning the swap unlinked the item, once.
-                unsafe { retire(item.as_ptr(), guard) };
+                unsafe { retire(old[index].as_ptr(), guard) };
                 return guard.flush();
             }
         }
     }
 
     #[inline]
-    fn snapshot<'g>(&'g self, _guard: &'g Guard) -> (*mut Version<T>, &'g [NonNull<T>]) {
+    fn snapshot<'g>(&'g self, _guard: &'g Guard) -> (Version<T>, &'g [NonNull<T>]) {
         // Pairs with the swap in `replace`, and is part of callers' `SeqCst` protocols.
         let pointer = self.current.load(SeqCst);
         // SAFETY: a version is freed only after the guards that could have loaded it are gone.
-        (pointer, unsafe { &*pointer })
+        (pointer, unsafe { addresses(pointer) })
     }
 
-    fn replace(&self, old: *mut Version<T>, new: Version<T>, guard: &Guard) -> bool {
-        let is_large = new.len() > 64;
-        let new = leak(new).as_ptr();
-        if self.current.compare_exchange(old, new, SeqCst, SeqCst).is_err() {
-            // SAFETY: the new version was never shared.
-            unsafe { free(new) };
+    /// `old` was loaded under `guard`.
+    fn replace(
+        &self,
+        old: Version<T>,
+        items: impl Iterator<Item = NonNull<T>>,
+        guard: &Guard,
+    ) -> bool {
+        let new = new_version(items);
+        let is_won = self.current.compare_exchange(old, new, SeqCst, SeqCst).is_ok();
+        // SAFETY: the guard keeps the old version alive, and a new one that lost was never shared.
+        let unused = unsafe { allocation(if is_won { old } else { new }) };
+        if !is_won {
+            // SAFETY: nobody else has seen it.
+            unsafe { free(unused) };
             return false;
         }
         // SAFETY: winning the swap unlinked the old version, once.
-        unsafe { retire(old, guard) };
-        if is_large {
+        unsafe { retire(unused, guard) };
+        if unused.len() > 64 {
             guard.flush();
         }
         true
@@ -87,13 +95,42 @@ impl<T: Send + Sync + 'static> RcuList<T> {
 
 impl<T> Drop for RcuList<T> {
     fn drop(&mut self) {
-        // SAFETY: every reader borrowed `self`, so none is left. Acquire pairs with `replace`.
-        let version = unsafe { Box::from_raw(self.current.load(Acquire)) };
-        for item in *version {
+        // SAFETY: the current version is alive. Acquire pairs with `replace`.
+        let version = unsafe { allocation(self.current.load(Acquire)) };
+        // SAFETY: every reader borrowed `self`, so none is left.
+        let version = unsafe { Box::from_raw(version) };
+        for &item in &version[1..] {
             // SAFETY: the current version owns its items.
-            unsafe { free(item.as_ptr()) };
+            unsafe { free(item) };
         }
     }
+}
+
+fn new_version<T>(items: impl Iterator<Item = NonNull<T>>) -> Version<T> {
+    let mut words: Box<[_]> =
+        [ptr::null_mut()].into_iter().chain(items.map(NonNull::as_ptr)).collect();
+    words[0] = ptr::without_provenance_mut(words.len() - 1);
+    Box::into_raw(words).cast()
+}
+
+/// The box that [`new_version`] made.
+///
+/// # Safety
+/// `version` is alive.
+#[inline]
+unsafe fn allocation<T>(version: Version<T>) -> *mut [*mut T] {
+    // SAFETY: the caller's promise. Nobody writes to a version that has been shared.
+    ptr::slice_from_raw_parts_mut(version, 1 + unsafe { version.read() }.addr())
+}
+
+/// # Safety
+/// `version` stays alive as long as the result.
+#[inline]
+unsafe fn addresses<'g, T>(version: Version<T>) -> &'g [NonNull<T>] {
+    // SAFETY: the caller's promise.
+    let count = unsafe { allocation(version) }.len() - 1;
+    // SAFETY: that many words follow the first, and each came from a `NonNull`.
+    unsafe { std::slice::from_raw_parts(version.wrapping_add(1).cast(), count) }
 }
 
 /// Takes only a snapshot, whose guard keeps the items alive as long as the array.
@@ -108,15 +145,15 @@ fn leak<T>(value: T) -> NonNull<T> {
 }
 
 /// # Safety
-/// `pointer` came from [`leak`], and nothing else will use it.
-unsafe fn free<T>(pointer: *mut T) {
+/// `pointer` came from a box, and nothing else will use it.
+unsafe fn free<T: ?Sized>(pointer: *mut T) {
     // SAFETY: the caller's promise.
     drop(unsafe { Box::from_raw(pointer) });
 }
 
 /// # Safety
-/// `pointer` came from [`leak`], no new reader can reach it, and any thread may drop its value.
-unsafe fn retire<T>(pointer: *mut T, guard: &Guard) {
+/// `pointer` came from a box, no new reader can reach it, and any thread may drop its value.
+unsafe fn retire<T: ?Sized>(pointer: *mut T, guard: &Guard) {
     // SAFETY: this runs after the last thread that could reach the pointer has unpinned.
     let free = move || unsafe { free(pointer) };
     // SAFETY: the closure holds only the pointer, which may be sent.

@@ -4,4 +4,5 @@ mod bad_blocks;
 mod claims;
 mod fixture;
 mod frozen;
+mod malformed;
 mod power;

@@ -42,10 +42,10 @@ fn published_notes(log: &Log) -> Vec<u8> {
     let (mut position, end, guard) = (log.head(), log.published().unwrap(), pin());
     let mut notes = Vec::new();
     while position < end {
-        let (record, next) = log.step(position, &guard).unwrap();
+        let record = log.glance(position, &guard).unwrap();
         assert!(record.is_intact());
         notes.extend(record.body().first());
-        position = next;
+        position = record.after();
     }
     notes.sort_unstable();
     notes

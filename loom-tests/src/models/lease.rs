@@ -104,13 +104,13 @@ fn ack_is_never_in_an_older_segment_than_a_copy_of_its_message() {
         let (mut last_copy, mut ack) = (original, Position::default());
         let (mut position, end) = (original, rig.log.published().unwrap());
         while position < end {
-            let (record, next) = rig.log.step(position, &guard).unwrap();
+            let record = rig.log.glance(position, &guard).unwrap();
             match decode(&record) {
                 Some(Decoded::Message(_)) => last_copy = position,
                 Some(Decoded::Event(Event::Removed { .. })) => ack = position,
                 _ => {}
             }
-            position = next;
+            position = record.after();
         }
         assert!(ack.segment() >= last_copy.segment());
     });

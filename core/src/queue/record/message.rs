@@ -194,15 +194,19 @@ impl<'a> Stored<'a> {
 
     /// For a user to hold. `record` is the one that this was read from.
     #[inline(always)]
-    pub(in crate::queue) fn share(&self, record: &Record<'a>) -> StoredMessage {
-        let attributes = self.attributes.0;
-        StoredMessage {
+    pub(in crate::queue) fn share_if_intact(&self, record: &Record<'a>) -> Option<StoredMessage> {
+        // Shared first: hashing then hides the wait for those stores, which moving the payload needs.
+        let (payload, attributes) = (record.share(self.payload), self.attributes.0);
+        if !record.is_intact() {
+            return None;
+        }
+        Some(StoredMessage {
             id: MessageId { epoch: self.epoch, queue: record.subject(), seq: self.seq.0 },
-            payload: record.share(self.payload),
+            payload,
             attributes: (!attributes.is_empty()).then(|| record.share(attributes)),
             enqueued_at: self.enqueued_at,
             priority: self.priority.into(),
-        }
+        })
     }
 }
 
