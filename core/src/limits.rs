@@ -16,7 +16,8 @@ pub(crate) const LABEL_BYTES: usize = 256;
 pub(crate) const TEXT_BYTES: usize = 4 << 10;
 /// The most operations in a batch or a transaction.
 pub const BATCH_OPERATIONS: usize = 10_000;
-pub(crate) const BATCH_BYTES: usize = 64 << 20;
+/// The most bytes in one call, and so in any payload.
+pub const BATCH_BYTES: usize = 64 << 20;
 pub(crate) const QUEUES: usize = 100_000;
 pub(crate) const HIGHEST_PRIORITY: u8 = 9;
 /// Ten years, with their leap days.
@@ -51,8 +52,9 @@ pub(crate) fn visibility(duration: Duration) -> Result<u64> {
     positive_span("a visibility", duration)
 }
 
+/// Refuses more operations than one call may have.
 #[inline]
-pub(crate) fn batch(operations: usize) -> Result<()> {
+pub fn batch(operations: usize) -> Result<()> {
     at_most("a batch", operations, BATCH_OPERATIONS, "operations")
 }
 

@@ -68,6 +68,7 @@ fn superseded_records_go_first_and_then_the_oldest() {
 fn full_queue_of_kept_records_hands_arrivals_back() {
     let (tx, mut rx) = queue_of([Record::enduring(1, "a"), Record::control("b")]);
     assert_eq!(tx.enqueue(keyed("k")), Err(Refused::Dropped(keyed("k"))));
+    assert_eq!(tx.enqueue(keyed("k")).unwrap_err().into_record(), keyed("k"));
     for record in [Record::enduring(2, "c"), Record::control("d")] {
         assert_eq!(tx.enqueue(record.clone()), Err(Refused::Overflow(record)));
     }

@@ -61,7 +61,7 @@ fn handlers_run_in_a_span_with_no_parent() {
     let dir = tempfile::tempdir().unwrap();
     let engine = Engine::open(&dir).unwrap();
     let queue = engine.declare(QueueSpec::new("jobs")).unwrap();
-    let worker = || Worker::new(engine.clone(), "jobs").until_empty();
+    let worker = || Worker::new(engine.clone(), "jobs").until_empty(true);
     queue.enqueue("plain").unwrap();
     assert_eq!(worker().run(|_| expect_root()).unwrap().succeeded, 1);
 

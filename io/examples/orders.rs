@@ -39,7 +39,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let counts = Arc::new(Counts::default());
     let shared = counts.clone();
     let backoff = Backoff::exponential(Duration::from_millis(5), Duration::from_millis(50));
-    let worker = Worker::new(engine, "orders").concurrency(4).backoff(backoff).until_empty();
+    let worker = Worker::new(engine, "orders").concurrency(4).backoff(backoff).until_empty(true);
     let summary = worker.run(move |job| book(&path, &job, &shared))?;
 
     let Counts { failed_before_commit, failed_after_commit, skipped } = &*counts;

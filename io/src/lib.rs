@@ -19,6 +19,6 @@ pub mod sqlite;
 mod url;
 
 pub use client::{Client, ClientOptions, RemoteFollower};
-pub use server::{DEFAULT_ADDR, Server, ServerOptions, Stopper};
+pub use server::{DEFAULT_ADDR, Server, ServerOptions, ServerStopper};
 pub use source::{LineCounts, LineSource, LineSourceOptions};
 pub use url::StoreUrl;

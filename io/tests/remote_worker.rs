@@ -14,7 +14,7 @@ fn last_error_reaches_the_dead_letter_across_the_wire() {
     let _server = Server::options().socket(&socket).start(&engine).unwrap();
     let client = Client::options().connect_socket(&socket).unwrap();
 
-    let worker = Worker::new(client, "jobs").backoff(Backoff::NONE).until_empty();
+    let worker = Worker::new(client, "jobs").backoff(Backoff::NONE).until_empty(true);
     worker.run(|job| Err(format!("refused {}", job.attempt()).into())).unwrap();
     assert_eq!(jobs.dead_letters(Page::first(1)).unwrap()[0].reason(), "refused 2");
 }

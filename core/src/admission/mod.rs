@@ -9,7 +9,7 @@
 //! use leaseq::admission::{Channel, FailurePolicy};
 //!
 //! let channel = Channel::options(64, 256)
-//!     .policy(FailurePolicy::attempts(3).then_drop())
+//!     .policy(FailurePolicy::max_attempts(3).then_drop())
 //!     .open(|line: &String, _context| Ok(println!("{}", line.parse::<u32>()?)))?;
 //!
 //! let reservation = channel.reserve(64)?; // room first

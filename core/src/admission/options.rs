@@ -32,7 +32,7 @@ pub struct ChannelOptions<T> {
 
 impl<T> ChannelOptions<T> {
     pub(super) fn new(limits: Counts) -> Self {
-        let policy = FailurePolicy::attempts(1);
+        let policy = FailurePolicy::max_attempts(1);
         Self { limits, concurrency: 1, timeout: Duration::MAX, policy, has_fresh_threads: true }
     }
 

@@ -35,12 +35,12 @@ pub struct FailurePolicy<T> {
 
 impl<T> FailurePolicy<T> {
     /// Tries each item up to `attempts` times, which is at least 1.
-    pub fn attempts(attempts: u32) -> Self {
-        Self { max_attempts: Some(attempts), ..Self::unlimited() }
+    pub fn max_attempts(attempts: u32) -> Self {
+        Self { max_attempts: Some(attempts), ..Self::unlimited_attempts() }
     }
 
     /// Gives up only on a permanent failure, and on what could not be decoded.
-    pub fn unlimited() -> Self {
+    pub fn unlimited_attempts() -> Self {
         let backoff = Backoff::exponential(Duration::from_millis(100), Duration::from_secs(30));
         Self { max_attempts: None, backoff, last_resort: LastResort::Fail }
     }

@@ -15,7 +15,8 @@ pub struct Rejected<T> {
     pub batch: Batch<T>,
 }
 
-/// Why a start that does not wait did not happen.
+/// Why a start that does not wait did not happen. Another try either may help or may not, so no
+/// variant will be added.
 pub enum TryStartError<'a, T> {
     /// There is no in-flight room now, or others wait for it. The reservation is as good as it was.
     NoRoom(Reservation<'a, T>, Batch<T>),

@@ -152,7 +152,7 @@ impl<'a> Message<'a> {
 
     /// Checks a batch against the limits that every store shares, given a store's largest payload.
     #[inline]
-    pub fn check_batch(messages: &[Self], max_payload_bytes: usize) -> Result<()> {
+    pub(crate) fn check_batch(messages: &[Self], max_payload_bytes: usize) -> Result<()> {
         Self::check_all(messages.iter(), messages.len(), max_payload_bytes)
     }
 

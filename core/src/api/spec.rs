@@ -48,6 +48,8 @@ pub struct QueueSettings {
 }
 
 impl QueueSpec {
+    pub(crate) const DEFAULT_VISIBILITY: Duration = Duration::from_secs(30);
+
     /// A queue with 8 attempts, 30 s of visibility, no dedupe window, no time to live and no caps.
     /// A name is 1 to 64 characters of `a-z 0-9 . _ -`.
     pub fn new(name: impl Into<String>) -> Self {
@@ -56,7 +58,7 @@ impl QueueSpec {
             description: String::new(),
             owner: String::new(),
             max_attempts: Some(8),
-            visibility: Duration::from_secs(30),
+            visibility: Self::DEFAULT_VISIBILITY,
             dedupe_window: Duration::ZERO,
             ttl: None,
             max_messages: None,

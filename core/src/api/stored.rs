@@ -23,7 +23,8 @@ pub struct StoredMessage {
 }
 
 impl StoredMessage {
-    /// Makes one from a message that has passed [`Message::check_batch`], for a store of your own.
+    /// Makes one from a message that has passed [`check_batch`](crate::QueueFeatures::check_batch), for a
+    /// store of your own.
     pub fn new(id: MessageId, message: Message<'_>, enqueued_at: SystemTime) -> Self {
         let parts = message.parts();
         let (group, dedupe_key, headers) = (parts.group, parts.dedupe_key, parts.headers);

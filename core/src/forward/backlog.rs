@@ -12,6 +12,7 @@ use crate::api::{MessageId, Page, QueueSpec, StoredMessage};
 use crate::engine::{Engine, Queue};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
+use crate::store::QueueStore;
 
 const STATE_SUFFIX: &str = ".state";
 /// The header of an entry that the time to live and the caps do not touch.
@@ -46,9 +47,7 @@ impl Backlog {
 
         let spec = QueueSpec::new(name).description("What waits to be forwarded");
         let entries = entries.map_or_else(|| engine.declare(spec.unlimited_attempts()), Ok)?;
-        // `leaseq forward` knows a backlog by this text.
-        let about = format!("The notes of the processor of {name}; leave them alone");
-        let state = engine.declare(QueueSpec::new(state_name).description(about))?;
+        let state = engine.declare(QueueSpec::new(state_name).description(about_notes(name)))?;
         if !IN_USE.lock().insert(entries.identity()) {
             return Err(Error::invalid(format!(
                 "queue {name:?} is the backlog of another sink; give each sink its own"
@@ -124,4 +123,20 @@ fn read<'a>(queue: &Queue, stored: &'a StoredMessage, is_backlog: bool) -> Resul
         ),
     };
     Err(Error::new(kind, format!("message {} of queue {:?} {fault}", stored.id(), queue.name())))
+}
+
+/// Whether a queue is a backlog, or holds the notes of one. The description of the notes tells.
+pub fn is_backlog(store: &dyn QueueStore, queue: &str) -> Result<bool> {
+    let name = queue.strip_suffix(STATE_SUFFIX).unwrap_or(queue);
+    let notes = match store.spec(&format!("{name}{STATE_SUFFIX}")) {
+        Err(error) if error.is_retryable() => return Err(error),
+        // There is no such queue, or its name would be too long for one.
+        notes => notes.ok().flatten(),
+    };
+    Ok(notes.is_some_and(|notes| notes.settings().description.starts_with(&about_notes(name))))
+}
+
+/// It is stored, so it must not change.
+fn about_notes(backlog: &str) -> String {
+    format!("The notes of the processor of {backlog}; leave them alone")
 }

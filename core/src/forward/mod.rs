@@ -20,7 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod backlog;
+pub(crate) mod backlog;
 mod failure;
 #[cfg(feature = "testing")]
 pub(crate) mod fuzz;

@@ -59,8 +59,8 @@ impl QueueFeatures {
         lacked.map_or(Ok(()), |lacked| Err(unsupported(&format!("queue {:?}", set.name), lacked)))
     }
 
-    /// Checks messages against the limits, as [`Message::check_batch`] does, and then refuses as
-    /// [`Unsupported`](ErrorKind::Unsupported) an option that needs a missing feature.
+    /// Checks messages against the limits that every store shares, and a store's largest payload. Then
+    /// it refuses as [`Unsupported`](ErrorKind::Unsupported) an option that needs a missing feature.
     pub fn check_batch(&self, messages: &[Message<'_>], max_payload_bytes: usize) -> Result<()> {
         Message::check_batch(messages, max_payload_bytes)?;
         let lacked = messages.iter().map(Message::parts).find_map(|parts| {

@@ -18,9 +18,8 @@ use crate::limits;
 /// ```
 /// use leaseq::StreamPosition;
 ///
-/// let position: StreamPosition = "42-3-1".parse()?;
-/// assert_eq!((position.seq(), position.epoch()), (42, Some(3)));
-/// assert_eq!("42".parse::<StreamPosition>()?, StreamPosition::from(42));
+/// let position: StreamPosition = "42".parse()?;
+/// assert_eq!((position, position.seq()), (StreamPosition::from(42), 42));
 /// # Ok::<(), leaseq::Error>(())
 /// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -47,7 +46,7 @@ impl StreamPosition {
     }
 
     /// The run of the engine that appended the event. `None` for a bare sequence.
-    pub fn epoch(self) -> Option<u32> {
+    pub(super) fn epoch(self) -> Option<u32> {
         (self.epoch != 0).then_some(self.epoch)
     }
 }

@@ -14,12 +14,10 @@ use super::summary::Summary;
 use crate::admission::Backoff;
 use crate::admission::gate::{Counts, Gate};
 use crate::admission::options::check_effort;
-use crate::api::{Receipt, Receive};
+use crate::api::{QueueSpec, Receipt, Receive};
 use crate::clock::{Millis, Timeline, span_ms};
 use crate::error::{Error, Result};
 use crate::limits;
-
-const DEFAULT_VISIBILITY: Duration = Duration::from_secs(30);
 
 /// A lease whose handler is running.
 #[derive(Clone)]
@@ -69,7 +67,7 @@ impl Crew {
         limits::positive_span("a time limit", worker.time_limit.min(Duration::from_secs(1)))?;
         let intake = Intake::open(worker.store, worker.queue, may_block)?;
         let declared = intake.settings().await.map(|queue| queue.visibility);
-        let visibility = worker.visibility.or(declared).unwrap_or(DEFAULT_VISIBILITY);
+        let visibility = worker.visibility.or(declared).unwrap_or(QueueSpec::DEFAULT_VISIBILITY);
         let request = Receive::up_to(batch).visibility(visibility);
         let request = worker.consumer.iter().fold(request, Receive::consumer);
         request.check()?;

@@ -16,7 +16,7 @@ use crate::sync::wait;
 pub enum Interruption {
     /// The store refused to extend the lease, or could not be reached before it lapsed. Somebody else
     /// may have the message.
-    LeaseLost = 1,
+    LeaseLost,
     /// The handler has run for the worker's time limit. A plain one's lease is left to lapse. An async
     /// one is dropped, and its attempt has failed.
     TimeLimit,
@@ -26,7 +26,7 @@ pub enum Interruption {
 
 /// What the keeper has to tell one handler. The first word stands.
 pub(super) struct Notice {
-    /// An [`Interruption`], or 0.
+    /// An [`Interruption`] plus one, or 0.
     word: AtomicU8,
     /// Apart from the word, since the time limit also ends a handler whose lease was lost before.
     is_overdue: AtomicBool,
@@ -39,7 +39,8 @@ impl Notice {
     }
 
     pub(super) fn give(&self, interruption: Interruption) {
-        let is_first = self.word.compare_exchange(0, interruption as u8, SeqCst, SeqCst).is_ok();
+        let is_first =
+            self.word.compare_exchange(0, interruption as u8 + 1, SeqCst, SeqCst).is_ok();
         let is_newly_overdue =
             interruption == Interruption::TimeLimit && !self.is_overdue.swap(true, SeqCst);
         if is_first || is_newly_overdue {
@@ -55,7 +56,7 @@ impl Notice {
     pub(super) fn get(&self) -> Option<Interruption> {
         let word = self.word.load(SeqCst);
         let all = [Interruption::LeaseLost, Interruption::TimeLimit, Interruption::Shutdown];
-        all.into_iter().find(|&interruption| interruption as u8 == word)
+        all.into_iter().find(|&interruption| interruption as u8 + 1 == word)
     }
 }
 

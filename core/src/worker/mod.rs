@@ -6,7 +6,7 @@
 //! # let dir = tempfile::tempdir()?;
 //! let engine = Engine::open(dir.path())?;
 //! engine.declare(QueueSpec::new("jobs"))?.enqueue("resize 42")?;
-//! let summary = Worker::new(engine, "jobs").concurrency(4).until_empty().run(|job| {
+//! let summary = Worker::new(engine, "jobs").concurrency(4).until_empty(true).run(|job| {
 //!     println!("{}", std::str::from_utf8(job.payload())?);
 //!     Ok(()) // acknowledged; an error or a panic is retried
 //! })?;

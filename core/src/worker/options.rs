@@ -94,9 +94,9 @@ impl Worker {
         Self { consumer: Some(name.into()), ..self }
     }
 
-    /// Shuts down by itself once the queue has no ready, delayed or leased message.
-    pub fn until_empty(self) -> Self {
-        Self { ends_when_empty: true, ..self }
+    /// Shuts down by itself once the queue has no ready, delayed or leased message. Off by default.
+    pub fn until_empty(self, ends_when_empty: bool) -> Self {
+        Self { ends_when_empty, ..self }
     }
 
     /// Gives each call of a plain handler a new thread, so that no thread-local outlives it. Off by

@@ -46,7 +46,7 @@ fn settings_of_zero_are_refused() {
         (options(0, 1), ErrorKind::Invalid, "a pending capacity of 0"),
         (options(1, 0), ErrorKind::Invalid, "an in-flight capacity of 0"),
         (options(1, 1).concurrency(0), ErrorKind::Invalid, "a concurrency of 0"),
-        (options(1, 1).policy(FailurePolicy::attempts(0)), ErrorKind::Invalid, "attempts of 0"),
+        (options(1, 1).policy(FailurePolicy::max_attempts(0)), ErrorKind::Invalid, "attempts of 0"),
         (options(usize::MAX, 1), ErrorKind::TooLarge, "past the limit"),
     ] {
         assert_error(&options.open(|_, _| Ok(())).unwrap_err(), kind, text);

@@ -16,7 +16,7 @@ use leaseq::admission::{
 use crate::rig::AGES;
 
 fn options(dice: &mut Rng, pending: usize, in_flight: usize) -> ChannelOptions<u8> {
-    let policy = FailurePolicy::attempts(2).backoff(Backoff::NONE);
+    let policy = FailurePolicy::max_attempts(2).backoff(Backoff::NONE);
     let policy = match dice.u8(..3) {
         0 => policy,
         1 => policy.then_drop(),

@@ -16,7 +16,7 @@ type Item = &'static str;
 type Log = Arc<Mutex<Vec<Item>>>;
 
 fn attempts(attempts: u32) -> FailurePolicy<Item> {
-    FailurePolicy::attempts(attempts).backoff(Backoff::NONE)
+    FailurePolicy::max_attempts(attempts).backoff(Backoff::NONE)
 }
 
 /// A channel whose items say how they fare, and the log of what its handler saw.
@@ -124,7 +124,7 @@ fn good_items_stay_undispatched_if_the_bad_ones_cannot_be_disposed_of() {
 
 #[test]
 fn failed_start_without_outcomes_fails_all_and_an_unlimited_policy_gives_up_at_once() {
-    let (channel, log) = channel(FailurePolicy::unlimited().then_drop());
+    let (channel, log) = channel(FailurePolicy::unlimited_attempts().then_drop());
     let admitted =
         channel.reserve(2).unwrap().start_failed(vec!["a", "b"], &"no JSON".into(), None);
     let report = admitted.unwrap().dispatch().wait();
@@ -147,7 +147,8 @@ fn batch_handler_cannot_report_on_another_batch_or_on_nothing() {
 
 #[test]
 fn shutdown_cuts_a_backoff_short_and_disposes_of_nothing() {
-    let policy = FailurePolicy::unlimited().backoff(Backoff::fixed(Duration::MAX)).then_drop();
+    let policy =
+        FailurePolicy::unlimited_attempts().backoff(Backoff::fixed(Duration::MAX)).then_drop();
     let (channel, log) = channel(policy);
     let delivery = channel.reserve(1).unwrap().start(vec!["bad"]).unwrap().dispatch();
     eventually(|| log.lock().unwrap().len() == 1);
@@ -171,4 +172,21 @@ fn handlers_and_sinks_inherit_no_thread_local() {
         assert!(report.is_complete());
         assert_eq!(endings(&report), [(failed("true"), 2)]);
     }
+}
+
+#[test]
+fn a_running_handler_learns_of_a_shutdown() {
+    let log = Log::default();
+    let seen = log.clone();
+    let channel = Channel::options(8, 8).open(move |&item: &Item, context| {
+        assert!(!context.is_shut_down());
+        seen.lock().unwrap().push(item);
+        eventually(|| context.is_shut_down());
+        Ok(())
+    });
+    let channel = channel.unwrap();
+    let delivery = channel.reserve(1).unwrap().start(vec!["long"]).unwrap().dispatch();
+    eventually(|| log.lock().unwrap().len() == 1);
+    channel.shutdown();
+    assert!(delivery.wait().is_complete());
 }

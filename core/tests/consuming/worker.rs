@@ -19,7 +19,7 @@ fn every_message_is_handled_once_on_any_store() {
         let worker = if is_wrapped { Worker::new(bench.wrapped(), "jobs") } else { worker(&bench) };
         let seen = Arc::new(Mutex::new(Vec::new()));
         let shared = seen.clone();
-        let summary = worker.concurrency(4).until_empty().run(move |job| {
+        let summary = worker.concurrency(4).until_empty(true).run(move |job| {
             shared.lock().unwrap().push(str::from_utf8(job.payload())?.parse::<u32>()?);
             Ok(())
         });
@@ -34,7 +34,7 @@ fn every_message_is_handled_once_on_any_store() {
 fn worker_leases_only_what_its_handlers_can_take() {
     let (bench, queue) = jobs(&["x"; 9]);
     let (together, watched) = (Barrier::new(3), queue.clone());
-    let summary = worker(&bench).concurrency(3).until_empty().run(move |_| {
+    let summary = worker(&bench).concurrency(3).until_empty(true).run(move |_| {
         together.wait();
         let leased = watched.stats().unwrap().leased;
         together.wait();
@@ -46,7 +46,7 @@ fn worker_leases_only_what_its_handlers_can_take() {
 #[test]
 fn last_error_or_panic_is_the_dead_letters_reason() {
     let (bench, queue) = jobs(&["error", "panic", "permanent", "recovers"]);
-    let summary = worker(&bench).until_empty().run(|job| match &job.payload()[..] {
+    let summary = worker(&bench).until_empty(true).run(|job| match &job.payload()[..] {
         b"error" => Err(format!("refused {}", job.attempt()).into()),
         b"panic" => panic!("boom {}", job.attempt()),
         b"permanent" => Err(Failure::permanent("no such user")),
@@ -63,7 +63,7 @@ fn last_error_or_panic_is_the_dead_letters_reason() {
 fn workers_own_attempt_limit_gives_the_reason_on_any_store() {
     let (bench, queue) = jobs(&["x"]);
     let worker = Worker::new(bench.wrapped(), "jobs").backoff(Backoff::NONE).max_attempts(2);
-    worker.until_empty().run(|_| Err("refused".into())).unwrap();
+    worker.until_empty(true).run(|_| Err("refused".into())).unwrap();
     assert_eq!(dead(&queue), [(2, "refused".to_owned())]);
 }
 
@@ -103,7 +103,7 @@ fn backoff_doubles_with_jitter_up_to_its_cap() {
 #[test]
 fn each_job_of_a_batch_is_settled_by_its_own_outcome() {
     let (bench, queue) = jobs(&["good", "bad", "unsure", "skipped"]);
-    let summary = worker(&bench).until_empty().run_batch(8, |batch| {
+    let summary = worker(&bench).until_empty(true).run_batch(8, |batch| {
         Ok(batch.each(|job| match (&job.payload()[..], job.attempt()) {
             (b"bad", _) => Outcome::Failed(Failure::permanent("bad")),
             (b"unsure", 1) => Outcome::Indeterminate("timed out".into()),
@@ -121,7 +121,7 @@ fn each_job_of_a_batch_is_settled_by_its_own_outcome() {
 fn outcomes_for_another_batch_acknowledge_nothing() {
     let (bench, queue) = jobs(&["x"]);
     let foreign = |_| Ok(Batch::from(vec![()]).all(Outcome::Succeeded));
-    assert_eq!(worker(&bench).until_empty().run_batch(8, foreign).unwrap().succeeded, 0);
+    assert_eq!(worker(&bench).until_empty(true).run_batch(8, foreign).unwrap().succeeded, 0);
     assert!(dead(&queue)[0].1.contains("for another batch"));
 }
 
@@ -151,7 +151,7 @@ fn outage_of_a_store_is_waited_out() {
         0 | 1 => Err(Error::new(ErrorKind::Io, "connection reset")),
         _ => engine.receive(queue, request),
     });
-    assert_eq!(Worker::new(store, "jobs").until_empty().run(|_| Ok(())).unwrap().succeeded, 1);
+    assert_eq!(Worker::new(store, "jobs").until_empty(true).run(|_| Ok(())).unwrap().succeeded, 1);
 }
 
 #[test]
@@ -179,5 +179,8 @@ fn fresh_threads_keep_no_thread_local_between_jobs() {
     let (bench, _queue) = jobs(&["x"; 3]);
     IS_USED.set(true);
     let handler = |_| if IS_USED.replace(true) { Err("inherited".into()) } else { Ok(()) };
-    assert_eq!(worker(&bench).fresh_threads(true).until_empty().run(handler).unwrap().succeeded, 3);
+    assert_eq!(
+        worker(&bench).fresh_threads(true).until_empty(true).run(handler).unwrap().succeeded,
+        3
+    );
 }

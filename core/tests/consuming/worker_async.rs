@@ -23,7 +23,7 @@ fn handlers_run_concurrently_in_a_tokio_task_and_use_its_timers() {
                 tokio::time::sleep(Duration::from_millis(1)).await;
                 Ok(())
             };
-            worker.concurrency(4).until_empty().run_async(handler).await
+            worker.concurrency(4).until_empty(true).run_async(handler).await
         });
         assert_eq!(runtime.block_on(task).unwrap().unwrap().succeeded, 12);
     }
@@ -32,7 +32,7 @@ fn handlers_run_concurrently_in_a_tokio_task_and_use_its_timers() {
 #[test]
 fn panic_in_an_async_handler_is_a_failed_attempt() {
     let (bench, queue) = jobs(&["x", "y"]);
-    let running = worker(&bench).until_empty().run_batch_async(2, async |batch| {
+    let running = worker(&bench).until_empty(true).run_batch_async(2, async |batch| {
         yield_now().await;
         assert!(batch.is_empty(), "boom");
         Ok(batch.all(Outcome::Succeeded))
@@ -84,7 +84,7 @@ fn dropped_worker_releases_its_messages() {
 fn hung_handler_is_dropped_at_the_time_limit_and_fails_its_attempt() {
     let (bench, queue) = jobs(&["hang", "fine"]);
     let (limit, clock) = (Duration::from_secs(5), &bench.clock);
-    let worker = worker(&bench).time_limit(limit).until_empty();
+    let worker = worker(&bench).time_limit(limit).until_empty(true);
     let running = worker.run_async(|job: Job| async move {
         if job.payload() == "hang" {
             clock.advance(limit);
@@ -101,7 +101,7 @@ fn hung_handler_is_dropped_at_the_time_limit_and_fails_its_attempt() {
 fn time_limit_also_ends_a_handler_whose_lease_was_lost() {
     let (bench, queue) = jobs(&["x"]);
     let (step, clock, queue) = (Duration::from_secs(11), &bench.clock, &queue);
-    let worker = worker(&bench).time_limit(2 * step).until_empty();
+    let worker = worker(&bench).time_limit(2 * step).until_empty(true);
     let running = worker.run_async(|job: Job| async move {
         queue.purge()?;
         clock.advance(step);
@@ -119,7 +119,7 @@ fn worker_runs_on_the_store_of_an_async_store_and_takes_a_boxed_error() {
     }
     let (bench, queue) = jobs(&["x"]);
     let store = AsyncStore::new(bench.engine.clone());
-    let worker = Worker::new(store.blocking().clone(), "jobs").max_attempts(1).until_empty();
+    let worker = Worker::new(store.blocking().clone(), "jobs").max_attempts(1).until_empty(true);
     block_on(worker.run_async(handle)).unwrap();
     assert_eq!(dead(&queue), [(1, "boxed".to_owned())]);
 }

@@ -32,6 +32,10 @@ fn events_are_numbered_from_one_and_read_in_pages_across_a_reopen() {
             []
         );
         assert_eq!(block_on(stream.append_async("next")).unwrap().seq(), 701);
+        let last = block_on(stream.append_batch_async(["a", "b"])).unwrap();
+        block_on(stream.commit_position_async("me", last)).unwrap();
+        let stats = rig.reopen().stats().unwrap();
+        assert_eq!((stats.tip, stats.positions[0].position), (703, last));
     }
 }
 

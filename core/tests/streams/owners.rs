@@ -82,20 +82,20 @@ fn an_inputs_owner_may_call_its_relay_however_the_input_goes() {
         let relay = Relay::new(4).unwrap();
         let same = relay.clone();
         let call_back = move || {
-            same.emit("t", "other", None, "again");
+            same.emit("t", "other", "again");
             drop(same.follow("t", "other", 0, 1));
         };
         with_owners(call_back, move |own| {
             let _follower = relay.follow("t", "s", 0, 2).unwrap();
             // Deltas are evicted, and then the follower overflows, and then the relay's own queue.
             for seq in 1..12 {
-                relay.emit("t", "s", None, own("x".into()));
+                relay.emit("t", "s", own("x".into()));
                 relay.publish(own(envelope("t", "s", seq)), seq).unwrap();
                 (seq < 5).then(|| relay.pump());
             }
             ending(&relay);
             let _holder = relay.follow("t", "held", 0, 2);
-            relay.emit("t", "held", None, own("x".into()));
+            relay.emit("t", "held", own("x".into()));
             relay.pump();
             relay.close();
         });

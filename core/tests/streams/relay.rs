@@ -39,7 +39,7 @@ fn checked_bytes_reach_their_own_tenant_and_session_uncopied() {
     let bytes = envelope("a", "bc", 1);
     assert_eq!(relay.publish(bytes.clone(), 0), Err(EnvelopeError::WatermarkAboveCommitted));
     assert_eq!(relay.publish(bytes.clone(), 1), Ok(true));
-    assert!(relay.emit("a", "bc", Some("key"), "x"));
+    assert!(relay.emit_keyed("a", "bc", "key", "x"));
     assert_eq!(relay.pump(), 2);
     let Some(Update::Event(event)) = own.peek().unwrap() else { panic!("no event") };
     assert_eq!(event.payload().as_ptr_range(), bytes.as_ptr_range());
@@ -65,7 +65,7 @@ fn lost_input_clears_the_queue_and_resets_every_follower() {
     let relay = Relay::new(2).unwrap();
     let [mut one, mut other] =
         ["s", "quiet"].map(|session| relay.follow("t", session, 0, 8).unwrap());
-    assert_eq!([(); 2].map(|()| relay.emit("t", "s", None, "x")), [true, false]);
+    assert_eq!([(); 2].map(|()| relay.emit("t", "s", "x")), [true, false]);
     let taken = [1, 2].map(|seq| relay.publish(envelope("t", "s", seq), seq).unwrap());
     assert_eq!((taken, relay.pump()), ([true, false], 1));
     assert_eq!([drain(&mut one), drain(&mut other)], ["reset(0,0)"; 2]);

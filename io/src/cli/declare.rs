@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use leaseq::internal::span_ms;
 use leaseq::{QueueManifest, QueueSpec};
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use super::failure::{Failure, Outcome};
 use super::output::{Output, Row};
 use super::place::Place;
 use super::table::or_dash;
-use super::units::{self, millis, parse_duration, parse_size};
+use super::units::{self, parse_duration, parse_size};
 
 #[derive(Debug, Args)]
 pub(super) struct Manifest {
@@ -36,7 +37,7 @@ pub(super) struct Declare {
     /// How long a lease hides a message [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     visibility: Option<Duration>,
-    /// How long a dedupe key is remembered [default: 0s]
+    /// How long a dedupe key is remembered after its message is acknowledged [default: 0s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     dedupe_window: Option<Duration>,
     /// Make a dead letter of a message that has waited this long
@@ -132,13 +133,13 @@ impl Row for QueueSpec {
             "description": settings.description,
             "owner": settings.owner,
             "max_attempts": settings.max_attempts,
-            "visibility_ms": millis(settings.visibility),
-            "dedupe_window_ms": millis(settings.dedupe_window),
-            "ttl_ms": settings.ttl.map(millis),
+            "visibility_ms": span_ms(settings.visibility),
+            "dedupe_window_ms": span_ms(settings.dedupe_window),
+            "ttl_ms": settings.ttl.map(span_ms),
             "max_messages": settings.max_messages,
             "max_bytes": settings.max_bytes,
             "discard_expired": settings.discard_expired,
-            "discard_dead_after_ms": settings.discard_dead_after.map(millis),
+            "discard_dead_after_ms": settings.discard_dead_after.map(span_ms),
             "discard_oldest_when_full": settings.discard_oldest_when_full,
         })
     }

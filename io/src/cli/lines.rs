@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use super::failure::{Failure, Outcome};
 
 /// The most that any engine takes, so input with no line end cannot use up the memory.
-const PAYLOAD_BYTES: usize = 64 << 20;
+const PAYLOAD_BYTES: usize = leaseq::internal::BATCH_BYTES;
 const BUFFER_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -202,9 +202,10 @@ pub(super) fn check_exists(url: &StoreUrl) -> Outcome {
 pub(super) fn check_holds_data(path: &Path) -> Outcome {
     let entries = fs::read_dir(path)
         .map_err(|error| Failure::io(format_args!("open directory {path:?}"), error))?;
-    let is_ours =
-        |name: &str| name == "leaseq.mark" || name.starts_with("leaseq-") && name.ends_with(".log");
-    if entries.flatten().any(|entry| is_ours(&entry.file_name().to_string_lossy())) {
+    if entries
+        .flatten()
+        .any(|entry| leaseq::internal::is_log_file(&entry.file_name().to_string_lossy()))
+    {
         return Ok(());
     }
     Err(Failure::Failed(format!(

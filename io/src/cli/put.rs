@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 use indicatif::ProgressBar;
-use leaseq::internal::BATCH_OPERATIONS;
+use leaseq::internal::{ALL_FEATURES, BATCH_OPERATIONS};
 use leaseq::{Enqueued, ErrorKind, Message, QueueStore};
 use serde_json::json;
 
@@ -70,7 +70,7 @@ type Line = (u64, Vec<u8>);
 
 impl Put {
     pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
-        Message::check_batch(&[self.message(b"")], usize::MAX).map_err(Failure::usage)?;
+        ALL_FEATURES.check_batch(&[self.message(b"")], usize::MAX).map_err(Failure::usage)?;
         if let Some(payload) = &self.payload {
             let sent = store.enqueue(&self.queue, self.message(payload.as_bytes()))?;
             return print(&[sent], output);

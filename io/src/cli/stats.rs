@@ -141,6 +141,9 @@ impl Row for Named<QueueStats> {
             "discarded": stats.discarded,
             "oldest_ready_age_ms": stats.oldest_ready_age.map(millis),
             "paused": stats.is_paused,
+            "enqueued": stats.enqueued,
+            "delivered": stats.delivered,
+            "acked": stats.acked,
         })
     }
 }
@@ -173,6 +176,7 @@ impl Row for Named<StreamStats> {
             "bytes": stats.bytes,
             "live_followers": stats.live_followers,
             "resets": stats.resets,
+            "evictions": stats.evictions,
             "positions": positions.collect::<Value>(),
         })
     }

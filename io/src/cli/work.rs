@@ -7,8 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
+use leaseq::QueueStore;
 use leaseq::worker::{self, Backoff, Interruption, Job, Stopper, Summary, Worker};
-use leaseq::{QueueSpec, QueueStore};
 use parking_lot::RwLock;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -18,9 +18,6 @@ use super::failure::{Failure, Outcome};
 use super::output::{self, Output};
 use super::program::Program;
 use super::units::parse_duration;
-
-/// The longest duration that the library takes, near enough.
-const NO_TIME_LIMIT: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 
 /// Run a program for each message
 ///
@@ -83,7 +80,7 @@ impl Work {
         // Catching SIGHUP as well would undo `nohup`.
         let mut signals =
             Signals::new([SIGTERM, SIGINT]).map_err(|error| Failure::io("catch signals", error))?;
-        let worker = self.worker(store)?;
+        let worker = self.worker(store);
         let shift = Arc::new(Shift {
             work: self,
             store: store.clone(),
@@ -108,17 +105,15 @@ impl Work {
         }
     }
 
-    fn worker(&self, store: &Arc<dyn QueueStore>) -> Outcome<Worker> {
-        let spec = store.spec(&self.queue)?.unwrap_or_else(|| QueueSpec::new(&self.queue));
+    fn worker(&self, store: &Arc<dyn QueueStore>) -> Worker {
         let mut worker = Worker::new(store.clone(), &self.queue)
             .concurrency(self.jobs.into())
-            .visibility(self.visibility.unwrap_or(spec.settings().visibility))
-            .time_limit(self.time_limit.unwrap_or(NO_TIME_LIMIT))
-            .grace(self.grace);
-        worker = spec.settings().max_attempts.into_iter().fold(worker, Worker::max_attempts);
+            .time_limit(self.time_limit.unwrap_or(Duration::MAX))
+            .grace(self.grace)
+            .until_empty(self.until_empty);
+        worker = self.visibility.into_iter().fold(worker, Worker::visibility);
         worker = self.retry_after.map(Backoff::fixed).into_iter().fold(worker, Worker::backoff);
-        worker = self.consumer.iter().fold(worker, Worker::consumer);
-        Ok(if self.until_empty { worker.until_empty() } else { worker })
+        self.consumer.iter().fold(worker, Worker::consumer)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::slice;
 use std::time::{Duration, Instant};
 
-use leaseq::internal::{ALL_FEATURES, BATCH_OPERATIONS, span_ms};
+use leaseq::internal::{ALL_FEATURES, BATCH_OPERATIONS, check_batch_length, span_ms};
 use leaseq::{
     DeadLetter, Enqueued, Error, ErrorKind, Lease, Message, MessageId, Nack, Page, QueueFeatures,
     QueueSpec, QueueStats, QueueStore, Receipt, Receive, Result,
@@ -81,7 +81,7 @@ impl QueueStore for Client {
             // The wire has no empty ack, and an undeclared queue is an error all the same.
             return self.spec(queue).map(|_| 0);
         }
-        check_length(receipts.len())?;
+        check_batch_length(receipts.len())?;
         let ack = receipts.iter().fold(Request::on("Q.ACK", queue), Request::shown);
         self.pool.call(&ack, Effect::Changes, rows::count)
     }
@@ -129,15 +129,7 @@ impl QueueStore for Client {
 
 /// Checks all but the size of a payload, whose limit is the server's own.
 fn check_put<'a>(queue: &'a str, messages: &[Message<'_>]) -> Result<Effect<'a>> {
-    Message::check_batch(messages, usize::MAX)?;
+    ALL_FEATURES.check_batch(messages, usize::MAX)?;
     let all_have_keys = messages.iter().all(|message| message.parts().dedupe_key.is_some());
     Ok(if all_have_keys { Effect::PutsKeyed(queue) } else { Effect::Changes })
-}
-
-fn check_length(operations: usize) -> Result<()> {
-    if operations <= MAX_COUNT {
-        return Ok(());
-    }
-    let text = format!("{operations} receipts are past the limit of {MAX_COUNT} in one batch");
-    Err(Error::new(ErrorKind::TooLarge, text))
 }

@@ -54,17 +54,21 @@ const WORDS: &[(ErrorKind, &str)] = &[
     (ErrorKind::Closed, "CLOSED"),
 ];
 
+/// The words for a request that is wrong as a command.
+const MISUSES: [&str; 4] = ["ERR", "NOAUTH", "NOPROTO", "EXECABORT"];
+
 /// The word that starts an error reply of this kind.
 pub fn error_word(kind: ErrorKind) -> &'static str {
     WORDS.iter().find(|entry| entry.0 == kind).map_or("ERR", |entry| entry.1)
 }
 
-/// The error that an error reply stands for. A word with no kind of its own, such as `ERR` or
-/// `NOAUTH`, stays in the text of an [`Invalid`](ErrorKind::Invalid).
+/// The error that an error reply stands for. A word with no kind of its own stays in the text. One that
+/// a later server has added is an [`Io`](ErrorKind::Io), since nothing says that the caller is at fault.
 pub fn error_from_reply(reply: &str) -> Error {
     let (word, text) = reply.split_once(' ').unwrap_or((reply, reply));
     match WORDS.iter().find(|entry| entry.1 == word) {
         Some(&(kind, _)) => Error::new(kind, text),
-        None => Error::new(ErrorKind::Invalid, reply),
+        None if MISUSES.contains(&word) => Error::new(ErrorKind::Invalid, reply),
+        None => Error::new(ErrorKind::Io, reply),
     }
 }

@@ -34,13 +34,13 @@ use super::service::Service;
 pub struct Server {
     addr: Option<SocketAddr>,
     metrics_addr: Option<SocketAddr>,
-    stopper: Stopper,
+    stopper: ServerStopper,
     thread: Option<JoinHandle<io::Result<()>>>,
 }
 
 /// Asks a server to shut down, from any thread.
 #[derive(Clone)]
-pub struct Stopper(Arc<Inbox>);
+pub struct ServerStopper(Arc<Inbox>);
 
 impl Server {
     /// The default options, to change and then [`start`](ServerOptions::start).
@@ -59,11 +59,11 @@ impl Server {
     }
 
     /// A handle that ends a [`wait`](Self::wait).
-    pub fn stopper(&self) -> Stopper {
+    pub fn stopper(&self) -> ServerStopper {
         self.stopper.clone()
     }
 
-    /// Blocks until a [`Stopper`] has shut the server down, or its loop has failed.
+    /// Blocks until a [`ServerStopper`] has shut the server down, or its loop has failed.
     pub fn wait(mut self) -> Result<()> {
         self.join()
     }
@@ -94,7 +94,7 @@ impl Server {
 
         let poll = mio::Poll::new().map_err(|error| failed("create the event loop", error))?;
         let inbox = Inbox::new(&poll).map_err(|error| failed("create the event loop", error))?;
-        let stopper = Stopper(inbox.clone());
+        let stopper = ServerStopper(inbox.clone());
         let serve = move || {
             let (reactor, service) = (Reactor::new(poll, inbox), Service::new(engine, options));
             let service = Rc::new(service);
@@ -125,16 +125,16 @@ impl Drop for Server {
     }
 }
 
-impl Stopper {
+impl ServerStopper {
     /// Starts the shutdown that [`Server::shutdown`] describes, and returns at once.
     pub fn stop(&self) {
         self.0.stop();
     }
 }
 
-impl fmt::Debug for Stopper {
+impl fmt::Debug for ServerStopper {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stopper").finish_non_exhaustive()
+        f.debug_struct("ServerStopper").finish_non_exhaustive()
     }
 }
 

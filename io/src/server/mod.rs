@@ -13,5 +13,5 @@ mod service;
 mod session;
 mod socket;
 
-pub use handle::{Server, Stopper};
+pub use handle::{Server, ServerStopper};
 pub use options::{DEFAULT_ADDR, ServerOptions};

@@ -80,7 +80,7 @@ impl LineSourceOptions {
         }
         let (store, queue) = (Arc::new(store), queue.to_owned());
         let sink = store.clone();
-        let policy = FailurePolicy::unlimited()
+        let policy = FailurePolicy::unlimited_attempts()
             .backoff(WHEN_FULL)
             .then_dead_letter(move |line, ending| storing::reject(&sink, &rejects, line, ending));
         let channel = Channel::options(readers.saturating_mul(BATCH_LINES), WRITERS * BATCH_LINES)

@@ -158,3 +158,17 @@ fn a_worker_outlives_its_servers_restart() {
         assert_eq!(work.line(), "again");
     }
 }
+
+#[test]
+fn a_limit_on_attempts_that_is_raised_meanwhile_counts() {
+    let rig = Rig::serving("");
+    rig.run("declare jobs --max-attempts 1").text();
+    rig.run("put jobs a").text();
+    let program = format!("{HELD}; [ $LEASEQ_ATTEMPT = 2 ]");
+    let mut work = Running::start(script(&rig, "--until-empty --retry-after 0s", &program));
+    assert_eq!(work.line(), "started");
+    rig.run("declare jobs --max-attempts 2").text();
+    fs::write(rig.path("go"), "").unwrap();
+    eventually("the second attempt succeeds", || rig.json("stats jobs")["queues"][0]["acked"] == 1);
+    assert_eq!(rig.counts(), [0; 4]);
+}

@@ -89,3 +89,9 @@ fn an_errors_kind_survives_the_wire() {
         assert_eq!((error.kind(), &*error.to_string()), (kind, "what happened"));
     }
 }
+
+#[test]
+fn a_word_of_a_later_server_blames_no_caller() {
+    let kinds = ["NOAUTH say who you are", "MOVED elsewhere"].map(|it| error_from_reply(it).kind());
+    assert_eq!(kinds, [ErrorKind::Invalid, ErrorKind::Io]);
+}

@@ -60,6 +60,12 @@ enum Input {
     Loss,
 }
 
+impl Input {
+    fn delta(tenant: &str, session: &str, record: Record) -> Self {
+        Self::Delta { tenant: tenant.into(), session: session.into(), record }
+    }
+}
+
 impl Relay {
     /// A relay whose own queue holds up to `capacity` inputs. Fails if that is 0.
     pub fn new(capacity: usize) -> Result<Self> {
@@ -80,19 +86,23 @@ impl Relay {
         Ok(self.0.queue(Input::Event(envelope)))
     }
 
-    /// Queues an ephemeral update for the followers of a session, with a coalesce key or none.
+    /// Queues an ephemeral update for the followers of a session.
     ///
     /// False if it was dropped. That happens once the queue is half full, to leave events their room.
-    pub fn emit(
+    pub fn emit(&self, tenant: &str, session: &str, payload: impl Into<Bytes>) -> bool {
+        self.0.queue(Input::delta(tenant, session, Record::ephemeral(deferrable(payload.into()))))
+    }
+
+    /// As [`emit`](Self::emit), for an update that supersedes earlier ones with the same key.
+    pub fn emit_keyed(
         &self,
         tenant: &str,
         session: &str,
-        key: Option<&str>,
+        key: impl AsRef<[u8]>,
         payload: impl Into<Bytes>,
     ) -> bool {
-        let record = Record::ephemeral(deferrable(payload.into()));
-        let record = key.into_iter().fold(record, Record::coalesce_key);
-        self.0.queue(Input::Delta { tenant: tenant.into(), session: session.into(), record })
+        let record = Record::ephemeral(deferrable(payload.into())).coalesce_key(key);
+        self.0.queue(Input::delta(tenant, session, record))
     }
 
     /// Says that envelopes may have been missed, as after the feed has reconnected. The relay clears

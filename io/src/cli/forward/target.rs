@@ -55,17 +55,9 @@ impl Target {
     }
 }
 
-/// A backlog's payloads are records, which only its outbox or replicator can read or write. It is known
-/// by the description of the queue beside it.
+/// A backlog's payloads are records, which only its outbox or replicator can read or write.
 pub(super) fn check_is_no_backlog(store: &dyn QueueStore, queue: &str) -> Result<()> {
-    let backlog = queue.strip_suffix(".state").unwrap_or(queue);
-    let notes = match store.spec(&format!("{backlog}.state")) {
-        Err(error) if error.is_retryable() => return Err(error),
-        // There is no such queue, or its name would be too long for one.
-        notes => notes.ok().flatten(),
-    };
-    let about = format!("The notes of the processor of {backlog};");
-    if notes.is_some_and(|notes| notes.settings().description.starts_with(&about)) {
+    if leaseq::internal::is_backlog(store, queue)? {
         let text = format!(
             "queue {queue:?} holds the records of an outbox or a replicator, which alone can send \
              them; run the program that owns it"

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use leaseq::internal::check_batch_length;
 use leaseq::{Enqueued, ErrorKind, Message, Nack, Receipt, Receive};
 
-use super::args::{Args, MAX_COUNT};
+use super::args::Args;
 use super::refusal::{Outcome, Refusal};
 use super::{Session, rows};
 use crate::resp::Encoder;
@@ -128,7 +129,7 @@ impl Shape {
 
 /// One or more receipts.
 pub(super) fn receipts(args: &mut Args<'_>) -> Outcome<Vec<Receipt>> {
-    check_batch(args.remaining())?;
+    check_batch_length(args.remaining())?;
     (0..args.remaining().max(1)).map(|_| args.token("a receipt")).collect()
 }
 
@@ -159,14 +160,6 @@ pub(super) fn many_messages<'a>(args: &mut Args<'a>) -> Outcome<(Vec<Message<'a>
         messages.push(message);
     }
     Ok((messages, wait))
-}
-
-pub(super) fn check_batch(operations: usize) -> Outcome {
-    if operations <= MAX_COUNT {
-        return Ok(());
-    }
-    let text = format!("a batch of {operations} is past the limit of {MAX_COUNT} operations");
-    Err(Refusal::too_large(text))
 }
 
 fn with_option<'a>(

@@ -1,5 +1,6 @@
 //! `MULTI`, `EXEC` and `DISCARD`: one engine transaction.
 
+use leaseq::internal::check_batch_length;
 use leaseq::{Message, StreamPosition, Transaction};
 
 use super::args::Args;
@@ -38,7 +39,7 @@ impl Multi {
         add: impl FnOnce(&mut Transaction<'static>),
     ) -> Outcome {
         self.operations += operations.max(1);
-        messages::check_batch(self.operations)?;
+        check_batch_length(self.operations)?;
         if let Some(transaction) = &mut self.transaction {
             add(transaction);
             self.answers.push(answer);

@@ -1,14 +1,15 @@
 //! Streams and their named positions.
 
 use bytes::Bytes;
+use leaseq::internal::check_batch_length;
 use leaseq::{Stream, StreamEvent, StreamPosition, StreamSpec, StreamStats};
 
+use super::Session;
 use super::admin::DEFAULT_COUNT;
 use super::args::Args;
 use super::refusal::Outcome;
 use super::rows::{self, Field};
 use super::verb::StreamVerb;
-use super::{Session, messages};
 use crate::resp::Encoder;
 
 /// The rest of an `S.APPEND` or an `S.APPENDMANY`.
@@ -146,7 +147,7 @@ impl Session {
 impl<'a> Append<'a> {
     pub(super) fn read(mut args: Args<'a>) -> Outcome<Self> {
         if args.verb() == super::Verb::AppendMany {
-            messages::check_batch(args.remaining())?;
+            check_batch_length(args.remaining())?;
             let payloads = (0..args.remaining().max(1)).map(|_| args.bytes());
             return Ok(Self { payloads: payloads.collect::<Outcome<_>>()?, row: full_position });
         }
