@@ -17,19 +17,21 @@ impl Ring {
     }
 
     #[inline(never)]
-    fn enqueue_when_full(&self, mut record: Record) -> Result<bool, Record> {
+    fn enqueue_when_full(&self, record: Record) -> Result<bool, Record> {
         loop {
             let before = self.next_ticket();
-            let Err(back) = self.evict_for(record) else { return Ok(true) };
+            if let Some(eviction) = self.evict_for(&record) {
+                eviction.fill(record);
+                return Ok(true);
+            }
             if let Some(claim) = self.claim(Self::vacancy_or_debt) {
-                claim.fill(back);
+                claim.fill(record);
                 return Ok(false);
             }
             // If nothing arrived meanwhile, the ring was full all through the search for a victim.
             if self.next_ticket() == before {
-                return Err(back);
+                return Err(record);
             }
-            record = back;
         }
     }
 

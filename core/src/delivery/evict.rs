@@ -29,32 +29,48 @@ enum Attempt {
     Missed,
 }
 
-impl Ring {
-    /// Queues `record` in place of a victim. Hands it back if there is none, or room without one.
-    pub(super) fn evict_for(&self, record: Record) -> Result<(), Record> {
-        if self.ephemeral.is_empty() {
-            return Err(record);
+/// Room that an eviction has won, and the ranking if that chose it.
+pub(super) struct Eviction<'a> {
+    ring: &'a Ring,
+    room: Room,
+    ranking: Option<MutexGuard<'a, Option<Victims>>>,
+}
+
+impl Eviction<'_> {
+    /// Queues `record` in the victim's place.
+    #[inline(always)]
+    pub(super) fn fill(self, record: Record) {
+        let Self { ring, room: Room { cell, victim }, ranking } = self;
+        let key = record.key();
+        let state = State::queued(ring.eviction_ticket(), record.class()).out_of_turn();
+        // SAFETY: the eviction gave the cell to this thread.
+        unsafe { ring.publish(cell, record, state) };
+        match ranking {
+            Some(mut ranking) => ranking.iter_mut().for_each(|it| it.update(cell, state, key)),
+            None if state.is_ephemeral() => ring.unranked.mark(cell),
+            None => {}
         }
-        if let Some(mut guard) = self.try_ranking() {
-            let victims = guard.get_or_insert_with(|| Victims::new(self.cells.len()));
-            if let Some(Room { cell, victim }) = self.evict_best(victims, &record) {
-                let key = record.key();
-                // SAFETY: the eviction gave the cell to this thread.
-                let state = unsafe { self.move_in(cell, record) };
-                victims.update(cell, state, key);
-                // The owner of the bytes may run any code when they go.
-                drop(guard);
-                drop(victim);
-                return Ok(());
+        // Only with the ranking unlocked: the owner of the bytes may run any code when they go.
+        drop(victim);
+    }
+}
+
+impl Ring {
+    /// Takes a victim out. `None` if there is none, or room without one.
+    ///
+    /// The arrival is only lent: it has just been written, and moving it now would wait for that.
+    #[inline(always)]
+    pub(super) fn evict_for(&self, arrival: &Record) -> Option<Eviction<'_>> {
+        if self.ephemeral.is_empty() {
+            return None;
+        }
+        if let Some(mut ranking) = self.try_ranking() {
+            let victims = ranking.get_or_insert_with(|| Victims::new(self.cells.len()));
+            if let Some(room) = self.evict_best(victims, arrival) {
+                return Some(Eviction { ring: self, room, ranking: Some(ranking) });
             }
         }
-        let Some(Room { cell, victim }) = self.evict_any() else { return Err(record) };
-        // SAFETY: the eviction gave the cell to this thread.
-        if unsafe { self.move_in(cell, record) }.is_ephemeral() {
-            self.unranked.mark(cell);
-        }
-        drop(victim);
-        Ok(())
+        Some(Eviction { ring: self, room: self.evict_any()?, ranking: None })
     }
 
     fn try_ranking(&self) -> Option<MutexGuard<'_, Option<Victims>>> {
@@ -120,15 +136,5 @@ impl Ring {
                 });
             }
         }
-    }
-
-    /// # Safety
-    /// The caller owns `cell`.
-    #[inline]
-    unsafe fn move_in(&self, cell: usize, record: Record) -> State {
-        let state = State::queued(self.eviction_ticket(), record.class()).out_of_turn();
-        // SAFETY: the caller owns the cell.
-        unsafe { self.publish(cell, record, state) };
-        state
     }
 }
