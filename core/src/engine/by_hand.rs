@@ -26,10 +26,15 @@ impl Engine {
     }
 
     pub(crate) fn flush_by_hand(&self) -> Result<()> {
-        self.shared().log.serve_tickets().and(self.shared().log.flush())
+        self.shared().log.serve_tickets().and(self.shared().flush())
     }
 
     pub(crate) fn reclaim_by_hand(&self) -> Result<()> {
+        self.clear_by_hand().and(self.shared().delete_what_is_left().map(drop))
+    }
+
+    /// The cleaner's part of that, which in `Process` mode leaves the deletion to the next flush.
+    pub(crate) fn clear_by_hand(&self) -> Result<()> {
         upkeep::reclaim_once(self.shared(), true)
     }
 }

@@ -3,10 +3,12 @@
 //! It follows the tail at a distance, stepping over records that nothing needs. At a record that is still
 //! needed it either waits or carries the record forward, depending on how much garbage lies beyond.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use super::shared::Shared;
 use super::subject::{self, Subjects};
 use crate::error::Result;
-use crate::log::{Log, Position, Record, framed};
+use crate::log::{Deletion, Log, Position, Record, framed};
 use crate::queue::Footprint;
 use crate::queue::record::is_window;
 use crate::sync::shim::{Guard, pin};
@@ -46,7 +48,7 @@ impl Cleaner {
         Self { cursor: log.head(), last_span_bytes: 0, stubborn_bytes: 0 }
     }
 
-    /// Moves the cursor as far as it goes, and deletes what is behind it. Blocks.
+    /// Moves the cursor as far as it goes, and has what is behind it deleted. Blocks.
     pub(super) fn pass(&mut self, shared: &Shared, urgency: Urgency) -> Result<()> {
         let log = &*shared.log;
         let end = log.published()?.segment();
@@ -98,6 +100,7 @@ impl Round<'_> {
         let log = &self.shared.log;
         let mut subjects = Subjects::default();
         while self.cursor.segment() < end && self.clear_segment(&mut subjects)? {
+            self.shared.cleared_below.store(self.cursor.segment(), SeqCst);
             // Copies take room, so a long compaction gives room back as it goes.
             if self.carried_bytes > 0
                 && self.carried_bytes > log.largest_segment_bytes() / 8
@@ -112,18 +115,24 @@ impl Round<'_> {
             *self.stubborn_bytes +=
                 self.urgency.span_bytes(log, *self.cursor).saturating_sub(goal_bytes);
         }
-        self.delete().map(drop)
+        if self.urgency == Urgency::Full || log.waits_for_disk() {
+            return self.delete().map(drop);
+        }
+        // A deletion waits for the disk. If the cursor waited too, the next sync would have to write all
+        // the garbage made meanwhile, and under fast writers each would take longer than the last.
+        log.sync_wanted.ring();
+        Ok(())
     }
 
+    /// False if that has to be left for later.
     fn delete(&mut self) -> Result<bool> {
         self.carried_bytes = 0;
-        let (log, head) = (&self.shared.log, self.cursor.segment());
-        let frees_blocks = head > log.head().segment();
-        let is_deleted = log.delete_before(head)?;
+        let frees_blocks = self.cursor.segment() > self.shared.log.head().segment();
+        let deletion = self.shared.delete_cleared()?;
         if frees_blocks && self.urgency == Urgency::Full {
-            log.await_readers();
+            self.shared.log.await_readers();
         }
-        Ok(is_deleted)
+        Ok(deletion != Deletion::Postponed)
     }
 
     /// Moves the cursor to the next segment. False if it had to stop before.

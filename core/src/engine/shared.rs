@@ -1,6 +1,7 @@
 //! What an engine's handles and its background threads share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -25,6 +26,10 @@ pub(super) struct Shared {
     pub(super) claims: Arc<Claims>,
     pub(super) alarms: Arc<Alarms>,
     pub(super) cleaner: Mutex<Cleaner>,
+    /// The segment that the cleaner has reached. Those before it can go.
+    pub(super) cleared_below: AtomicU64,
+    /// Held while segments are deleted. Taken after `cleaner`.
+    pub(super) deleting: Mutex<()>,
     /// Rung when a segment may have become free.
     pub(super) reclaim_wanted: Bell,
     pub(super) max_payload_bytes: usize,
@@ -47,6 +52,8 @@ impl Shared {
         let log = Arc::new(log);
         let this = Arc::new(Self {
             cleaner: Mutex::new(Cleaner::new(&log)),
+            cleared_below: AtomicU64::new(0),
+            deleting: Mutex::new(()),
             claims: Arc::new(Claims::new(std::mem::take(&mut replay.claims), log.clone())),
             log,
             catalog: Catalog::new(next_number),

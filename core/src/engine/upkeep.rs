@@ -7,11 +7,15 @@ use std::time::{Duration, Instant};
 use super::cleaner::Urgency;
 use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
+use crate::log::Deletion;
 use crate::sync::shim::pin;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// How many tidy intervals an idle engine lets pass between visits to its queues.
 const IDLE_INTERVALS: u32 = 60;
+/// Each deletion syncs the active segment, so under fast writers several segments share one. A directory
+/// with a limit may need their room sooner.
+const DELETION_INTERVAL: Duration = Duration::from_millis(100);
 
 type Duty = fn(&Shared);
 
@@ -42,14 +46,21 @@ fn prepare(shared: &Shared) {
     shared.wake_all();
 }
 
-/// Syncs for async callers, and flushes what nobody waits for.
+/// Syncs for async callers, flushes what nobody waits for, and deletes what the cleaner has left to it.
 fn sync(shared: &Shared) {
-    let mut flush_at = Instant::now() + shared.flush_interval;
+    let (mut delete_at, mut flush_at) = (Instant::now(), Instant::now() + shared.flush_interval);
     while shared.log.check().is_ok() {
         note(shared.log.serve_tickets());
         if Instant::now() >= flush_at {
             flush_at = Instant::now() + shared.flush_interval;
-            note(shared.log.flush());
+            note(shared.flush());
+        } else if Instant::now() >= delete_at {
+            let deletion = shared.delete_what_is_left();
+            if matches!(deletion, Ok(Deletion::Done)) && shared.log.config.max_disk_bytes.is_none()
+            {
+                delete_at = Instant::now() + DELETION_INTERVAL;
+            }
+            note(deletion.map(drop));
         }
         shared.log.sync_wanted.wait(Some(flush_at));
     }

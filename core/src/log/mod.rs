@@ -46,6 +46,7 @@ pub use stats::LogStats;
 pub(crate) use storage::{File, Storage};
 pub(crate) use summary::{Summary, preview};
 pub(crate) use target::Target;
+pub(crate) use trim::Deletion;
 #[allow(unused_imports, reason = "only a simulated disk is written outside this module")]
 pub(crate) use {mapping::Mapping, storage::Purpose};
 
@@ -91,7 +92,7 @@ pub(crate) struct Log {
     pub(crate) identity: u64,
     /// Rung when [`Log::prepare`] may have work: a segment has filled, or the reserve can shrink.
     pub(crate) prepare_wanted: Bell,
-    /// Rung when a ticket has been taken that no thread will block on.
+    /// Rung when a ticket has been taken that no thread will block on, or a deletion is left to do.
     pub(crate) sync_wanted: Bell,
     storage: Box<dyn Storage>,
     /// Consecutively numbered, oldest first. The last may be the spare, which is not yet active.

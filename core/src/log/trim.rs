@@ -19,6 +19,17 @@ pub(super) struct Deleted {
     segment: Weak<()>,
 }
 
+/// What [`Log::delete_before`] has done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Deletion {
+    /// Those segments had gone before.
+    Needless,
+    /// Nothing yet, since a writer is stalled in mid-append.
+    Postponed,
+    /// It has also synced all that is left, as a flush does.
+    Done,
+}
+
 impl Log {
     /// Where the oldest record is.
     pub(crate) fn head(&self) -> Position {
@@ -61,18 +72,17 @@ impl Log {
         )
     }
 
-    /// Deletes the segments before `head`, in which nothing is live. Blocks. False if a writer is
-    /// stalled in mid-append, and nothing could be deleted yet.
+    /// Deletes the segments before `head`, in which nothing is live. Blocks. One call at a time.
     ///
     /// Whatever emptied them has claimed its space by now, and is synced first. The segments themselves
     /// are not synced, so messages that came and went between two flushes never reach the disk.
-    pub(crate) fn delete_before(&self, head: u64) -> Result<bool> {
+    pub(crate) fn delete_before(&self, head: u64) -> Result<Deletion> {
         if head <= self.head().segment() {
             self.unmap_deleted();
-            return Ok(true);
+            return Ok(Deletion::Needless);
         }
         if !self.await_writers(Some(Instant::now() + Duration::from_millis(200)))? {
-            return Ok(false);
+            return Ok(Deletion::Postponed);
         }
         let synced = self.sync_from(head)?;
         let old_head = self.write_mark(head, synced)?;
@@ -81,7 +91,7 @@ impl Log {
         (old_head..head).try_for_each(|number| self.delete_segment(number))?;
         drop(space);
         self.unmap_deleted();
-        Ok(true)
+        Ok(Deletion::Done)
     }
 
     /// Unmaps the deleted segments that nothing points into, which returns their blocks.

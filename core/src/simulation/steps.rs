@@ -6,7 +6,7 @@ use super::disk::Fault;
 use super::model::{Name, Serial};
 use super::tally::Activity;
 use super::world::{Promise, Restarted, World};
-use crate::{Durability, ErrorKind};
+use crate::{Durability, Engine, ErrorKind};
 
 type Outcome = Result<(), Restarted>;
 
@@ -106,7 +106,8 @@ impl World {
         if !self.dice.is_calm && self.dice.one_in(8) {
             self.arm(10);
         }
-        self.call(Promise::Nothing(Activity::Compaction), |world| world.engine().reclaim_by_hand())
+        let run = if self.dice.one_in(3) { Engine::clear_by_hand } else { Engine::reclaim_by_hand };
+        self.call(Promise::Nothing(Activity::Compaction), |world| run(world.engine()))
     }
 
     /// Does a round of another background thread, or of the kernel's.

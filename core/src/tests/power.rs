@@ -272,3 +272,26 @@ fn failed_sync_is_never_retried_and_stops_all_changes_until_a_reopen() {
         jobs.enqueue("accepted").unwrap();
     }
 }
+
+#[test]
+fn cleaner_waits_for_no_sync_and_the_flush_writes_nothing_that_it_has_passed() {
+    for seed in 0..20 {
+        let disk = Disk::new(seed);
+        let options = Engine::options().durability(Durability::Process).segment_bytes(4096);
+        let engine = open(&options, &disk);
+        (0..5).try_for_each(|_| fill_segments(&engine)).unwrap();
+        disk.arm(Fault::Sync, 0);
+        engine.clear_by_hand().unwrap();
+        assert!(disk.files().len() > 25);
+
+        engine.queue("traffic").unwrap().enqueue("kept").unwrap();
+        // Enough for two segments, their names and the marks.
+        disk.arm(Fault::Sync, 6);
+        engine.flush_by_hand().unwrap();
+        assert!(disk.files().len() < 6);
+
+        let traffic = after_power_cut(&options, &disk, engine).queue("traffic").unwrap();
+        let held = traffic.peek(Page::first(9)).unwrap();
+        assert!(held.iter().map(|message| message.payload()).eq(["kept"]), "seed {seed}");
+    }
+}
