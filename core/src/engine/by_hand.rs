@@ -26,14 +26,16 @@ impl Engine {
     }
 
     pub(crate) fn flush_by_hand(&self) -> Result<()> {
-        self.shared().log.serve_tickets().and(self.shared().flush())
+        self.shared().log.serve_tickets().and(upkeep::sync_once(self.shared(), true).map(drop))
     }
 
     pub(crate) fn reclaim_by_hand(&self) -> Result<()> {
-        self.clear_by_hand().and(self.shared().delete_what_is_left().map(drop))
+        let cleared = self.clear_by_hand();
+        let moved = upkeep::sync_once(self.shared(), false);
+        cleared.and(moved).and_then(|_| self.shared().delete_before_head()).map(drop)
     }
 
-    /// The cleaner's part of that, which in `Process` mode leaves the deletion to the next flush.
+    /// The cleaner's part of that, which in `Process` mode leaves the head for a flush to move.
     pub(crate) fn clear_by_hand(&self) -> Result<()> {
         upkeep::reclaim_once(self.shared(), true)
     }

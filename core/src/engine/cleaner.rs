@@ -4,11 +4,12 @@
 //! needed it either waits or carries the record forward, depending on how much garbage lies beyond.
 
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use super::shared::Shared;
 use super::subject::{self, Subjects};
 use crate::error::Result;
-use crate::log::{Deletion, Log, Position, Record, framed};
+use crate::log::{Log, Position, Record, framed};
 use crate::queue::Footprint;
 use crate::queue::record::is_window;
 use crate::sync::shim::{Guard, pin};
@@ -100,7 +101,6 @@ impl Round<'_> {
         let log = &self.shared.log;
         let mut subjects = Subjects::default();
         while self.cursor.segment() < end && self.clear_segment(&mut subjects)? {
-            self.shared.cleared_below.store(self.cursor.segment(), SeqCst);
             // Copies take room, so a long compaction gives room back as it goes.
             if self.carried_bytes > 0
                 && self.carried_bytes > log.largest_segment_bytes() / 8
@@ -118,8 +118,9 @@ impl Round<'_> {
         if self.urgency == Urgency::Full || log.waits_for_disk() {
             return self.delete().map(drop);
         }
-        // A deletion waits for the disk. If the cursor waited too, the next sync would have to write all
-        // the garbage made meanwhile, and under fast writers each would take longer than the last.
+        // Moving the head waits for the disk. If the cursor waited too, the next sync would have to write
+        // all the garbage made meanwhile, and under fast writers each would take longer than the last.
+        self.declare_cleared()?;
         log.sync_wanted.ring();
         Ok(())
     }
@@ -127,12 +128,24 @@ impl Round<'_> {
     /// False if that has to be left for later.
     fn delete(&mut self) -> Result<bool> {
         self.carried_bytes = 0;
-        let frees_blocks = self.cursor.segment() > self.shared.log.head().segment();
-        let deletion = self.shared.delete_cleared()?;
-        if frees_blocks && self.urgency == Urgency::Full {
-            self.shared.log.await_readers();
+        let (log, is_cleared) = (&self.shared.log, self.declare_cleared()?);
+        self.shared.move_head()?;
+        if log.delete_before_head()? && self.urgency == Urgency::Full {
+            log.await_readers();
         }
-        Ok(deletion != Deletion::Postponed)
+        Ok(is_cleared)
+    }
+
+    /// Lets the head move up to the cursor. Whatever emptied the segments before it has claimed its space
+    /// by now. False if a writer is stalled in mid-append, so that a sync might not cover all of that.
+    fn declare_cleared(&self) -> Result<bool> {
+        let Shared { log, cleared_below, .. } = self.shared;
+        let is_cleared = self.cursor.segment() <= cleared_below.load(SeqCst)
+            || log.await_writers(Some(Instant::now() + Duration::from_millis(200)))?;
+        if is_cleared {
+            cleared_below.store(self.cursor.segment(), SeqCst);
+        }
+        Ok(is_cleared)
     }
 
     /// Moves the cursor to the next segment. False if it had to stop before.

@@ -11,7 +11,8 @@ use crate::error::Result;
 impl Engine {
     /// See [`Log::snapshot`](crate::log::Log::snapshot).
     pub(crate) fn hold_files(&self) -> Result<VecDeque<(String, Bytes)>> {
-        let _unchanged = (self.shared().cleaner.lock(), self.shared().deleting.lock());
+        // Only the cleaner deletes segments that have records.
+        let _cleaner = self.shared().cleaner.lock();
         self.shared().log.snapshot()
     }
 

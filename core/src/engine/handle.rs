@@ -194,7 +194,8 @@ impl Owner {
             threads.drain(..).for_each(|thread| drop(thread.join()));
             // A caller who was refused space may be reclaiming.
             let _cleaner = self.shared.cleaner.lock();
-            self.shared.log.close()
+            let moved = self.shared.move_head();
+            self.shared.log.close().and(moved.map(drop))
         };
         closed.get_or_insert_with(close).clone()
     }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::cleaner::Urgency;
 use super::shared::Shared;
 use crate::error::{ErrorKind, Result};
-use crate::log::Deletion;
 use crate::queue::{Stall, Step};
 
 /// The most by which retries make a message outgrow its record. Its states take up to 104 bytes before
@@ -29,7 +28,8 @@ impl Shared {
         let cleaner = &mut *self.cleaner.lock();
         self.log.check()?;
         if urgency == Urgency::Full {
-            self.delete_cleared()?;
+            self.move_head()?;
+            self.log.delete_before_head()?;
             self.log.await_readers();
             self.tidy()?;
             self.log.seal_if_spent(self.footprint().bytes);
@@ -37,27 +37,18 @@ impl Shared {
         cleaner.pass(self, urgency)
     }
 
-    /// Deletes the segments that the cleaner has passed. Blocks.
-    pub(super) fn delete_cleared(&self) -> Result<Deletion> {
-        let _deleting = self.deleting.lock();
-        self.log.delete_before(self.cleared_below.load(SeqCst))
+    /// Moves the log's head past what the cleaner has cleared. See [`Log::move_head`].
+    ///
+    /// [`Log::move_head`]: crate::log::Log::move_head
+    pub(super) fn move_head(&self) -> Result<bool> {
+        self.log.move_head(self.cleared_below.load(SeqCst))
     }
 
-    /// The sync thread's share of [`delete_cleared`](Self::delete_cleared). It waits for no other
-    /// deletion, and in `Disk` mode does none, since callers wait for that thread.
-    pub(super) fn delete_what_is_left(&self) -> Result<Deletion> {
-        match self.deleting.try_lock().filter(|_| !self.log.waits_for_disk()) {
-            Some(_deleting) => self.log.delete_before(self.cleared_below.load(SeqCst)),
-            None => Ok(Deletion::Postponed),
-        }
-    }
-
-    /// Makes every change so far durable, without writing segments that can go instead. Blocks.
-    pub(super) fn flush(&self) -> Result<()> {
-        match self.delete_what_is_left() {
-            Ok(Deletion::Done) => Ok(()),
-            deletion => self.log.flush().and(deletion.map(drop)),
-        }
+    /// Deletes the segments that the head has moved past, and says whether there were any. Blocks.
+    pub(super) fn delete_before_head(&self) -> Result<bool> {
+        // A backup may be taking hold of them.
+        let _cleaner = self.cleaner.lock();
+        self.log.delete_before_head()
     }
 
     /// Applies what time has brought to subjects that nobody calls, which may free their records.

@@ -26,10 +26,8 @@ pub(super) struct Shared {
     pub(super) claims: Arc<Claims>,
     pub(super) alarms: Arc<Alarms>,
     pub(super) cleaner: Mutex<Cleaner>,
-    /// The segment that the cleaner has reached. Those before it can go.
+    /// Where the log's head can move to. The cleaner sets it.
     pub(super) cleared_below: AtomicU64,
-    /// Held while segments are deleted. Taken after `cleaner`.
-    pub(super) deleting: Mutex<()>,
     /// Rung when a segment may have become free.
     pub(super) reclaim_wanted: Bell,
     pub(super) max_payload_bytes: usize,
@@ -52,8 +50,7 @@ impl Shared {
         let log = Arc::new(log);
         let this = Arc::new(Self {
             cleaner: Mutex::new(Cleaner::new(&log)),
-            cleared_below: AtomicU64::new(0),
-            deleting: Mutex::new(()),
+            cleared_below: AtomicU64::new(log.head().segment()),
             claims: Arc::new(Claims::new(std::mem::take(&mut replay.claims), log.clone())),
             log,
             catalog: Catalog::new(next_number),

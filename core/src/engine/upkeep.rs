@@ -7,15 +7,14 @@ use std::time::{Duration, Instant};
 use super::cleaner::Urgency;
 use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::Deletion;
 use crate::sync::shim::pin;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// How many tidy intervals an idle engine lets pass between visits to its queues.
 const IDLE_INTERVALS: u32 = 60;
-/// Each deletion syncs the active segment, so under fast writers several segments share one. A directory
-/// with a limit may need their room sooner.
-const DELETION_INTERVAL: Duration = Duration::from_millis(100);
+/// Moving the head syncs the active segment, so under fast writers several segments share one move. A
+/// directory with a limit may need their room sooner.
+const HEAD_INTERVAL: Duration = Duration::from_millis(100);
 
 type Duty = fn(&Shared);
 
@@ -46,42 +45,66 @@ fn prepare(shared: &Shared) {
     shared.wake_all();
 }
 
-/// Syncs for async callers, flushes what nobody waits for, and deletes what the cleaner has left to it.
+/// Syncs for async callers, flushes what nobody waits for, and moves the log's head.
 fn sync(shared: &Shared) {
-    let (mut delete_at, mut flush_at) = (Instant::now(), Instant::now() + shared.flush_interval);
-    while shared.log.check().is_ok() {
-        note(shared.log.serve_tickets());
-        if Instant::now() >= flush_at {
-            flush_at = Instant::now() + shared.flush_interval;
-            note(shared.flush());
-        } else if Instant::now() >= delete_at {
-            let deletion = shared.delete_what_is_left();
-            if matches!(deletion, Ok(Deletion::Done)) && shared.log.config.max_disk_bytes.is_none()
-            {
-                delete_at = Instant::now() + DELETION_INTERVAL;
-            }
-            note(deletion.map(drop));
+    let log = &*shared.log;
+    let rest = if log.config.max_disk_bytes.is_none() { HEAD_INTERVAL } else { Duration::ZERO };
+    let (mut move_at, mut flush_at) = (Instant::now(), Instant::now() + shared.flush_interval);
+    while log.check().is_ok() {
+        note(log.serve_tickets());
+        let now = Instant::now();
+        let must_flush = now >= flush_at;
+        if must_flush {
+            flush_at = now + shared.flush_interval;
         }
-        shared.log.sync_wanted.wait(Some(flush_at));
+        if must_flush || now >= move_at {
+            let moved = sync_once(shared, must_flush);
+            move_at = if matches!(moved, Ok(true)) { Instant::now() + rest } else { move_at };
+            note(moved.map(drop));
+        }
+        // The cleaner rings early in a segment, when a move has least to write. So the timer is late.
+        let wake_at = if move_at > now { flush_at.min(move_at + rest) } else { flush_at };
+        log.sync_wanted.wait(Some(wake_at));
     }
 }
 
+/// True if the head has moved, which serves as the flush and writes no garbage. In `Disk` mode callers
+/// wait for this thread, and the cleaner moves the head itself.
+pub(super) fn sync_once(shared: &Shared, must_flush: bool) -> Result<bool> {
+    let has_moved = !shared.log.waits_for_disk() && shared.move_head()?;
+    if has_moved {
+        shared.reclaim_wanted.ring();
+    } else if must_flush {
+        shared.log.flush()?;
+    }
+    Ok(has_moved)
+}
+
 fn reclaim(shared: &Shared) {
-    let (mut tidy_at, mut tail) = (Instant::now() + TIDY_INTERVAL, shared.log.tail(&pin()));
-    let mut idle_intervals = 0;
+    let ends = || (shared.log.head(), shared.log.tail(&pin()));
+    let (mut tidy_at, mut seen) = (Instant::now() + TIDY_INTERVAL, ends());
+    let (mut idle_intervals, mut last_active) = (0, 0);
     while shared.log.check().is_ok() {
         let is_tidying = Instant::now() >= tidy_at;
         if is_tidying {
             tidy_at = Instant::now() + TIDY_INTERVAL;
-            let old_tail = std::mem::replace(&mut tail, shared.log.tail(&pin()));
-            idle_intervals = if tail == old_tail { idle_intervals % IDLE_INTERVALS + 1 } else { 0 };
+            let is_idle = std::mem::replace(&mut seen, ends()) == seen;
+            idle_intervals = if is_idle { idle_intervals % IDLE_INTERVALS + 1 } else { 0 };
             if idle_intervals > 1 {
                 shared.log.unmap_deleted();
                 shared.reclaim_wanted.wait(Some(tidy_at));
                 continue;
             }
         }
-        note(reclaim_once(shared, is_tidying));
+        // A ring that only asks for a deletion starts no pass. That would come so soon after the last
+        // that a backlog would not seem to be draining.
+        let has_deleted = shared.delete_before_head();
+        let active = shared.log.tail(&pin()).segment();
+        let has_rolled = std::mem::replace(&mut last_active, active) != active;
+        if is_tidying || has_rolled || !matches!(has_deleted, Ok(true)) {
+            note(reclaim_once(shared, is_tidying));
+        }
+        note(has_deleted.map(drop));
         if is_tidying {
             // The reserve shrinks with the log, even if no segment fills again.
             shared.log.prepare_wanted.ring();

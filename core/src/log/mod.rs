@@ -46,7 +46,6 @@ pub use stats::LogStats;
 pub(crate) use storage::{File, Storage};
 pub(crate) use summary::{Summary, preview};
 pub(crate) use target::Target;
-pub(crate) use trim::Deletion;
 #[allow(unused_imports, reason = "only a simulated disk is written outside this module")]
 pub(crate) use {mapping::Mapping, storage::Purpose};
 
@@ -92,7 +91,7 @@ pub(crate) struct Log {
     pub(crate) identity: u64,
     /// Rung when [`Log::prepare`] may have work: a segment has filled, or the reserve can shrink.
     pub(crate) prepare_wanted: Bell,
-    /// Rung when a ticket has been taken that no thread will block on, or a deletion is left to do.
+    /// Rung when a ticket has been taken that no thread will block on, or the head can move.
     pub(crate) sync_wanted: Bell,
     storage: Box<dyn Storage>,
     /// Consecutively numbered, oldest first. The last may be the spare, which is not yet active.
@@ -100,6 +99,8 @@ pub(crate) struct Log {
     /// The number of the active segment, shifted left by one; the low bit says that the spare is ready.
     /// Until a run's first append it names a sealed segment, or one that does not exist.
     active: AtomicU64,
+    /// The number of the oldest segment that counts. Both copies of the mark have it, or a later one.
+    head: AtomicU64,
     /// The least [`Need`] that may append, or [`Log::STOPPED`].
     floor: AtomicU8,
     /// Why the log has stopped.

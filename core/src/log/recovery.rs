@@ -164,6 +164,7 @@ impl Recovery {
             sync_wanted: Bell::new(),
             segments: RcuList::new(segments),
             active: AtomicU64::new((synced.segment() - 1) << 1),
+            head: AtomicU64::new(mark.head),
             floor: AtomicU8::new(Need::Grow as u8),
             stopped: OnceLock::new(),
             commit: Commit::new(synced),

@@ -10,6 +10,7 @@ use super::mark::Mark;
 use super::position::Position;
 use super::segment::{self, Segment};
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::shim::Ordering::SeqCst;
 use crate::sync::shim::{Guard, pin, yield_now};
 
 /// A segment whose file is gone, and which keeps its blocks until it is unmapped.
@@ -19,21 +20,10 @@ pub(super) struct Deleted {
     segment: Weak<()>,
 }
 
-/// What [`Log::delete_before`] has done.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Deletion {
-    /// Those segments had gone before.
-    Needless,
-    /// Nothing yet, since a writer is stalled in mid-append.
-    Postponed,
-    /// It has also synced all that is left, as a flush does.
-    Done,
-}
-
 impl Log {
     /// Where the oldest record is.
     pub(crate) fn head(&self) -> Position {
-        Position::start_of(self.marks.lock().mark.head)
+        Position::start_of(self.head.load(SeqCst))
     }
 
     /// How much log lies at or after `from`, with each ended segment counted as at least `least_bytes`.
@@ -72,26 +62,32 @@ impl Log {
         )
     }
 
-    /// Deletes the segments before `head`, in which nothing is live. Blocks. One call at a time.
+    /// Starts the log at segment `head`. Nothing before it is live, and whatever emptied those segments
+    /// has been published. Blocks. True if the head has moved, which syncs all that a flush would.
     ///
-    /// Whatever emptied them has claimed its space by now, and is synced first. The segments themselves
-    /// are not synced, so messages that came and went between two flushes never reach the disk.
-    pub(crate) fn delete_before(&self, head: u64) -> Result<Deletion> {
+    /// The segments before it are not synced, so messages that came and went between two flushes never
+    /// reach the disk.
+    pub(crate) fn move_head(&self, head: u64) -> Result<bool> {
         if head <= self.head().segment() {
-            self.unmap_deleted();
-            return Ok(Deletion::Needless);
-        }
-        if !self.await_writers(Some(Instant::now() + Duration::from_millis(200)))? {
-            return Ok(Deletion::Postponed);
+            return Ok(false);
         }
         let synced = self.sync_from(head)?;
-        let old_head = self.write_mark(head, synced)?;
+        self.write_mark(head, synced)?;
         self.commit.raise_synced(synced);
-        let space = self.space.lock();
-        (old_head..head).try_for_each(|number| self.delete_segment(number))?;
-        drop(space);
+        self.head.fetch_max(head, SeqCst);
+        Ok(true)
+    }
+
+    /// Deletes the segments before the head, and says whether there were any. Blocks.
+    pub(crate) fn delete_before_head(&self) -> Result<bool> {
+        let head = self.head().segment();
+        let first = self.segments.load(&pin()).first().map_or(head, |first| first.number);
+        if first < head {
+            let _space = self.space.lock();
+            (first..head).try_for_each(|number| self.delete_segment(number))?;
+        }
         self.unmap_deleted();
-        Ok(Deletion::Done)
+        Ok(first < head)
     }
 
     /// Unmaps the deleted segments that nothing points into, which returns their blocks.
@@ -169,7 +165,8 @@ impl Log {
         self.wait(self.ticket(None))?;
         self.commit.finish();
         self.write_mark(0, self.commit.synced())?;
-        self.cut_after_end(last)
+        self.cut_after_end(last)?;
+        self.delete_before_head().map(drop)
     }
 
     /// Gives back the space after the end record of a segment that is wholly published.
@@ -187,7 +184,7 @@ impl Log {
     }
 
     /// Waits until every claim made so far has been published. False if `deadline` came first.
-    pub(super) fn await_writers(&self, deadline: Option<Instant>) -> Result<bool> {
+    pub(crate) fn await_writers(&self, deadline: Option<Instant>) -> Result<bool> {
         let tail = self.tail(&pin());
         for tries in 0_u32.. {
             if self.published()? >= tail {
@@ -201,14 +198,13 @@ impl Log {
         Ok(true)
     }
 
-    /// Raises the head and the synced position in both copies of the mark. Returns the old head.
-    fn write_mark(&self, head: u64, synced: Position) -> Result<u64> {
+    /// Raises the head and the synced position in both copies of the mark.
+    fn write_mark(&self, head: u64, synced: Position) -> Result<()> {
         let mut marks = self.marks.lock();
         let old = marks.mark;
         let (head, synced) = (head.max(old.head), synced.max(old.synced));
         let mark = Mark { head, synced, time: self.time.now().millis(), ..old };
-        marks.write_both(mark).map_err(|error| self.mark_failed(error))?;
-        Ok(old.head)
+        marks.write_both(mark).map_err(|error| self.mark_failed(error))
     }
 
     /// Removes the first or the last segment. The caller holds the space lock.

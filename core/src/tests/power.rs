@@ -288,10 +288,25 @@ fn cleaner_waits_for_no_sync_and_the_flush_writes_nothing_that_it_has_passed() {
         // Enough for two segments, their names and the marks.
         disk.arm(Fault::Sync, 6);
         engine.flush_by_hand().unwrap();
-        assert!(disk.files().len() < 6);
+        if seed % 2 == 0 {
+            engine.reclaim_by_hand().unwrap();
+            assert!(disk.files().len() < 6);
+        }
 
         let traffic = after_power_cut(&options, &disk, engine).queue("traffic").unwrap();
         let held = traffic.peek(Page::first(9)).unwrap();
         assert!(held.iter().map(|message| message.payload()).eq(["kept"]), "seed {seed}");
     }
+}
+
+#[test]
+fn close_deletes_what_the_cleaner_has_passed() {
+    let disk = Disk::new(0);
+    let options = Engine::options().durability(Durability::Process).segment_bytes(4096);
+    let engine = open(&options, &disk);
+    (0..2).try_for_each(|_| fill_segments(&engine)).unwrap();
+    engine.clear_by_hand().unwrap();
+    assert!(disk.files().len() > 10);
+    engine.close().unwrap();
+    assert!(disk.files().len() < 5);
 }
