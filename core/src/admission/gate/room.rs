@@ -86,17 +86,13 @@ impl<G: Deref<Target = Gate>> Room<G> {
     #[inline(always)]
     pub(crate) fn take(&mut self, want: Want, patience: &mut Duration) -> Result<(), Denied> {
         match self.try_take(want) {
-            Err(Denied::NoRoom) => self.take_in_turn(want, patience),
-            answer => answer,
+            Err(Denied::NoRoom) => {}
+            answer => return answer,
         }
-    }
-
-    #[cold]
-    fn take_in_turn(&mut self, want: Want, patience: &mut Duration) -> Result<(), Denied> {
-        let (place, start) = (Place::join(&self.gate, self.trade_for(want)), Instant::now());
-        let answer = wait::until(&place.waiter.signal, wait::deadline(*patience), || place.ask());
-        *patience = patience.saturating_sub(start.elapsed());
-        answer.unwrap_or(Err(Denied::NoRoom)).map(|()| self.held = place.trade.wanted)
+        let trade = self.trade_for(want);
+        let (answer, rest) = wait_in_turn(&self.gate, trade, *patience);
+        *patience = rest;
+        answer.map(|()| self.held = trade.wanted)
     }
 
     /// The async twin of [`take`](Self::take).
@@ -130,6 +126,14 @@ impl<G: Deref<Target = Gate>> Room<G> {
         };
         Trade { line, held: self.held, wanted }
     }
+}
+
+/// Also returns what is left of `patience`. It borrows nothing of the caller's, which thus stays in registers.
+#[cold]
+fn wait_in_turn(gate: &Gate, trade: Trade, patience: Duration) -> (Result<(), Denied>, Duration) {
+    let (place, start) = (Place::join(gate, trade), Instant::now());
+    let answer = wait::until(&place.waiter.signal, wait::deadline(patience), || place.ask());
+    (answer.unwrap_or(Err(Denied::NoRoom)), patience.saturating_sub(start.elapsed()))
 }
 
 impl<G: Deref<Target = Gate>> Drop for Room<G> {
