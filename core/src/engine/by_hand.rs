@@ -14,13 +14,15 @@ impl EngineOptions {
     }
 }
 
-/// Each is one round of a background thread.
+#[cfg(test)]
 impl Engine {
-    #[cfg(test)]
     pub(crate) fn log(&self) -> &crate::log::Log {
         &self.shared().log
     }
+}
 
+/// Each is one round of a background thread.
+impl Engine {
     pub(crate) fn prepare_by_hand(&self) -> Result<()> {
         self.shared().prepare()
     }
