@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use memmap2::MmapMut;
 
@@ -19,12 +19,21 @@ pub(crate) struct Books {
     pub(crate) records: Vec<(Position, bool)>,
     pub(crate) syncs: usize,
     pub(crate) is_failing: bool,
+    pub(crate) removed: Vec<String>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Memory(pub(crate) Arc<Mutex<Books>>);
+pub(crate) struct Memory {
+    books: Arc<Mutex<Books>>,
+    /// Loom tries both orders of two calls only if they touch something that it knows.
+    calls: Arc<loom::sync::atomic::AtomicU64>,
+}
 
 impl Memory {
+    pub(crate) fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap()
+    }
+
     /// A new log with one segment active and the next one ready.
     pub(crate) fn open(
         &self,
@@ -43,11 +52,11 @@ impl Memory {
     }
 
     pub(crate) fn note_written(&self, position: Position) {
-        self.0.lock().unwrap().records.push((position, false));
+        self.books().records.push((position, false));
     }
 
     pub(crate) fn is_synced(&self, position: Position) -> bool {
-        self.0.lock().unwrap().records.contains(&(position, true))
+        self.books().records.contains(&(position, true))
     }
 }
 
@@ -72,7 +81,9 @@ impl Storage for Memory {
         Ok(())
     }
 
-    fn remove(&self, _name: &str) -> io::Result<()> {
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.calls.fetch_add(1, Relaxed);
+        self.books().removed.push(name.into());
         Ok(())
     }
 
@@ -81,10 +92,14 @@ impl Storage for Memory {
     }
 
     fn sync_range(&self, name: &str, _mapping: &Mapping, range: Range<usize>) -> io::Result<()> {
-        let mut books = self.0.lock().unwrap();
+        self.calls.fetch_add(1, Relaxed);
+        let mut books = self.books();
         books.syncs += 1;
         if std::mem::take(&mut books.is_failing) {
             return Err(io::Error::other("the disk failed"));
+        }
+        if books.removed.iter().any(|removed| removed == name) {
+            return Err(io::ErrorKind::NotFound.into());
         }
         for (position, is_synced) in &mut books.records {
             let is_in_file = name.ends_with(&format!("0{}.log", position.segment()));

@@ -74,6 +74,8 @@ impl Log {
         let synced = self.sync_from(head)?;
         self.write_mark(head, synced)?;
         self.commit.raise_synced(synced);
+        // A sync that began before now may be in the old segments, which can go once the head has moved.
+        drop(self.commit.syncing.lock());
         self.head.fetch_max(head, SeqCst);
         Ok(true)
     }

@@ -1,4 +1,4 @@
-//! Group commit.
+//! Group commit, and the moves of the head that sync beside it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -98,7 +98,7 @@ fn failed_sync_fails_every_waiter_and_is_never_retried() {
     check(3, || {
         let disk = Memory::default();
         let (log, _) = disk.open(Durability::Disk, 512);
-        disk.0.lock().unwrap().is_failing = true;
+        disk.books().is_failing = true;
         let waiters = [1, 2].map(|note| {
             write(&log, &disk, note);
             let log = log.clone();
@@ -107,7 +107,56 @@ fn failed_sync_fails_every_waiter_and_is_never_retried() {
         for thread in waiters.map(spawn) {
             assert!(thread.join().unwrap().is_err());
         }
-        assert_eq!(disk.0.lock().unwrap().syncs, 1);
+        assert_eq!(disk.books().syncs, 1);
         assert!(log.check().is_err());
+    });
+}
+
+/// A log of three segments, none of them synced, and the first note in each.
+fn three_segments(disk: &Memory) -> (Arc<Log>, [Position; 3]) {
+    let (log, _) = disk.open(Durability::Process, 160);
+    let mut last = write(&log, disk, 0);
+    let first = last;
+    let [second, third] = [1, 2].map(|step| {
+        while last.segment() < first.segment() + step {
+            last = write(&log, disk, 0);
+        }
+        last
+    });
+    (log, [first, second, third])
+}
+
+/// Moves the head to the segment of `kept`, and deletes what lies before it.
+fn mover(log: &Arc<Log>, kept: Position) -> loom::thread::JoinHandle<()> {
+    let log = log.clone();
+    spawn(move || {
+        log.move_head(kept.segment()).unwrap();
+        assert!(log.is_synced(kept));
+        log.delete_before_head().unwrap();
+    })
+}
+
+#[test]
+fn a_commit_never_syncs_a_segment_that_a_move_has_deleted() {
+    check(2, || {
+        let disk = Memory::default();
+        let (log, [_, _, third]) = three_segments(&disk);
+        let (mover, committer) = (mover(&log, third), committer(&log, &disk, 1));
+        mover.join().unwrap();
+        committer.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn racing_moves_leave_the_later_head() {
+    check(2, || {
+        let disk = Memory::default();
+        let (log, [_, second, third]) = three_segments(&disk);
+        for mover in [second, third].map(|kept| mover(&log, kept)) {
+            mover.join().unwrap();
+        }
+        assert_eq!(log.head(), Position::start_of(third.segment()));
+        assert!(disk.is_synced(third));
+        assert_eq!(disk.books().removed.len(), 2);
     });
 }

@@ -133,7 +133,7 @@ fn nothing_is_received_before_its_sync_in_disk_mode() {
         let rig = Rig::with(QueueSpec::new("q"), Durability::Disk, 1024);
         let producer = rig.spawn(|rig| rig.put("a"));
         if rig.get().is_some() {
-            assert_eq!(rig.disk.0.lock().unwrap().syncs, 1);
+            assert_eq!(rig.disk.books().syncs, 1);
         }
         producer.join().unwrap();
     });
