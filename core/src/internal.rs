@@ -39,6 +39,20 @@ pub fn as_engine(store: &dyn QueueStore) -> Option<&Engine> {
     store.as_engine(Seal)
 }
 
+/// A page of [`Engine::queues`]: up to `count` of those whose names follow `name`.
+pub fn queues_after(engine: &Engine, name: &str, count: usize) -> Result<Vec<crate::Queue>> {
+    engine.shared().log.check()?;
+    let states = engine.shared().catalog.queues_after(name, count);
+    Ok(states.into_iter().map(|state| engine.handle(state)).collect())
+}
+
+/// The same for [`Engine::streams`].
+pub fn streams_after(engine: &Engine, name: &str, count: usize) -> Result<Vec<crate::Stream>> {
+    engine.shared().log.check()?;
+    let states = engine.shared().catalog.streams_after(name, count);
+    Ok(states.into_iter().map(|state| engine.stream_handle(state)).collect())
+}
+
 /// An engine to look at, which writes nothing to `directory` and needs no right to. What the open or a
 /// call changes stays in memory. Others may look meanwhile, and nobody may write.
 pub fn open_unchanged(directory: &Path) -> Result<Engine> {

@@ -44,6 +44,8 @@ struct Stalled<'q> {
 
 enum Next<'q> {
     Retry,
+    /// Retry, once the executor has run its other tasks.
+    Yield,
     MakeRoom(Demand),
     Sleep(Sleeper<'q>, Option<Instant>),
     GiveUp,
@@ -72,6 +74,7 @@ impl<'q> Stalled<'q> {
         let refusal = match stall {
             Stall::Room(demand) => return Ok(Next::MakeRoom(demand)),
             Stall::Failed(error) => return Err(error),
+            Stall::Yield => return Ok(Next::Yield),
             Stall::Empty => None,
             Stall::AtCap(error) => Some(error),
         };
@@ -141,7 +144,7 @@ pub(crate) fn run<T>(
                 .get_or_insert_with(|| Stalled::new(limit))
                 .after(stall, Some(&backoff))?
             {
-                Next::Retry => {}
+                Next::Retry | Next::Yield => {}
                 Next::MakeRoom(demand) => host.make_room(demand)?,
                 Next::Sleep(sleeper, deadline) => sleeper.wait(deadline),
                 Next::GiveUp => return Ok(None),
@@ -172,6 +175,7 @@ pub(crate) async fn run_async<T>(
             Err(stall) => {
                 match stalled.get_or_insert_with(|| Stalled::new(limit)).after(stall, None)? {
                     Next::Retry => {}
+                    Next::Yield => futures_lite::future::yield_now().await,
                     Next::MakeRoom(demand) => host.make_room_async(demand).await?,
                     Next::Sleep(sleeper, deadline) => sleeper.wait_async(deadline).await,
                     Next::GiveUp => return Ok(None),

@@ -11,6 +11,8 @@ pub(crate) enum Stall {
     Empty,
     /// The queue is at its cap, and this is the error for a caller who gives up.
     AtCap(Error),
+    /// One slice of long work is done, and the step has let go of its locks. It keeps its own place.
+    Yield,
     Failed(Error),
 }
 
@@ -21,7 +23,7 @@ impl Stall {
     pub(crate) fn into_error(self) -> Error {
         match self {
             Self::AtCap(error) | Self::Failed(error) => error,
-            Self::Room(_) | Self::Empty => {
+            Self::Room(_) | Self::Empty | Self::Yield => {
                 Error::new(ErrorKind::Full, "the call would have to wait")
             }
         }

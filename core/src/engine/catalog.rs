@@ -1,12 +1,15 @@
 //! An engine's queues and streams, by name and by number.
+//!
+//! Nobody who holds the catalog's lock waits for that of a queue or a stream, so a lookup never does.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 
 use crate::api::QueueSpec;
-use crate::call::{Done, Step};
+use crate::call::{Done, Stall, Step};
 use crate::claims::{self, Claims};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
@@ -14,6 +17,9 @@ use crate::log::Log;
 use crate::queue::{self, Alarms, QueueState, calls};
 use crate::reclaim::{self, CopyPolicy, Subject};
 use crate::stream::{self, StreamSpec, StreamState};
+
+/// How many names a listing reads under one hold of the lock.
+const PAGE_NAMES: usize = 256;
 
 pub(crate) struct Catalog {
     shelves: RwLock<Shelves>,
@@ -32,7 +38,7 @@ struct Shelf<T> {
     kind: &'static str,
     missing: ErrorKind,
     by_name: BTreeMap<String, (u32, Arc<T>)>,
-    by_number: HashMap<u32, Arc<T>>,
+    by_number: BTreeMap<u32, Arc<T>>,
 }
 
 impl Catalog {
@@ -57,7 +63,12 @@ impl Catalog {
 
     /// The queues, in the order of their names.
     pub(crate) fn queues(&self) -> Vec<Arc<QueueState>> {
-        self.shelves.read().queues.all()
+        in_pages::<QueueState>(|last| self.queues_after(last.map_or("", |it| &it.name), PAGE_NAMES))
+    }
+
+    /// Up to `count` of the queues whose names follow `name`.
+    pub(crate) fn queues_after(&self, name: &str, count: usize) -> Vec<Arc<QueueState>> {
+        self.shelves.read().queues.after(name, count)
     }
 
     /// `spec` has been checked.
@@ -68,8 +79,10 @@ impl Catalog {
         alarms: &Arc<Alarms>,
     ) -> Step<Done<Arc<QueueState>>> {
         let mut shelves = self.shelves.write();
-        if let Some((_, queue)) = shelves.queues.by_name.get(spec.name()) {
-            return Ok(Done(queue.clone(), calls::redeclare(queue, spec)?));
+        if let Some(queue) = shelves.queues.get(spec.name()).filter(|it| !it.is_dropped()) {
+            drop(shelves);
+            let ticket = again_if(calls::redeclare(&queue, spec), || queue.is_dropped())?;
+            return Ok(Done(queue, ticket));
         }
         let number = shelves.free_number()?;
         let queue = QueueState::new(number, spec.clone(), log.clone(), alarms.clone());
@@ -80,7 +93,10 @@ impl Catalog {
     }
 
     pub(crate) fn remove(&self, name: &str) -> Step<Done<u64>> {
-        self.shelves.write().queues.remove(name, calls::destroy)
+        let queue = self.shelves.read().queues.named(name)?.clone();
+        let done = calls::destroy(&queue)?;
+        self.shelves.write().queues.remove(name, queue.number);
+        Ok(done)
     }
 
     /// As [`restore`](Self::restore).
@@ -95,7 +111,14 @@ impl Catalog {
 
     /// In the order of their names.
     pub(crate) fn streams(&self) -> Vec<Arc<StreamState>> {
-        self.shelves.read().streams.all()
+        in_pages::<StreamState>(|last| {
+            self.streams_after(last.map_or("", |it| &it.name), PAGE_NAMES)
+        })
+    }
+
+    /// As [`queues_after`](Self::queues_after).
+    pub(crate) fn streams_after(&self, name: &str, count: usize) -> Vec<Arc<StreamState>> {
+        self.shelves.read().streams.after(name, count)
     }
 
     pub(crate) fn declare_stream(
@@ -105,8 +128,10 @@ impl Catalog {
     ) -> Step<Done<Arc<StreamState>>> {
         spec.check()?;
         let mut shelves = self.shelves.write();
-        if let Some((_, stream)) = shelves.streams.by_name.get(spec.name()) {
-            return Ok(Done(stream.clone(), stream.redeclare(spec)?));
+        if let Some(stream) = shelves.streams.get(spec.name()).filter(|it| !it.is_dropped()) {
+            drop(shelves);
+            let ticket = again_if(stream.redeclare(spec), || stream.is_dropped())?;
+            return Ok(Done(stream, ticket));
         }
         let stream = StreamState::new(shelves.free_number()?, spec.clone(), log.clone());
         let ticket = stream.store()?;
@@ -116,7 +141,10 @@ impl Catalog {
     }
 
     pub(crate) fn remove_stream(&self, name: &str) -> Step<Done<u64>> {
-        self.shelves.write().streams.remove(name, StreamState::destroy)
+        let stream = self.shelves.read().streams.named(name)?.clone();
+        let done = stream.destroy()?;
+        self.shelves.write().streams.remove(name, stream.number);
+        Ok(done)
     }
 }
 
@@ -156,7 +184,7 @@ impl Shelves {
 
 impl<T> Shelf<T> {
     fn new(kind: &'static str, missing: ErrorKind) -> Self {
-        Self { kind, missing, by_name: BTreeMap::new(), by_number: HashMap::new() }
+        Self { kind, missing, by_name: BTreeMap::new(), by_number: BTreeMap::new() }
     }
 
     fn named(&self, name: &str) -> Result<&Arc<T>> {
@@ -174,8 +202,13 @@ impl<T> Shelf<T> {
         }
     }
 
-    fn all(&self) -> Vec<Arc<T>> {
-        self.by_name.values().map(|(_, one)| one.clone()).collect()
+    fn get(&self, name: &str) -> Option<Arc<T>> {
+        self.by_name.get(name).map(|(_, one)| one.clone())
+    }
+
+    fn after(&self, name: &str, count: usize) -> Vec<Arc<T>> {
+        let later = self.by_name.range::<str, _>((Excluded(name), Unbounded));
+        later.take(count).map(|(_, (_, one))| one.clone()).collect()
     }
 
     /// Returns the one that had the name before.
@@ -185,11 +218,26 @@ impl<T> Shelf<T> {
         self.by_number.remove(&older)
     }
 
-    fn remove(&mut self, name: &str, destroy: fn(&T) -> Step<Done<u64>>) -> Step<Done<u64>> {
-        let done = destroy(self.named(name)?)?;
-        if let Some((number, _)) = self.by_name.remove(name) {
-            self.by_number.remove(&number);
+    /// A declaration may have given the name to another meanwhile.
+    fn remove(&mut self, name: &str, number: u32) {
+        if self.by_number.remove(&number).is_some() {
+            self.by_name.remove(name);
         }
-        Ok(done)
     }
+}
+
+/// All the pages that `next` gives, each after the last item so far.
+fn in_pages<T>(next: impl Fn(Option<&Arc<T>>) -> Vec<Arc<T>>) -> Vec<Arc<T>> {
+    let mut all = Vec::new();
+    loop {
+        match next(all.last()) {
+            page if page.is_empty() => return all,
+            page => all.extend(page),
+        }
+    }
+}
+
+/// A declaration whose subject has just been dropped runs again, and makes a new one.
+fn again_if<T>(step: Step<T>, is_dropped: impl FnOnce() -> bool) -> Step<T> {
+    step.map_err(|stall| if is_dropped() { Stall::Yield } else { stall })
 }

@@ -165,7 +165,7 @@ impl Engine {
         &self.0.shared
     }
 
-    fn handle(&self, state: Arc<QueueState>) -> Queue {
+    pub(crate) fn handle(&self, state: Arc<QueueState>) -> Queue {
         Queue::new(self.clone(), state)
     }
 

@@ -280,7 +280,7 @@ impl Engine {
         self.shared().run_async(|| self.shared().catalog.remove_stream(name)).await
     }
 
-    fn stream_handle(&self, state: Arc<StreamState>) -> Stream {
+    pub(crate) fn stream_handle(&self, state: Arc<StreamState>) -> Stream {
         Stream { engine: self.clone(), state }
     }
 }

@@ -9,10 +9,11 @@ use super::append::{Batch, Extent, Segments, Status, Writer};
 use super::commit::{Checkpointer, Completion, LogStats, Prefix, Rounds, Ticket};
 use super::copy::snapshot;
 use super::format::checkpoint::Checkpoint;
-use super::format::record::Record;
+use super::format::record::{Place, Record};
 use super::format::{Position, segment};
 use super::recovery::{OpenReport, Recovered, Recovery};
 use super::space::{Allocator, Config, Demand, Space, SpaceClass};
+use super::trash::Trash;
 use crate::api::Durability;
 use crate::clock::Timeline;
 use crate::error::{Error, ErrorKind, Result};
@@ -28,6 +29,7 @@ pub(crate) struct Log {
     pub(crate) identity: u64,
     pub(crate) segments: Segments,
     pub(crate) space: Space,
+    pub(crate) trash: Trash,
     prefix: Prefix,
     rounds: Rounds,
     checkpointer: Checkpointer,
@@ -50,6 +52,7 @@ impl Log {
             identity,
             space: Space::open(&*storage, config, epoch, identity)?,
             segments: Segments::new(storage, segments, synced.segment()),
+            trash: Trash::default(),
             prefix: Prefix::new(synced),
             rounds: Rounds::new(),
             checkpointer: Checkpointer::new(checkpoint_file),
@@ -82,7 +85,16 @@ impl Log {
         position: Position,
         guard: &'g Guard,
     ) -> Option<Record<'g>> {
-        Record::at(self.segments.get(position.segment(), guard)?, position.offset())
+        self.locate(position, guard)?.read_unverified()
+    }
+
+    /// Finds the segment of `position`, and touches none of its pages. `None` if it has been deleted.
+    ///
+    /// A subject's lock keeps compaction from moving its records. So locate a record under the lock, and
+    /// read it after unlocking.
+    #[inline(always)]
+    pub(crate) fn locate<'g>(&'g self, position: Position, guard: &'g Guard) -> Option<Place<'g>> {
+        Some(Place::new(self.segments.get(position.segment(), guard)?, position.offset()))
     }
 
     /// Asks for the start of a record that will soon be read.

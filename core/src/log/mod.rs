@@ -29,6 +29,7 @@ mod facade;
 mod format;
 mod recovery;
 mod space;
+mod trash;
 
 pub(crate) use append::{Batch, Encode, Writer};
 pub use commit::LogStats;

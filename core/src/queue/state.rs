@@ -81,6 +81,10 @@ impl QueueState {
         self.rules(&pin()).spec.clone()
     }
 
+    pub(crate) fn is_dropped(&self) -> bool {
+        self.rules(&pin()).is_dropped
+    }
+
     /// Wakes everyone who waits here, to look again.
     pub(crate) fn wake_all(&self) {
         self.waiters.deliverable.notify_all();

@@ -94,6 +94,7 @@ pub(super) fn attempt(log: &Log, mut step: impl FnMut() -> Step<bool>) -> Result
                     Err(error) => error,
                 }
             }
+            Err(Stall::Yield) => continue,
             Err(stall) => stall.into_error(),
         };
         return match failure.kind() {

@@ -107,6 +107,11 @@ impl StreamState {
         self.contents.lock().spec.clone()
     }
 
+    #[inline]
+    pub(crate) fn is_dropped(&self) -> bool {
+        self.is_dropped.load(SeqCst)
+    }
+
     /// Wakes the live followers of a log that has stopped.
     pub(crate) fn dismiss_followers(&self) {
         self.contents.lock().audience.dismiss();
@@ -116,7 +121,7 @@ impl StreamState {
     #[inline]
     fn check(&self) -> Result<()> {
         self.log.check()?;
-        if self.is_dropped.load(SeqCst) { Err(self.dropped()) } else { Ok(()) }
+        if self.is_dropped() { Err(self.dropped()) } else { Ok(()) }
     }
 
     #[inline]

@@ -20,6 +20,7 @@ pub(crate) fn sync_once(shared: &Shared, must_flush: bool) -> Result<bool> {
 pub(crate) fn reclaim_once(shared: &Shared, is_tidying: bool) -> Result<()> {
     let mut tidied = Ok(());
     if is_tidying {
+        shared.log.trash.empty();
         tidied = shared.reclaimer.tidy();
         shared.catalog.queues().iter().for_each(|queue| calls::shrink(queue));
     }

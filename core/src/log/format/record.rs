@@ -23,6 +23,26 @@ pub(crate) struct Record<'a> {
     body: &'a [u8],
 }
 
+/// Where a record is. It can be read for as long as the thread stays pinned, even if compaction moves it.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    segment: &'a Segment,
+    offset: u32,
+}
+
+impl<'a> Place<'a> {
+    #[inline(always)]
+    pub(crate) fn new(segment: &'a Segment, offset: u32) -> Self {
+        Self { segment, offset }
+    }
+
+    /// The record, whose checksum has not been checked. `None` if its header is damaged.
+    #[inline(always)]
+    pub(crate) fn read_unverified(self) -> Option<Record<'a>> {
+        Record::at(self.segment, self.offset)
+    }
+}
+
 /// Whether anything has been published at `offset`, where an extent started.
 #[inline]
 pub(crate) fn is_published(segment: &Segment, offset: u32) -> bool {
