@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use memmap2::MmapMut;
@@ -77,7 +77,7 @@ impl Storage for Memory {
     }
 
     fn create(&self, _name: &str) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(Blank(AtomicU64::new(0))))
+        Ok(Box::new(Contents::default()))
     }
 
     fn rename(&self, _from: &str, _to: &str) -> io::Result<()> {
@@ -114,24 +114,28 @@ impl Storage for Memory {
     fn unlock(&self) {}
 }
 
-/// A file that has only a size.
-struct Blank(AtomicU64);
+/// A file whose mapping starts as a copy of it.
+#[derive(Default)]
+struct Contents(Mutex<Vec<u8>>);
 
-impl File for Blank {
+impl File for Contents {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.load(Relaxed))
+        Ok(self.0.lock().unwrap().len() as u64)
     }
 
     fn read_at(&self, _offset: u64, _buffer: &mut [u8]) -> io::Result<()> {
         Err(io::ErrorKind::UnexpectedEof.into())
     }
 
-    fn write_at(&self, _offset: u64, _bytes: &[u8]) -> io::Result<()> {
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let range = offset as usize..offset as usize + bytes.len();
+        self.resize(self.size()?.max(range.end as u64))?;
+        self.0.lock().unwrap()[range].copy_from_slice(bytes);
         Ok(())
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
-        self.0.store(size, Relaxed);
+        self.0.lock().unwrap().resize(size as usize, 0);
         Ok(())
     }
 
@@ -140,6 +144,17 @@ impl File for Blank {
     }
 
     fn map(&self, _purpose: Purpose) -> io::Result<Arc<Mapping>> {
-        Ok(Arc::new(Mapping::new(MmapMut::map_anon(self.size()? as usize)?.into())))
+        let bytes = self.0.lock().unwrap();
+        let mut memory = MmapMut::map_anon(bytes.len())?;
+        memory.copy_from_slice(&bytes);
+        let mapping = Mapping::new(memory.into());
+        // The shim keeps headers apart from the memory.
+        for (offset, words) in (0..).step_by(16).zip(bytes.as_chunks::<16>().0) {
+            let words = mapping.frame(offset).header.into_iter().zip(words.as_chunks().0);
+            for (word, bytes) in words.filter(|it| *it.1 != [0; 8]) {
+                word.store(u64::from_ne_bytes(*bytes), Relaxed);
+            }
+        }
+        Ok(Arc::new(mapping))
     }
 }

@@ -48,8 +48,8 @@ impl Ledger {
         self.by_key.get(key).map(|entry| entry.position)
     }
 
-    pub(super) fn stored_bytes(&self) -> u64 {
-        self.stored_bytes
+    pub(super) fn floor(&self) -> Millis {
+        self.by_age.first().map_or(Millis::NEVER, |it| it.0)
     }
 
     /// Replaces any entry for the key: replay meets copies, and claims made after a prune that was lost.

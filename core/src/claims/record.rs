@@ -5,7 +5,7 @@ use bytes::{Buf, BufMut};
 use super::key;
 use crate::clock::Millis;
 use crate::log::{Encode, Record};
-use crate::reclaim::CopyPolicy;
+use crate::reclaim::{Family, Need};
 
 /// The subject of these records. Queues and streams are numbered from 1.
 pub(crate) const SUBJECT: u32 = 0;
@@ -33,10 +33,13 @@ pub(crate) fn is_ours(kind: u8) -> bool {
     matches!(kind, CLAIMED | PRUNED)
 }
 
-/// Only a claim can be needed once every record before it has gone.
-#[inline]
-pub(crate) fn copy_policy(kind: u8) -> Option<CopyPolicy> {
-    (kind == CLAIMED).then_some(CopyPolicy::WhenItPays)
+/// The key of a claim is its time.
+pub(crate) fn need(record: &Record<'_>) -> Need {
+    match decode(record).filter(|_| record.is_intact()) {
+        Some(ClaimRecord::Claimed { time, .. }) => Need::keyed(Family::Timed, time.0, record),
+        Some(ClaimRecord::Pruned { .. }) => Need::Never,
+        None => Need::Unknown,
+    }
 }
 
 /// `None` if the record is of another kind, or is malformed.

@@ -8,15 +8,16 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::replay;
 use crate::api::QueueSpec;
 use crate::call::{Done, Stall, Step};
 use crate::claims::{self, Claims};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
-use crate::log::Log;
+use crate::log::{ColdWriter, Log, Position, Record};
 use crate::queue::{self, Alarms, QueueState, calls};
-use crate::reclaim::{self, CopyPolicy, Subject};
-use crate::stream::{self, StreamSpec, StreamState};
+use crate::reclaim::{self, Need, Subject};
+use crate::stream::{StreamSpec, StreamState};
 
 /// How many names a listing reads under one hold of the lock.
 const PAGE_NAMES: usize = 256;
@@ -150,10 +151,16 @@ impl Catalog {
 
 impl reclaim::Subjects for Catalog {
     #[inline]
-    fn copy_policy(kind: u8) -> Option<CopyPolicy> {
-        queue::record::copy_policy(kind)
-            .or(stream::record::copy_policy(kind))
-            .or(claims::record::copy_policy(kind))
+    fn need(record: &Record<'_>) -> Need {
+        replay::need(record)
+    }
+
+    fn version(record: &Record<'_>) -> u64 {
+        queue::record::version(record)
+    }
+
+    fn copy(record: &Record<'_>, key: u64, cold: &mut ColdWriter<'_>) -> Position {
+        queue::record::copy(record, key, cold).unwrap_or_else(|| cold.add(record))
     }
 
     fn numbered(&self, number: u32) -> Option<Arc<dyn Subject>> {
@@ -163,12 +170,6 @@ impl reclaim::Subjects for Catalog {
             None if number == claims::record::SUBJECT => Some(self.claims.clone()),
             None => Some(streams.by_number.get(&number)?.clone()),
         }
-    }
-
-    fn all(&self) -> Vec<Arc<dyn Subject>> {
-        let queues = self.queues().into_iter().map(|queue| queue as Arc<dyn Subject>);
-        let streams = self.streams().into_iter().map(|stream| stream as _);
-        queues.chain(streams).chain([self.claims.clone() as _]).collect()
     }
 }
 

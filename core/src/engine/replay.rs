@@ -4,19 +4,25 @@ use std::collections::btree_map::{BTreeMap, Entry};
 
 use crate::claims::{self, Ledger};
 use crate::clock::Millis;
-use crate::log::{Record, Scan};
+use crate::error::Result;
+use crate::log::{Record, Recovery, Scan};
 use crate::queue::Rebuild;
-use crate::queue::record::{Decoded, Event, MESSAGE, Stored, decode, is_copy};
-use crate::stream;
+use crate::queue::record::{
+    self as queue_record, Decoded, Event, MESSAGE, Stored, decode, is_copy,
+};
+use crate::reclaim::{Inventory, KeySet, Need, Sieve};
+use crate::stream::{self, record::StreamRecord};
 
 #[derive(Default)]
 pub(super) struct Replay {
-    /// Every queue number that a record names.
+    /// Every queue number that a record names, unless it is in `dropped`.
     pub(super) queues: BTreeMap<u32, Rebuild>,
     /// The same for streams.
     pub(super) streams: BTreeMap<u32, stream::Rebuild>,
     pub(super) claims: Ledger,
-    /// The time of the latest enqueue.
+    dropped: KeySet,
+    highest_dropped: u32,
+    /// The time of the latest enqueue or append that `streams` does not show.
     time: Millis,
 }
 
@@ -34,7 +40,7 @@ impl Replay {
     /// A number that no record names.
     pub(super) fn next_number(&self) -> u64 {
         let highest = self.queues.keys().next_back().max(self.streams.keys().next_back());
-        highest.map_or(1, |&number| u64::from(number) + 1)
+        u64::from(highest.map_or(0, |&number| number).max(self.highest_dropped)) + 1
     }
 
     /// The time of the latest enqueue, append or claim.
@@ -43,6 +49,35 @@ impl Replay {
             .values()
             .map(|stream| stream.time)
             .fold(self.time.max(self.claims.time), Millis::max)
+    }
+
+    /// Takes in the live records of the kept segments. Returns which those are, unless damage hides it.
+    pub(super) fn kept(&mut self, recovery: &mut Recovery) -> Result<Option<Inventory>> {
+        let (segments, live) = recovery.keep_list();
+        let inventory = live.map(|live| Inventory::decode(live, segments));
+        if let Some(None) = inventory {
+            recovery.distrust_keep_list("its contents are malformed")?;
+        }
+        let inventory = inventory.flatten();
+        let mut sieve = inventory.as_ref().map(|inventory| Sieve::new(inventory, |_| true));
+        // A message may have been copied to a later segment than its state.
+        let mut changes = Vec::new();
+        recovery.replay_kept(is_well_formed, |scan| {
+            let mut deferred = Deferred::default();
+            for record in scan.flat_map(Record::parts) {
+                let is_live = |sieve: &mut Sieve| match need(&record) {
+                    Need::While(keys) => sieve.live(&record, keys).next().is_some(),
+                    Need::Never | Need::Unknown => false,
+                };
+                if sieve.as_mut().is_none_or(is_live) {
+                    self.take(&record, &mut deferred);
+                }
+            }
+            changes.extend(deferred.in_order().map(|record| record.position()));
+        })?;
+        let changes = changes.into_iter().filter_map(|position| recovery.kept_record(position));
+        changes.for_each(|record| self.apply(&record));
+        Ok(inventory)
     }
 
     pub(super) fn segment(&mut self, scan: &mut Scan<'_>) {
@@ -66,19 +101,30 @@ impl Replay {
                 self.take(&record, &mut deferred);
             }
         }
-        let Deferred { removals, changes, purges } = deferred;
-        for record in removals.iter().chain(&changes).chain(&purges) {
-            if let Some(Decoded::Event(event)) = decode(record) {
-                self.queue(record).apply(event, record);
-            }
+        deferred.in_order().for_each(|record| self.apply(&record));
+    }
+
+    fn apply(&mut self, record: &Record<'_>) {
+        if let Some((Decoded::Event(event), queue)) = decode(record).zip(self.queue(record)) {
+            queue.apply(event, record);
         }
+    }
+
+    /// Frees what is known of a queue or a stream, and has its later records ignored.
+    fn drop_subject(&mut self, number: u32) {
+        self.queues.remove(&number);
+        self.time = self.streams.remove(&number).map_or(self.time, |it| it.time.max(self.time));
+        self.dropped.insert(number.into());
+        self.highest_dropped = self.highest_dropped.max(number);
     }
 
     #[inline]
     fn take<'a>(&mut self, record: &Record<'a>, deferred: &mut Deferred<'a>) {
         let Some(stored) = Stored::read(record) else { return self.take_other(*record, deferred) };
         self.time = self.time.max(stored.enqueued_at);
-        self.queue(record).add(&stored, record.position());
+        if let Some(queue) = self.queue(record) {
+            queue.add(&stored, record.position());
+        }
     }
 
     /// As `take`, for what is no message.
@@ -86,7 +132,11 @@ impl Replay {
         match decode(&record) {
             None | Some(Decoded::Message(_)) => {
                 if let Some(change) = stream::record::decode(&record) {
-                    self.stream(&record).apply(change, record.position());
+                    match (change, self.stream(&record)) {
+                        (StreamRecord::Dropped, _) => self.drop_subject(record.subject()),
+                        (_, Some(stream)) => stream.apply(change, record.position()),
+                        (_, None) => {}
+                    }
                 } else if let Some(change) = claims::record::decode(&record) {
                     self.claims.apply(change, record.position());
                 }
@@ -95,13 +145,13 @@ impl Replay {
                 Event::Removed { .. } => deferred.removals.push(record),
                 Event::Leased { .. } | Event::Changed { .. } => deferred.changes.push(record),
                 Event::ReliedOn { .. } => {}
-                Event::Purged { .. } => deferred.purges.push(record),
+                Event::Purged { .. } | Event::Counted(_) => deferred.purges.push(record),
+                Event::Dropped => self.drop_subject(record.subject()),
                 // A window counts at once, since a later batch of this segment may rely on it.
-                Event::Window { .. }
-                | Event::Declared { .. }
-                | Event::Dropped
-                | Event::Discarded { .. } => {
-                    self.queue(&record).apply(event, &record);
+                Event::Window { .. } | Event::Declared { .. } | Event::Discarded { .. } => {
+                    if let Some(queue) = self.queue(&record) {
+                        queue.apply(event, &record);
+                    }
                 }
             },
         }
@@ -116,7 +166,7 @@ impl Replay {
             let ahead = if part.subject() == subject { events } else { 0 };
             subject = part.subject();
             events = ahead + u64::from(stream::record::is_event(part.kind()));
-            self.stream(&part).supports(change, ahead)
+            self.stream(&part).is_some_and(|stream| stream.supports(change, ahead))
         })
     }
 
@@ -124,7 +174,8 @@ impl Replay {
         if let Some(change) = claims::record::decode(record) {
             return self.claims.supports(change);
         }
-        let queue = self.queue(record);
+        // A lock-free enqueue may land behind the drop of its queue, and goes with that.
+        let Some(queue) = self.queue(record) else { return true };
         match decode(record) {
             Some(Decoded::Event(event)) => queue.supports(&event, is_copy(record)),
             Some(Decoded::Message(stored)) => queue.supports_message(&stored, is_copy(record)),
@@ -132,18 +183,38 @@ impl Replay {
         }
     }
 
+    /// `None` if it has been dropped.
     #[inline]
-    fn queue(&mut self, record: &Record<'_>) -> &mut Rebuild {
-        // Spelt out, since `or_default` is a call.
-        match self.queues.entry(record.subject()) {
-            Entry::Occupied(known) => known.into_mut(),
-            new => new.or_default(),
-        }
+    fn queue(&mut self, record: &Record<'_>) -> Option<&mut Rebuild> {
+        unless_dropped(self.queues.entry(record.subject()), &self.dropped)
     }
 
     #[inline]
-    fn stream(&mut self, record: &Record<'_>) -> &mut stream::Rebuild {
-        self.streams.entry(record.subject()).or_default()
+    fn stream(&mut self, record: &Record<'_>) -> Option<&mut stream::Rebuild> {
+        unless_dropped(self.streams.entry(record.subject()), &self.dropped)
+    }
+}
+
+impl<'a> Deferred<'a> {
+    fn in_order(self) -> impl Iterator<Item = Record<'a>> {
+        self.removals.into_iter().chain(self.changes).chain(self.purges)
+    }
+}
+
+#[inline]
+fn unless_dropped<'a, T: Default>(entry: Entry<'a, u32, T>, dropped: &KeySet) -> Option<&'a mut T> {
+    match entry {
+        Entry::Occupied(known) => Some(known.into_mut()),
+        new => (!dropped.contains((*new.key()).into())).then(|| new.or_default()),
+    }
+}
+
+#[inline]
+pub(super) fn need(record: &Record<'_>) -> Need {
+    match record.kind() {
+        kind if stream::record::is_ours(kind) => stream::record::need(record),
+        kind if claims::record::is_ours(kind) => claims::record::need(record),
+        _ => queue_record::need(record),
     }
 }
 

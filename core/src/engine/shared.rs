@@ -40,6 +40,7 @@ impl Shared {
     pub(crate) fn open(storage: Box<dyn Storage>, settings: Settings) -> Result<Arc<Self>> {
         let mut recovery = Recovery::begin(storage, settings.skip_damage)?;
         let mut replay = Replay::default();
+        let inventory = replay.kept(&mut recovery)?;
         recovery.replay(is_well_formed, |scan| replay.segment(scan))?;
         let reached = recovery.time().max(replay.time());
         let time = Timeline::resume(settings.clock.clone(), reached, recovery.calibration());
@@ -48,7 +49,7 @@ impl Shared {
         let claims = Claims::new(std::mem::take(&mut replay.claims), log.clone());
         let catalog = Arc::new(Catalog::new(replay.next_number(), claims));
         let (reclaimer, alarms) =
-            (Reclaimer::new(log.clone(), catalog.clone()), Alarms::new().into());
+            (Reclaimer::new(log.clone(), catalog.clone(), inventory), Alarms::new().into());
         let this = Arc::new(Self { log, catalog, alarms, reclaimer, settings, report });
         this.restore(replay).map(|()| this)
     }
@@ -72,6 +73,8 @@ impl Shared {
                 replaced_streams.extend(self.catalog.restore_stream(stream));
             }
         }
+        let queues = self.catalog.queues().into_iter().map(|queue| queue.number);
+        self.reclaimer.count(queues.chain(self.catalog.streams().iter().map(|it| it.number)));
         // Only now may anything be written: making room deletes what the catalog does not need.
         for queue in renamed {
             self.run(|| calls::store(&queue).map(Done::from))?;
@@ -88,7 +91,7 @@ impl Shared {
         for queue in self.catalog.queues().iter().filter(|_| self.settings.release_leases) {
             self.run(|| calls::end_leases(queue).map(Done::now))?;
         }
-        match self.reclaimer.prepare() {
+        match self.log.allocator().prepare() {
             Err(error) if error.kind() != ErrorKind::Full => Err(error),
             _ => Ok(()),
         }
@@ -115,10 +118,7 @@ impl Shared {
     /// Syncs and unlocks the directory, once the log refuses calls and the threads have ended.
     pub(crate) fn close(&self) -> Result<()> {
         // A caller who was refused space may still be reclaiming.
-        self.reclaimer.exclusively(|log| {
-            let moved = self.reclaimer.move_head();
-            log.close().and(moved.map(drop))
-        })
+        self.reclaimer.exclusively(Log::close)
     }
 
     /// Wakes everyone who waits, once the log has stopped.

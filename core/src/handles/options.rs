@@ -15,7 +15,7 @@ use crate::storage::{Directory, Storage};
 const SEGMENT_BYTES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 const LEAST_DISK_BYTES: u64 = 256 << 10;
 /// A size limit is at least this many segments, so that the reserve stays a small part of it.
-const SEGMENTS_IN_LIMIT: u64 = 32;
+const SEGMENTS_IN_LIMIT: u64 = 128;
 
 /// The settings of an engine, from [`Engine::options`]. None is stored, so each run may differ.
 ///
@@ -68,8 +68,9 @@ impl EngineOptions {
         Self { clock: Some(clock), ..self }
     }
 
-    /// Sets the size that the log's files grow to, from 4 KiB to 1 GiB. The default is 32 MiB, and
-    /// under a size limit it is at most 1/32 of that.
+    /// Sets the size that the log's files grow to, from 4 KiB to 1 GiB. The default is 32 MiB.
+    /// Under a size limit it is at most 1/128 of that, and a log of more than 512 such files makes
+    /// larger ones.
     pub fn segment_bytes(self, segment_bytes: u64) -> Self {
         Self { segment_bytes, ..self }
     }
@@ -147,7 +148,7 @@ impl EngineOptions {
         )?;
         limits::positive_span("a flush_interval", self.flush_interval)?;
         let most_bytes = max_disk_bytes.map_or(u64::MAX, |bytes| bytes / SEGMENTS_IN_LIMIT);
-        let segment_bytes = (segment_bytes.min(most_bytes) / 4096 * 4096) as u32;
+        let segment_bytes = (segment_bytes.min(most_bytes) / 4096 * 4096).max(4096) as u32;
         let Self { max_payload_bytes, flush_interval, release_leases, skip_damage, .. } = *self;
         let (log, clock) =
             (Config { durability, segment_bytes, max_disk_bytes }, self.clock.clone());

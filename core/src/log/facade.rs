@@ -9,8 +9,11 @@ use super::append::{Batch, Extent, Segments, Status, Writer};
 use super::commit::{Checkpointer, Completion, LogStats, Prefix, Rounds, Ticket};
 use super::copy::snapshot;
 use super::format::checkpoint::Checkpoint;
+use super::format::keep_list::KeepList;
 use super::format::record::{Place, Record};
+use super::format::segment::Segment;
 use super::format::{Position, segment};
+use super::keep::{ColdWriter, Keeper};
 use super::recovery::{OpenReport, Recovered, Recovery};
 use super::space::{Allocator, Config, Demand, Space, SpaceClass};
 use super::trash::Trash;
@@ -18,7 +21,7 @@ use crate::api::Durability;
 use crate::clock::Timeline;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::contain::contain;
-use crate::sync::shim::{Guard, pin};
+use crate::sync::shim::{Guard, Mutex, pin};
 
 pub(crate) struct Log {
     pub(crate) config: Config,
@@ -33,6 +36,8 @@ pub(crate) struct Log {
     prefix: Prefix,
     rounds: Rounds,
     checkpointer: Checkpointer,
+    /// Held throughout a cut.
+    keeper: Mutex<Keeper>,
 }
 
 /// Opening, reading and appending. Nothing here but `open` blocks.
@@ -43,19 +48,21 @@ impl Log {
         config: Config,
         time: Timeline,
     ) -> Result<(Self, OpenReport)> {
-        let Recovered { storage, checkpoint_file, segments, report } = recovery.finish(&time)?;
+        let Recovered { storage, checkpoint_file, segments, listed, report } =
+            recovery.finish(&time)?;
         let Checkpoint { epoch, identity, synced, .. } = checkpoint_file.checkpoint;
         let log = Self {
             config,
             time,
             epoch,
             identity,
-            space: Space::open(&*storage, config, epoch, identity)?,
+            space: Space::open(&*storage, config, (epoch, identity), listed.file_bytes)?,
             segments: Segments::new(storage, segments, synced.segment()),
             trash: Trash::default(),
             prefix: Prefix::new(synced),
             rounds: Rounds::new(),
             checkpointer: Checkpointer::new(checkpoint_file),
+            keeper: Mutex::new(Keeper::new(listed, identity)),
         };
         log.report_clock_step();
         Ok((log, report))
@@ -128,7 +135,7 @@ impl Log {
         bytes: usize,
         guard: &'g Guard,
     ) -> Result<Extent<'g>, Demand> {
-        self.allocate_in(false, Demand { class, bytes }, guard)
+        self.allocate_in(false, Demand::new(class, bytes), guard)
     }
 
     /// Takes `bytes` for one record that may precede older records of its segment.
@@ -141,7 +148,7 @@ impl Log {
     ) -> Result<Extent<'g>, Demand> {
         // Each sync pads the side chunk away. `Disk` mode syncs all the time, and its syncs cost far
         // more than the shared cache line that the side chunk avoids.
-        self.allocate_in(!self.waits_for_disk(), Demand { class, bytes }, guard)
+        self.allocate_in(!self.waits_for_disk(), Demand::new(class, bytes), guard)
     }
 
     #[inline(always)]
@@ -151,9 +158,8 @@ impl Log {
         demand: Demand,
         guard: &'g Guard,
     ) -> Result<Extent<'g>, Demand> {
-        let bytes = u32::try_from(demand.bytes).map_err(|_| demand)?;
-        let is_allowed = || self.space.allows(demand.class) && !self.status().is_stopped();
-        self.segments.allocate(bytes, side_chunk, is_allowed, guard).ok_or(demand)
+        let is_allowed = || self.space.admits(demand) && !self.status().is_stopped();
+        self.segments.allocate(demand.bytes, side_chunk, is_allowed, guard).ok_or(demand)
     }
 
     /// Stores the records that `describe` adds, all or none. It runs twice, and must add the same.
@@ -182,7 +188,9 @@ impl Log {
         let Writer::Measuring { count: count @ 1.., bytes } = writer else { return Ok(measured) };
         let mut extent = match (keeps_order, count) {
             (false, 1) => self.allocate_unordered(class, bytes, guard)?,
-            _ => self.allocate(class, bytes + Batch::overhead_bytes(count), guard)?,
+            _ => self
+                .allocate(class, bytes + Batch::overhead_bytes(count), guard)
+                .map_err(|demand| demand.for_records(count))?,
         };
         let mut writer = Writer::Writing(extent.batch(count));
         let written = describe(&mut writer);
@@ -194,7 +202,9 @@ impl Log {
 
     pub(crate) fn stats(&self) -> LogStats {
         let segments = self.segments.all(&pin()).len() as u64;
-        self.prefix.times.stats(self.space.disk_bytes(&self.segments), segments)
+        let (file_bytes, pinned_bytes) =
+            (self.space.file_bytes(&self.segments), self.space.deleted.pinned_bytes());
+        self.prefix.times.stats(file_bytes + pinned_bytes, pinned_bytes, segments)
     }
 }
 
@@ -215,7 +225,7 @@ impl Log {
     /// The caller must hold no lock that a completion takes.
     pub(crate) fn wait(&self, ticket: Ticket) -> Result<()> {
         self.rounds.wait(ticket, self.status(), || {
-            self.prefix.raise_synced(self.prefix.sync_from(&self.segments, 0)?);
+            self.prefix.raise_synced(self.prefix.sync(&self.segments, |_| true)?);
             self.checkpointer.try_advance(&self.segments, &self.prefix, &self.time)
         })
     }
@@ -233,7 +243,7 @@ impl Log {
 
     /// Whether the record at `position` is known to be on disk.
     pub(crate) fn is_synced(&self, position: Position) -> bool {
-        position < self.prefix.synced()
+        position < self.prefix.synced() || segment::is_cold(position.segment())
     }
 
     /// See [`Checkpointer::keep_time`].
@@ -284,7 +294,10 @@ impl Log {
         let start = Checkpoint::new(self.identity, self.epoch, self.checkpointer.head());
         let (synced, time) = (self.published()?, self.time.now().millis());
         let calibration = self.time.calibration();
-        snapshot(&self.segments, Checkpoint { synced, time, calibration, ..start })
+        let listed = self.keeper.lock().listed.clone();
+        let checkpoint =
+            Checkpoint { synced, time, calibration, keep_list: listed.serial, ..start };
+        snapshot(&self.segments, checkpoint, &listed.segments)
     }
 }
 
@@ -299,71 +312,90 @@ impl Log {
         if self.segments.storage.shares_blocks() { self.allocator().unshare() } else { Ok(()) }
     }
 
-    pub(crate) fn largest_segment_bytes(&self) -> u64 {
-        Space::lengths(&self.segments).largest_bytes
+    /// The number of the oldest segment that counts in whole.
+    pub(crate) fn head(&self) -> u64 {
+        self.checkpointer.head()
     }
 
-    /// Where the oldest record is.
-    pub(crate) fn head(&self) -> Position {
-        Position::start_of(self.checkpointer.head())
+    /// The segments on the keep list, in rising order.
+    pub(crate) fn kept(&self) -> Vec<u64> {
+        self.keeper.lock().listed.segments.clone()
     }
 
-    /// Starts the log at segment `head`. Nothing before it is live, and whatever emptied those segments
-    /// has been published. True if the head has moved, which syncs all that a flush would.
+    /// Starts a cold segment for records of at most `record_bytes`. It counts once a cut has listed it.
+    pub(crate) fn create_cold(&self, record_bytes: u64) -> Result<ColdWriter<'_>> {
+        self.keeper.lock().create_cold(&self.segments, &self.space, self.epoch, record_bytes)
+    }
+
+    /// Starts the log at segment `head`, with a new keep list if one is given, and deletes the segments
+    /// that then no longer count (C5). Whatever emptied them has been published. It syncs all that a
+    /// flush would.
     ///
-    /// The segments before it are not synced, so messages that came and went between two flushes never
-    /// reach the disk.
-    pub(crate) fn move_head(&self, head: u64) -> Result<bool> {
-        if head <= self.checkpointer.head() {
-            return Ok(false);
+    /// They are not synced themselves, so messages that came and went between two flushes never reach
+    /// the disk.
+    pub(crate) fn cut(&self, head: u64, list: Option<KeepList>) -> Result<()> {
+        let (segments, mut keeper) = (&self.segments, self.keeper.lock());
+        let new = list.map(|list| keeper.write(segments, &self.space, list)).transpose()?;
+        if new.as_ref().is_some_and(|new| new.serial.is_some()) {
+            self.prefix.sync_directory(segments)?;
         }
-        let synced = self.prefix.sync_from(&self.segments, head)?;
-        self.checkpointer.write_both(&self.segments, head, synced, &self.time)?;
+        let listed = new.as_ref().unwrap_or(&keeper.listed);
+        let counts = |number| number >= head && !segment::is_cold(number) || listed.has(number);
+        let synced = self.prefix.sync(segments, counts)?;
+        self.checkpointer.write_both(segments, Some((head, listed.serial)), synced, &self.time)?;
         self.prefix.raise_synced(synced);
-        // A sync that began before now may still be in the old segments. Wait for it, since they may be
-        // deleted as soon as the head has risen.
+        // A sync that began before now may still be in the segments that are about to be deleted.
         self.prefix.await_sync();
         self.checkpointer.raise_head(head);
-        Ok(true)
-    }
-
-    /// Deletes the segments before the head (C5), and says whether there were any.
-    pub(crate) fn delete_before_head(&self) -> Result<bool> {
-        let head = self.checkpointer.head();
-        let first = self.segments.all(&pin()).first().map_or(head, |first| first.number);
-        if first < head {
-            let mut allocator = self.allocator();
-            (first..head).try_for_each(|number| allocator.delete_segment(number))?;
+        let numbers: Vec<_> = segments.all(&pin()).iter().map(|segment| segment.number).collect();
+        for number in numbers.into_iter().filter(|&number| !counts(number)) {
+            self.allocator().delete_segment(number)?;
         }
-        self.space.deleted.unmap();
-        Ok(first < head)
+        if let Some(new) = new {
+            std::mem::replace(&mut keeper.listed, new).remove(segments, &self.space)?;
+        }
+        self.release_deleted();
+        self.allocator().end_compaction(keeper.listed.file_bytes);
+        Ok(())
     }
 
-    /// Ends the active segment if it is mostly used, and `live_bytes` would fill less than half of that.
-    /// Only an ended segment can be reclaimed.
-    pub(crate) fn seal_if_spent(&self, live_bytes: u64) {
+    /// Gives back the blocks of deleted segments that nothing points into.
+    pub(crate) fn release_deleted(&self) {
+        self.space.deleted.release(&*self.segments.storage);
+    }
+
+    /// As [`release_deleted`](Self::release_deleted), once the threads that are reading have moved on.
+    pub(crate) fn await_deleted(&self) {
+        self.space.deleted.await_readers(&*self.segments.storage);
+    }
+
+    /// Ends segment `number` if it is mostly used, and `live_bytes` would fill less than half of that.
+    /// Only an ended segment can be reclaimed. It also ends an oversized one, whose rest would be charged
+    /// as if it were full of the smallest messages.
+    pub(crate) fn seal_if_spent(&self, number: u64, live_bytes: u64) -> bool {
         let guard = pin();
-        if let Some(segment) = self.segments.get(self.segments.active_number(), &guard)
-            && segment
-                .tail()
-                .is_some_and(|used| used > segment.size() / 2 && live_bytes < u64::from(used / 2))
-        {
-            segment.seal();
-        }
+        let is_spent = |segment: &&Segment| {
+            let is_spent = |used| used > segment.size() / 2 && live_bytes < u64::from(used / 2);
+            segment.tail().is_some_and(|used| is_spent(used) || segment.least_first_bytes > 0)
+        };
+        self.segments.get(number, &guard).filter(is_spent).inspect(|it| it.seal()).is_some()
     }
 
     /// Gives back the space after the end record of a segment that is wholly published.
-    pub(crate) fn cut_after_end(&self, number: u64) -> Result<()> {
+    pub(crate) fn trim(&self, number: u64) -> Result<()> {
         let guard = pin();
         let Some(segment) = self.segments.get(number, &guard) else { return Ok(()) };
+        if self.waits_for_disk() {
+            segment.mapping.expect_reading();
+        }
         let Some(size) = segment.end().filter(|end| segment.size() - end >= 4096) else {
             return Ok(());
         };
         segment.set_size(size);
         drop(guard);
         let (name, storage) = (segment::file_name(number), &self.segments.storage);
-        let cut = storage.open(&name).and_then(|file| file.resize(size.into()));
-        cut.map_err(|error| storage.error("cut", &name, error))
+        let trimmed = storage.open(&name).and_then(|file| file.resize(size.into()));
+        trimmed.map_err(|error| storage.error("shorten", &name, error))
     }
 
     pub(crate) fn directory(&self) -> std::path::PathBuf {
@@ -385,7 +417,7 @@ impl Log {
         // The next engine may take the files once they are unlocked. No write of the checkpoint starts
         // on a stopped log, so only one that is under way is left to wait for.
         self.checkpointer.await_write();
-        self.space.deleted.unmap();
+        self.release_deleted();
         self.segments.storage.unlock();
         closed
     }
@@ -401,8 +433,7 @@ impl Log {
         dropped?;
         self.wait(self.ticket(None))?;
         self.rounds.finish();
-        self.checkpointer.write_both(&self.segments, 0, self.prefix.synced(), &self.time)?;
-        self.cut_after_end(last)?;
-        self.delete_before_head().map(drop)
+        self.checkpointer.write_both(&self.segments, None, self.prefix.synced(), &self.time)?;
+        self.trim(last)
     }
 }

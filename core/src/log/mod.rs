@@ -10,15 +10,15 @@
 //!   alone writes them, once. It must publish or pad all of them.
 //! - **L2.** The owner stores the second word of a record's header last, with release, and that word is
 //!   never zero. Anyone else reads the first word and the body only after an acquire load has seen it.
-//! - **L3.** `Segments::list` holds consecutive numbers. Only the holder of `Space`'s lock changes it,
-//!   and only at its ends. Any pinned thread may read it.
+//! - **L3.** `Segments::list` holds the cold segments, the kept ones, and consecutive numbers from the head
+//!   on. Only the holder of `Space`'s lock changes it. Any pinned thread may read it.
 //! - **L4.** Only the holder of `Space`'s lock sets the spare bit of `Segments::active`, once the spare is
 //!   in the list. Any thread may then move on to the spare, after sealing the active segment, unless the
 //!   lock's holder has cleared the bit first.
-//! - **L5.** A record that changes or ends a message never lies in an older segment than the message's
-//!   newest copy. Segments are deleted oldest first, so the message would otherwise come back.
-//! - **L6.** Only the holder of `Space`'s lock writes `Space::reserve_bytes` and
-//!   `Space::min_space_class`. It raises the class before it adds a segment made from the reserve.
+//! - **L5.** A record that changes or ends a message never lies in an older segment than that message, or
+//!   than an earlier change. So what replay needs of a state is in its newest segment.
+//! - **L6.** Only the holder of `Space`'s lock writes `Space::reserve_bytes`, `Space::other_bytes` and
+//!   `Space::gate`. It raises the gate before it adds a spare made from the reserve.
 //!
 //! [`commit`] has the invariants of syncing.
 
@@ -27,6 +27,7 @@ mod commit;
 mod copy;
 mod facade;
 mod format;
+mod keep;
 mod recovery;
 mod space;
 mod trash;
@@ -40,8 +41,11 @@ pub(crate) use copy::{CHUNK_BYTES, Overlay, Source, Target, correct_all};
 pub(crate) use facade::Log;
 pub(crate) use format::frame::framed;
 pub use format::is_log_file;
+pub(crate) use format::keep_list::KeepList;
 pub(crate) use format::record::Record;
+pub(crate) use format::segment::is_cold;
 pub(crate) use format::{Position, Summary, preview};
+pub(crate) use keep::ColdWriter;
 pub use recovery::{OpenReport, Skipped};
 pub(crate) use recovery::{Recovery, Scan};
-pub(crate) use space::{Config, Demand, SpaceClass};
+pub(crate) use space::{BLOCK_BYTES, Config, Demand, STATE_BYTES, SpaceClass};

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::record::{Event, Stored};
+use super::record::{Counts, Event, Stored};
 use super::ring::{RUN_SLOTS, ReplayRun};
 use super::rules::{Amount, Rules, Seq, State};
 use super::state::{Contents, QueueState};
@@ -31,7 +31,7 @@ pub(crate) struct Rebuild {
     next_seq: Seq,
     purged_below: Seq,
     discarded: u64,
-    is_dropped: bool,
+    logged_counts: Counts,
 }
 
 /// The start of a number's run, and its index there.
@@ -99,8 +99,13 @@ impl Rebuild {
                 self.discarded = self.discarded.max(discarded);
                 self.declared = Some((rules, record.position()));
             }
-            Event::Dropped => self.is_dropped = true,
-            Event::ReliedOn { .. } => {}
+            Event::Dropped | Event::ReliedOn { .. } => {}
+            Event::Counted(counts) => {
+                self.mention(counts.next_seq, 0);
+                self.discarded = self.discarded.max(counts.discarded);
+                self.purge(counts.purged_below);
+                self.logged_counts = self.logged_counts.max(counts);
+            }
             Event::Purged { below } => self.purge(below),
             Event::Window { seq, epoch, until, key } => {
                 self.mention(seq, 1);
@@ -120,14 +125,14 @@ impl Rebuild {
         is_lost
     }
 
-    /// `None` if the queue was dropped, or never declared.
+    /// `None` if the queue was never declared.
     pub(crate) fn finish(
         mut self,
         number: u32,
         log: &Arc<Log>,
         alarms: &Arc<Alarms>,
     ) -> Result<Option<Arc<QueueState>>> {
-        let Some((rules, declared_at)) = self.declared.take().filter(|_| !self.is_dropped) else {
+        let Some((rules, declared_at)) = self.declared.take() else {
             return Ok(None);
         };
         if self.next_seq.0 >= Seq::LIMIT.0 / 2 {
@@ -151,7 +156,13 @@ impl Rebuild {
         }
         let held = self.fill_table(&mut table, &rules, log)?;
         let ring = ReplayRun::into_ring(self.runs, self.next_seq);
-        let contents = Contents { ring, table, held, purged_below: self.purged_below };
+        let contents = Contents {
+            ring,
+            table,
+            held,
+            purged_below: self.purged_below,
+            logged_counts: self.logged_counts,
+        };
         Ok(Some(QueueState::with(number, *rules, contents, log.clone(), alarms.clone())))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use super::counters::{Cap, Counters};
-use super::record::Stored;
+use super::record::{Counts, NOTE_BYTES, Stored};
 use super::ring::{Consumers, Ring, Word};
 use super::rules::{Amount, Rules, Seq, State};
 use super::table::{SharedTable, Table};
@@ -12,7 +12,8 @@ use crate::api::{MessageId, QueueSpec, StoredMessage};
 use crate::call::driver::Waitable;
 use crate::clock::Millis;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::{Log, Position};
+use crate::limits;
+use crate::log::{Log, Position, SpaceClass};
 use crate::sync::rcu_list::RcuList;
 use crate::sync::shim::{Guard, Mutex, pin};
 use crate::sync::signal::Signal;
@@ -31,6 +32,8 @@ pub(crate) struct QueueState {
     pub(super) waiters: Waiters,
     /// Held while a purge or the copy of a window is written, so that no copy follows its purge.
     pub(super) purged_below: Mutex<Seq>,
+    /// What the newest record of counts says.
+    pub(super) logged_counts: Mutex<Counts>,
     pub(super) this: Weak<Self>,
 }
 
@@ -40,6 +43,7 @@ pub(super) struct Contents {
     pub(super) table: Table,
     pub(super) held: Amount,
     pub(super) purged_below: Seq,
+    pub(super) logged_counts: Counts,
 }
 
 impl QueueState {
@@ -50,15 +54,15 @@ impl QueueState {
         log: Arc<Log>,
         alarms: Arc<Alarms>,
     ) -> Arc<Self> {
-        let (table, held, purged_below) = Default::default();
-        let contents = Contents { ring: Ring::empty(), table, held, purged_below };
+        let (table, held, purged_below, logged_counts) = Default::default();
+        let contents = Contents { ring: Ring::empty(), table, held, purged_below, logged_counts };
         Self::with(number, Rules::new(spec, false), contents, log, alarms)
     }
 
     pub(super) fn with(
         number: u32,
         rules: Rules,
-        Contents { ring, table, held, purged_below }: Contents,
+        Contents { ring, table, held, purged_below, logged_counts }: Contents,
         log: Arc<Log>,
         alarms: Arc<Alarms>,
     ) -> Arc<Self> {
@@ -73,6 +77,7 @@ impl QueueState {
             counters: Counters::new(held),
             waiters: Waiters::new(alarms),
             purged_below: Mutex::new(purged_below),
+            logged_counts: Mutex::new(logged_counts),
             this: this.clone(),
         })
     }
@@ -141,6 +146,14 @@ impl QueueState {
         guard: &'g Guard,
     ) -> Option<Stored<'g>> {
         Stored::read(&self.log.read_unverified(position, guard)?)
+    }
+
+    /// A consumer's name or a dead letter's reason, cut to what a message was charged for if the log
+    /// lives on its reserve.
+    #[inline]
+    pub(super) fn affordable_note<'a>(&self, note: &'a str) -> &'a str {
+        let is_affordable = note.len() <= NOTE_BYTES || self.log.space.allows(SpaceClass::Advance);
+        if is_affordable { note } else { limits::cut(note, NOTE_BYTES) }
     }
 
     /// The state of a lease in the ring, with its expiry left as enqueued.

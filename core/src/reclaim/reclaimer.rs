@@ -1,84 +1,111 @@
-//! Keeping room on the disk: the next segment ready, and the oldest ones reclaimed. All of it blocks.
+//! Keeping room on the disk, for upkeep and for callers who have found none. All of it blocks.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::cleaner::{Cleaner, Urgency};
-use super::subject::{Subjects, attempt};
+use super::cleaner::{Cleaner, Passed};
+use super::inventory::Inventory;
+use super::plan::Urgency;
+use super::subject::Subjects;
 use crate::error::{ErrorKind, Result};
 use crate::log::{Demand, Log, SpaceClass};
 use crate::sync::notify::Notify;
+use crate::sync::shim::pin;
 
-/// The most by which retries make a message outgrow its record. Its states take up to 104 bytes before
-/// they count as garbage. Its copy then takes 96 more, while those states still wait for the cursor.
-const STATE_BYTES: u64 = 200;
+/// How many slices of tidying are done before a pass may come between.
+const TIDY_SLICES: u32 = 32;
+/// Enough passes to copy a whole directory. A caller whose room others keep taking gives up then.
+const MOST_PASSES: usize = 256;
 
 pub(crate) struct Reclaimer<S> {
     log: Arc<Log>,
     subjects: Arc<S>,
     /// Segments that have records are deleted only under this lock.
     cleaner: Mutex<Cleaner>,
-    /// Where the log's head can move to. The cleaner sets it.
-    cleared_below: AtomicU64,
-    /// Notified when a segment may have become free.
+    /// See [`Passed::cut_at`].
+    cut_at: Mutex<Option<Instant>>,
+    /// Notified when a segment has ended.
     pub(crate) wanted: Notify,
 }
 
 impl<S: Subjects> Reclaimer<S> {
-    pub(crate) fn new(log: Arc<Log>, subjects: Arc<S>) -> Self {
-        let (cleaner, cleared_below) = (Cleaner::new(&log).into(), log.head().segment().into());
-        Self { log, subjects, cleaner, cleared_below, wanted: Notify::new() }
+    /// `inventory` is that of the log's keep list, unless damage has taken it.
+    pub(crate) fn new(log: Arc<Log>, subjects: Arc<S>, inventory: Option<Inventory>) -> Self {
+        let cleaner = Cleaner::new(&log, inventory).into();
+        Self { log, subjects, cleaner, cut_at: None.into(), wanted: Notify::new() }
     }
 
-    /// Sizes the reserve for the messages that are held, and has the next segment ready.
-    pub(crate) fn prepare(&self) -> Result<()> {
-        self.count_messages();
-        self.log.allocator().prepare()
+    /// Takes note of all the subjects that replay has restored.
+    pub(crate) fn count(&self, numbers: impl IntoIterator<Item = u32>) {
+        let tail = self.log.segments.tail(&pin());
+        self.cleaner.lock().count(&self.log, &*self.subjects, numbers, tail);
     }
 
     /// Makes an allocation for `demand` worth another try.
     pub(crate) fn make_room(&self, demand: Demand) -> Result<()> {
+        let (log, is_draining) = (&*self.log, demand.class >= SpaceClass::Settle);
+        if demand.class == SpaceClass::Grow {
+            log.space.await_pace();
+            if log.allocator().is_at_most_lag() {
+                self.pass(Urgency::Routine, false)?;
+            }
+        }
         let is_full =
             |result: &Result<()>| result.as_ref().is_err_and(|e| e.kind() == ErrorKind::Full);
-        // `prepare` has not kept up with this caller, so its count of messages is stale too.
-        self.count_messages();
-        let mut result = self.log.allocator().grow(demand.bytes);
-        if is_full(&result) {
-            self.reclaim(Urgency::Full)?;
-            result = self.log.allocator().grow(demand.bytes);
-        }
-        match demand.class {
-            _ if !is_full(&result) => result,
-            SpaceClass::Grow => {
-                // Declarations are all that is left.
-                let left = self.subjects.footprint();
-                let is_drained =
-                    left.messages == 0 && left.bytes < self.log.config.segment_bytes.into();
-                self.log.allocator().check_could_fit(demand.bytes, is_drained).and(result)
+        let (mut result, mut is_tidied) = (log.allocator().grow(demand), false);
+        for passes in 0..MOST_PASSES {
+            if !is_full(&result) {
+                return result;
             }
-            _ => self.log.allocator().grow_from_reserve(demand),
+            let urgency = match is_draining && passes > 0 {
+                false => Urgency::Refused,
+                true if log.allocator().is_reserve_low() => Urgency::Desperate,
+                true => break,
+            };
+            let has_cut = self.pass(urgency, false)?.cut_at.is_some();
+            log.await_deleted();
+            result = log.allocator().grow(demand);
+            if !has_cut && is_full(&result) && (!is_draining || urgency == Urgency::Desperate) {
+                if std::mem::replace(&mut is_tidied, true) {
+                    break;
+                }
+                self.begin_tidying()?;
+                while self.tidy()? {}
+            }
+        }
+        match is_draining {
+            _ if !is_full(&result) => result,
+            true => log.allocator().grow_from_reserve(demand),
+            false => {
+                let is_drained = self.cleaner.lock().is_drained(log);
+                log.allocator().check_could_fit(demand, is_drained).and(result)
+            }
         }
     }
 
-    /// Clears the segments that are free, or are worth freeing, and has them deleted.
-    pub(crate) fn reclaim(&self, urgency: Urgency) -> Result<()> {
-        let (log, cleaner) = (&*self.log, &mut *self.cleaner.lock());
-        log.check()?;
-        if urgency == Urgency::Full {
-            self.move_head()?;
-            log.delete_before_head()?;
-            log.space.deleted.await_readers();
-            self.tidy()?;
-            log.seal_if_spent(self.subjects.footprint().bytes);
-        }
-        cleaner.pass(log, &*self.subjects, &self.cleared_below, urgency)
+    /// Deletes the segments that are dead or worth emptying, and says whether more are left. While it
+    /// `is_resting` it lets some gather.
+    pub(crate) fn reclaim(&self, urgency: Urgency, is_resting: bool) -> Result<bool> {
+        let is_short = self.log.space.is_short(&self.log.segments);
+        let urgency = if is_short { urgency.max(Urgency::Short) } else { urgency };
+        Ok(self.pass(urgency, is_resting && !is_short)?.has_more)
     }
 
-    /// Moves the log's head past what the cleaner has cleared. See [`Log::move_head`].
-    pub(crate) fn move_head(&self) -> Result<bool> {
-        self.log.move_head(self.cleared_below.load(SeqCst))
+    /// Begins a round of applying what time has brought to subjects that nobody calls.
+    pub(crate) fn begin_tidying(&self) -> Result<()> {
+        self.with_cleaner(Cleaner::begin_tidying)
+    }
+
+    /// Does a little of that round, and says whether more is left.
+    pub(crate) fn tidy(&self) -> Result<bool> {
+        self.with_cleaner(|cleaner, log, subjects| cleaner.tidy(log, subjects, TIDY_SLICES))
+    }
+
+    /// When the last cut began. It has synced all that was published by then.
+    pub(crate) fn cut_at(&self) -> Option<Instant> {
+        *self.cut_at.lock()
     }
 
     /// Runs `work` while nobody else reclaims, or deletes a segment that has records.
@@ -87,16 +114,19 @@ impl<S: Subjects> Reclaimer<S> {
         work(&self.log)
     }
 
-    /// Applies what time has brought to subjects that nobody calls, which may free their records.
-    pub(crate) fn tidy(&self) -> Result<()> {
-        for subject in self.subjects.all() {
-            attempt(&self.log, || subject.tidy().map(|()| true))?;
-        }
-        Ok(())
+    fn pass(&self, urgency: Urgency, is_resting: bool) -> Result<Passed> {
+        self.with_cleaner(|cleaner, log, subjects| {
+            let passed = cleaner.pass(log, subjects, urgency, is_resting)?;
+            passed.cut_at.inspect(|&at| *self.cut_at.lock() = Some(at));
+            Ok(passed)
+        })
     }
 
-    /// Tells the log what its reserve has to cover when it next grows.
-    fn count_messages(&self) {
-        self.log.space.expect_settling(self.subjects.footprint().messages * STATE_BYTES);
+    fn with_cleaner<T>(&self, work: impl FnOnce(&mut Cleaner, &Log, &S) -> Result<T>) -> Result<T> {
+        let mut cleaner = self.cleaner.lock();
+        self.log.check()?;
+        let outcome = work(&mut cleaner, &self.log, &self.subjects);
+        parking_lot::MutexGuard::unlock_fair(cleaner);
+        outcome
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn copy(
 ) -> Result<(Source, BackupWriter)> {
     let source = Source::lock(directory)?;
     refuse_nesting(directory, to)?;
-    let mut writer = BackupWriter::create(to, source.total_bytes())?;
+    let mut writer = BackupWriter::create(to, source.copied_bytes())?;
     source.copy(|name, bytes| writer.write(name, bytes).map(&mut progress))?;
     Ok((source, writer))
 }

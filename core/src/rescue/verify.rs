@@ -40,8 +40,7 @@ pub(super) fn check(
     mut each: impl FnMut(&Record<'_>),
 ) -> Result<Verified> {
     let (bytes, mut records) = (source.total_bytes(), 0);
-    let (mut done, mut unread) =
-        (Progress::start(Stage::Checking, bytes), source.segments().peekable());
+    let mut done = Progress::start(Stage::Checking, bytes);
     progress(done);
     let report = source.scan(is_well_formed, |scan| {
         let mut number = 0;
@@ -49,11 +48,11 @@ pub(super) fn check(
             number = record.position().segment();
             records += record.parts().inspect(&mut each).count() as u64;
         }
-        while let Some((_, size)) = unread.next_if(|segment| segment.0 <= number) {
+        if let Some(&size) = source.segments().get(&number) {
             progress(done.advance(size));
         }
     })?;
     progress(done.advance(bytes));
-    let segments = source.segments().count() as u64;
+    let segments = source.segments().len() as u64;
     Ok(Verified { segments, records, bytes, torn_bytes: report.torn_bytes, damage: report.skipped })
 }

@@ -144,6 +144,14 @@ impl Storage for Directory {
         }
     }
 
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    fn punch(&self, mapping: &Mapping, range: Range<usize>) -> io::Result<()> {
+        let advice = memmap2::UncheckedAdvice::Remove;
+        // SAFETY: the range turns into zeros, and the caller rules out readers.
+        unsafe { mapping.raw().unchecked_advise_range(advice, range.start, range.len()) }
+    }
+
     fn capacity(&self) -> Option<Capacity> {
         Capacity::of(&self.handle)
     }

@@ -5,7 +5,8 @@
 //! Every byte has one writer, once: the holder of the log's `Extent` that covers it. Readers
 //! reach a record's body only through its header, whose second word the writer stores last, with
 //! release. So nobody holds a reference to bytes that are changing. A segment is never reused, and is
-//! cut only past its last record. Payloads keep the mapping alive by a reference count.
+//! cut only past its last record. Payloads keep the mapping alive by a reference count. Holes are punched
+//! only in a deleted segment, and only where [`Loans`](super::Loans) knows that nobody can read again.
 //!
 //! A payload is a `Bytes`, and slicing one from another is the only way to get that without allocating.
 //! So one `&[u8]` has to span the whole segment before most of it is written, and a store to memory
@@ -21,9 +22,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use bytes::Bytes;
 use memmap2::MmapRaw;
 
 use crate::sync::shim::{AtomicU64, Words};
@@ -121,8 +120,18 @@ impl Mapping {
     }
 
     /// The whole mapping, to be sliced into payloads. Only published records may be read from it.
-    pub(crate) fn share(self: &Arc<Self>) -> Bytes {
-        Bytes::from_owner(Shared(self.clone()))
+    pub(super) fn view(&self) -> &[u8] {
+        let memory = self.view.as_ref().unwrap_or(&self.raw);
+        // SAFETY: the memory lives as long as `self`, and nothing stores to it; see the module's head.
+        unsafe { std::slice::from_raw_parts(memory.as_ptr(), memory.len()) }
+    }
+
+    /// Undoes the advice for a file that is synced often, under which each page is read in alone.
+    pub(crate) fn expect_reading(&self) {
+        for memory in [&self.raw].into_iter().chain(&self.view) {
+            // Advice is a hint, which may be refused.
+            let _ = memory.advise(memmap2::Advice::Normal);
+        }
     }
 
     #[inline]
@@ -157,15 +166,5 @@ impl<'a> Frame<'a> {
         assert!(bytes <= self.room_bytes);
         // SAFETY: the bytes are inside the mapping, and the caller has them alone.
         unsafe { std::slice::from_raw_parts_mut(self.body, bytes) }
-    }
-}
-
-struct Shared(Arc<Mapping>);
-
-impl AsRef<[u8]> for Shared {
-    fn as_ref(&self) -> &[u8] {
-        let memory = self.0.view.as_ref().unwrap_or(&self.0.raw);
-        // SAFETY: the memory lives as long as `self`, and nothing stores to it; see the module's head.
-        unsafe { std::slice::from_raw_parts(memory.as_ptr(), memory.len()) }
     }
 }

@@ -6,6 +6,7 @@
 mod directory;
 mod file;
 mod file_system;
+mod lender;
 mod lock;
 mod mapping;
 mod owner;
@@ -14,6 +15,7 @@ mod seam;
 
 pub(crate) use directory::Directory;
 pub(crate) use file_system::Capacity;
+pub(crate) use lender::{Lender, Loans};
 pub(crate) use lock::{Access, ITSELF, Locks};
 pub(crate) use mapping::{Frame, Mapping};
 pub use process::{Process, ProcessBound};

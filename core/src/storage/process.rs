@@ -8,7 +8,8 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -16,6 +17,8 @@ use crate::error::{Error, ErrorKind, Result};
 /// How many forks lie between the program's first process and this one. It changes only in a new
 /// child, which has one thread, so it needs no ordering.
 static FORKS: AtomicU32 = AtomicU32::new(0);
+/// How many times this process has begun to fork.
+static CHILDREN: AtomicU32 = AtomicU32::new(0);
 /// The descriptor of every [`NotInherited`].
 static DESCRIPTORS: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
 
@@ -51,6 +54,11 @@ impl Process {
     pub fn check(self, what: &str) -> Result<()> {
         if self.is_current() { Ok(()) } else { Err(forked(what)) }
     }
+}
+
+/// A count that rises before each fork, once a [`Process`] has been made.
+pub(super) fn children() -> u32 {
+    CHILDREN.load(SeqCst)
 }
 
 #[cold]
@@ -127,6 +135,7 @@ fn descriptors() -> MutexGuard<'static, Vec<RawFd>> {
 }
 
 extern "C" fn before() {
+    CHILDREN.fetch_add(1, SeqCst);
     // It fails only on a thread that is ending, whose child then keeps the descriptors.
     let _ = FORKING.try_with(|forking| forking.set(Some(descriptors())));
 }

@@ -26,6 +26,12 @@ pub(crate) trait Storage: Send + Sync {
     /// Lets another engine open the directory. Dropping does too.
     fn unlock(&self);
 
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        let file = self.open(name)?;
+        let mut bytes = vec![0; file.size()? as usize];
+        file.read_at(0, &mut bytes).map(|()| bytes)
+    }
+
     /// Locks a file too, for the hosts that the directory's lock does not reach. The lock follows a
     /// rename. Open the file afterwards, since on SMB the lock bars what was opened before.
     fn lock_file(&self, _name: &str) -> Result<()> {
@@ -35,6 +41,11 @@ pub(crate) trait Storage: Send + Sync {
     /// Fails if somebody else has deleted the file, or has replaced one that is locked.
     fn check_present(&self, _name: &str) -> io::Result<()> {
         Ok(())
+    }
+
+    /// Gives back the blocks of whole pages of a deleted file, which nobody will read again.
+    fn punch(&self, _mapping: &Mapping, _range: Range<usize>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     fn capacity(&self) -> Option<Capacity> {

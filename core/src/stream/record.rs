@@ -8,7 +8,7 @@ use super::{StreamSettings, StreamSpec};
 use crate::clock::{Millis, span_ms};
 use crate::limits;
 use crate::log::{Encode, Record};
-use crate::reclaim::CopyPolicy;
+use crate::reclaim::{Family, Need};
 
 const EVENT: u8 = 32;
 const DECLARED: u8 = 33;
@@ -145,13 +145,14 @@ pub(crate) fn is_event(kind: u8) -> bool {
     kind == EVENT
 }
 
-/// How compaction treats a record of this kind. `None` if it is never needed, or is not a stream's.
+/// An event's number is at the start of the body, which the record's guard covers.
 #[inline]
-pub(crate) fn copy_policy(kind: u8) -> Option<CopyPolicy> {
-    match kind {
-        EVENT => Some(CopyPolicy::WhenItPays),
-        DECLARED | TRIMMED | COMMITTED => Some(CopyPolicy::Freely),
-        _ => None,
+pub(crate) fn need(record: &Record<'_>) -> Need {
+    match record.kind() {
+        EVENT => number(&mut record.body())
+            .map_or(Need::Unknown, |stamp| Need::keyed(Family::Numbered, stamp & LAST_SEQ, record)),
+        DECLARED | TRIMMED | COMMITTED => Need::placed(record),
+        _ => Need::Never,
     }
 }
 

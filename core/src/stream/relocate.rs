@@ -1,24 +1,21 @@
-//! A stream's side of compaction: which old records it needs, and writing those again at the tail.
+//! A stream's side of compaction: which of its records it needs, and following them to their copies.
 
 use super::index::Entry;
 use super::record::{self, StreamRecord};
 use super::{Contents, StreamState};
 use crate::call::Step;
-use crate::log::{Position, Record, SpaceClass};
-use crate::reclaim::{Footprint, KnownDead, Subject};
-use crate::sync::shim::Guard;
+use crate::clock::Millis;
+use crate::log::{Position, Record};
+use crate::reclaim::{Family, Move, Page, Subject};
 
 impl Subject for StreamState {
-    fn footprint(&self) -> Footprint {
-        let Contents { history, named, .. } = &*self.contents.lock();
-        let (floor, written) = (history.floor, history.written);
-        let event_bytes = (written.seq - floor.seq) * 48 + written.bytes - floor.bytes;
-        let name_bytes: usize = named.keys().map(|name| 52 + name.len()).sum();
-        Footprint { bytes: 128 + event_bytes + name_bytes as u64, ..Footprint::default() }
+    fn tidy(&self) -> Step<Option<Millis>> {
+        self.log_removals()?;
+        Ok(self.lock()?.spec.settings().max_age.map(|_| Millis(0)))
     }
 
     /// Applies retention, and writes the floor down if it has moved.
-    fn tidy(&self) -> Step<()> {
+    fn log_removals(&self) -> Step<()> {
         let mut contents = self.lock_now()?;
         if contents.history.floor.seq > contents.logged_floor.0 {
             self.write_floor(&mut contents)?;
@@ -26,70 +23,53 @@ impl Subject for StreamState {
         Ok(())
     }
 
-    fn begin_pass(&self, dead: &mut KnownDead) -> Step<()> {
-        self.tidy()?;
-        dead.seqs = 0..self.contents.lock().logged_floor.0 + 1;
+    /// Until the floor is written down, replay would miss the events below it.
+    fn retain(&self, _: Family, pages: &mut [Page]) -> Step<()> {
+        let floor = self.lock()?.logged_floor.0;
+        pages.iter_mut().for_each(|page| page.remove_below(floor + 1));
         Ok(())
     }
 
-    fn needs(&self, record: &Record<'_>, dead: &mut KnownDead, _: &Guard) -> bool {
-        match record::decode(record) {
-            Some(StreamRecord::Event { id, .. }) if dead.seqs.contains(&id.seq) => false,
-            Some(change) => self.contents.lock().needs(change, record.position()),
-            // Damaged since it was written. `relocate` will say so.
-            None => true,
-        }
+    fn needs(&self, record: &Record<'_>) -> Step<bool> {
+        let (change, mut contents) = (record::decode(record), self.lock()?);
+        Ok(change.and_then(|it| contents.place_of(it)).is_some_and(|at| *at == record.position()))
     }
 
-    fn relocate(&self, records: &[Record<'_>], _: &Guard) -> Step<bool> {
-        let [record, ..] = records else { return Ok(true) };
-        let position = record.position();
-        let Some(change) = record.is_intact().then(|| record::decode(record)).flatten() else {
-            return Err(self.log.fail_at(position).into());
-        };
-        let contents = &mut *self.lock()?;
-        match change {
-            _ if !contents.needs(change, position) => {}
-            StreamRecord::Event { id, time, payload, .. }
-                if id.seq > contents.history.floor.seq =>
-            {
-                let copy = StreamRecord::Event { id, time, payload, is_copy: true };
-                let (position, payload_bytes) =
-                    (self.write(SpaceClass::Settle, copy)?, payload.len() as u32);
-                contents.history.index.set(id.seq, Entry { position, payload_bytes });
-            }
-            StreamRecord::Event { .. } | StreamRecord::Trimmed(_) => self.write_floor(contents)?,
-            StreamRecord::Declared { .. } => {
-                contents.declared_at = self.write(SpaceClass::Settle, change)?
-            }
-            StreamRecord::Committed { name, id, version, .. } => {
-                let copy = StreamRecord::Committed { name, id, version, is_copy: true };
-                if let Some(named) = contents.named.get_mut(name) {
-                    named.stored_at = self.write(SpaceClass::Settle, copy)?;
+    fn follow(&self, moves: &[Move<'_>]) -> Step<()> {
+        let mut contents = self.lock()?;
+        for Move { from, copy } in moves {
+            match record::decode(copy) {
+                Some(StreamRecord::Event { id, .. }) => {
+                    if let Some(entry) =
+                        contents.history.index.get(id.seq).filter(|it| it.position == *from)
+                    {
+                        contents
+                            .history
+                            .index
+                            .set(id.seq, Entry { position: copy.position(), ..entry });
+                    }
+                }
+                change => {
+                    if let Some(at) =
+                        change.and_then(|it| contents.place_of(it)).filter(|at| *at == from)
+                    {
+                        *at = copy.position();
+                    }
                 }
             }
-            StreamRecord::Dropped | StreamRecord::Forgotten { .. } => {}
         }
-        Ok(true)
+        Ok(())
     }
 }
 
 impl Contents {
-    fn needs(&self, change: StreamRecord<'_>, position: Position) -> bool {
+    /// Where the newest record is that says what `change` does.
+    fn place_of(&mut self, change: StreamRecord<'_>) -> Option<&mut Position> {
         match change {
-            // Until the floor is written down, replay would miss it.
-            StreamRecord::Event { id, .. } if id.seq <= self.history.floor.seq => {
-                id.seq > self.logged_floor.0
-            }
-            StreamRecord::Event { id, .. } => {
-                self.history.index.get(id.seq).is_some_and(|entry| entry.position == position)
-            }
-            StreamRecord::Declared { .. } => self.declared_at == position,
-            StreamRecord::Trimmed(_) => self.logged_floor.1 == position,
-            StreamRecord::Committed { name, .. } => {
-                self.named.get(name).is_some_and(|named| named.stored_at == position)
-            }
-            StreamRecord::Dropped | StreamRecord::Forgotten { .. } => false,
+            StreamRecord::Declared { .. } => Some(&mut self.declared_at),
+            StreamRecord::Trimmed(_) => Some(&mut self.logged_floor.1),
+            StreamRecord::Committed { name, .. } => Some(&mut self.named.get_mut(name)?.stored_at),
+            _ => None,
         }
     }
 }

@@ -45,6 +45,18 @@ impl<T: Send + Sync + 'static> RcuList<T> {
         }
     }
 
+    /// Inserts `item` at the index that `choose` picks. That may run again.
+    pub(crate) fn insert_with(&self, guard: &Guard, item: T, choose: impl Fn(&[&T]) -> usize) {
+        let item = leak(item);
+        loop {
+            let (pointer, old) = self.snapshot(guard);
+            let (before, after) = old.split_at(choose(as_items(old)));
+            if self.replace(pointer, before.iter().chain([&item]).chain(after).copied(), guard) {
+                return;
+            }
+        }
+    }
+
     /// Removes the item at the index that `choose` picks, if it picks one. It may run again.
     pub(crate) fn remove_with(&self, guard: &Guard, choose: impl Fn(&[&T]) -> Option<usize>) {
         loop {

@@ -15,3 +15,8 @@ pub type RawRecord<'a> = (u8, u8, u32, &'a [u8]);
 pub fn fuzz_queue_record((kind, flags, _, body): RawRecord<'_>) {
     record::fuzz::check_round_trip(kind, flags, body);
 }
+
+/// Parses the shares of a keep list, and checks that those which parse survive being written back.
+pub fn fuzz_keep_list(bytes: &[u8]) {
+    crate::reclaim::check_round_trip(bytes);
+}

@@ -2,11 +2,12 @@
 
 use crate::api::{Enqueued, Message, MessageId};
 use crate::call::{Done, Step};
-use crate::engine::upkeep::duties;
 use crate::error::Result;
 use crate::handles::{Committed, Engine, Queue, Stream, Transaction};
+#[cfg(test)]
 use crate::log::Log;
 use crate::queue::calls;
+use crate::reclaim::Urgency;
 use crate::stream::StreamPosition;
 
 #[cfg(test)]
@@ -19,25 +20,25 @@ impl Engine {
 /// Each is one round of a background thread.
 impl Engine {
     pub(crate) fn prepare_manually(&self) -> Result<()> {
-        self.shared().reclaimer.prepare()
+        self.shared().log.allocator().prepare()
     }
 
     pub(crate) fn flush_manually(&self) -> Result<()> {
-        self.shared().log.serve_tickets().and(duties::sync_once(self.shared(), true).map(drop))
+        self.shared().log.serve_tickets().and(self.shared().log.flush())
     }
 
     pub(crate) fn reclaim_manually(&self) -> Result<()> {
-        let cleared = self.clear_manually();
-        let moved = duties::sync_once(self.shared(), false);
-        cleared
-            .and(moved)
-            .and_then(|_| self.shared().reclaimer.exclusively(Log::delete_before_head))
-            .map(drop)
+        self.reclaim_manually_at(Urgency::Tidying)
     }
 
-    /// The cleaner's part of that, which in `Process` mode leaves the head for a flush to move.
-    pub(crate) fn clear_manually(&self) -> Result<()> {
-        duties::reclaim_once(self.shared(), true)
+    pub(crate) fn reclaim_manually_at(&self, urgency: Urgency) -> Result<()> {
+        let (log, reclaimer) = (&self.shared().log, &self.shared().reclaimer);
+        log.trash.empty();
+        reclaimer.begin_tidying()?;
+        while reclaimer.tidy()? {}
+        while reclaimer.reclaim(urgency, false)? {}
+        log.release_deleted();
+        Ok(())
     }
 }
 

@@ -6,6 +6,8 @@ mod bad_blocks;
 #[cfg(test)]
 mod claims;
 #[cfg(test)]
+mod cold;
+#[cfg(test)]
 mod fixture;
 #[cfg(test)]
 mod frozen;

@@ -228,20 +228,21 @@ fn copy_never_outlives_the_transaction_that_held_its_original() {
         let receipt = synced_lease(engine);
         let mut step = engine.transaction();
         step.ack(&inbound, receipt).enqueue(&outbound, Message::new("result").dedupe_key("k"));
+        step.claim("c", "s", "the id");
         step.commit()?;
         fill_segments(engine)?;
         disk.arm(Fault::PowerCut, calls);
-        // The first round finds the log draining by itself, and only the second copies.
-        (0..2).try_for_each(|_| engine.reclaim_manually())
+        engine.reclaim_manually()
     };
     for seed in 0..200 {
         let (machine, engine) = Machine::start(seed, process_mode(4096));
-        assert!(step_and_compact(&engine, &machine.disk, seed as usize % 6).is_err());
+        assert!(step_and_compact(&engine, &machine.disk, seed as usize % 14).is_err());
         assert!(machine.disk.crashed().is_some());
 
         let engine = machine.after_power_cut(engine);
         let held = |name| engine.queue(name).unwrap().stats().unwrap().bytes > 0;
         assert_ne!(held("in"), held("out"), "seed {seed}");
+        assert_eq!(engine.is_claimed("c", "s", "the id").unwrap(), held("out"), "seed {seed}");
     }
 }
 
@@ -275,35 +276,21 @@ fn failed_sync_is_never_retried_and_stops_all_changes_until_a_reopen() {
 }
 
 #[test]
-fn cleaner_waits_for_no_sync_and_the_flush_writes_nothing_that_it_has_passed() {
+fn cut_syncs_none_of_the_segments_that_it_deletes_and_serves_as_a_flush() {
     for seed in 0..20 {
         let (machine, engine) = Machine::start(seed, process_mode(4096));
         (0..5).try_for_each(|_| fill_segments(&engine)).unwrap();
-        machine.disk.arm(Fault::Sync, 0);
-        engine.clear_manually().unwrap();
+        engine.queue("traffic").unwrap().enqueue("kept").unwrap();
         assert!(machine.disk.files().len() > 25);
 
-        engine.queue("traffic").unwrap().enqueue("kept").unwrap();
-        // Enough for two segments, their names and the checkpoints.
-        machine.disk.arm(Fault::Sync, 6);
-        engine.flush_manually().unwrap();
-        if seed % 2 == 0 {
-            engine.reclaim_manually().unwrap();
-            assert!(machine.disk.files().len() < 6);
-        }
+        // Enough for the copy of the declaration, the keep list, two segments, their names and the
+        // checkpoints.
+        machine.disk.arm(Fault::Sync, 9);
+        engine.reclaim_manually().unwrap();
+        assert!(machine.disk.files().len() < 8);
 
         let traffic = machine.after_power_cut(engine).queue("traffic").unwrap();
         let held = traffic.peek(Page::first(9)).unwrap();
         assert!(held.iter().map(|message| message.payload()).eq(["kept"]), "seed {seed}");
     }
-}
-
-#[test]
-fn close_deletes_what_the_cleaner_has_passed() {
-    let (machine, engine) = Machine::start(0, process_mode(4096));
-    (0..2).try_for_each(|_| fill_segments(&engine)).unwrap();
-    engine.clear_manually().unwrap();
-    assert!(machine.disk.files().len() > 10);
-    engine.close().unwrap();
-    assert!(machine.disk.files().len() < 5);
 }

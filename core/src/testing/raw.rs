@@ -22,7 +22,7 @@ impl Encode for (u8, u8, u32, &[u8]) {
 pub(super) fn append(log: &Log, batch: &[impl Encode]) -> Result<()> {
     let add_all = |writer: &mut Writer<'_>| batch.iter().for_each(|one| _ = writer.add(one));
     while let Err(demand) = log.append(SpaceClass::Grow, &pin(), add_all) {
-        log.allocator().grow(demand.bytes)?;
+        log.allocator().grow(demand)?;
     }
     Ok(())
 }

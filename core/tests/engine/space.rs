@@ -1,5 +1,6 @@
 //! The size limit, and disk use that follows what is live.
 
+use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
@@ -189,7 +190,7 @@ fn the_reserve_of_a_purged_backlog_is_given_back() {
 }
 
 #[test]
-fn windows_of_several_queues_outlast_their_segments() {
+fn windows_of_several_queues_outlast_the_head() {
     let rig = Rig::new();
     let open = || {
         let engine = rig.open();
@@ -207,12 +208,17 @@ fn windows_of_several_queues_outlast_their_segments() {
         assert!(!is_duplicate(&queues[owner(key)], key));
         assert_eq!(drain(&queues[owner(key)]), [key]);
     }
-    let written = rig.segments();
-    eventually(|| {
-        queues[0].enqueue_batch(vec![numbered(0, 1000); 32]).unwrap();
-        drain(&queues[0]);
-        written.iter().all(|segment| !segment.exists())
-    });
+    // The head has passed the windows once a later segment has gone.
+    let mut later = None;
+    for _ in 0..2 {
+        let last = rig.segments().pop();
+        eventually(|| {
+            queues[0].enqueue_batch(vec![numbered(0, 1000); 32]).unwrap();
+            drain(&queues[0]);
+            rig.segments().pop() > last && later.as_ref().is_none_or(|it: &PathBuf| !it.exists())
+        });
+        later = rig.segments().pop();
+    }
     engine.close().unwrap();
 
     let (queues, _engine) = open();
@@ -225,7 +231,7 @@ fn a_message_for_an_empty_directory_is_stored_or_too_large_and_never_waits_for_r
     let rig = Rig::with(|options| options.max_disk_bytes(1 << 20).segment_bytes(32 << 20));
     let (_engine, jobs) = rig.jobs();
     let mut stored = 0;
-    for kibibytes in (300..600).step_by(7) {
+    for kibibytes in (700..1000).step_by(7) {
         match jobs.enqueue(numbered(kibibytes, (kibibytes as usize) << 10)) {
             Ok(_) => stored += drain(&jobs).len(),
             Err(error) => assert_eq!(error.kind(), ErrorKind::TooLarge, "{error}"),
@@ -238,9 +244,75 @@ fn a_message_for_an_empty_directory_is_stored_or_too_large_and_never_waits_for_r
 fn a_message_that_fits_once_the_queue_has_drained_is_never_too_large() {
     let rig = Rig::with(|options| options.max_disk_bytes(4 << 20).segment_bytes(32 << 20));
     let (_engine, jobs) = rig.jobs();
-    let enqueue = |number| jobs.enqueue(numbered(number, 1750 << 10));
+    let enqueue = |number| jobs.enqueue(numbered(number, 2500 << 10));
     enqueue(1).unwrap();
     assert_eq!(enqueue(2).unwrap_err().kind(), ErrorKind::Full);
     assert_eq!(drain(&jobs), [1]);
     enqueue(2).unwrap();
+}
+
+#[test]
+fn tiny_messages_stay_within_the_limit_when_each_is_retried_and_given_up() {
+    let rig = Rig::with(|options| options.segment_bytes(32 << 20).max_disk_bytes(1 << 20));
+    let (engine, jobs) = rig.jobs();
+    let count = (0..).take_while(|_| jobs.enqueue("").is_ok()).count() as u64;
+    assert!(count > 6000, "{count}");
+    let (request, reason) = (Receive::up_to(1).consumer("w".repeat(100)), "why ".repeat(200));
+    let retry = Nack::After(secs(1));
+    for nack in [retry.clone(), retry, Nack::DeadLetter(reason)] {
+        let leases = (0..count).flat_map(|_| jobs.receive_batch(request.clone()).unwrap());
+        for receipt in leases.map(|lease| lease.receipt()).collect::<Vec<_>>() {
+            assert!(jobs.nack(receipt, nack.clone()).unwrap());
+            assert!(engine.log_stats().disk_bytes <= 1 << 20, "{:?}", engine.log_stats());
+        }
+        assert!(rig.directory_bytes() <= 1 << 20);
+        rig.clock.advance(secs(1));
+    }
+    assert_eq!(jobs.redrive_all().unwrap(), count);
+    while let Some(lease) = jobs.try_receive().unwrap() {
+        assert!(jobs.ack(lease.receipt()).unwrap() && engine.log_stats().disk_bytes <= 1 << 20);
+    }
+    jobs.enqueue("x").unwrap();
+}
+
+#[test]
+fn a_pipeline_of_transactions_drains_a_full_directory() {
+    for (first_bytes, next_bytes) in [(1000, 8), (1000, 1000), (1000, 3000)] {
+        let rig = limited();
+        let (engine, jobs) = rig.jobs();
+        let next = engine.declare(QueueSpec::new("next")).unwrap();
+        let (count, mut done) = (fill(&rig, &jobs, first_bytes), Vec::new());
+        for number in 0..count {
+            let receipt = jobs.try_receive().unwrap().unwrap().receipt();
+            let step = || {
+                let mut step = engine.transaction();
+                step.ack(&jobs, receipt).enqueue(&next, numbered(number, next_bytes));
+                step.commit()
+            };
+            if let Err(error) = step() {
+                // Only a step that grows has to wait for the next one, and never for producers.
+                assert!(error.kind() == ErrorKind::Full && next_bytes > first_bytes, "{error}");
+                done.extend(drain(&next));
+                step().unwrap();
+            }
+            assert!(engine.log_stats().disk_bytes <= LIMIT);
+        }
+        assert!(done.into_iter().chain(drain(&next)).eq(0..count));
+    }
+}
+
+#[test]
+fn windows_that_have_ended_behind_a_long_one_take_no_room() {
+    let rig = Rig::with(|options| options.max_disk_bytes(512 << 10));
+    let (engine, jobs) = rig.jobs_with(|spec| spec.dedupe_window(secs(3600)));
+    let keyed = |key: u64| Message::owned(numbered(key, 8)).dedupe_key(key.to_string());
+    jobs.enqueue_batch([keyed(0), Message::new("late").delay(secs(9000))]).unwrap();
+    drain(&jobs);
+    engine.declare(QueueSpec::new("jobs").dedupe_window(Duration::from_millis(100))).unwrap();
+    for hundreds in 1..300 {
+        jobs.enqueue_batch((0..100).map(|key| keyed(hundreds * 100 + key))).unwrap();
+        assert_eq!(drain(&jobs).len(), 100);
+        rig.clock.advance(Duration::from_millis(50));
+    }
+    assert!(jobs.enqueue(keyed(0)).unwrap().is_duplicate());
 }

@@ -33,14 +33,15 @@ pub(super) fn append(log: &Log, class: SpaceClass, notes: &[u8]) -> Position {
         };
         match log.append(class, &pin(), add_all) {
             Ok(position) => return position,
-            Err(demand) => log.allocator().grow(demand.bytes).unwrap(),
+            Err(demand) => log.allocator().grow(demand).unwrap(),
         }
     }
 }
 
 /// The notes in the published prefix, sorted. Every record there must be whole.
 fn published_notes(log: &Log) -> Vec<u8> {
-    let (mut position, end, guard) = (log.head(), log.published().unwrap(), pin());
+    let (mut position, end, guard) =
+        (Position::start_of(log.head()), log.published().unwrap(), pin());
     let mut notes = Vec::new();
     while position < end {
         let record = log.read_unverified(position, &guard).unwrap();

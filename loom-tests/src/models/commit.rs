@@ -125,36 +125,21 @@ fn three_segments(disk: &Memory) -> (Arc<Log>, [Position; 3]) {
 }
 
 /// Moves the head to the segment of `kept`, and deletes what lies before it.
-fn mover(log: &Arc<Log>, kept: Position) -> loom::thread::JoinHandle<()> {
+fn cutter(log: &Arc<Log>, kept: Position) -> loom::thread::JoinHandle<()> {
     let log = log.clone();
     spawn(move || {
-        log.move_head(kept.segment()).unwrap();
+        log.cut(kept.segment(), None).unwrap();
         assert!(log.is_synced(kept));
-        log.delete_before_head().unwrap();
     })
 }
 
 #[test]
-fn a_commit_never_syncs_a_segment_that_a_move_has_deleted() {
+fn a_commit_never_syncs_a_segment_that_a_cut_has_deleted() {
     check(2, || {
         let disk = Memory::default();
         let (log, [_, _, third]) = three_segments(&disk);
-        let (mover, committer) = (mover(&log, third), committer(&log, &disk, 1));
-        mover.join().unwrap();
+        let (cutter, committer) = (cutter(&log, third), committer(&log, &disk, 1));
+        cutter.join().unwrap();
         committer.join().unwrap().unwrap();
-    });
-}
-
-#[test]
-fn racing_moves_leave_the_later_head() {
-    check(2, || {
-        let disk = Memory::default();
-        let (log, [_, second, third]) = three_segments(&disk);
-        for mover in [second, third].map(|kept| mover(&log, kept)) {
-            mover.join().unwrap();
-        }
-        assert_eq!(log.head(), Position::start_of(third.segment()));
-        assert!(disk.is_synced(third));
-        assert_eq!(disk.books().removed.len(), 2);
     });
 }

@@ -1,16 +1,10 @@
-//! Ack and extend against a lapse, and leases against compaction.
+//! Ack and extend against a lapse.
 
 use std::time::Duration;
 
 use super::check;
 use super::rig::{Rig, VISIBILITY};
-use crate::api::Durability;
-use crate::api::{Lease, QueueSpec};
-use crate::call::Done;
-use crate::log::Position;
-use crate::queue::record::{Decoded, Event, decode};
-use crate::reclaim::{KnownDead, Subject};
-use crate::shim::pin;
+use crate::api::Lease;
 
 fn lapsed_lease() -> (Rig, Lease) {
     let rig = Rig::new();
@@ -84,36 +78,5 @@ fn tightening_the_bounds_never_hides_a_new_deadline() {
 
         rig.clock.advance(Duration::from_secs(1));
         assert_eq!(rig.get_all(), ["b"]);
-    });
-}
-
-/// If it were, deleting the older segment would bring the message back.
-#[test]
-fn ack_is_never_in_an_older_segment_than_a_copy_of_its_message() {
-    check(2, || {
-        // The side chunk has room for the lease and the ack, and the segment none for the copy.
-        let rig = Rig::with(QueueSpec::new("q"), Durability::Process, 240);
-        let original = rig.log.segments.tail(&pin());
-        rig.put("a");
-        let consumer = rig.spawn(|rig| assert!(rig.ack(rig.get().unwrap().receipt())));
-        let guard = pin();
-        let record = rig.log.read_unverified(original, &guard).unwrap();
-        if rig.queue.needs(&record, &mut KnownDead::default(), &guard) {
-            assert!(rig.run(|| rig.queue.relocate(&[record], &guard).map(Done::now)));
-        }
-        consumer.join().unwrap();
-
-        let (mut last_copy, mut ack) = (original, Position::default());
-        let (mut position, end) = (original, rig.log.published().unwrap());
-        while position < end {
-            let record = rig.log.read_unverified(position, &guard).unwrap();
-            match decode(&record) {
-                Some(Decoded::Message(_)) => last_copy = position,
-                Some(Decoded::Event(Event::Removed { .. })) => ack = position,
-                _ => {}
-            }
-            position = record.after();
-        }
-        assert!(ack.segment() >= last_copy.segment());
     });
 }

@@ -6,6 +6,7 @@ mod commit;
 mod delivery;
 mod delivery_ends;
 mod lease;
+mod reclaim;
 mod rig;
 mod ring;
 mod signal;

@@ -32,7 +32,7 @@ impl Host for Rig {
     }
 
     fn make_room(&self, demand: Demand) -> Result<()> {
-        self.log.allocator().grow(demand.bytes)
+        self.log.allocator().grow(demand)
     }
 
     async fn make_room_async(&self, demand: Demand) -> Result<()> {

@@ -4,20 +4,17 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::duties::{reclaim_once, sync_once};
 use crate::engine::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::Log;
 use crate::queue::serve_alarms;
+use crate::reclaim::Urgency;
 use crate::sync::contain::contain;
 use crate::sync::shim::pin;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
-/// How many tidy intervals an idle engine lets pass between visits to its queues.
-const IDLE_INTERVALS: u32 = 60;
-/// Moving the head syncs the active segment, so under fast writers several segments share one move. A
-/// directory with a limit may need their room sooner.
-const HEAD_INTERVAL: Duration = Duration::from_millis(100);
+/// A cut syncs the active segment, so under fast writers several segments share one. A directory with a
+/// limit may need their room sooner.
+const CUT_INTERVAL: Duration = Duration::from_millis(100);
 
 type Duty = fn(&Shared);
 
@@ -46,70 +43,60 @@ fn run(shared: &Shared, duty: Duty) {
 /// Has the next segment ready before the active one fills.
 fn prepare(shared: &Shared) {
     while shared.log.check().is_ok() {
-        report(shared.reclaimer.prepare());
+        report(shared.log.allocator().prepare());
         shared.reclaimer.wanted.notify();
         shared.log.status().prepare_wanted.wait(None);
     }
 }
 
-/// Syncs for async callers, flushes what nobody waits for, and moves the log's head.
+/// Syncs for async callers, and flushes what nobody waits for.
 fn sync(shared: &Shared) {
-    let log = &*shared.log;
-    let rest = if log.config.max_disk_bytes.is_none() { HEAD_INTERVAL } else { Duration::ZERO };
-    let (mut move_at, mut flush_at) =
-        (Instant::now(), Instant::now() + shared.settings.flush_interval);
+    let (log, interval) = (&*shared.log, shared.settings.flush_interval);
+    let mut flushed_at = Instant::now();
     while log.check().is_ok() {
         report(log.serve_tickets());
-        let now = Instant::now();
-        let must_flush = now >= flush_at;
-        if must_flush {
-            flush_at = now + shared.settings.flush_interval;
+        // A cut serves as the flush, and writes no garbage.
+        flushed_at = shared.reclaimer.cut_at().map_or(flushed_at, |at| at.max(flushed_at));
+        if flushed_at.elapsed() >= interval {
+            flushed_at = Instant::now();
+            report(log.flush());
         }
-        if must_flush || now >= move_at {
-            let moved = sync_once(shared, must_flush);
-            move_at = if matches!(moved, Ok(true)) { Instant::now() + rest } else { move_at };
-            report(moved.map(drop));
-        }
-        // A move syncs the active segment, so it is cheapest just after a new one has begun, which is
-        // when the cleaner notifies. The timer is set one interval later, to let that come first.
-        let wake_at = if move_at > now { flush_at.min(move_at + rest) } else { flush_at };
-        log.status().sync_wanted.wait(Some(wake_at));
+        log.status().sync_wanted.wait(Some(flushed_at + interval));
     }
 }
 
+/// Makes a pass when a segment has ended, and once a second tidies the subjects that are due.
 fn reclaim(shared: &Shared) {
-    let log = &*shared.log;
-    let ends = || (log.head(), log.segments.tail(&pin()));
-    let (mut tidy_at, mut seen) = (Instant::now() + TIDY_INTERVAL, ends());
-    let (mut idle_intervals, mut last_active) = (0, 0);
-    while shared.log.check().is_ok() {
-        let is_tidying = Instant::now() >= tidy_at;
-        if is_tidying {
+    let (log, reclaimer) = (&*shared.log, &shared.reclaimer);
+    let rest = if log.config.max_disk_bytes.is_none() { CUT_INTERVAL } else { Duration::ZERO };
+    let activity = || (log.segments.tail(&pin()), reclaimer.cut_at());
+    let (mut tidy_at, mut seen) = (Instant::now() + TIDY_INTERVAL, activity());
+    let (mut active, mut is_tidying, mut has_more) = (None, false, false);
+    while log.check().is_ok() {
+        let is_new_round = Instant::now() >= tidy_at;
+        if is_new_round {
             tidy_at = Instant::now() + TIDY_INTERVAL;
-            report(log.unshare());
-            let is_idle = std::mem::replace(&mut seen, ends()) == seen;
-            idle_intervals = if is_idle { idle_intervals % IDLE_INTERVALS + 1 } else { 0 };
-            if idle_intervals > 1 {
-                log.space.deleted.unmap();
-                shared.reclaimer.wanted.wait(Some(tidy_at));
-                continue;
+            log.trash.empty();
+            log.release_deleted();
+            report(log.unshare().and(reclaimer.begin_tidying()));
+        }
+        let was_tidying = is_tidying || is_new_round;
+        is_tidying = was_tidying && report(reclaimer.tidy());
+        let has_rolled = active.replace(log.segments.active_number()) != active;
+        if is_new_round || was_tidying && !is_tidying {
+            has_more = report(reclaimer.reclaim(Urgency::Tidying, false));
+            if std::mem::replace(&mut seen, activity()) != seen {
+                // The reserve follows the log, even if no segment fills again.
+                log.status().prepare_wanted.notify();
             }
+        } else if has_rolled || has_more {
+            // A cut is cheapest just after a segment has begun, so a rest ends with a roll.
+            let is_resting = !has_more && reclaimer.cut_at().is_some_and(|at| at.elapsed() < rest);
+            has_more = report(reclaimer.reclaim(Urgency::Routine, is_resting));
         }
-        // The sync thread wakes this one to delete segments. That starts no pass: so soon after the last
-        // one the cursor would hardly move, and the cleaner would take a draining backlog for a stuck one
-        // and copy it.
-        let has_deleted = shared.reclaimer.exclusively(Log::delete_before_head);
-        let active = log.segments.tail(&pin()).segment();
-        let has_rolled = std::mem::replace(&mut last_active, active) != active;
-        if is_tidying || has_rolled || !matches!(has_deleted, Ok(true)) {
-            report(reclaim_once(shared, is_tidying));
+        if !is_tidying && !has_more {
+            reclaimer.wanted.wait(Some(tidy_at));
         }
-        report(has_deleted.map(drop));
-        if is_tidying {
-            // The reserve shrinks with the log, even if no segment fills again.
-            shared.log.status().prepare_wanted.notify();
-        }
-        shared.reclaimer.wanted.wait(Some(tidy_at));
     }
 }
 
@@ -124,11 +111,11 @@ fn alarms(shared: &Shared) {
 }
 
 /// Nobody waits for upkeep. The caller who needs what failed tries again, and gets the error.
-fn report(outcome: Result<()>) {
-    match outcome {
-        Err(error) if error.kind() != ErrorKind::Closed => {
+fn report<T: Default>(outcome: Result<T>) -> T {
+    outcome.unwrap_or_else(|error| {
+        if error.kind() != ErrorKind::Closed {
             contain(|| tracing::warn!(%error, "upkeep failed"));
         }
-        _ => {}
-    }
+        T::default()
+    })
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use crate::log::format::Position;
 use crate::log::format::frame::{self, HEADER_BYTES, Header, INSEPARABLE, MEMBER, framed, kind};
+use crate::log::format::record::Record;
 use crate::log::format::segment::Segment;
 
 /// A record to be written.
@@ -20,6 +21,21 @@ pub(crate) trait Encode {
     #[inline]
     fn framed_bytes(&self) -> usize {
         framed(self.body_bytes())
+    }
+}
+
+/// A copy of it, outside any batch.
+impl Encode for Record<'_> {
+    fn tag(&self) -> (u8, u8, u32) {
+        (self.kind(), self.flags(), self.subject())
+    }
+
+    fn body_bytes(&self) -> usize {
+        self.body().len()
+    }
+
+    fn encode(&self, body: &mut [u8]) {
+        body.copy_from_slice(self.body());
     }
 }
 
@@ -152,14 +168,6 @@ impl Writer<'_> {
     pub(crate) fn make_inseparable(&mut self) {
         if let Self::Writing(Batch { flags: flags @ MEMBER, .. }) = self {
             *flags |= INSEPARABLE;
-        }
-    }
-
-    /// Allocates `more_bytes` beyond the records, as padding.
-    #[inline]
-    pub(crate) fn pad(&mut self, more_bytes: usize) {
-        if let Self::Measuring { bytes, .. } = self {
-            *bytes += more_bytes;
         }
     }
 

@@ -22,7 +22,7 @@ const SPARE_IS_READY: u64 = 1;
 pub(crate) struct Segments {
     pub(crate) storage: Box<dyn Storage>,
     pub(crate) status: Status,
-    /// Oldest first (L3). The last may be the spare, which is not yet active.
+    /// In the order of [`rank`] (L3). The last may be the spare, which is not yet active.
     list: RcuList<Segment>,
     /// The number of the active segment, shifted left by one, and [`SPARE_IS_READY`] (L4). Until a run's
     /// first append it names a sealed segment, or one that does not exist.
@@ -30,13 +30,14 @@ pub(crate) struct Segments {
 }
 
 impl Segments {
-    /// `sealed` is what recovery has left, and `next` the number after its last.
-    pub(crate) fn new(storage: Box<dyn Storage>, sealed: Vec<Segment>, next: u64) -> Self {
+    /// `sealed` is what recovery has left, and `next` the number after the log's last.
+    pub(crate) fn new(storage: Box<dyn Storage>, mut sealed: Vec<Segment>, next: u64) -> Self {
+        sealed.sort_by_key(|segment| rank(segment.number));
         let (list, active) = (RcuList::new(sealed), AtomicU64::new((next - 1) << 1));
         Self { storage, status: Status::new(), list, active }
     }
 
-    /// Oldest first.
+    /// The cold ones, and then the others oldest first.
     pub(crate) fn all<'g>(&'g self, guard: &'g Guard) -> &'g [&'g Segment] {
         self.list.load(guard)
     }
@@ -44,10 +45,12 @@ impl Segments {
     #[inline]
     pub(crate) fn get<'g>(&'g self, number: u64, guard: &'g Guard) -> Option<&'g Segment> {
         let list = self.list.load(guard);
-        let index = number.checked_sub(list.first()?.number)?;
-        let segment = *list.get(usize::try_from(index).ok()?)?;
-        debug_assert_eq!(segment.number, number, "L3");
-        Some(segment)
+        // Numbers are consecutive from the head on, so most are found by their distance from the last.
+        let distance = list.last()?.number.wrapping_sub(number) as usize;
+        match list.get((list.len() - 1).wrapping_sub(distance)) {
+            Some(segment) if segment.number == number => Some(segment),
+            _ => index_of(list, number).ok().map(|index| list[index]),
+        }
     }
 
     #[inline]
@@ -107,7 +110,7 @@ impl Segments {
     /// Moves on from segment `number` (L4). False if no spare with room for `bytes` is ready.
     #[cold]
     fn roll(&self, number: u64, bytes: u32, guard: &Guard) -> bool {
-        if self.spare(number, guard).is_some_and(|spare| spare.has_room(bytes)) {
+        if self.spare(number, guard).is_some_and(|spare| spare.can_begin_with(bytes)) {
             if let Some(full) = self.get(number, guard) {
                 full.seal();
             }
@@ -120,8 +123,8 @@ impl Segments {
         self.active_number() != number
     }
 
-    /// Whether no record seen so far lies in a later segment than `extent`. A caller checks this
-    /// between reading a slot and swapping it, to keep L5.
+    /// Whether no record seen so far lies in a later segment than `extent`. A caller who has allocated
+    /// before reading a slot checks this before swapping it, to keep L5.
     #[inline]
     pub(crate) fn is_current(&self, extent: &Extent<'_>) -> bool {
         self.active_number() == extent.segment_number()
@@ -142,30 +145,28 @@ impl Segments {
         (active & SPARE_IS_READY != 0).then_some((active >> 1) + 1)
     }
 
-    /// Takes the first or the last segment off the list. The caller holds the lock of `Space` (L3).
-    pub(crate) fn remove(&self, number: u64, guard: &Guard) {
-        self.list.remove_with(guard, |all| {
-            let index = all.iter().position(|one| one.number == number)?;
-            debug_assert!(index == 0 || index == all.len() - 1, "L3");
-            Some(index)
-        });
+    /// The caller holds the lock of `Space` (L3).
+    pub(crate) fn add_cold(&self, cold: Segment) {
+        let number = cold.number;
+        self.list.insert_with(&pin(), cold, |all| index_of(all, number).unwrap_or_else(|at| at));
     }
 
-    /// How much log lies at or after `from`, with each ended segment counted as at least `least_bytes`.
-    pub(crate) fn bytes_from(&self, from: Position, least_bytes: u32) -> u64 {
+    /// The caller holds the lock of `Space` (L3).
+    pub(crate) fn remove(&self, number: u64, guard: &Guard) {
+        self.list.remove_with(guard, |all| index_of(all, number).ok());
+    }
+
+    /// The size of the segments that are not cold from `from` on, with their unused space.
+    pub(crate) fn bytes_from(&self, from: Position) -> u64 {
         let guard = pin();
-        let tail = self.tail(&guard);
-        let length = |segment: &Segment| match segment.number == tail.segment() {
-            true => tail.offset(),
-            false => segment.size().max(least_bytes),
-        };
-        let segments = (from.segment()..=tail.segment()).filter_map(|n| self.get(n, &guard));
-        let bytes: u64 = segments.map(|segment| u64::from(length(segment))).sum();
+        let all = self.all(&guard);
+        let later = &all[index_of(all, from.segment()).unwrap_or_else(|at| at)..];
+        let bytes: u64 = later.iter().map(|segment| u64::from(segment.size())).sum();
         bytes.saturating_sub(from.offset().into())
     }
 
-    /// The records from `from` to the end of its segment, which is wholly published. They are unverified,
-    /// and a batch is followed by its members.
+    /// The records from `from` to the end of its segment. The caller stops where the published ones do.
+    /// They are unverified, and a batch is followed by its members.
     #[inline]
     pub(crate) fn walk<'g>(
         &'g self,
@@ -212,4 +213,16 @@ impl Segments {
     pub(crate) fn fail(&self, action: &str, name: &str, source: io::Error) -> Error {
         self.status.fail(&self.storage.error(action, name, source))
     }
+}
+
+/// Puts the cold segments first.
+#[inline]
+fn rank(number: u64) -> u64 {
+    number ^ Position::COLD
+}
+
+/// Where segment `number` is in the list, or else belongs.
+#[inline(never)]
+fn index_of(list: &[&Segment], number: u64) -> Result<usize, usize> {
+    list.binary_search_by_key(&rank(number), |segment| rank(segment.number))
 }

@@ -15,7 +15,7 @@ use crate::sync::shim::{AtomicBool, AtomicU64, Mutex};
 
 pub(crate) struct Checkpointer {
     file: Mutex<CheckpointFile>,
-    /// The number of the oldest segment that counts.
+    /// The number of the oldest segment that counts in whole.
     head: AtomicU64,
     /// Whether the next checkpoint is to be written even if nothing new has been synced.
     is_time_wanted: AtomicBool,
@@ -87,19 +87,21 @@ impl Checkpointer {
         self.after_sync(&file, flushed, segments)
     }
 
-    /// Raises the head and the synced position in both copies. Blocks.
+    /// Raises the synced position in both copies, and sets the head and the keep list if a `start` is
+    /// given. Blocks.
     pub(crate) fn write_both(
         &self,
         segments: &Segments,
-        head: u64,
+        start: Option<(u64, Option<u64>)>,
         synced: Position,
         time: &Timeline,
     ) -> Result<()> {
         let mut file = self.file.lock();
         let old = file.checkpoint;
-        let (head, synced) = (head.max(old.head), synced.max(old.synced));
-        debug_assert!(head <= synced.segment(), "C5");
-        let written = file.write_both(Checkpoint { head, synced, ..timed(old, time) });
+        let (head, keep_list) = start.unwrap_or((old.head, old.keep_list));
+        let synced = synced.max(old.synced);
+        debug_assert!((old.head..=synced.segment()).contains(&head), "C5");
+        let written = file.write_both(Checkpoint { head, keep_list, synced, ..timed(old, time) });
         self.after_sync(&file, written, segments)
     }
 

@@ -35,7 +35,7 @@ impl Prefix {
         Position(self.synced.load(SeqCst))
     }
 
-    /// `to` is what [`sync_from`](Self::sync_from) has returned.
+    /// `to` is what [`sync`](Self::sync) has returned.
     pub(crate) fn raise_synced(&self, to: Position) {
         self.synced.fetch_max(to.0, SeqCst);
     }
@@ -45,16 +45,27 @@ impl Prefix {
         drop(self.syncing.lock());
     }
 
-    /// Syncs all that has been published in segment `head` and later ones, gaps or not, and returns
-    /// the end of the gapless part. A failure stops the log (C2).
-    pub(crate) fn sync_from(&self, segments: &Segments, head: u64) -> Result<Position> {
+    /// Makes the directory's entries durable. A failure stops the log (C2).
+    pub(crate) fn sync_directory(&self, segments: &Segments) -> Result<()> {
+        let _syncing = self.syncing.lock();
+        segments.status.sync_failure().map_or(Ok(()), Err)?;
+        segments.storage.sync_directory().map_err(|error| segments.fail("sync", "", error))
+    }
+
+    /// Syncs all that has been published in each segment that `counts`, gaps or not, and returns the end
+    /// of the gapless part. A failure stops the log (C2).
+    pub(crate) fn sync(
+        &self,
+        segments: &Segments,
+        counts: impl Fn(u64) -> bool,
+    ) -> Result<Position> {
         let mut checked_at = self.syncing.lock();
         segments.status.sync_failure().map_or(Ok(()), Err)?;
         let (synced, published) = (self.synced(), self.published(segments)?);
         debug_assert!(synced <= published, "C1");
-        let (start, tail) = (synced.max(Position::start_of(head)), segments.tail(&pin()));
-        for number in start.segment()..=tail.segment() {
-            let from = if number == start.segment() { start.offset() } else { 0 };
+        let tail = segments.tail(&pin());
+        for number in (synced.segment()..=tail.segment()).filter(|&number| counts(number)) {
+            let from = if number == synced.segment() { synced.offset() } else { 0 };
             let to = if number == tail.segment() { tail.offset() } else { u32::MAX };
             if from.max(HEADER_BYTES) < to {
                 self.sync_segment(segments, number, from, to)?;

@@ -20,9 +20,7 @@ const TRIED_BYTES: usize = 256;
 /// record whose kind `has_payload`.
 pub(crate) fn correct_all(storage: &dyn Storage, has_payload: fn(u8) -> bool) -> Result<u64> {
     let correct_file = |name: &str| {
-        let file = storage.open(name)?;
-        let mut bytes = vec![0; file.size()? as usize];
-        file.read_at(0, &mut bytes)?;
+        let (file, mut bytes) = (storage.open(name)?, storage.read(name)?);
         let changed = correct(&mut bytes, has_payload);
         changed.iter().try_for_each(|&at| file.write_at(at as u64, &bytes[at..=at]))?;
         file.sync().map(|()| changed.len() as u64)

@@ -8,8 +8,9 @@ use super::snapshot::CHUNK_BYTES;
 use crate::error::Result;
 use crate::log::format::checkpoint::{self, Checkpoint};
 use crate::log::format::checkpoint_file::CheckpointFile;
-use crate::log::format::segment;
+use crate::log::format::keep_list::{self, KeepList};
 use crate::log::format::segment_header::SegmentHeader;
+use crate::log::format::{Position, segment};
 use crate::log::recovery::{IsWellFormed, OpenReport, Recovery, Scan, Skipped};
 use crate::storage::Storage;
 
@@ -19,6 +20,8 @@ pub(crate) struct Source {
     checkpoint: Option<Checkpoint>,
     /// The size of each of the log's segments, by number.
     sizes: BTreeMap<u64, u64>,
+    /// The size of the keep list by its serial, or of each if the checkpoint file is lost.
+    lists: BTreeMap<u64, u64>,
     /// Files that are named like segments, and belong to another log or in another place.
     foreign: Vec<Skipped>,
 }
@@ -39,9 +42,14 @@ impl Source {
         self.sizes.values().sum()
     }
 
-    /// The number and size of each segment, oldest first.
-    pub(crate) fn segments(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.sizes.iter().map(|(&number, &size)| (number, size))
+    /// The size of the segments and the keep list.
+    pub(crate) fn copied_bytes(&self) -> u64 {
+        self.total_bytes() + self.lists.values().sum::<u64>()
+    }
+
+    /// The size of each segment, by number.
+    pub(crate) fn segments(&self) -> &BTreeMap<u64, u64> {
+        &self.sizes
     }
 
     pub(crate) fn segment_path(&self, number: u64) -> std::path::PathBuf {
@@ -84,11 +92,13 @@ impl Source {
         report
     }
 
-    /// Hands out every segment in chunks, with its file's name, and then the checkpoint if there is one.
+    /// Hands out every segment in chunks, with its file's name, and then the keep list and the checkpoint
+    /// if they are there.
     pub(crate) fn copy(&self, mut write: impl FnMut(&str, &[u8]) -> Result<()>) -> Result<()> {
         let mut buffer = vec![0; CHUNK_BYTES];
-        for (number, size) in self.segments() {
-            let name = segment::file_name(number);
+        let segments = self.sizes.iter().map(|(&number, &size)| (segment::file_name(number), size));
+        let lists = self.lists.iter().map(|(&serial, &size)| (keep_list::file_name(serial), size));
+        for (name, size) in segments.chain(lists) {
             let failed = |error| self.storage.error("read", &name, error);
             let file = self.storage.open(&name).map_err(failed)?;
             // An empty file is one empty chunk.
@@ -98,24 +108,48 @@ impl Source {
                 write(&name, chunk)?;
             }
         }
-        let last = self.sizes.keys().next_back().map_or(0, |&last| last);
+        let last = self.sizes.range(..Position::COLD).next_back().map_or(0, |last| *last.0);
         self.checkpoint.map_or(Ok(()), |it| write(checkpoint::FILE_NAME, &it.for_copy(last)))
     }
 
     fn survey(storage: ReadOnly) -> Result<Self> {
-        let mut this =
-            Self { storage, checkpoint: None, sizes: BTreeMap::new(), foreign: Vec::new() };
+        let (sizes, lists, foreign) = Default::default();
+        let mut this = Self { storage, checkpoint: None, sizes, lists, foreign };
         if this.storage.names.iter().any(|name| name == checkpoint::FILE_NAME) {
             this.checkpoint = CheckpointFile::open(&this.storage)?.map(|file| file.checkpoint);
         }
-        this.sort_segments().map(|()| this)
+        let kept = this.read_keep_list()?;
+        this.sort_segments(kept).map(|()| this)
+    }
+
+    /// Measures the keep lists to copy. Returns the kept segments, unless damage hides which they are.
+    fn read_keep_list(&mut self) -> Result<Option<Vec<u64>>> {
+        let named = self.checkpoint.map(|checkpoint| checkpoint.keep_list);
+        let mut kept = (named == Some(None)).then(Vec::new);
+        for serial in self.storage.names.iter().filter_map(|name| keep_list::serial_of(name)) {
+            let name = keep_list::file_name(serial);
+            let failed = |error| self.storage.error("read", &name, error);
+            if named == Some(Some(serial)) {
+                kept =
+                    KeepList::read(&self.storage, serial).map_err(failed)?.map(|it| it.1.segments);
+            } else if named.is_some() {
+                continue;
+            }
+            let size = self.storage.open(&name).and_then(|file| file.size());
+            self.lists.insert(serial, size.map_err(failed)?);
+        }
+        Ok(kept)
     }
 
     /// Measures the log's own segments, and hides the foreign ones, at which recovery would stop.
-    fn sort_segments(&mut self) -> Result<()> {
+    fn sort_segments(&mut self, kept: Option<Vec<u64>>) -> Result<()> {
         let head = self.checkpoint.map_or(0, |checkpoint| checkpoint.head);
         let numbers = self.storage.names.iter().filter_map(|name| segment::number_of(name));
-        let files = numbers.filter(|&number| number >= head).map(|number| self.look_at(number));
+        let counts = |number: &u64| {
+            (head..Position::COLD).contains(number)
+                || kept.as_ref().is_none_or(|kept| kept.binary_search(number).is_ok())
+        };
+        let files = numbers.filter(counts).map(|number| self.look_at(number));
         let files = files.collect::<Result<Vec<_>>>()?;
         let mut votes = HashMap::<u64, usize>::new();
         for header in files.iter().filter_map(|file| file.2) {

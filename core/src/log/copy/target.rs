@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use super::source::Source;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::log::format::{checkpoint, segment};
+use crate::log::format::{checkpoint, keep_list, segment};
 use crate::storage::{Directory, File, Storage};
 
 /// Holds the checkpoint until the copy has been checked.
 const TEMPORARY_NAME: &str = "leaseq.mark.copy";
 const MAX_CHECKPOINT_BYTES: u64 = 64 << 10;
+const KEEP_LIST_RANK: u64 = 1 << 63;
 
 /// Dropped before [`keep`](Self::keep), it removes what it wrote.
 pub(crate) struct Target {
@@ -26,7 +27,8 @@ pub(crate) struct Target {
 }
 
 struct Growing {
-    /// The segment's number, or `u64::MAX` for the checkpoint. Files come in this order.
+    /// The segment's number, [`KEEP_LIST_RANK`] and a serial, or `u64::MAX` for the checkpoint. Files come
+    /// in this order.
     rank: u64,
     name: String,
     file: Box<dyn File>,
@@ -60,8 +62,9 @@ impl Target {
             let name = limits::cut(name, 64);
             Error::invalid(format!("a backup cannot take the file {name:?}: {why}"))
         };
-        let (rank, name, limit) = match segment::number_of(name) {
-            Some(number) => (number, name, segment::MAX_BYTES.into()),
+        let list_rank = || Some(KEEP_LIST_RANK | keep_list::serial_of(name)?);
+        let (rank, name, limit) = match segment::number_of(name).or_else(list_rank) {
+            Some(rank) => (rank, name, segment::MAX_BYTES.into()),
             None if name == checkpoint::FILE_NAME => {
                 (u64::MAX, TEMPORARY_NAME, MAX_CHECKPOINT_BYTES)
             }

@@ -4,6 +4,7 @@ use bytes::{Buf, BufMut};
 use twox_hash::XxHash3_64;
 
 use super::position::Position;
+use super::segment::is_cold;
 use super::segment_header::{SegmentHeader, open_block, seal_block};
 use crate::clock::{Boot, Calibration, Millis, Offset};
 
@@ -25,14 +26,18 @@ mod tag {
     pub(super) const BOOT: u8 = 3;
     pub(super) const OFFSET: u8 = 4;
     pub(super) const EARLIER_OFFSET: u8 = 5;
+    pub(super) const KEEP_LIST: u8 = 6;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Checkpoint {
     pub(crate) epoch: u32,
     pub(crate) identity: u64,
-    /// The oldest segment. Any file before it is left over.
+    /// The oldest segment that counts in whole.
     pub(crate) head: u64,
+    /// The serial number of the keep list. A segment before the head, or a cold one, is left over
+    /// unless that names it.
+    pub(crate) keep_list: Option<u64>,
     /// The end of the gapless prefix that has been synced. A bad record before it is damage.
     pub(crate) synced: Position,
     /// A time that the engine has reached.
@@ -51,6 +56,7 @@ impl Checkpoint {
             epoch,
             identity,
             head,
+            keep_list: None,
             synced: Position::start_of(head),
             time: Millis(0),
             calibration: Calibration::default(),
@@ -67,6 +73,9 @@ impl Checkpoint {
     pub(crate) fn disowns(&self, number: u64, header: &SegmentHeader) -> Option<&'static str> {
         if header.identity != self.identity || header.number != number {
             return Some("it is not a segment of this log");
+        }
+        if is_cold(number) {
+            return None;
         }
         let is_unsynced = Position::start_of(number) >= self.synced;
         let is_of_this_run = |age: u32| age.is_multiple_of(FORMAT_1_COPY_EPOCHS);
@@ -104,6 +113,7 @@ impl Checkpoint {
         };
         self.fingerprint.inspect(|&word| put(tag::FINGERPRINT, &[word]));
         self.last_segment.inspect(|&word| put(tag::LAST_SEGMENT, &[word]));
+        self.keep_list.inspect(|&word| put(tag::KEEP_LIST, &[word]));
         self.calibration.boot.inspect(|boot| put(tag::BOOT, &[boot.id, boot.origin_ns]));
         self.calibration
             .earlier_offset_ms
@@ -136,6 +146,7 @@ impl Checkpoint {
         }
         let is_sound = (1..=synced.segment()).contains(&head)
             && synced.segment() <= Position::LAST_SEGMENT
+            && this.keep_list.is_none_or(|serial| (1..=Position::LAST_SEGMENT).contains(&serial))
             && serial < u64::MAX / 2;
         is_sound.then_some((serial, this))
     }
@@ -147,6 +158,7 @@ impl Checkpoint {
             match tag {
                 tag::FINGERPRINT => self.fingerprint = Some(word()?),
                 tag::LAST_SEGMENT => self.last_segment = Some(word()?),
+                tag::KEEP_LIST => self.keep_list = Some(word()?),
                 tag::BOOT => self.calibration.boot = Some(Boot { id: word()?, origin_ns: word()? }),
                 tag::OFFSET => {
                     let (since, ms) = (Millis(word()?), word()?.cast_signed());
@@ -171,6 +183,7 @@ mod tests {
     fn the_fullest_checkpoint_reads_back_and_no_changed_byte_does() {
         let (fingerprint, last_segment) = (Some(3), Some(4));
         let mut full = Checkpoint { fingerprint, last_segment, ..Checkpoint::new(1, 2, 1) };
+        full.keep_list = Some(8);
         full.calibration.boot = Some(Boot { id: 5, origin_ns: u64::MAX });
         full.calibration.earlier_offset_ms = Some(-6);
         (1..99).for_each(|step| full.calibration.push(Offset { since: Millis(step), ms: -7 }));

@@ -10,7 +10,10 @@ pub(crate) struct Position(pub(crate) u64);
 const OFFSET_BITS: u32 = 28;
 
 impl Position {
-    pub(crate) const LAST_SEGMENT: u64 = (u64::MAX >> OFFSET_BITS) - 1;
+    /// The bit in the number of a cold segment. Such numbers say nothing of a record's age.
+    pub(crate) const COLD: u64 = 1 << (63 - OFFSET_BITS);
+    /// The highest number of a segment, without that bit.
+    pub(crate) const LAST_SEGMENT: u64 = Self::COLD - 2;
 
     #[inline]
     pub(crate) fn new(segment: u64, offset: u32) -> Self {

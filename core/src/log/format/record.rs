@@ -115,14 +115,19 @@ impl<'a> Record<'a> {
         if part.is_empty() {
             return Bytes::new();
         }
-        let start = self.segment.mapping.offset_of(part);
-        self.segment.shared.slice(start..start + part.len())
+        self.segment.lender.lend(self.segment.mapping.offset_of(part), part)
     }
 
     /// Whether the checksum holds. That of a batch does not cover its members.
     #[inline(always)]
     pub(crate) fn is_intact(&self) -> bool {
         checksum(self.mixed, self.body()) == self.checksum
+    }
+
+    /// Whether it is of one of the log's own kinds, and so about no subject.
+    #[inline]
+    pub(crate) fn is_own(&self) -> bool {
+        self.header.kind <= kind::BATCH
     }
 
     #[inline]

@@ -4,14 +4,13 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use crossbeam_utils::CachePadded;
 
 use super::frame::{self, Header, kind};
 use super::position::Position;
 use super::segment_header::{HEADER_BYTES, SegmentHeader};
 use crate::error::{Error, ErrorKind};
-use crate::storage::{File, Mapping, Purpose};
+use crate::storage::{File, Lender, Mapping, Purpose};
 use crate::sync::shim::Ordering::{Relaxed, SeqCst};
 use crate::sync::shim::{AtomicBool, AtomicU32, AtomicU64, MODEL};
 
@@ -20,14 +19,31 @@ pub(crate) const MAX_BYTES: u32 = 1 << 30;
 /// A tail past every capacity.
 const SEALED: u64 = 1 << 32;
 
+/// Whether compaction has written the segment, which is then no part of the log's sequence.
+#[inline]
+pub(crate) fn is_cold(number: u64) -> bool {
+    number & Position::COLD != 0
+}
+
 pub(crate) fn file_name(number: u64) -> String {
-    format!("leaseq-{number:012}.log")
+    let extension = if is_cold(number) { "cold" } else { "log" };
+    numbered_name(number & !Position::COLD, extension)
 }
 
 pub(crate) fn number_of(file_name: &str) -> Option<u64> {
-    let number = file_name.strip_prefix("leaseq-")?.strip_suffix(".log")?.parse().ok()?;
+    let cold = || Some(number_in(file_name, "cold")? | Position::COLD);
+    number_in(file_name, "log").or_else(cold)
+}
+
+pub(super) fn numbered_name(number: u64, extension: &str) -> String {
+    format!("leaseq-{number:012}.{extension}")
+}
+
+/// The number that [`numbered_name`] has made `file_name` from.
+pub(super) fn number_in(file_name: &str, extension: &str) -> Option<u64> {
+    let number = file_name.strip_prefix("leaseq-")?.split_once('.')?.0.parse().ok()?;
     let is_ours = (1..=Position::LAST_SEGMENT).contains(&number);
-    (is_ours && self::file_name(number) == file_name).then_some(number)
+    (is_ours && numbered_name(number, extension) == file_name).then_some(number)
 }
 
 pub(crate) fn damaged(file: &Path, offset: u64, cause: &str) -> Error {
@@ -45,8 +61,8 @@ pub(crate) struct Segment {
     pub(crate) epoch: u32,
     pub(crate) salt: u64,
     pub(crate) mapping: Arc<Mapping>,
-    /// The whole mapping, which payloads are sliced from.
-    pub(crate) shared: Bytes,
+    /// The least allocation for which writers may move on to this segment while it is the spare.
+    pub(crate) least_first_bytes: u32,
     /// Whether the file's directory entry has been synced.
     pub(crate) is_entry_synced: AtomicBool,
     /// The file's size. It shrinks only to the end of the last record.
@@ -61,9 +77,9 @@ pub(crate) struct Segment {
     /// records so as to stay off the producers' cache lines. The next free offset is in the low half,
     /// and the chunk's end in the high.
     side_chunk: CachePadded<AtomicU64>,
-    /// Shows when a deleted segment has been dropped. It is the last field, so by then `mapping` and
-    /// `shared` have been dropped too.
-    pub(crate) presence: Arc<()>,
+    /// Also shows when a deleted segment has been dropped. It is the last field, so by then `mapping`
+    /// has been dropped too.
+    pub(crate) lender: Lender,
 }
 
 impl Segment {
@@ -81,15 +97,15 @@ impl Segment {
             number: header.number,
             epoch: header.epoch,
             salt: header.salt,
-            shared: mapping.share(),
+            lender: Lender::new(mapping.clone(), false),
             mapping,
+            least_first_bytes: 0,
             is_entry_synced: AtomicBool::new(is_sealed),
             size: AtomicU32::new(size),
             end: AtomicU32::new(0),
             capacity: size.saturating_sub(frame::HEADER_BYTES),
             tail: AtomicU64::new(if is_sealed { SEALED } else { HEADER_BYTES.into() }).into(),
             side_chunk: AtomicU64::new(0).into(),
-            presence: Arc::default(),
         })
     }
 
@@ -115,6 +131,11 @@ impl Segment {
 
     pub(crate) fn has_room(&self, bytes: u32) -> bool {
         self.tail().is_some_and(|tail| bytes <= self.capacity - tail)
+    }
+
+    /// Whether a writer may move on to this spare for `bytes`.
+    pub(crate) fn can_begin_with(&self, bytes: u32) -> bool {
+        bytes >= self.least_first_bytes && self.has_room(bytes)
     }
 
     /// Takes `bytes` from the tail (L1). The first caller for whom they do not fit ends the segment.

@@ -1,6 +1,7 @@
 //! Opening a directory. Everything is read first, and nothing is changed until all of it is accepted.
 
 mod epoch;
+mod kept;
 mod open;
 mod repair;
 mod report;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use super::epoch;
+use super::kept::Kept;
 use super::repair::{Examined, repair};
 use super::report::{OpenReport, Skipped};
 use super::scan::{self, Found, IsWellFormed, Scan};
@@ -11,20 +12,24 @@ use crate::clock::{Calibration, Millis, Timeline};
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::format::checkpoint::{self, Checkpoint};
 use crate::log::format::checkpoint_file::CheckpointFile;
-use crate::log::format::segment::{self, Segment, damaged};
+use crate::log::format::keep_list;
+use crate::log::format::record::Record;
+use crate::log::format::segment::{self, Segment, damaged, is_cold};
 use crate::log::format::segment_header::{HEADER_BYTES, SegmentHeader};
 use crate::log::format::{Position, frame};
+use crate::log::keep::Listed;
 use crate::log::space::reserve;
 use crate::storage::{Purpose, Storage};
 
 /// No crash loses this many segments in a row, so a file beyond such a hole is not from this log.
 const MAX_MISSING_SEGMENTS: u64 = 4096;
 
-/// A directory whose segments are consecutive, gapless, ended and synced, under a new epoch.
+/// A directory whose segments are kept or consecutive, gapless, ended and synced, under a new epoch.
 pub(crate) struct Recovered {
     pub(crate) storage: Box<dyn Storage>,
     pub(crate) checkpoint_file: CheckpointFile,
     pub(crate) segments: Vec<Segment>,
+    pub(crate) listed: Listed,
     pub(crate) report: OpenReport,
 }
 
@@ -37,6 +42,9 @@ pub(crate) struct Recovery {
     has_checkpoint: bool,
     checkpoint: Checkpoint,
     numbers: BTreeSet<u64>,
+    kept: Kept,
+    /// The segments of the keep list, in rising order, once they have been replayed.
+    examined_kept: Option<Vec<Examined>>,
     examined: Vec<Examined>,
     report: OpenReport,
 }
@@ -54,6 +62,8 @@ impl Recovery {
             checkpoint_file,
             has_checkpoint,
             numbers: names.iter().filter_map(|name| segment::number_of(name)).collect(),
+            kept: Kept::new(&names),
+            examined_kept: None,
             examined: Vec::new(),
             report: OpenReport::default(),
             storage,
@@ -64,8 +74,41 @@ impl Recovery {
                 if has_checkpoint { "neither copy is readable" } else { "the file is missing" };
             this.damage(checkpoint::FILE_NAME, 0..0, cause)?;
             this.guess_checkpoint()?;
+        } else if let Some(cause) = this.kept.read(&*this.storage, &this.checkpoint)? {
+            this.kept.keep_all(&this.numbers, this.checkpoint.head);
+            this.distrust_keep_list(cause)?;
         }
         Ok(this)
+    }
+
+    /// The kept segments, and which of their records count as the log's users have put it. `None` if all do.
+    pub(crate) fn keep_list(&self) -> (&[u64], Option<&[u8]>) {
+        (&self.kept.list.segments, self.kept.list.live.as_deref())
+    }
+
+    /// Reports the keep list as damaged. If damage is skipped, all records of the kept segments count.
+    pub(crate) fn distrust_keep_list(&mut self, cause: &str) -> Result<()> {
+        self.kept.forget_live();
+        self.damage(&keep_list::file_name(self.checkpoint.keep_list.unwrap_or(0)), 0..0, cause)
+    }
+
+    /// Hands each segment of the keep list to `replay`, which must read it to its end.
+    pub(crate) fn replay_kept(
+        &mut self,
+        is_well_formed: IsWellFormed,
+        mut replay: impl FnMut(&mut Scan<'_>),
+    ) -> Result<()> {
+        let numbers = self.kept.list.segments.clone();
+        let each = |number| self.examine(number, u32::MAX, is_well_formed, &mut replay);
+        self.examined_kept = Some(numbers.into_iter().map(each).collect::<Result<_>>()?);
+        Ok(())
+    }
+
+    /// A record that [`replay_kept`](Self::replay_kept) has handed out.
+    pub(crate) fn kept_record(&self, position: Position) -> Option<Record<'_>> {
+        let examined = self.examined_kept.as_ref()?;
+        let index = examined.binary_search_by_key(&position.segment(), |one| one.number).ok()?;
+        Record::at(examined[index].segment.as_ref()?, position.offset())
     }
 
     /// A time that the last run reached.
@@ -79,14 +122,18 @@ impl Recovery {
             .then_some(self.checkpoint.calibration)
     }
 
-    /// Hands each segment to `replay`, oldest first, which must read it to its end.
+    /// Hands each segment to `replay`, which must read it to its end: the kept ones unless they have been
+    /// replayed, and then the others oldest first.
     pub(crate) fn replay(
         &mut self,
         is_well_formed: IsWellFormed,
         mut replay: impl FnMut(&mut Scan<'_>),
     ) -> Result<()> {
-        let last =
-            self.numbers.last().map_or(0, |&last| last).max(self.checkpoint.synced.segment());
+        if self.examined_kept.is_none() {
+            self.replay_kept(is_well_formed, &mut replay)?;
+        }
+        let last = self.numbers.range(..Position::COLD).next_back().map_or(0, |&last| last);
+        let last = last.max(self.checkpoint.synced.segment());
         let mut missing = 0;
         for number in self.checkpoint.head..=last {
             let name = segment::file_name(number);
@@ -96,24 +143,37 @@ impl Recovery {
                 let cause = "thousands of segments in a row are missing";
                 return Err(damaged(&self.storage.path(&name), 0, cause));
             }
-            let synced = self.synced_in(number);
-            let mut examined = Examined { number, synced, segment: None, found: Found::default() };
-            match if exists { self.map(number)? } else { None } {
-                Some(segment) => {
-                    examined.found = scan::scan(&segment, synced, is_well_formed, |scan| {
-                        scan.follows_damage = !self.report.skipped.is_empty();
-                        replay(scan);
-                    });
-                    self.report_found(&segment, &examined.found)?;
-                    examined.segment = Some(segment);
-                }
-                None if synced <= HEADER_BYTES => {}
-                None if exists => self.damage(&name, 0..64, "its header is unreadable")?,
-                None => self.damage(&name, 0..0, "the file is missing")?,
-            }
+            let examined =
+                self.examine(number, self.synced_in(number), is_well_formed, &mut replay)?;
             self.examined.push(examined);
         }
         Ok(())
+    }
+
+    /// Replays one segment, of which everything before the offset `synced` has been synced.
+    fn examine(
+        &mut self,
+        number: u64,
+        synced: u32,
+        is_well_formed: IsWellFormed,
+        replay: &mut impl FnMut(&mut Scan<'_>),
+    ) -> Result<Examined> {
+        let (name, exists) = (segment::file_name(number), self.numbers.contains(&number));
+        let mut examined = Examined { number, synced, segment: None, found: Found::default() };
+        match if exists { self.map(number)? } else { None } {
+            Some(segment) => {
+                examined.found = scan::scan(&segment, synced, is_well_formed, |scan| {
+                    scan.follows_damage = !self.report.skipped.is_empty();
+                    replay(scan);
+                });
+                self.report_found(&segment, &examined.found)?;
+                examined.segment = Some(segment);
+            }
+            None if synced <= HEADER_BYTES => {}
+            None if exists => self.damage(&name, 0..64, "its header is unreadable")?,
+            None => self.damage(&name, 0..0, "the file is missing")?,
+        }
+        Ok(examined)
     }
 
     /// What an open would have left out. Nothing has been changed.
@@ -124,6 +184,9 @@ impl Recovery {
     /// Makes what was accepted durable, wipes the rest, and raises the epoch.
     pub(crate) fn finish(mut self, timeline: &Timeline) -> Result<Recovered> {
         let storage = &*self.storage;
+        // Before any checkpoint is written, since one without its list would disown the kept segments.
+        let listed = self.kept.repair(storage, &self.checkpoint)?;
+        self.checkpoint.keep_list = listed.serial;
         let mut checkpoint_file = match self.checkpoint_file.take() {
             Some(checkpoint_file) => checkpoint_file,
             None => CheckpointFile::create(storage, self.checkpoint, self.has_checkpoint)?,
@@ -140,12 +203,23 @@ impl Recovery {
             .and_then(|()| checkpoint_file.sync())
             .map_err(failed)?;
 
-        let segments = repair(storage, &self.checkpoint, &self.numbers, self.examined)?;
-        let synced = Position::start_of(self.checkpoint.head + segments.len() as u64);
+        let kept = self.examined_kept.unwrap_or_default();
+        let kept_count = kept.len();
+        let segments = repair(storage, &self.checkpoint, &self.numbers, kept, self.examined)?;
+        let synced =
+            Position::start_of(self.checkpoint.head + (segments.len() - kept_count) as u64);
         let new = Checkpoint::new(self.checkpoint.identity, epoch, self.checkpoint.head);
-        let checkpoint = Checkpoint { synced, time, calibration, fingerprint, ..new };
+        let checkpoint =
+            Checkpoint { synced, time, calibration, fingerprint, keep_list: listed.serial, ..new };
         checkpoint_file.write_both(checkpoint).map_err(failed)?;
-        Ok(Recovered { storage: self.storage, checkpoint_file, segments, report: self.report })
+        self.kept.remove_others(storage, listed.serial)?;
+        Ok(Recovered {
+            storage: self.storage,
+            checkpoint_file,
+            segments,
+            listed,
+            report: self.report,
+        })
     }
 
     fn next_epoch(&self, fingerprint: Option<u64>, wall_time: Millis) -> Result<u32> {
@@ -204,11 +278,20 @@ impl Recovery {
         for &number in &self.numbers {
             headers.extend(self.header(number)?);
         }
-        if let (Some(first), Some(last)) = (headers.first(), headers.last()) {
-            // Runs that wrote nothing left no segment, and issued nothing under their epochs.
-            self.checkpoint = Checkpoint::new(last.identity, last.epoch, first.number);
-            self.checkpoint.synced = Position::start_of(last.number.max(first.number));
-        }
+        // Runs that wrote nothing left no segment, and issued nothing under their epochs.
+        let Some(newest) = headers.iter().max_by_key(|it| (it.epoch, !is_cold(it.number))) else {
+            return Ok(());
+        };
+        let numbers: Vec<_> =
+            headers.iter().map(|it| it.number).filter(|&it| !is_cold(it)).collect();
+        let (head, keep_list) =
+            self.kept.guess(&*self.storage, newest.identity, &self.numbers, &numbers);
+        let synced = Position::start_of(numbers.last().map_or(head, |&last| last.max(head)));
+        self.checkpoint = Checkpoint {
+            synced,
+            keep_list,
+            ..Checkpoint::new(newest.identity, newest.epoch, head)
+        };
         Ok(())
     }
 

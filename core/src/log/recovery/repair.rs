@@ -37,17 +37,19 @@ impl Examined {
     }
 }
 
-/// Leaves consecutive, gapless, ended and synced segments from the head on, and no others.
+/// Leaves the `kept` segments and consecutive ones from the head on, gapless, ended and synced, and no
+/// others.
 pub(super) fn repair(
     storage: &dyn Storage,
     checkpoint: &Checkpoint,
     files: &BTreeSet<u64>,
+    kept: Vec<Examined>,
     mut examined: Vec<Examined>,
 ) -> Result<Vec<Segment>> {
     examined.truncate(examined.iter().rposition(Examined::is_needed).map_or(0, |last| last + 1));
-    let kept = checkpoint.head..checkpoint.head + examined.len() as u64;
+    let numbers: BTreeSet<_> = kept.iter().chain(&examined).map(|one| one.number).collect();
     // First, since on a full disk the rest may need the space.
-    for number in files.iter().filter(|number| !kept.contains(number)) {
+    for number in files.difference(&numbers) {
         let name = segment::file_name(*number);
         storage.remove(&name).map_err(|error| storage.error("remove", &name, error))?;
     }
@@ -60,7 +62,7 @@ pub(super) fn repair(
         };
         repaired.map_err(|error| storage.error("recover", &name, error))
     };
-    let segments = examined.into_iter().map(repair_one).collect::<Result<_>>()?;
+    let segments = kept.into_iter().chain(examined).map(repair_one).collect::<Result<_>>()?;
     storage.sync_directory().map_err(|error| storage.error("sync", "", error))?;
     Ok(segments)
 }

@@ -7,9 +7,12 @@
 mod allocator;
 mod class;
 mod deleted;
+mod pace;
 pub(crate) mod reserve;
 mod sizes;
+mod usage;
 
-pub(crate) use allocator::{Allocator, Space};
+pub(crate) use allocator::Allocator;
 pub(crate) use class::{Demand, SpaceClass};
-pub(crate) use sizes::Config;
+pub(crate) use sizes::{BLOCK_BYTES, Config, STATE_BYTES};
+pub(crate) use usage::Space;

@@ -1,16 +1,25 @@
 //! How large segments and the reserve must be. Nothing here touches the disk.
 
+use super::class::SpaceClass;
 use crate::api::Durability;
-use crate::log::format::{frame, segment_header};
+use crate::log::format::{frame, segment, segment_header};
 use crate::storage::Capacity;
 use crate::sync::shim::MODEL;
 
-pub(super) const BLOCK_BYTES: u64 = if MODEL { 16 } else { 4096 };
+pub(crate) const BLOCK_BYTES: u64 = if MODEL { 16 } else { 4096 };
 /// The checkpoint file and the directory itself.
 pub(super) const FIXED_BYTES: u64 = 3 * 4096;
 /// The room that the log could take is at least this many segments, since the reserve and the spare each
 /// cost one or two.
 const SEGMENTS_IN_ROOM: u64 = 64;
+
+/// A log of more segments than this makes larger ones, so that it never runs out of mappings.
+const SEGMENTS_IN_LOG: u64 = 512;
+/// What a message is charged beyond its record when it is admitted: 80 bytes for its newest state, with a
+/// note of 23 bytes, and 16 by which its copy may be longer.
+pub(crate) const STATE_BYTES: u64 = 96;
+/// The most that a byte of log can be charged, when it is full of the smallest messages.
+pub(super) const MOST_CHARGE: u64 = STATE_BYTES / frame::framed(16) as u64;
 
 /// The settings of one run. None of them is stored.
 #[derive(Clone, Copy, Debug)]
@@ -56,48 +65,44 @@ impl Sizes {
             + self.config.max_disk_bytes.map_or(self.creation_bytes, |_| 0)
     }
 
-    /// Room to compact the largest segment, and to settle messages until the oldest segments can go.
-    /// Giving every message a state would take `settling_bytes`.
-    pub(super) fn reserve_bytes(self, log: Lengths, settling_bytes: u64) -> u64 {
-        let settling_bytes = match self.config.max_disk_bytes {
-            // A backlog must be able to fill most of a limit, which settling may then pass.
-            Some(_) => log.total_bytes / 9,
-            // The second part is the garbage that may gather before compaction begins.
-            None => settling_bytes + (log.total_bytes / 16 + log.largest_bytes / 2),
-        };
-        let fixed_bytes = self.small_segment_bytes() + self.last_reserve_bytes();
-        (log.largest_bytes + fixed_bytes + settling_bytes).next_multiple_of(BLOCK_BYTES)
+    /// The size that new segments grow to.
+    pub(super) fn usual_segment_bytes(self, log: Lengths) -> u64 {
+        let share_bytes = log.total_bytes / SEGMENTS_IN_LOG / BLOCK_BYTES * BLOCK_BYTES;
+        share_bytes.clamp(self.config.segment_bytes.into(), segment::MAX_BYTES.into())
     }
 
-    /// The name and size of a limit that keeps a record out however much drains. `drained` is the log if
-    /// it holds next to nothing, and so will not shrink.
-    pub(super) fn limit_in_the_way(
+    /// As far as they have grown.
+    pub(super) fn reached_segment_bytes(self, log: Lengths) -> u64 {
+        log.largest_bytes.min(self.usual_segment_bytes(log)).max(self.small_segment_bytes())
+    }
+
+    /// Room for one round of compaction: a cold segment, and a keep list beside the old one.
+    pub(super) fn compaction_bytes(self, log: Lengths, list_bytes: u64) -> u64 {
+        2 * self.reached_segment_bytes(log) + list_bytes.max(2 * BLOCK_BYTES)
+    }
+
+    /// What the reserve must hold, beyond the room to compact, for the log to take `class`. Giving every
+    /// message a state would take `settling_bytes`.
+    pub(super) fn draining_bytes(
         self,
-        record_bytes: usize,
-        drained: Option<Lengths>,
-        disk: Option<Capacity>,
-    ) -> Option<(&'static str, u64)> {
-        let new_bytes = fitting(record_bytes);
-        let passes = |log: Lengths, limit: u64| {
-            let log = log.with(new_bytes);
-            FIXED_BYTES + log.total_bytes + self.reserve_bytes(log, 0) > limit
+        log: Lengths,
+        settling_bytes: u64,
+        class: SpaceClass,
+    ) -> u64 {
+        let small_bytes = self.small_segment_bytes();
+        // Only steps that acknowledge may use this part, so a pipeline moves when its producers cannot.
+        let advance_bytes = match class {
+            SpaceClass::Grow => log.total_bytes / 32 + (1 + MOST_CHARGE) * small_bytes,
+            _ => 0,
         };
-        let kept =
-            drained.filter(|_| new_bytes > self.config.segment_bytes.into()).unwrap_or_default();
-        match (self.config.max_disk_bytes, disk.map(|disk| disk.total_bytes)) {
-            (Some(limit), _) if passes(kept, limit) => Some(("max_disk_bytes", limit)),
-            (_, Some(limit)) if passes(Lengths::default(), limit) => {
-                Some(("its file system's size", limit))
-            }
-            _ => None,
-        }
+        small_bytes + self.last_reserve_bytes() + settling_bytes + advance_bytes
     }
 }
 
 /// The size of the smallest segment that holds a record.
-pub(super) fn fitting(record_bytes: usize) -> u64 {
+pub(super) fn fitting(record_bytes: u32) -> u64 {
     let overhead_bytes = u64::from(segment_header::HEADER_BYTES + frame::HEADER_BYTES);
-    (record_bytes as u64 + overhead_bytes).next_multiple_of(BLOCK_BYTES)
+    (u64::from(record_bytes) + overhead_bytes).next_multiple_of(BLOCK_BYTES)
 }
 
 /// The largest segment worth making in a directory of `own_bytes`.

@@ -56,14 +56,10 @@ fn try_tabled(queue: &QueueState, message: &Message<'_>, guard: &Guard) -> Step<
     {
         return Ok(None);
     }
-    let bytes = new.framed_bytes() + new.padding_bytes(false);
-    let extent = queue.log.allocate(SpaceClass::Grow, bytes, guard);
+    let extent = queue.log.allocate(SpaceClass::Grow, new.framed_bytes(), guard);
     let mut extent = extent.inspect_err(|_| queue.count_back(new.size().into()))?;
     let new = new.numbered(queue.ring.take(1));
     let position = extent.write(&new);
-    // Drop the extent first: until then its padding holds back the checkpoint, and `insert` may
-    // rehash a large map.
-    drop(extent);
     locked.insert(&new, key, position);
     Ok(Some(queue.new_id(new.seq)))
 }
@@ -80,7 +76,7 @@ fn try_plain<'a>(
     let (mut amount, mut bytes) = (Amount::default(), Batch::overhead_bytes(news.len()));
     for new in news.clone() {
         amount += new.size();
-        bytes += new.framed_bytes() + new.padding_bytes(true);
+        bytes += new.framed_bytes();
     }
     match queue.count_in(amount, Amount::default(), rules) {
         Ok(()) => Some(store_plain(queue, news, amount, bytes, guard, answer)),
@@ -102,7 +98,7 @@ fn store_plain<'a>(
         Ok(extent) => extent,
         Err(demand) => {
             queue.count_back(amount);
-            return Err(demand.into());
+            return Err(demand.for_records(news.len()).into());
         }
     };
     let mut batch = extent.batch(news.len());

@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use super::arrival::{Arrival, fill_slot, make_visible};
 use super::settle::leased;
 use crate::api::{Enqueued, Message, MessageId, Receipt};
-use crate::call::atomic_commit::{self, Participant};
+use crate::call::atomic_commit::{self, Acked, Participant};
 use crate::call::{Stall, Step};
 use crate::clock::Moment;
 use crate::error::{Error, ErrorKind};
 use crate::log::{Completion, Position, SpaceClass, Ticket, Writer};
 use crate::queue::counters::Cap;
 use crate::queue::locked::{Locked, Window};
-use crate::queue::record::{Event, NewMessage, is_plain};
+use crate::queue::record::{self, Event, NewMessage, is_plain};
 use crate::queue::rules::{Amount, Rules, Seq};
 use crate::queue::state::QueueState;
 use crate::queue::table::Holder;
@@ -223,6 +223,12 @@ impl Participant for Plan<'_> {
         if self.entered.messages > 0 { SpaceClass::Grow } else { SpaceClass::Free }
     }
 
+    fn acked(&self) -> Acked {
+        let sizes = self.acks.keys().filter_map(|&seq| Some(self.locked.table.get(seq)?.size));
+        let record_bytes = sizes.map(|size| record::message_bytes(size) as u64).sum();
+        Acked { messages: self.acks.len() as u64, record_bytes }
+    }
+
     fn write(&mut self, writer: &mut Writer<'_>) {
         let Locked { queue, guard, .. } = self.locked;
         for (&seq, window) in &mut self.acks {
@@ -239,7 +245,6 @@ impl Participant for Plan<'_> {
             let Item::New { new, is_plain, position } = item else { continue };
             (new.seq, seq) = (seq, seq.plus(1));
             *position = writer.add(new);
-            writer.pad(new.padding_bytes(*is_plain));
             if writer.is_writing() && *is_plain {
                 fill_slot(queue, new, *position, guard);
             }

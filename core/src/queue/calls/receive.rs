@@ -52,7 +52,7 @@ pub(crate) fn receive(
         guard: &guard,
         now: now.millis(),
         deadline: now.after(visibility_ms),
-        consumer: request.consumer,
+        consumer: request.consumer.map(|name| queue.affordable_note(name)),
         wanted: if rules.is_paused { 0 } else { request.count },
         delivered: 0,
         deliver,

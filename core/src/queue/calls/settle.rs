@@ -45,7 +45,7 @@ pub(crate) fn extend(queue: &QueueState, receipt: Receipt, visibility_ms: u64) -
         let record = QueueRecord(queue.number, Event::Changed { seq: slot.seq, state: &state });
         let mut extent =
             queue.log.allocate_unordered(SpaceClass::Settle, record.framed_bytes(), &guard)?;
-        if queue.log.segments.is_current(&extent) && slot.swap(old, new) {
+        if slot.swap(old, new) {
             extent.write(&record);
             if queue.ring.cover(slot, deadline) {
                 queue.set_alarm();
@@ -64,7 +64,7 @@ pub(crate) fn nack(queue: &QueueState, receipt: Receipt, nack: &Nack) -> Step<Do
             state.failed(now.millis(), retry_at, rules)
         }
         Nack::DeadLetter(reason) => {
-            state.dead(now.millis(), limits::cut(reason, limits::TEXT_BYTES))
+            state.dead(now.millis(), queue.affordable_note(limits::cut(reason, limits::TEXT_BYTES)))
         }
     })
 }
@@ -110,9 +110,7 @@ fn ack_run(
     let record = |count| QueueRecord(queue.number, Event::Removed { first: first.seq, count });
     let mut extent =
         queue.log.allocate_unordered(SpaceClass::Free, record(1).framed_bytes(), guard)?;
-    let take = |slot: Slot<'_>, word| {
-        queue.log.segments.is_current(&extent) && slot.swap(word, Word::GONE)
-    };
+    let take = |slot: Slot<'_>, word| slot.swap(word, Word::GONE);
     if !take(first, word) {
         return Ok(0);
     }
@@ -130,8 +128,8 @@ fn ack_run(
         amount += slot.size();
     }
     let count = amount.messages as usize;
-    extent.write(&record(count));
     queue.ring.count_gone(first, count, guard);
+    extent.write(&record(count));
     queue.counters.leave_leased(amount);
     queue.waiters.room.notify_all();
     Ok(count)

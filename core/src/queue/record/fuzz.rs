@@ -26,6 +26,7 @@ pub(crate) fn check_round_trip(kind: u8, flags: u8, body: &[u8]) {
             Event::Leased { first, count, deadline, consumer }
         }
         Event::Dropped => Event::Dropped,
+        Event::Counted(counts) => Event::Counted(counts),
         Event::Purged { below } => Event::Purged { below },
         Event::Window { seq, epoch, until, key } => Event::Window { seq, epoch, until, key },
         Event::Discarded { total } => Event::Discarded { total },

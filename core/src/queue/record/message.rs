@@ -7,7 +7,7 @@ use crate::api::attributes::{Attributes, NewAttributes};
 use crate::api::{Message, MessageId, MessageParts, StoredMessage};
 use crate::clock::{Millis, Moment, span_ms};
 use crate::limits::HIGHEST_PRIORITY;
-use crate::log::{Encode, Record};
+use crate::log::{Encode, Record, framed};
 use crate::queue::rules::{Rules, Seq, Size};
 
 pub(crate) const KIND: u8 = 16;
@@ -77,13 +77,6 @@ impl<'a> NewMessage<'a> {
     #[inline]
     pub(crate) fn size(&self) -> Size {
         Size::new(self.message.payload().len(), self.attribute_bytes as usize)
-    }
-
-    /// Padding that brings a tiny record up to the size of its lease and ack records, so that draining
-    /// a backlog always frees at least what it writes.
-    #[inline]
-    pub(crate) fn padding_bytes(&self, is_plain: bool) -> usize {
-        usize::saturating_sub(if is_plain { 64 } else { 96 }, self.framed_bytes())
     }
 
     #[inline]
@@ -200,7 +193,7 @@ impl<'a> Stored<'a> {
 }
 
 /// A message of the given queue that compaction writes again.
-pub(crate) struct MessageCopy<'a>(pub(crate) u32, pub(crate) Stored<'a>);
+pub(super) struct MessageCopy<'a>(pub(super) u32, pub(super) Stored<'a>);
 
 impl Encode for MessageCopy<'_> {
     fn tag(&self) -> (u8, u8, u32) {
@@ -222,6 +215,11 @@ impl Encode for MessageCopy<'_> {
         }
         body.copy_from_slice(payload);
     }
+}
+
+/// About the space that the record of a message of `size` takes.
+pub(crate) fn message_bytes(size: Size) -> usize {
+    framed(16 + 8 * size.attribute_words as usize + size.payload_bytes as usize)
 }
 
 #[inline]

@@ -3,6 +3,7 @@
 mod fields;
 #[cfg(feature = "testing")]
 pub(crate) mod fuzz;
+mod keep;
 mod message;
 mod rules;
 mod state;
@@ -11,11 +12,11 @@ pub(crate) mod summary;
 use bytes::{Buf, BufMut};
 
 use crate::clock::Millis;
-use crate::log::{Encode, Record};
+use crate::log::{Encode, Record, STATE_BYTES, framed};
 use crate::queue::rules::{Rules, Seq, State};
-use crate::reclaim::CopyPolicy;
 use fields::{number, rest, seq, time};
-pub(crate) use message::{KIND as MESSAGE, MessageCopy, NewMessage, Stored, is_plain};
+pub(crate) use keep::{WINDOW_KEY_MS, copy, need, version};
+pub(crate) use message::{KIND as MESSAGE, NewMessage, Stored, is_plain, message_bytes};
 use rules::{decode_rules, encode_rules, texts};
 use state::{decode_state, encode_state};
 
@@ -28,9 +29,13 @@ const PURGED: u8 = 22;
 const WINDOW: u8 = 23;
 const DISCARDED: u8 = 24;
 const RELIED_ON: u8 = 25;
+const COUNTED: u8 = 26;
 
 /// The most messages that one record may remove or lease.
 pub(crate) const MAX_RUN: usize = 64;
+/// The longest note with which a state fits into what its message is charged, beside a copy's growth.
+pub(crate) const NOTE_BYTES: usize = 23;
+const _: () = assert!(framed(41 + NOTE_BYTES) + framed(0) == STATE_BYTES as usize);
 
 /// Everything that can be said of a queue but a message. `R` and `S` are owned when read.
 #[derive(Debug)]
@@ -76,6 +81,15 @@ pub(crate) enum Event<'a, R = &'a Rules, S = &'a State> {
     Discarded {
         total: u64,
     },
+    Counted(Counts),
+}
+
+/// What replay would otherwise learn only from records that compaction drops. Each only rises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Counts {
+    pub(crate) next_seq: Seq,
+    pub(crate) discarded: u64,
+    pub(crate) purged_below: Seq,
 }
 
 /// An event with the number of its queue.
@@ -94,6 +108,7 @@ impl Encode for QueueRecord<'_> {
             Event::Window { .. } => WINDOW,
             Event::Discarded { .. } => DISCARDED,
             Event::ReliedOn { .. } => RELIED_ON,
+            Event::Counted(_) => COUNTED,
         };
         (kind, 0, self.0)
     }
@@ -110,6 +125,7 @@ impl Encode for QueueRecord<'_> {
             Event::Dropped => 0,
             Event::Purged { .. } | Event::Discarded { .. } | Event::ReliedOn { .. } => 8,
             Event::Window { key, .. } => 20 + key.len(),
+            Event::Counted(_) => 24,
         }
     }
 
@@ -145,6 +161,11 @@ impl Encode for QueueRecord<'_> {
                 body.put_u32_le(epoch);
                 body.put_slice(key.as_bytes());
             }
+            Event::Counted(Counts { next_seq, discarded, purged_below }) => {
+                [next_seq.0, discarded, purged_below.0]
+                    .into_iter()
+                    .for_each(|it| body.put_u64_le(it));
+            }
         }
     }
 }
@@ -170,29 +191,12 @@ pub(crate) fn decode_body(kind: u8, flags: u8, epoch: u32, body: &[u8]) -> Optio
     }
 }
 
-/// Whether compaction wrote this message or window. An original window is in its ack's batch.
+/// Whether this message or window is a copy, which format 1 has at the tail. An original window is in its ack's batch.
 pub(crate) fn is_copy(record: &Record<'_>) -> bool {
     match record.kind() {
         message::KIND => record.flags() & message::HAS_EPOCH != 0,
         WINDOW => !record.is_member(),
         _ => false,
-    }
-}
-
-/// The number of a message, which the record's guard covers.
-#[inline]
-pub(crate) fn message_seq(record: &Record<'_>) -> Option<Seq> {
-    (record.kind() == message::KIND).then(|| seq(&mut record.body()))?
-}
-
-/// How compaction treats a record of this kind. `None` if it is never needed, or is not a queue's.
-#[inline]
-pub(crate) fn copy_policy(kind: u8) -> Option<CopyPolicy> {
-    match kind {
-        message::KIND => Some(CopyPolicy::WhenItPays),
-        DECLARED => Some(CopyPolicy::Freely),
-        WINDOW => Some(CopyPolicy::FreelyTogether),
-        _ => None,
     }
 }
 
@@ -220,6 +224,10 @@ fn decode_event(kind: u8, mut body: &[u8]) -> Option<Event<'_, Box<Rules>, State
         }
         DISCARDED => Event::Discarded { total: number(body)? },
         RELIED_ON => Event::ReliedOn { seq: seq(body)? },
+        COUNTED => {
+            let (next_seq, discarded) = (seq(body)?, number(body)?);
+            Event::Counted(Counts { next_seq, discarded, purged_below: seq(body)? })
+        }
         _ => return None,
     };
     body.is_empty().then_some(event)

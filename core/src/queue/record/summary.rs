@@ -1,6 +1,6 @@
 //! A queue's records in words, for `inspect`.
 
-use super::{Decoded, Event, decode};
+use super::{Counts, Decoded, Event, decode};
 use crate::log::{Record, Summary, preview};
 
 /// `None` if the record is not a queue's.
@@ -35,6 +35,9 @@ pub(crate) fn summarize(record: &Record<'_>) -> Option<Summary> {
         Event::Window { key, until, .. } => ("window", format!("key {key:?}, until {}", until.0)),
         Event::ReliedOn { seq } => ("relied on", format!("seq {}", seq.0)),
         Event::Discarded { total } => ("discarded", format!("{total} in all")),
+        Event::Counted(Counts { next_seq, discarded, .. }) => {
+            ("counted", format!("next seq {}, {discarded} discarded in all", next_seq.0))
+        }
     })
 }
 

@@ -69,6 +69,11 @@ impl Run {
         }
     }
 
+    /// A bit for each slot whose word `is_chosen`.
+    pub(super) fn bits_where(&self, is_chosen: impl Fn(Word) -> bool) -> u64 {
+        (0..RUN_SLOTS).fold(0, |bits, index| bits | u64::from(is_chosen(self.word(index))) << index)
+    }
+
     pub(super) fn earliest(&self) -> Millis {
         (0..RUN_SLOTS).map(|index| self.word(index).due()).fold(Millis::NEVER, Millis::min)
     }
@@ -173,12 +178,6 @@ impl Slot<'_> {
     /// Whether the messages of its block would take less memory in the table.
     pub(crate) fn is_in_sparse_block(self) -> bool {
         self.block.remaining.load(SeqCst) * 8 < self.block.runs.len() * RUN_SLOTS
-    }
-
-    /// The first number from this one on whose slot is not gone, or else the end of the block.
-    pub(crate) fn next_not_gone(self) -> Seq {
-        let found = self.block.slots_from(self.seq).find(|slot| slot.word() != Word::GONE);
-        found.map_or(self.block.end, |slot| slot.seq)
     }
 
     /// The slot `steps` after this one, if it is in the same run.

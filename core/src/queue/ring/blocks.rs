@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use crossbeam_utils::CachePadded;
 
-use super::block::{Block, MAX_RUNS, Slot};
+use super::block::{Block, MAX_RUNS, RUN_SLOTS, Run, Slot};
 use super::bound::Bound;
 use super::word::Word;
 use crate::clock::Millis;
@@ -12,6 +12,8 @@ use crate::queue::rules::{PRIORITIES, Seq};
 use crate::sync::rcu_list::RcuList;
 use crate::sync::shim::Ordering::{Relaxed, SeqCst};
 use crate::sync::shim::{AtomicU16, AtomicU64, AtomicUsize, Guard};
+
+const RUN_BITS: u64 = u64::MAX >> (64 - RUN_SLOTS);
 
 /// A slot for each sequence number, in blocks that come as the tail reaches them and go when all
 /// their slots have. Finding the front is in `front.rs`.
@@ -140,13 +142,34 @@ impl Ring {
         blocks.flat_map(move |block| block.slots_from(from)).take_while(move |slot| slot.seq < tail)
     }
 
-    /// The first number from `seq` on that is in a block, or may yet be.
-    pub(crate) fn next_in_use(&self, seq: Seq, guard: &Guard) -> Seq {
+    /// A bit for each of the 64 numbers from `first` on whose slot is not gone. That of a number which
+    /// has not been taken means nothing.
+    pub(crate) fn not_gone(&self, first: Seq, guard: &Guard) -> u64 {
+        self.bits_where(first, guard, |block, run| {
+            let is_whole = block.remaining.load(SeqCst) == block.runs.len() * RUN_SLOTS;
+            if is_whole { RUN_BITS } else { run.bits_where(|word| word != Word::GONE) }
+        })
+    }
+
+    /// As [`not_gone`](Self::not_gone), for the slots that are unpublished.
+    pub(crate) fn unpublished(&self, first: Seq, guard: &Guard) -> u64 {
+        self.bits_where(first, guard, |_, run| run.bits_where(|word| word == Word::UNPUBLISHED))
+    }
+
+    /// Joins the bits of each run among 64 numbers. Those of a run that has yet to come are all set.
+    fn bits_where(&self, first: Seq, guard: &Guard, bits: impl Fn(&Block, &Run) -> u64) -> u64 {
         // A block is missing from the list both before it comes and after it goes. By R4, reading
         // `retired_end` before the list tells them apart: one that is below it has gone.
         let retired_end = Seq(self.retired_end.load(SeqCst));
-        let next_block = from_seq(self.blocks.load(guard), seq).first();
-        next_block.map_or(retired_end, |block| block.start).max(seq)
+        let blocks = self.blocks.load(guard);
+        (0..64).step_by(RUN_SLOTS).fold(0, |all, step| {
+            let seq = first.plus(step);
+            all | match from_seq(blocks, seq).first() {
+                Some(block) if block.start <= seq => bits(block, block.slot(seq).run),
+                None if seq >= retired_end => RUN_BITS,
+                _ => 0,
+            } << step
+        })
     }
 
     /// The slots whose deadline has come, found through the bounds.

@@ -9,15 +9,15 @@
 //!   position and size. Others read them only after they have seen the word published.
 //! - **R3.** A word changes only by [`Slot::swap`], so exactly one of any racing pair wins. Its stage
 //!   never moves back, and `Gone` is final. What would move it back moves the message to the table.
-//! - **R4.** Whoever swaps a word to `Gone` lowers `Block::remaining`, once. Whoever brings that to zero
+//! - **R4.** Whoever swaps a word to `Gone` lowers `Block::remaining`, once, and before it publishes the
+//!   record of that. Whoever brings that to zero
 //!   raises `Ring::retired_end` and then unlinks the block. Pinned threads may go on reading it.
 //! - **R5.** `Ring::cursors`, `Block::spent` and `Run::skip` each state that no slot in some range is, or
 //!   will ever be, ready at one priority. Any receiver may store one. By R3 the statement stays true, so
 //!   a racing store can only make a hint less useful.
 //! - **R6.** Whoever swaps a deadline into a word then calls [`Ring::cover`]. From then on the bounds of
 //!   its run, its block and the ring are no later than that deadline.
-//! - **R7.** Only compaction changes the position of a published slot. It holds the table's lock, and
-//!   first bumps the word's version.
+//! - **R7.** Only compaction changes the position of a published slot. It holds the table's lock.
 
 mod block;
 mod blocks;

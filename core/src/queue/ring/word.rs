@@ -22,7 +22,7 @@ pub(crate) enum Stage {
 /// | 2 | the [`Stage`] |
 /// | 4 | the priority |
 /// | 1 | whether the message has a time to live |
-/// | 7 | a version, raised by each extension and each move of the record |
+/// | 7 | a version, raised by each extension |
 /// | 8 | the consumer's number among the queue's `Consumers` |
 /// | 42 | when a ready message expires, or a lease lapses |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,14 +56,8 @@ impl Word {
 
     /// `None` when the version has run out.
     pub(crate) fn extended(self, deadline: Millis) -> Option<Self> {
-        let rest = self.bumped().0 & ((1 << TIME_SHIFT) - 1);
+        let rest = (self.0 + (1 << VERSION_SHIFT)) & ((1 << TIME_SHIFT) - 1);
         (self.version() < VERSION_MASK).then_some(Self(rest | deadline.0 << TIME_SHIFT))
-    }
-
-    /// The same with another version, so that a swap prepared from the old word fails.
-    pub(crate) fn bumped(self) -> Self {
-        let version = (self.version() + 1) & VERSION_MASK;
-        Self(self.0 & !(VERSION_MASK << VERSION_SHIFT) | version << VERSION_SHIFT)
     }
 
     #[inline]

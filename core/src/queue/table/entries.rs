@@ -172,9 +172,22 @@ impl Table {
     }
 
     /// Notes that the message and its state have been written again.
-    pub(crate) fn move_record(&mut self, seq: Seq, to: Position) {
+    pub(crate) fn present(&self, page: u64) -> u64 {
+        self.from(Seq(page * 64))
+            .take_while(|it| it.0.0 / 64 == page)
+            .fold(0, |bits, it| bits | 1 << (it.0.0 % 64))
+    }
+
+    pub(crate) fn earliest_window(&self) -> Option<Millis> {
+        self.keys.earliest()
+    }
+
+    pub(crate) fn move_record(&mut self, seq: Seq, from: Position, to: Position) {
+        if self.get(seq).is_none_or(|it| it.position != from) {
+            return;
+        }
         if let Some(entry) = self.entries.get_mut(&seq) {
-            (entry.position, entry.is_logged) = (to, true);
+            entry.position = to;
         }
     }
 

@@ -75,6 +75,10 @@ impl Keys {
         true
     }
 
+    pub(super) fn earliest(&self) -> Option<Millis> {
+        self.windows.iter().map(|it| it.0).min()
+    }
+
     /// Gives memory back after a burst.
     pub(super) fn shrink(&mut self) {
         self.taken.shrink();

@@ -91,30 +91,7 @@ fn voided_transaction_takes_its_claim_with_it_for_good() {
 }
 
 #[test]
-fn copy_of_a_claim_does_not_outlive_its_lost_transaction() {
-    for is_lost in [false, true] {
-        let [directory, image] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let options = options(Durability::Process);
-        let engine = open(&options, directory.path());
-        let effects = engine.declare(QueueSpec::new("effects")).unwrap();
-        let mut step = claiming(&engine, "the id");
-        step.enqueue(&effects, "the effect");
-        step.commit().unwrap();
-        effects.purge().unwrap();
-        add_garbage(&engine, 12);
-        // Power fails after compaction has copied, and before it has moved the checkpoint.
-        copy(directory.path(), image.path(), "");
-        engine.reclaim_manually().unwrap();
-        copy(directory.path(), image.path(), ".log");
-        assert_eq!(replace(image.path(), "the id", ""), 2);
-        assert_eq!(replace(image.path(), "the effect", if is_lost { "torn" } else { "" }), 1);
-
-        assert_eq!(open(&options, image.path()).is_claimed("c", "s", "the id").unwrap(), !is_lost);
-    }
-}
-
-#[test]
-fn claims_are_carried_only_when_that_pays_and_pruning_returns_their_space() {
+fn claims_stay_in_place_and_pruning_returns_their_space() {
     let (directory, clock) = (tempfile::tempdir().unwrap(), ManualClock::new());
     let options = options(Durability::Process).segment_bytes(32 << 10).clock(clock.clone());
     let engine = open(&options, directory.path());
@@ -134,7 +111,7 @@ fn claims_are_carried_only_when_that_pays_and_pruning_returns_their_space() {
 
     add_garbage(&engine, 400);
     (0..3).for_each(|_| engine.reclaim_manually().unwrap());
-    assert!(!has_first_segment() && engine.log_stats().disk_bytes < 2 * full_bytes);
+    assert!(has_first_segment() && engine.log_stats().disk_bytes < 2 * full_bytes);
     engine.close().unwrap();
 
     let engine = open(&options, directory.path());

@@ -6,7 +6,8 @@ use super::coverage::Activity;
 use super::disk::Fault;
 use super::model::{Name, Serial};
 use super::world::{Guarantee, Restarted, World};
-use crate::{Durability, Engine, ErrorKind};
+use crate::reclaim::Urgency::{Desperate, Refused, Routine, Short, Tidying};
+use crate::{Durability, ErrorKind};
 
 type Outcome = Result<(), Restarted>;
 
@@ -104,11 +105,11 @@ impl World {
     fn compact(&mut self) -> Outcome {
         self.note(format_args!("compact"));
         if !self.dice.is_calm && self.dice.one_in(8) {
-            self.arm(10);
+            self.arm(20);
         }
-        let run =
-            if self.dice.one_in(3) { Engine::clear_manually } else { Engine::reclaim_manually };
-        self.call(Guarantee::Nothing(Activity::Compaction), |world| run(world.engine()))
+        let urgency = self.dice.pick(&[Routine, Routine, Tidying, Short, Refused, Desperate]);
+        let run = |world: &mut Self| world.engine().reclaim_manually_at(urgency);
+        self.call(Guarantee::Nothing(Activity::Compaction), run)
     }
 
     /// Does a round of another background thread, or of the kernel's.
