@@ -36,6 +36,12 @@ struct Compare {
     /// The length of a round, such as 500ms or 2s
     #[arg(long, default_value = "2s", value_parser = round_time)]
     time: Duration,
+    /// Shrinks the counts and sizes of the bounded rows by this factor, for a quick look
+    #[arg(long, default_value = "1", value_parser = scale)]
+    scale: f64,
+    /// Of leaseq's sides, run only those with this in their name
+    #[arg(long, value_name = "TEXT")]
+    side: Option<String>,
     /// An existing directory on the disk to measure [default: the one that holds this program]
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -54,7 +60,13 @@ struct Compare {
 }
 
 fn row_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(rows::all().map(|row| PossibleValue::new(row.name).help(row.about)))
+    let rows = rows::all().map(|row| PossibleValue::new(row.name).help(row.about));
+    let set = PossibleValue::new(rows::BOUNDED).help("every row from pauses on");
+    PossibleValuesParser::new(rows.chain([set]))
+}
+
+fn scale(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|scale| (0.0001..=1.0).contains(scale)).ok_or("use 0.0001 to 1")
 }
 
 fn round_time(text: &str) -> Result<Duration, &'static str> {
@@ -83,14 +95,20 @@ fn main() -> ExitCode {
 fn compare(options: &Compare) -> Result<ExitCode> {
     interrupt::catch()?;
     let scratch = Scratch::under(options.dir.as_deref())?;
-    let warnings = warnings(&scratch);
+    let warnings = warnings(&scratch, options.scale);
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
 
-    let schedule =
-        Schedule { rounds: options.rounds.get(), time: options.time, only_ours: options.ours };
-    let is_wanted = |name| options.rows.is_empty() || options.rows.iter().any(|row| row == name);
+    let schedule = Schedule {
+        rounds: options.rounds.get(),
+        time: options.time,
+        scale: options.scale,
+        only_ours: options.ours,
+        side: options.side.as_deref().unwrap_or_default(),
+    };
+    let is_wanted =
+        |row| options.rows.is_empty() || options.rows.iter().any(|name| rows::is_named(row, name));
     let (mut out, mut outcomes, mut code) = (io::stdout(), Vec::new(), ExitCode::SUCCESS);
-    for row in rows::all().filter(|row| is_wanted(row.name)) {
+    for row in rows::all().filter(|&row| is_wanted(row)) {
         match Outcome::of(row, schedule, &scratch) {
             Ok(outcome) => {
                 // Beside another format, the table for people serves as progress.
@@ -118,11 +136,13 @@ fn compare(options: &Compare) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn warnings(scratch: &Scratch) -> Vec<String> {
+fn warnings(scratch: &Scratch, scale: f64) -> Vec<String> {
     let in_memory = scratch.is_in_memory().then(|| {
         let parent = scratch.parent().display();
         format!("{parent} is on tmpfs, where a sync does nothing; use --dir for a real disk")
     });
     let unoptimised = cfg!(debug_assertions).then(|| "this is a debug build; use --release".into());
-    in_memory.into_iter().chain(unoptimised).collect()
+    let scaled = (scale < 1.0)
+        .then(|| format!("the bounded rows run at {scale} of the sizes that their goals are for"));
+    in_memory.into_iter().chain(unoptimised).chain(scaled).collect()
 }

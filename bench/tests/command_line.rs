@@ -83,6 +83,33 @@ fn charts_name_each_side_that_ran() {
 }
 
 #[test]
+fn every_bounded_row_runs_and_has_a_goal() {
+    let arguments = "--dir . --time 2ms --rounds 1 --scale 0.0001 --json bounded";
+    let Output { status, stdout, stderr } = compare(arguments);
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    let report: Value = serde_json::from_slice(&stdout).unwrap();
+    let rows = report["rows"].as_array().unwrap();
+    assert_eq!((&rows[0]["name"], rows.len()), (&"pauses".into(), 13));
+    for row in rows {
+        // These need a file system whose reads and writes Linux counts.
+        let may_be_unmeasured =
+            ["idle-windows", "cold-drain"].iter().any(|name| row["name"] == *name);
+        let has_verdict = |line: &Value| line["goal"]["met"].is_boolean();
+        assert!(
+            may_be_unmeasured || row["lines"].as_array().unwrap().iter().any(has_verdict),
+            "{row}"
+        );
+    }
+}
+
+#[test]
+fn one_side_is_shown_beside_its_goal() {
+    let table = printed("states --side keyed --scale 0.0001 --rounds 1");
+    assert!(table.contains("≤ 160 B: ") && !table.contains("delayed"), "{table}");
+    assert!(refusal("states --dir . --side nonsense", 1).contains("no side has \"nonsense\""));
+}
+
+#[test]
 fn an_unknown_row_lists_the_rows() {
     let text = refusal("process nonsense", 2);
     assert!(["'nonsense'", "disk-batch", "envelope"].iter().all(|word| text.contains(word)));
@@ -92,6 +119,9 @@ fn an_unknown_row_lists_the_rows() {
 fn a_bad_option_is_named() {
     for time in ["2", "0s", "NaNs", "1e99s", "soon"] {
         assert!(refusal(&format!("--time {time}"), 2).contains("500ms or 2s"));
+    }
+    for scale in ["0", "2", "NaN", "half"] {
+        assert!(refusal(&format!("--scale {scale}"), 2).contains("0.0001 to 1"));
     }
     assert!(refusal("--rounds 0", 2).contains("--rounds"));
     assert!(refusal("--json --markdown", 2).contains("--markdown"));

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use super::statistics::percentile;
 
+const KIB: f64 = 1024.0;
+const MIB: f64 = KIB * KIB;
+
 /// A kind of figure.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Metric {
@@ -17,6 +20,8 @@ pub(crate) enum Unit {
     Seconds,
     Bytes,
     Number,
+    /// Of a whole, which is 1.
+    Share,
 }
 
 pub(crate) const RATE: Metric = Metric { name: "rate", unit: Unit::PerSecond };
@@ -33,6 +38,12 @@ pub(super) const PERCENTILES: [(Metric, usize); 5] = [
     (Metric { name: "p99.99", unit: Unit::Seconds }, 9999),
 ];
 
+impl Metric {
+    pub(crate) const fn seconds(name: &'static str) -> Self {
+        Self { name, unit: Unit::Seconds }
+    }
+}
+
 impl Unit {
     /// A rate should be high. Everything else is a cost.
     pub(super) fn is_cost(self) -> bool {
@@ -44,7 +55,7 @@ impl Unit {
             Self::PerSecond => "/s",
             Self::Seconds => "s",
             Self::Bytes => "B",
-            Self::Number => "",
+            Self::Number | Self::Share => "",
         }
     }
 
@@ -56,8 +67,11 @@ impl Unit {
             Self::Seconds if value >= 1.0 => (1.0, " s"),
             Self::Seconds if value >= 1e-3 => (1e-3, " ms"),
             Self::Seconds => (1e-6, " µs"),
+            Self::Bytes if value >= MIB => (MIB, " MiB"),
+            Self::Bytes if value >= KIB => (KIB, " KiB"),
             Self::Bytes => (1.0, " B"),
             Self::Number => (1.0, ""),
+            Self::Share => (0.01, "%"),
         }
     }
 }
@@ -71,6 +85,10 @@ impl Figures {
     pub(crate) fn with(mut self, metric: Metric, value: impl Into<Option<f64>>) -> Self {
         self.0.extend(value.into().map(|value| (metric, value)));
         self
+    }
+
+    pub(crate) fn with_time(self, metric: Metric, time: Duration) -> Self {
+        self.with(metric, time.as_secs_f64())
     }
 
     /// Adds each of the [`PERCENTILES`].

@@ -46,11 +46,21 @@ pub(super) struct Side {
     pub(super) run: MeasureFn,
 }
 
-/// One figure of one of our sides, alone or over a peer's. Sides are given by their index.
+/// One figure of one of our sides, alone or over another. Sides are given by their index.
 pub(super) struct Line {
     pub(super) metric: Metric,
     pub(super) ours: usize,
-    pub(super) peer: Option<usize>,
+    pub(super) against: Option<Against>,
+    /// The most that the ratio should be, or the figure if it stands alone.
+    pub(super) goal: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Against {
+    /// The same figure of this side.
+    Peer(usize),
+    /// This figure of the same side.
+    Own(Metric),
 }
 
 /// Runs one round of a side.
@@ -88,15 +98,29 @@ impl Plan {
     }
 
     /// Adds a line: the figure of our latest side over that of the latest peer or floor.
-    pub(crate) fn ratio(mut self, metric: Metric) -> Self {
-        let (ours, peer) = (self.latest(true), Some(self.latest(false)));
-        self.lines.push(Line { metric, ours, peer });
-        self
+    pub(crate) fn ratio(self, metric: Metric) -> Self {
+        let peer = self.latest(false);
+        self.line(metric, Some(Against::Peer(peer)))
+    }
+
+    /// Adds a line: one figure of our latest side over another of its own, such as a control or a limit.
+    pub(crate) fn over(self, metric: Metric, other: Metric) -> Self {
+        self.line(metric, Some(Against::Own(other)))
     }
 
     /// Adds a line: the figure of our latest side alone.
-    pub(crate) fn figure(mut self, metric: Metric) -> Self {
-        self.lines.push(Line { metric, ours: self.latest(true), peer: None });
+    pub(crate) fn figure(self, metric: Metric) -> Self {
+        self.line(metric, None)
+    }
+
+    /// Gives the latest line a goal: for its ratio, or for its figure if it has no ratio.
+    pub(crate) fn at_most(mut self, goal: f64) -> Self {
+        self.lines.last_mut().expect("a goal comes after its line").goal = Some(goal);
+        self
+    }
+
+    fn line(mut self, metric: Metric, against: Option<Against>) -> Self {
+        self.lines.push(Line { metric, ours: self.latest(true), against, goal: None });
         self
     }
 

@@ -11,10 +11,13 @@ const HEADINGS: [&str; 5] = ["side", "figure", "against", "its figure", "ratio"]
 
 type Cells = [String; HEADINGS.len()];
 
-/// One row, in aligned columns.
+/// One row, in aligned columns. If it has goals they are the last column.
 pub(crate) fn text(outcome: &Outcome) -> String {
-    let mut table = vec![HEADINGS.map(String::from)];
-    table.extend(outcome.findings.iter().map(cells));
+    let has_goals = outcome.findings.iter().any(|finding| finding.goal.is_some());
+    let line = |cells: Cells, goal: String| [&cells[..], &[goal]].concat();
+    let mut table =
+        vec![line(HEADINGS.map(String::from), if has_goals { "goal" } else { "" }.into())];
+    table.extend(outcome.findings.iter().map(|finding| line(cells(finding), goal(finding))));
     let width = |column: usize| table.iter().map(|line| line[column].chars().count()).max();
     let mut text = format!("{}: {}\n", outcome.row.name, outcome.row.about);
     for line in &table {
@@ -40,7 +43,7 @@ pub(crate) fn markdown(outcomes: &[Outcome]) -> String {
 }
 
 fn cells(finding: &Finding) -> Cells {
-    let Finding { metric, ours, peer } = finding;
+    let Finding { metric, ours, peer, .. } = finding;
     let figure = |series: &Series| match series.summary() {
         Some(summary) => spread(summary, metric.unit.scale(summary.median)),
         None => "not measured".into(),
@@ -52,6 +55,15 @@ fn cells(finding: &Finding) -> Cells {
         peer.as_ref().map(figure).unwrap_or_default(),
         finding.ratio().map(|ratio| spread(ratio, (1.0, "×"))).unwrap_or_default(),
     ]
+}
+
+fn goal(finding: &Finding) -> String {
+    let Some(goal) = finding.goal else { return String::new() };
+    let (scale, symbol) =
+        if finding.peer.is_some() { (1.0, "×") } else { finding.metric.unit.scale(goal) };
+    let verdict =
+        finding.meets_goal().map_or("", |is_met| if is_met { ": met" } else { ": MISSED" });
+    format!("≤ {}{symbol}{verdict}", (goal / scale) as f32)
 }
 
 /// One value for people, with its unit.
@@ -67,11 +79,12 @@ fn spread(summary: Summary, (scale, symbol): (f64, &str)) -> String {
 }
 
 fn three_digits(value: f64) -> String {
-    let decimals = [100.0, 10.0, 1.0, 0.1].iter().filter(|&&step| value < step).count();
+    let decimals =
+        [100.0, 10.0, 1.0, 0.1].iter().filter(|&&step| value != 0.0 && value < step).count();
     format!("{value:.decimals$}")
 }
 
-pub(crate) fn json(outcomes: &[Outcome], schedule: Schedule, warnings: &[String]) -> Value {
+pub(crate) fn json(outcomes: &[Outcome], schedule: Schedule<'_>, warnings: &[String]) -> Value {
     let row = |Outcome { row, findings, .. }: &Outcome| {
         let lines: Vec<_> = findings.iter().map(json_line).collect();
         json!({ "name": row.name, "about": row.about, "lines": lines })
@@ -79,6 +92,7 @@ pub(crate) fn json(outcomes: &[Outcome], schedule: Schedule, warnings: &[String]
     json!({
         "rounds": schedule.rounds,
         "round_seconds": schedule.time.as_secs_f64(),
+        "scale": schedule.scale,
         "warnings": warnings,
         "rows": outcomes.iter().map(row).collect::<Vec<_>>(),
     })
@@ -98,5 +112,6 @@ fn json_line(finding: &Finding) -> Value {
         "ours": series(&finding.ours),
         "peer": finding.peer.as_ref().map(series),
         "ratio": finding.ratio().map(summary),
+        "goal": finding.goal.map(|most| json!({ "at_most": most, "met": finding.meets_goal() })),
     })
 }

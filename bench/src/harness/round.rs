@@ -15,12 +15,19 @@ pub(crate) struct Round<'a> {
     /// Empty, and removed after the round.
     pub(crate) dir: &'a Path,
     pub(crate) time: Duration,
+    /// Above 0, and at most 1. See [`Self::scaled`].
+    pub(crate) scale: f64,
 }
 
 impl Round<'_> {
     /// A quarter of the round, for a side that has no work due by the second.
     pub(crate) fn short(self) -> Self {
         Self { time: self.time / 4, ..self }
+    }
+
+    /// A count or a size at the run's scale, and at least 1.
+    pub(crate) fn scaled(self, full: u64) -> u64 {
+        ((full as f64 * self.scale).round() as u64).max(1)
     }
 
     /// Warms up for a tenth of the round, then repeats `step` for the round and gives operations a

@@ -1,8 +1,10 @@
 //! The work that rows give to leaseq.
 
+pub(crate) mod bystanders;
 pub(crate) mod cycle;
 #[cfg(feature = "stores")]
 mod databases;
+pub(crate) mod large;
 pub(crate) mod payloads;
 pub(crate) mod stores;
 pub(crate) mod threads;

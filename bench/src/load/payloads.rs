@@ -8,8 +8,12 @@ use bytes::Bytes;
 /// The messages in a batch, which is also how many different payloads there are.
 pub(crate) const BATCH: usize = 64;
 
+pub(crate) const LARGE_BYTES: u64 = 4096;
+
+/// For rows in which only the number of messages matters, so that millions are quick to write.
+pub(crate) static TINY: LazyLock<Payloads> = LazyLock::new(|| Payloads::of(16));
 pub(crate) static SMALL: LazyLock<Payloads> = LazyLock::new(|| Payloads::of(128));
-pub(crate) static LARGE: LazyLock<Payloads> = LazyLock::new(|| Payloads::of(4096));
+pub(crate) static LARGE: LazyLock<Payloads> = LazyLock::new(|| Payloads::of(LARGE_BYTES as usize));
 
 /// Random payloads, made beforehand. Each starts with its index.
 pub(crate) struct Payloads([&'static [u8]; BATCH]);

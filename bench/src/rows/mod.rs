@@ -2,6 +2,7 @@
 
 mod attributes;
 mod backlog;
+mod bounded;
 mod consuming;
 mod delivery;
 mod disk;
@@ -15,6 +16,8 @@ mod reopen;
 mod server;
 mod stores;
 mod stream;
+
+pub(crate) use bounded::NAME as BOUNDED;
 
 use crate::harness::Row;
 
@@ -38,5 +41,11 @@ const FILES: &[&[Row]] = &[
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Row> {
-    FILES.iter().copied().flatten()
+    FILES.iter().chain(bounded::FILES).copied().flatten()
+}
+
+/// Whether `name` is the row's own, or that of a set which it is in.
+pub(crate) fn is_named(row: &Row, name: &str) -> bool {
+    let mut set = bounded::FILES.iter().copied().flatten();
+    row.name == name || (name == BOUNDED && set.any(|member| member.name == row.name))
 }
