@@ -85,7 +85,9 @@ fn charts_name_each_side_that_ran() {
 #[test]
 fn every_bounded_row_runs_and_has_a_goal() {
     let arguments = "--dir . --time 2ms --rounds 1 --scale 0.0001 --json bounded";
-    let Output { status, stdout, stderr } = compare(arguments);
+    // In memory if possible, since the rows sync very often.
+    let dir = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+    let Output { status, stdout, stderr } = command(&dir, arguments).output().unwrap();
     assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
     let report: Value = serde_json::from_slice(&stdout).unwrap();
     let rows = report["rows"].as_array().unwrap();
