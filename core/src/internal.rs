@@ -11,6 +11,7 @@ use bytes::Bytes;
 pub use crate::admission::backoff::DEFAULT_BACKOFF;
 use crate::api::{Durability, MessageState, Peeked, QueueStats, StoredMessage};
 pub use crate::clock::span_ms;
+use crate::delivery::Record;
 pub use crate::document::file::{has_file_store, read_file_store};
 use crate::error::Result;
 pub use crate::error::within;
@@ -92,6 +93,14 @@ pub fn pending(stats: &QueueStats) -> u64 {
 /// An event that a server has sent.
 pub fn stream_event(position: StreamPosition, payload: Bytes) -> StreamEvent {
     StreamEvent { position, payload }
+}
+
+/// As [`Stream::emit_keyed`](crate::Stream::emit_keyed), but never copies `payload`, so its owner
+/// learns when the last follower is done with it. The owner may be dropped under the engine's locks, so
+/// its destructor must neither panic, wait nor call the engine.
+pub fn emit_shared(stream: &crate::Stream, key: Option<&[u8]>, payload: Bytes) -> Result<usize> {
+    limits::at_most("a payload", payload.len(), stream.shared().max_payload_bytes(), "bytes")?;
+    stream.state.emit(key.into_iter().fold(Record::ephemeral(payload), Record::coalesce_key))
 }
 
 /// An [`Update::Reset`].

@@ -27,6 +27,19 @@ fn requests(input: &[u8], piece_bytes: usize) -> Decoded<Vec<Vec<u8>>> {
     (decoded, outcome.is_err())
 }
 
+/// Discards every request that is unfinished at the end of a piece, and counts the others with them.
+fn count_discarding(input: &[u8], piece_bytes: usize) -> Result<usize, FrameError> {
+    let (mut decoder, mut count) = (RequestDecoder::new(MAX_ARGUMENTS, MAX_BYTES), 0);
+    for piece in input.chunks(piece_bytes) {
+        decoder.feed(piece);
+        while decoder.decode()?.is_some() {
+            count += 1;
+        }
+        count += usize::from(decoder.discard_unfinished());
+    }
+    Ok(count)
+}
+
 fn replies(input: &[u8], piece_bytes: usize) -> Decoded<Value> {
     let (mut decoder, mut decoded) = (ReplyDecoder::new(), Vec::new());
     let outcome = input.chunks(piece_bytes).try_for_each(|piece| {
@@ -48,6 +61,9 @@ fuzz_target!(|input: &[u8]| {
     let (decoded, mut encoder) = (whole.0.0, Encoder::new());
     decoded.iter().for_each(|request| _ = encoder.request(request));
     assert_eq!(requests(encoder.as_bytes(), usize::MAX), (decoded.clone(), false));
+    let piece_bytes = 1 + input.len() % 31;
+    _ = count_discarding(input, piece_bytes);
+    assert_eq!(count_discarding(encoder.as_bytes(), piece_bytes), Ok(decoded.len()));
     let as_reply = |request: Vec<Vec<u8>>| {
         Value::Array(request.into_iter().map(|argument| Value::Bulk(argument.into())).collect())
     };

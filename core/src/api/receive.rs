@@ -22,6 +22,7 @@ use crate::limits;
 #[must_use]
 pub struct Receive {
     count: usize,
+    max_bytes: Option<usize>,
     visibility: Option<Duration>,
     wait: Duration,
     consumer: Option<Arc<str>>,
@@ -33,6 +34,8 @@ pub struct Receive {
 pub struct ReceiveParts<'a> {
     /// The most messages to lease.
     pub count: usize,
+    /// The size at which to lease no more, as [`Receive::max_bytes`] describes.
+    pub max_bytes: Option<usize>,
     /// How long the leases last, if not as long as the queue's setting says.
     pub visibility: Option<Duration>,
     /// How long to wait for the first message.
@@ -46,7 +49,16 @@ impl Receive {
     /// queue is empty: a store returns what it has rather than wait for more.
     #[inline]
     pub fn up_to(count: usize) -> Self {
-        Self { count, visibility: None, wait: Duration::ZERO, consumer: None }
+        Self { count, max_bytes: None, visibility: None, wait: Duration::ZERO, consumer: None }
+    }
+
+    /// Bounds the batch in size: without its last message, its payloads and headers come to less than
+    /// `max_bytes`. So a message of any size is delivered. A store of your own may ignore this, and a
+    /// document store may miss it when consumers race.
+    #[inline]
+    pub fn max_bytes(mut self, max_bytes: usize) -> Self {
+        self.max_bytes = Some(max_bytes);
+        self
     }
 
     /// Hides the messages from others for this long, in place of the queue's setting. An engine
@@ -72,8 +84,8 @@ impl Receive {
     /// The request's values.
     #[inline]
     pub fn parts(&self) -> ReceiveParts<'_> {
-        let Self { count, visibility, wait, .. } = *self;
-        ReceiveParts { count, visibility, wait, consumer: self.consumer.as_deref() }
+        let Self { count, max_bytes, visibility, wait, .. } = *self;
+        ReceiveParts { count, max_bytes, visibility, wait, consumer: self.consumer.as_deref() }
     }
 
     /// Checks the request against the limits that every store shares.
@@ -81,6 +93,9 @@ impl Receive {
     pub fn check(&self) -> Result<()> {
         if self.count == 0 {
             return Err(Error::invalid("a receive asks for 0 messages; ask for at least 1"));
+        }
+        if self.max_bytes == Some(0) {
+            return Err(Error::invalid("a receive asks for 0 bytes; ask for at least 1"));
         }
         limits::batch(self.count)?;
         self.visibility.map(limits::visibility).transpose()?;

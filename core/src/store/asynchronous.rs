@@ -157,6 +157,14 @@ impl AsyncStore {
         }
     }
 
+    /// See [`QueueStore::has_pending`].
+    pub async fn has_pending(&self, queue: &str) -> Result<bool> {
+        match self.engine_queue(queue)? {
+            Some(queue) => queue.stats_async().await.map(|stats| stats.pending() > 0),
+            None => self.on_pool(queue, |store, queue| store.has_pending(queue)).await,
+        }
+    }
+
     queue_calls! {
         ack, ack_async(receipt: Receipt) -> bool;
         nack, nack_async(receipt: Receipt, nack: Nack) -> bool;

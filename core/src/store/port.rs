@@ -91,6 +91,12 @@ pub trait QueueStore: Send + Sync {
     /// Counts the messages by state.
     fn stats(&self, queue: &str) -> Result<QueueStats>;
 
+    /// Whether any message is ready, delayed or leased. Those who wait for a queue to drain ask this
+    /// often, so a store whose `stats` reads every message should answer it in a cheaper way.
+    fn has_pending(&self, queue: &str) -> Result<bool> {
+        self.stats(queue).map(|stats| stats.pending() > 0)
+    }
+
     /// Lists dead letters in id order.
     fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>>;
 
@@ -159,6 +165,7 @@ macro_rules! forward_through {
                 release(queue: &str, receipt: Receipt) -> Result<bool>;
                 extend(queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool>;
                 stats(queue: &str) -> Result<QueueStats>;
+                has_pending(queue: &str) -> Result<bool>;
                 dead_letters(queue: &str, page: Page) -> Result<Vec<DeadLetter>>;
                 redrive(queue: &str, id: MessageId) -> Result<bool>;
                 redrive_all(queue: &str) -> Result<u64>;

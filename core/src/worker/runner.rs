@@ -181,10 +181,10 @@ async fn receive_once(shared: &Shared, leases: &mut Vec<Lease>) -> Result<()> {
     let wait = if shared.ends_when_empty { EMPTY_CHECK } else { Duration::MAX };
     shared.queue.receive(&shared.request, wait, &shared.limiter, leases).await?;
     if leases.is_empty() && shared.ends_when_empty {
-        let stats = shared.queue.stats().await?;
+        let has_pending = shared.queue.has_pending().await?;
         // Stats are exact only while no call is in flight, so no other runner may be settling.
         let is_quiet = || shared.limiter.counts().in_flight == 0;
-        if stats.pending() == 0 && is_quiet() {
+        if !has_pending && is_quiet() {
             let stats = shared.queue.stats().await?;
             if stats.pending() == 0 {
                 shared.stopper.stop();

@@ -117,6 +117,13 @@ impl StoreQueue {
         self.store.blocking().extend(&self.name, receipt, visibility)
     }
 
+    pub(super) async fn has_pending(&self) -> Result<bool> {
+        match self.may_block {
+            true => self.store.blocking().has_pending(&self.name),
+            false => self.store.has_pending(&self.name).await,
+        }
+    }
+
     pub(super) async fn stats(&self) -> Result<QueueStats> {
         match self.may_block {
             true => self.store.blocking().stats(&self.name),

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use leaseq::{DocumentQueue, Message, QueueStore};
+use leaseq::{DocumentQueue, Message, Nack, QueueStore, Receive};
 
 use crate::rig::{JOBS, Site, Watched, secs, take, text};
 
@@ -69,6 +69,47 @@ fn members_enqueued_in_transactions_leave_a_receive_little_to_do() {
     }
     let (_, touched) = cost(&queues, || assert_eq!(take(&queues, 2).len(), 1));
     assert!(touched < 400, "{touched} documents were touched");
+}
+
+#[test]
+fn whether_any_message_is_pending_costs_one_document() {
+    let site = Site::new(|spec| spec);
+    let queues = site.handle();
+    let check = |expected| {
+        let (_, touched) =
+            cost(&queues, || assert_eq!(queues.has_pending(JOBS).unwrap(), expected));
+        // The declaration may be read again.
+        assert!(touched <= 2, "{touched} documents were touched");
+    };
+    check(false);
+    queues.enqueue(JOBS, Message::new("dies")).unwrap();
+    check(true);
+    let receipt = take(&queues, 1)[0].receipt();
+    check(true);
+    queues.nack(JOBS, receipt, Nack::DeadLetter("no".into())).unwrap();
+    check(false);
+    queues.enqueue_batch(JOBS, &vec![Message::new("late").delay(secs(60)); 3000]).unwrap();
+    check(true);
+}
+
+#[test]
+fn receive_bounded_in_bytes_passes_the_bound_by_one_message_at_most() {
+    for seed in 0..40 {
+        let (mut rng, site) = (fastrand::Rng::with_seed(seed), Site::new(|spec| spec));
+        let queues = site.handle();
+        let sizes: Vec<usize> = (0..60).map(|_| rng.choice([0, 9, 900, 9000]).unwrap()).collect();
+        let messages: Vec<_> = sizes.iter().map(|&bytes| Message::new(vec![0; bytes])).collect();
+        queues.enqueue_batch(JOBS, &messages).unwrap();
+        let (mut received, mut batches) = (Vec::new(), 0);
+        while let [before @ .., last] =
+            &queues.receive(JOBS, Receive::up_to(20).max_bytes(20_000)).unwrap()[..]
+        {
+            assert!(before.iter().map(|it| it.payload().len()).sum::<usize>() < 20_000);
+            received.extend(before.iter().chain([last]).map(|it| it.payload().len()));
+            batches += 1;
+        }
+        assert!(received == sizes && batches < 25, "seed {seed}");
+    }
 }
 
 #[test]

@@ -22,6 +22,9 @@ use super::store_args::{self, StoreArgs};
 use super::url_argument::{self, UrlArgument};
 use super::{password, units};
 
+/// Where a batch ends. With one more message of the default largest size, a target still takes it.
+const BATCH_BYTES: usize = 16 << 20;
+
 /// Move a queue's messages to another store, in order, through its outages
 ///
 /// A message keeps its payload, headers, priority, group, dedupe key and what is left of its time to
@@ -55,7 +58,7 @@ pub(super) struct Forward {
     /// Make no dedupe key for a message that has none, so that a lost answer repeats it
     #[arg(long, conflicts_with = "dedupe_prefix")]
     pub(super) no_new_keys: bool,
-    /// The most messages in one enqueue
+    /// The most messages in one enqueue. A batch also ends once it has 16MiB
     #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u16).range(1..=10_000))]
     pub(super) batch: u16,
     /// The wait before a retry [default: doubling from 100ms to 30s]
@@ -133,7 +136,7 @@ impl Forward {
     }
 
     pub(super) fn request(&self, count: usize) -> Receive {
-        Receive::up_to(count).visibility(self.visibility).consumer("forward")
+        Receive::up_to(count).max_bytes(BATCH_BYTES).visibility(self.visibility).consumer("forward")
     }
 
     /// Counts one more of `failures` in a row, and sleeps. It logs the 1st, 2nd, 4th and so on.

@@ -47,6 +47,11 @@ impl<'a> ForwardSource<'a> {
         self.retry(|store, queue| store.stats(queue))
     }
 
+    /// As [`stats`](Self::stats), at a cost that does not grow with the queue.
+    pub(super) fn has_pending(&mut self) -> Outcome<Option<bool>> {
+        self.retry(|store, queue| store.has_pending(queue))
+    }
+
     /// Which queue this is, or `None` as for `stats`. It is asked for each batch, since the address may
     /// lead to another store after a restart.
     pub(super) fn place(&mut self) -> Outcome<Option<Place<'a>>> {
@@ -122,7 +127,7 @@ impl<'a> ForwardSource<'a> {
         }
         let (began, mut has_said) = (Instant::now(), false);
         loop {
-            let is_last_look = began.elapsed() > self.forward.visibility;
+            let (is_last_look, asked) = (began.elapsed() > self.forward.visibility, Instant::now());
             if self.stats()?.is_none_or(|stats| stats.leased == 0)
                 || is_last_look
                 || self.signals.is_stopping()
@@ -132,7 +137,9 @@ impl<'a> ForwardSource<'a> {
             if !std::mem::replace(&mut has_said, true) {
                 tracing::info!("waiting for earlier leases to lapse, to keep the order");
             }
-            self.signals.sleep(LAPSE_POLL);
+            // A document store counts the whole queue for `stats`, so a slow count is repeated seldom.
+            let pause = (asked.elapsed() * 20).min(self.forward.visibility / 4);
+            self.signals.sleep(pause.max(LAPSE_POLL));
         }
     }
 

@@ -222,6 +222,9 @@ impl<'a> Forwarder<'a> {
     }
 
     fn is_drained(&mut self) -> Outcome<bool> {
+        if self.source.has_pending()? != Some(false) {
+            return Ok(false);
+        }
         let stats = self.source.stats()?.inspect(|stats| self.counts.observe(stats));
         Ok(stats.is_some_and(|stats| pending(&stats) == 0))
     }

@@ -33,7 +33,13 @@ pub(super) struct Stats {
 
 struct Named<T>(String, T);
 
-type Counts = (Vec<Named<QueueStats>>, Vec<Named<StreamStats>>);
+#[derive(Default)]
+struct Counts {
+    queues: Vec<Named<QueueStats>>,
+    streams: Vec<Named<StreamStats>>,
+    /// Of the whole store, so only when no name is given.
+    pinned_bytes: Option<u64>,
+}
 
 impl Stats {
     pub(super) fn run(self, args: &StoreArgs, output: &mut Output) -> Outcome {
@@ -50,7 +56,8 @@ impl Stats {
             return Err(Failure::Usage("with a store's URL, stats needs a queue's name".into()));
         };
         let print = |store: &dyn QueueStore, output: &mut Output| {
-            self.print((vec![Named(name.clone(), store.stats(name)?)], Vec::new()), output)
+            let queues = vec![Named(name.clone(), store.stats(name)?)];
+            self.print(Counts { queues, ..Counts::default() }, output)
         };
         if look::is_snapshot(&selection) {
             self.repeat(|output| look::at_any(args, |store| print(store, output)), output)
@@ -83,14 +90,18 @@ impl Stats {
             // For the store's own words about a queue that is missing.
             store.queue_store().stats(name)?;
         }
-        Ok((queues, streams))
+        let pinned_bytes = if self.name.is_none() { store.pinned_bytes()? } else { None };
+        Ok(Counts { queues, streams, pinned_bytes })
     }
 
-    fn print(&self, (queues, streams): Counts, output: &mut Output) -> Outcome {
+    fn print(&self, counts: Counts, output: &mut Output) -> Outcome {
+        let Counts { queues, streams, pinned_bytes } = counts;
         if output.is_json() {
             let queues: Value = queues.iter().map(Row::json).collect();
             let streams: Value = streams.iter().map(Row::json).collect();
-            return output.json(&json!({ "queues": queues, "streams": streams }));
+            let mut object = json!({ "queues": queues, "streams": streams });
+            pinned_bytes.into_iter().for_each(|bytes| object["pinned_bytes"] = bytes.into());
+            return output.json(&object);
         }
         if queues.is_empty() && streams.is_empty() {
             output::note("there are no queues or streams; see `leaseq declare`");
@@ -101,7 +112,11 @@ impl Stats {
         if !queues.is_empty() && !streams.is_empty() {
             output.line("")?;
         }
-        output.table(&streams)
+        output.table(&streams)?;
+        pinned_bytes.filter(|&bytes| bytes > 0).map_or(Ok(()), |bytes| {
+            let size = units::size(bytes);
+            output.line(format_args!("\n{size} of deleted segments are pinned by payloads in use"))
+        })
     }
 
     fn gather<T>(

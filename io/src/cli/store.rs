@@ -28,6 +28,16 @@ impl Store {
         }
     }
 
+    /// The bytes of deleted segments that are still on disk, if the store tells.
+    pub(super) fn pinned_bytes(&self) -> Result<Option<u64>> {
+        Ok(match self {
+            Self::Directory(engine) => Some(engine.log_stats().pinned_bytes),
+            Self::Server(client) => {
+                client.info()?.get("pinned_bytes").and_then(|it| it.parse().ok())
+            }
+        })
+    }
+
     pub(super) fn peek(&self, queue: &str, page: Page) -> Result<Vec<Peeked>> {
         match self {
             Self::Directory(engine) => engine.queue(queue)?.peek(page),

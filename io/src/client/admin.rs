@@ -1,8 +1,9 @@
 //! A server's queues as operators use them.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use leaseq::{MessageId, Page, Peeked, Result, StoredMessage};
+use leaseq::{ErrorKind, MessageId, Page, Peeked, Result, StoredMessage};
 
 use super::call::Effect;
 use super::handle::Client;
@@ -49,6 +50,14 @@ impl Client {
         self.pool.call(&Request::new("SAVE"), Effect::Changes, rows::ok)
     }
 
+    /// What the server tells of itself: the names and values of `INFO`, such as `memory_bytes`.
+    pub fn info(&self) -> Result<BTreeMap<String, String>> {
+        self.pool.call(&Request::new("INFO"), Effect::Reads, |reply| {
+            let fields = reply.as_str()?.lines().filter_map(|line| line.split_once(':'));
+            Some(fields.map(|(name, value)| (name.into(), value.into())).collect())
+        })
+    }
+
     /// A page of any length, in as many requests as it takes.
     pub(super) fn listing<T: Deref<Target = StoredMessage>>(
         &self,
@@ -58,12 +67,20 @@ impl Client {
         row: fn(&Value) -> Option<T>,
     ) -> Result<Vec<T>> {
         let (page, mut listed) = (page.parts(), Vec::<T>::new());
+        let mut most = MAX_COUNT;
         loop {
-            let count = (page.count - listed.len()).min(MAX_COUNT);
+            let count = (page.count - listed.len()).min(most);
             let request = Request::on(verb, queue)
                 .option("COUNT", Some(count))
                 .option("AFTER", listed.last().map(|last| last.id()).or(page.after));
-            let part = self.pool.call(&request, Effect::Reads, |reply| rows::list(reply, row))?;
+            let part = match self.pool.call(&request, Effect::Reads, |it| rows::list(it, row)) {
+                // The server limits a page in bytes.
+                Err(error) if error.kind() == ErrorKind::TooLarge && count > 1 => {
+                    most = count.div_ceil(4);
+                    continue;
+                }
+                part => part?,
+            };
             let is_last = part.len() < count;
             listed.extend(part);
             if is_last || listed.len() >= page.count {

@@ -13,7 +13,7 @@ use super::call::Effect;
 use super::handle::Client;
 use super::request::Request;
 use super::rows;
-use crate::resp::Value;
+use crate::resp::{REPLY_BYTES, Value};
 
 /// The most entries in one batch, and in one reply's listing.
 pub(super) const MAX_COUNT: usize = BATCH_OPERATIONS;
@@ -56,6 +56,8 @@ impl QueueStore for Client {
             let block = wait.min(LONGEST_BLOCK);
             let get = Request::on("Q.GET", queue)
                 .option("COUNT", Some(parts.count))
+                // A server ends every reply at `REPLY_BYTES`, so no greater bound need be sent.
+                .option("MAXBYTES", parts.max_bytes.filter(|&bytes| bytes < REPLY_BYTES))
                 .option("VISIBILITY", parts.visibility.map(span_ms))
                 .option("CONSUMER", parts.consumer)
                 .option("BLOCK", Some(span_ms(block)))

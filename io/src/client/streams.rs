@@ -91,7 +91,8 @@ impl Client {
         Ok(self.stream_stats(stream)?.first.saturating_sub(1).into())
     }
 
-    /// Reads the events after a position: up to `limit`, and at most 10,000.
+    /// Reads the events after a position: up to `limit`, and at most 10,000. The server ends the list
+    /// early once it has 16 MiB, or when its memory is short. Only an empty one means the tip.
     pub fn read(
         &self,
         stream: &str,

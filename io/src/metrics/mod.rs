@@ -4,8 +4,9 @@
 //! engine when [`render()`] is called, and nothing is kept between two calls.
 
 mod families;
+mod named;
 mod render;
 mod traffic;
 
 pub(crate) use render::render;
-pub(crate) use traffic::{GaugeGuard, Traffic};
+pub(crate) use traffic::{GaugeGuard, MemoryUse, Traffic};

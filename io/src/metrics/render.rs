@@ -1,87 +1,126 @@
-//! Every metric, with its name and its meaning.
+//! The page of metrics, and those that belong to no queue or stream.
+
+use std::mem;
 
 use futures_lite::future::yield_now;
-use leaseq::{Engine, ErrorKind, LogStats, QueueStats, Result, StreamStats};
+use leaseq::internal::{queues_after, streams_after};
+use leaseq::{Engine, ErrorKind, LogStats, Queue, Result, Stream};
 
-use super::families::Families;
-use super::traffic::Traffic;
+use super::families::{Families, Labels};
+use super::named::{QUEUE_FAMILIES, STREAM_FAMILIES};
+use super::traffic::{MemoryUse, Traffic};
 
-/// How many queues or streams are read before connections get their turn.
-const STATS_IN_TURN: usize = 64;
+/// How many names are read, or samples encoded, before connections get their turn.
+const NAMES_IN_TURN: usize = 64;
+const SAMPLES_IN_TURN: usize = 256;
 
-/// The page at `/metrics`.
-pub(crate) async fn render(engine: &Engine, traffic: &Traffic) -> Result<String> {
+/// Hands `send` the page at `/metrics`, in pieces that end with a line.
+///
+/// The samples of a family must stand together. So each family takes its own pass over the names, and
+/// the page is never in memory as a whole. A sample is as of the time at which its piece is made.
+pub(crate) async fn render(
+    engine: &Engine,
+    traffic: &Traffic,
+    memory: MemoryUse,
+    mut send: impl AsyncFnMut(&str) -> Result<()>,
+) -> Result<()> {
+    // Before the first piece, so that an engine that has stopped gives an error and no part of a page.
+    queues_after(engine, "", 1)?;
     let mut page = Families::default();
-    for queues in engine.queues()?.chunks(STATS_IN_TURN) {
-        for queue in queues {
-            match queue.stats_async().await {
-                Err(error) if error.kind() == ErrorKind::NoQueue => {}
-                stats => add_queue(&mut page, queue.name(), &stats?),
-            }
-        }
-        yield_now().await;
-    }
-    for streams in engine.streams()?.chunks(STATS_IN_TURN) {
-        for stream in streams {
-            match stream.stats() {
-                Err(error) if error.kind() == ErrorKind::NoStream => {}
-                stats => add_stream(&mut page, stream.name(), &stats?),
-            }
-        }
-        yield_now().await;
-    }
     add_log(&mut page, &engine.log_stats());
+    add_memory(&mut page, memory);
     add_traffic(&mut page, traffic);
-    page.into_text()
+    send(&page.into_text()?).await?;
+
+    for &(name, help, samples) in QUEUE_FAMILIES {
+        let (mut family, mut last) = (Family::new(name, help, &mut send), None::<Queue>);
+        while let queues @ [_, ..] =
+            &queues_after(engine, last.as_ref().map_or("", Queue::name), NAMES_IN_TURN)?[..]
+        {
+            for queue in queues {
+                let Some(stats) = unless_dropped(queue.stats_async().await)? else { continue };
+                for (state, value) in samples(&stats) {
+                    let labels = [("queue", queue.name()), ("state", state.unwrap_or_default())];
+                    family.add(&labels[..1 + usize::from(state.is_some())], value).await?;
+                }
+            }
+            family.flush().await?;
+            last = queues.last().cloned();
+        }
+    }
+    for &(name, help, samples) in STREAM_FAMILIES {
+        let (mut family, mut last) = (Family::new(name, help, &mut send), None::<Stream>);
+        while let streams @ [_, ..] =
+            &streams_after(engine, last.as_ref().map_or("", Stream::name), NAMES_IN_TURN)?[..]
+        {
+            for stream in streams {
+                let Some(stats) = unless_dropped(stream.stats())? else { continue };
+                for (follower, value) in samples(&stats) {
+                    let labels =
+                        [("stream", stream.name()), ("follower", follower.unwrap_or_default())];
+                    family.add(&labels[..1 + usize::from(follower.is_some())], value).await?;
+                }
+            }
+            family.flush().await?;
+            last = streams.last().cloned();
+        }
+    }
+    Ok(())
 }
 
-fn add_queue(page: &mut Families, name: &str, stats: &QueueStats) {
-    let QueueStats { ready, delayed, leased, dead, .. } = *stats;
-    for (state, count) in
-        [("ready", ready), ("delayed", delayed), ("leased", leased), ("dead", dead)]
-    {
-        let labels = [("queue", name), ("state", state)];
-        page.add("queue_messages", "Messages in a queue, by state.", &labels, count as f64);
-    }
-    let mut add = |metric, help, value| page.add(metric, help, &[("queue", name)], value);
-    let age = stats.oldest_ready_age.unwrap_or_default().as_secs_f64();
-    add("queue_oldest_ready_age_seconds", "The longest that a message has been ready, or 0.", age);
-    add(
-        "queue_payload_bytes",
-        "Payload bytes of the messages held, in any state.",
-        stats.bytes as f64,
-    );
-    add("queue_enqueued_total", "Messages stored since the start.", stats.enqueued as f64);
-    add("queue_delivered_total", "Leases granted since the start.", stats.delivered as f64);
-    add("queue_acked_total", "Messages acknowledged since the start.", stats.acked as f64);
-    add("queue_paused", "1 while deliveries are paused.", u8::from(stats.is_paused).into());
-    let discarded = stats.discarded as f64;
-    add(
-        "queue_discarded_total",
-        "Messages ever removed by a discard, a purge or a setting.",
-        discarded,
-    );
+/// A family that is sent in pieces.
+struct Family<'a, F> {
+    name: &'static str,
+    help: &'static str,
+    send: &'a mut F,
+    piece: Families,
+    samples: usize,
+    is_begun: bool,
 }
 
-fn add_stream(page: &mut Families, name: &str, stats: &StreamStats) {
-    let mut add =
-        |metric, help, value: u64| page.add(metric, help, &[("stream", name)], value as f64);
-    add("stream_events", "Events held.", stats.tip + 1 - stats.first);
-    add("stream_payload_bytes", "Payload bytes of the events held.", stats.bytes);
-    add("stream_appended_total", "Events ever appended, held or not.", stats.tip);
-    add("stream_live_followers", "Followers that have caught up.", stats.live_followers);
-    add("stream_evictions_total", "Deltas that followers had no room for.", stats.evictions);
-    add("stream_resets_total", "Overflows that sent a follower back to history.", stats.resets);
-    for named in &stats.positions {
-        let labels = [("stream", name), ("follower", &*named.name)];
-        let mut add = |metric, help, value: u64| page.add(metric, help, &labels, value as f64);
-        add("stream_lag_events", "Events held after a committed position.", named.lag);
-        add("stream_missed_events", "Removed events after a committed position.", named.missed);
+impl<'a, F: AsyncFnMut(&str) -> Result<()>> Family<'a, F> {
+    fn new(name: &'static str, help: &'static str, send: &'a mut F) -> Self {
+        Self { name, help, send, piece: Families::default(), samples: 0, is_begun: false }
     }
+
+    async fn add(&mut self, labels: Labels<'_>, value: f64) -> Result<()> {
+        self.piece.add(self.name, self.help, labels, value);
+        self.samples += 1;
+        if self.samples == SAMPLES_IN_TURN { self.flush().await } else { Ok(()) }
+    }
+
+    /// Sends the samples so far, and lets connections have their turn.
+    async fn flush(&mut self) -> Result<()> {
+        if mem::take(&mut self.samples) > 0 {
+            let text = mem::take(&mut self.piece).into_text()?;
+            // The encoder starts each piece with the lines `# HELP` and `# TYPE`, which may not repeat.
+            let repeated = if mem::replace(&mut self.is_begun, true) { 2 } else { 0 };
+            (self.send)(text.splitn(repeated + 1, '\n').last().unwrap_or_default()).await?;
+        }
+        yield_now().await;
+        Ok(())
+    }
+}
+
+fn unless_dropped<T>(stats: Result<T>) -> Result<Option<T>> {
+    match stats {
+        Err(error) if matches!(error.kind(), ErrorKind::NoQueue | ErrorKind::NoStream) => Ok(None),
+        stats => stats.map(Some),
+    }
+}
+
+fn add_memory(page: &mut Families, MemoryUse { used, peak, limit, waiting }: MemoryUse) {
+    let mut add = |name, help, value: usize| page.add(name, help, &[], value as f64);
+    add("memory_bytes", "What connections hold of the memory budget.", used);
+    add("memory_peak_bytes", "The most that they have held since the start.", peak);
+    add("max_memory_bytes", "The memory budget.", limit);
+    add("connections_waiting_for_memory", "Connections that wait for the budget.", waiting);
 }
 
 fn add_log(page: &mut Families, stats: &LogStats) {
     page.add("disk_bytes", "Size of the directory's files.", &[], stats.disk_bytes as f64);
+    let help = "The part of that which is deleted, and kept by payloads that the program holds.";
+    page.add("pinned_bytes", help, &[], stats.pinned_bytes as f64);
     page.add("segments", "Segments of the log.", &[], stats.segments as f64);
     let LogStats { sync_histogram, syncs, sync_time, .. } = stats;
     let help = "Time that a sync takes.";
@@ -110,6 +149,8 @@ fn add_traffic(page: &mut Families, traffic: &Traffic) {
             "Leases released because their reply was not sent.",
             &traffic.unsent_leases,
         ),
+        ("memory_refusals_total", "Requests the budget had no room for.", &traffic.memory_refusals),
+        ("connections_stalled_total", "Connections closed for their memory.", &traffic.stalled),
         ("received_bytes_total", "Bytes of requests read.", &traffic.received_bytes),
         ("sent_bytes_total", "Bytes of replies and pushes sent.", &traffic.sent_bytes),
     ];

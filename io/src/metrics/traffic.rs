@@ -17,8 +17,19 @@ pub(crate) struct Traffic {
     pub(crate) commands: Counter,
     pub(crate) errors: Counter,
     pub(crate) unsent_leases: Counter,
+    pub(crate) memory_refusals: Counter,
+    pub(crate) stalled: Counter,
     pub(crate) received_bytes: Counter,
     pub(crate) sent_bytes: Counter,
+}
+
+/// The state of the memory budget, in bytes, and how many connections wait for it.
+#[derive(Clone, Copy)]
+pub(crate) struct MemoryUse {
+    pub(crate) used: usize,
+    pub(crate) peak: usize,
+    pub(crate) limit: usize,
+    pub(crate) waiting: usize,
 }
 
 #[derive(Default)]

@@ -82,7 +82,18 @@ impl Encoder {
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         let bytes = bytes.as_ref();
         self.bytes.reserve(bytes.len() + 32);
-        self.header(b'$', bytes.len() as u64).raw(bytes).raw(b"\r\n")
+        self.start_bulk(bytes.len()).raw(bytes).end_bulk()
+    }
+
+    /// Starts a bulk string, whose bytes and then [`end_bulk`](Self::end_bulk) must follow.
+    #[inline]
+    pub(crate) fn start_bulk(&mut self, length: usize) -> &mut Self {
+        self.header(b'$', length as u64)
+    }
+
+    #[inline]
+    pub(crate) fn end_bulk(&mut self) -> &mut Self {
+        self.raw(b"\r\n")
     }
 
     /// Writes a value's text form as a bulk string.

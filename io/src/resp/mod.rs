@@ -36,3 +36,6 @@ pub use error::{FrameError, error_from_reply, error_text, error_word};
 pub use reply::ReplyDecoder;
 pub use request::{Request, RequestDecoder};
 pub use value::Value;
+
+/// The size at which the server ends a reply to `Q.GET` or `S.READ`, whatever its `COUNT`.
+pub(crate) const REPLY_BYTES: usize = 16 << 20;

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use leaseq::Engine;
 
@@ -20,7 +21,7 @@ pub struct Conversation {
 impl Conversation {
     /// A client that has just connected.
     pub fn new(engine: &Engine) -> Self {
-        let options = ServerOptions::default();
+        let options = ServerOptions::default().memory_timeout(Duration::ZERO);
         let limits = options.limits();
         Self {
             interpreter: Interpreter::new(1, limits.max_connections, limits.max_request_bytes),
@@ -30,7 +31,7 @@ impl Conversation {
     }
 
     /// Serves `input`, and hands `take` the replies and pushes. A call that would wait in a `BLOCK`
-    /// times out at once.
+    /// or for memory times out at once.
     pub async fn exchange(&mut self, input: &[u8], mut take: impl FnMut(&[u8])) {
         self.requests.feed(input);
         loop {
@@ -40,6 +41,7 @@ impl Conversation {
                 return;
             }
             poll_fn(|cx| self.poll_once(next, cx)).await;
+            self.caller.deliver().await;
             if next == WaitingFor::Input && sent == 0 && self.caller.output().is_empty() {
                 return;
             }
@@ -48,8 +50,9 @@ impl Conversation {
 
     fn poll_once(&mut self, next: WaitingFor, cx: &mut Context<'_>) -> Poll<()> {
         if matches!(next, WaitingFor::Input | WaitingFor::Engine) {
-            self.caller.push_updates(cx);
+            _ = self.caller.poll_updates(cx);
         }
+        _ = self.caller.poll_memory(true, cx);
         if self.caller.poll_blocked(cx).is_pending() {
             self.caller.give_up();
         }
@@ -57,10 +60,12 @@ impl Conversation {
     }
 
     fn send(&mut self, take: &mut impl FnMut(&[u8])) -> usize {
-        let count = self.caller.output().len();
-        take(self.caller.output());
-        self.caller.mark_sent(count);
-        count
+        let unsent = self.caller.unsent_bytes();
+        while let count @ 1.. = self.caller.output().len() {
+            take(self.caller.output());
+            self.caller.mark_sent(count);
+        }
+        unsent
     }
 }
 

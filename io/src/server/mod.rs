@@ -2,9 +2,10 @@
 //!
 //! | folder | owns | imports |
 //! |---|---|---|
-//! | [`transport`] | the loop, listeners, sockets and limits | `resp`, `broker` |
-//! | [`resp`] | the commands, and the shapes of their replies | `broker` |
-//! | [`broker`] | what a call does, and when its reply may be sent | neither |
+//! | [`transport`] | the loop, listeners, sockets and limits | `resp`, `broker`, `memory` |
+//! | [`resp`] | the commands, and the shapes of their replies | `broker`, `memory` |
+//! | [`broker`] | what a call does, and when its reply may be sent | `memory` |
+//! | [`memory`] | the budget for what clients make the server hold | none of them |
 //!
 //! The files beside this one are the public handle, its options, and the fuzz target's door. No folder
 //! imports them: each gets its share of the options as a plain struct.
@@ -12,6 +13,7 @@
 mod broker;
 mod conversation;
 mod handle;
+mod memory;
 mod options;
 mod resp;
 mod transport;

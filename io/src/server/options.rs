@@ -16,6 +16,8 @@ pub const DEFAULT_ADDR: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::
 
 /// With `HELLO` and a name, this fits the frames that are allowed before authentication.
 const PASSWORD_BYTES: usize = 1024;
+/// With less, a quarter of the budget would not hold a chunk of a backup.
+const LEAST_MEMORY_BYTES: usize = 8 << 20;
 
 /// The settings of a server, from [`Server::options`].
 #[derive(Clone, Debug)]
@@ -28,7 +30,10 @@ pub struct ServerOptions {
     max_connections: usize,
     max_request_bytes: usize,
     max_unread_bytes: usize,
+    max_memory: usize,
     unread_timeout: Duration,
+    memory_timeout: Duration,
+    stall_timeout: Duration,
     greeting_timeout: Duration,
     shutdown_timeout: Duration,
     backup_timeout: Duration,
@@ -47,8 +52,12 @@ impl Default for ServerOptions {
             max_connections: 10_000,
             max_request_bytes: 96 << 20,
             max_unread_bytes: 256 << 20,
-            // Shorter than the 5 s after which redis-py gives up a write and sends everything again.
+            // A quarter of it holds the largest request.
+            max_memory: 512 << 20,
+            // Both are shorter than the 5 s after which redis-py gives up and sends everything again.
             unread_timeout: Duration::from_secs(2),
+            memory_timeout: Duration::from_secs(2),
+            stall_timeout: Duration::from_secs(10),
             greeting_timeout: Duration::from_secs(30),
             shutdown_timeout: Duration::from_secs(5),
             backup_timeout: Duration::from_secs(300),
@@ -90,6 +99,28 @@ impl ServerOptions {
     /// Limits one request, and one transaction. The default of 96 MiB fits the engine's largest batch.
     pub fn max_request_bytes(self, max_request_bytes: usize) -> Self {
         Self { max_request_bytes, ..self }
+    }
+
+    /// Sets the budget, in bytes, for what all clients together make the server hold: unfinished
+    /// requests, unread replies, open transactions, blocked puts, and deltas that wait for followers.
+    /// The default is 512 MiB, and the least is 8 MiB.
+    ///
+    /// A request that finds no room waits for it, and after [`memory_timeout`](Self::memory_timeout) is
+    /// refused as [`Unavailable`](ErrorKind::Unavailable). Requests and replies of up to 4 KiB always
+    /// have room. Keep the budget above four times the largest request.
+    pub fn max_memory(self, max_memory: usize) -> Self {
+        Self { max_memory, ..self }
+    }
+
+    /// Sets how long a request waits for room under [`max_memory`](Self::max_memory). The default is 2 s.
+    pub fn memory_timeout(self, memory_timeout: Duration) -> Self {
+        Self { memory_timeout, ..self }
+    }
+
+    /// Sets how long a connection may hold memory while its client neither sends nor reads. After that
+    /// it is closed as soon as [`max_memory`](Self::max_memory) is short. The default is 10 s.
+    pub fn stall_timeout(self, stall_timeout: Duration) -> Self {
+        Self { stall_timeout, ..self }
     }
 
     /// Limits the replies that are kept for a client that writes a whole pipeline before it reads. The
@@ -135,20 +166,21 @@ impl ServerOptions {
 
     pub(super) fn limits(&self) -> Limits {
         let Self { max_connections, max_request_bytes, .. } = *self;
-        let Self { greeting_timeout, shutdown_timeout, unread_timeout, .. } = *self;
+        let Self { greeting_timeout, shutdown_timeout, unread_timeout, stall_timeout, .. } = *self;
         Limits {
             max_connections,
             max_request_bytes,
             greeting_timeout,
             shutdown_timeout,
             unread_timeout,
+            stall_timeout,
         }
     }
 
     pub(super) fn config(&self) -> Config {
-        let Self { max_unread_bytes, backup_timeout, .. } = *self;
+        let Self { max_unread_bytes, max_memory, memory_timeout, backup_timeout, .. } = *self;
         let password = self.password.clone().map(|password| password.0);
-        Config { password, max_unread_bytes, backup_timeout }
+        Config { password, max_unread_bytes, max_memory, memory_timeout, backup_timeout }
     }
 
     fn check(&self) -> Result<()> {
@@ -160,6 +192,10 @@ impl ServerOptions {
         ];
         if let Some((name, _)) = limits.iter().find(|limit| limit.1 == 0) {
             return invalid(format!("{name} is 0; it must be at least 1"));
+        }
+        if self.max_memory < LEAST_MEMORY_BYTES {
+            let bytes = self.max_memory;
+            return invalid(format!("max_memory is {bytes} bytes; it must be at least 8 MiB"));
         }
         match (self.password.as_ref().map(|password| password.0.len()), self.addr) {
             (Some(bytes), _) if !(1..=PASSWORD_BYTES).contains(&bytes) => {

@@ -53,7 +53,7 @@ fn an_operator_pauses_discards_purges_and_drops() {
         assert_eq!(rig.column("get jobs --ack", "payload"), ["b"]);
         assert_eq!(rig.json("purge jobs"), json!({ "purged": 2 }));
         rig.run("drop jobs").text();
-        assert_eq!(rig.json("stats"), json!({ "queues": [], "streams": [] }));
+        assert_eq!(rig.json("stats"), json!({ "queues": [], "streams": [], "pinned_bytes": 0 }));
         for words in ["stats jobs", "put jobs", "peek jobs", "pause jobs", "purge jobs"] {
             rig.run(words).fails(1, "\"jobs\"");
         }

@@ -168,6 +168,14 @@ fn the_socket_and_the_directory_are_the_owners_alone() {
 }
 
 #[test]
+fn the_memory_budget_refuses_what_it_cannot_hold() {
+    let rig = Rig::serving("--max-memory 8MiB");
+    rig.run("declare jobs").text();
+    rig.feed("put jobs --whole", &vec![0; 9 << 20]).fails(1, "raise --max-memory");
+    rig.run("put jobs small").text();
+}
+
+#[test]
 fn the_disk_limit_refuses_puts_and_metrics_show_the_queue() {
     let mut rig = Rig::serving("--max-disk-bytes 1MiB --metrics 127.0.0.1:0");
     rig.run("declare jobs").text();

@@ -92,7 +92,7 @@ fn a_put_can_wait_for_room() {
 #[test]
 fn leases_that_were_never_sent_are_released_when_the_client_goes() {
     let fixture = Fixture::fast(Server::options().max_unread_bytes(64 << 10));
-    fixture.jobs.enqueue_batch((0..201).map(|_| vec![0; 256 << 10])).unwrap();
+    fixture.jobs.enqueue_batch((0..201).map(|_| vec![0; 80 << 10])).unwrap();
     let mut client = fixture.connect();
     client.lease("jobs");
     client.send("Q.GET jobs COUNT 200");

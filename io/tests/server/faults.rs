@@ -174,10 +174,10 @@ fn a_shutdown_sends_what_it_owes_and_releases_what_it_cannot_send() {
     let options = Server::options().shutdown_timeout(Duration::from_millis(200));
     let fixture = Fixture::with(leaseq::Engine::options(), options);
     let large = fixture.engine.declare(QueueSpec::new("large")).unwrap();
-    large.enqueue_batch(vec![vec![0; 1 << 20]; 40]).unwrap();
+    large.enqueue_batch(vec![vec![0; 1 << 20]; 16]).unwrap();
     let [mut idle, mut blocked, mut deaf, mut writer] = [(); 4].map(|()| fixture.connect());
-    deaf.send("Q.GET large COUNT 40");
-    eventually("all are leased", || large.stats().unwrap().leased == 40);
+    deaf.send("Q.GET large COUNT 16");
+    eventually("all are leased", || large.stats().unwrap().leased == 16);
     blocked.send("Q.GET large BLOCK FOREVER");
     idle.await_info("blocked_clients:1");
 
@@ -191,7 +191,7 @@ fn a_shutdown_sends_what_it_owes_and_releases_what_it_cannot_send() {
     assert!(writer.shown().ends_with(", 0]"));
     fixture.server.wait().unwrap();
     assert_eq!(large.receive().unwrap().attempt(), 1);
-    assert_eq!(large.stats().unwrap().ready, 39);
+    assert_eq!(large.stats().unwrap().ready, 15);
 }
 
 #[test]

@@ -71,6 +71,34 @@ fn requests_decode_as_written_in_pieces_of_any_size() {
 }
 
 #[test]
+fn a_discarded_request_takes_no_memory_and_those_behind_it_decode() {
+    let mut discards = 0;
+    for seed in 0..300 {
+        let (mut rng, mut out) = (fastrand::Rng::with_seed(seed), Encoder::new());
+        let request =
+            |_| (0..rng.usize(1..12)).map(|_| random_bytes(&mut rng).repeat(40)).collect();
+        let written: Vec<Vec<_>> = (0..9).map(request).collect();
+        written.iter().for_each(|request| _ = out.request(request));
+        let (mut decoder, mut expected) = (RequestDecoder::new(11, 99_999), written.iter());
+        for piece in out.as_bytes().chunks(rng.usize(1..999)) {
+            let most = decoder.allocated_bytes() + decoder.growth(piece.len());
+            decoder.feed(piece);
+            assert!(decoder.allocated_bytes() <= most, "seed {seed}");
+            while let Some(request) = decoder.decode().unwrap() {
+                assert!(request.iter().eq(expected.next().unwrap()), "seed {seed}");
+            }
+            if rng.u8(..9) == 0 && decoder.discard_unfinished() {
+                assert!(expected.next().is_some() && decoder.allocated_bytes() <= 2 << 10);
+                discards += 1;
+            }
+            decoder.shrink();
+        }
+        assert_eq!(expected.next(), None, "seed {seed}");
+    }
+    assert!(discards > 100);
+}
+
+#[test]
 fn a_reply_that_is_too_deep_or_too_long_is_refused() {
     for input in ["*1\r\n".repeat(17), "$999999999999\r\n".into(), "%999999999999\r\n".into()] {
         let mut decoder = ReplyDecoder::new();

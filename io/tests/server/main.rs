@@ -6,6 +6,7 @@ mod frames;
 mod greeting;
 mod harness;
 mod inbox;
+mod memory;
 mod metrics;
 mod pipelines;
 #[cfg(all(target_os = "linux", feature = "cli"))]

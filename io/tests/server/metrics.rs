@@ -32,7 +32,7 @@ fn the_page_counts_what_has_happened() {
     fixture.clock.advance(Duration::from_millis(1500));
 
     let page = fetch(&fixture, "GET /metrics?x=1 HTTP/1.1\r\nHost: localhost\r\n\r\n");
-    assert!(page.starts_with("HTTP/1.1 200 OK\r\n"));
+    assert!(page.starts_with("HTTP/1.1 200 OK\r\n") && page.ends_with("\n\r\n0\r\n\r\n"));
     for line in [
         r#"queue_messages{queue="jobs",state="ready"} 1"#,
         r#"queue_messages{queue="jobs",state="delayed"} 1"#,
@@ -45,6 +45,9 @@ fn the_page_counts_what_has_happened() {
         r#"stream_evictions_total{stream="chat"} 3"#,
         r#"stream_resets_total{stream="chat"} 1"#,
         "connections 1",
+        "max_memory_bytes 536870912",
+        "memory_refusals_total 0",
+        "pinned_bytes 0",
         "commands_total 8",
         "error_replies_total 1",
     ] {

@@ -222,3 +222,19 @@ fn a_run_of_puts_is_answered_as_if_they_came_one_by_one() {
     };
     (0..20).for_each(|seed| assert_eq!(outcome(seed, true), outcome(seed, false), "seed {seed}"));
 }
+
+#[test]
+fn a_get_ends_with_the_message_that_reaches_its_bound_in_bytes() {
+    let fixture = Fixture::fast(leaseq_io::Server::options());
+    let mut client = fixture.connect();
+    // Plain messages, and those with a group, are kept in different ways.
+    for has_group in [false, true] {
+        for (number, bytes) in [100, 100, 100, 900, 100, 100].into_iter().enumerate() {
+            let group = if has_group { format!(" GROUP {number}") } else { String::new() };
+            client.call(&format!("Q.PUT jobs {}{group}", "a".repeat(bytes)));
+        }
+        let counts = [(); 4].map(|()| client.rows("Q.GET jobs COUNT 9 MAXBYTES 200").len());
+        assert_eq!(counts, [2, 2, 2, 0]);
+    }
+    client.refused("Q.GET jobs MAXBYTES 0", "INVALID a receive asks for 0 bytes");
+}

@@ -42,6 +42,18 @@ impl Call<'_> {
         })
     }
 
+    /// Reads at most one document of each state, where `stats` counts them all.
+    pub(super) fn has_pending(&self) -> Result<bool> {
+        self.apply_due_timers()?;
+        for prefix in [Prefix::DELAYED, Prefix::LEASED, Prefix::READY, Prefix::PARKED] {
+            let values = self.layout().whole(prefix);
+            if !self.store.scan(Index::Order, values.range(), 1, Bodies::Without)?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The earliest time at which one of the `waiting` ready messages became so. `first` is their least
     /// key. No index has that time, so this reads heads in the order of their enqueues. None is ready
     /// before its enqueue, so the search ends with the first that was enqueued after the best so far.

@@ -221,6 +221,10 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
         self.call(queue)?.stats()
     }
 
+    fn has_pending(&self, queue: &str) -> Result<bool> {
+        self.call(queue)?.has_pending()
+    }
+
     fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
         self.call(queue)?.dead_letters(page.parts())
     }

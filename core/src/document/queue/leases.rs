@@ -8,7 +8,7 @@ use super::layout::{Id, Prefix};
 use super::message::{LeaseToken, MessageDocument, MessageHead, Phase};
 use crate::api::{Lease, Nack, Receipt, ReceiveParts};
 use crate::clock::{Millis, Moment, span_ms};
-use crate::document::port::Change;
+use crate::document::port::{Bodies, Change, Index};
 use crate::error::Result;
 use crate::limits;
 
@@ -17,12 +17,15 @@ impl Call<'_> {
     pub(super) fn lease(&self, request: ReceiveParts<'_>) -> Result<Vec<Lease>> {
         self.prune(request.count)?;
         self.apply_due_timers()?;
-        let layout = self.layout();
+        let (layout, count) = (self.layout(), self.count_within_bytes(request)?);
+        if count == 0 {
+            return Ok(Vec::new());
+        }
         let visibility_ms = span_ms(request.visibility.unwrap_or(self.settings().visibility));
         let deadline = self.moment().after(visibility_ms);
         let token = LeaseToken { version: new_version(), deadline };
         let stamp = MessageDocument::lease_stamp(layout, token);
-        let taken = self.store.take(layout.whole(Prefix::READY).range(), request.count, &stamp)?;
+        let taken = self.store.take(layout.whole(Prefix::READY).range(), count, &stamp)?;
         let mut valid = self.decode(&taken)?;
         if self.is_half_spent(deadline, visibility_ms) {
             valid = self.renew(valid, visibility_ms)?;
@@ -36,6 +39,28 @@ impl Call<'_> {
             Some(Lease::new(message, token.to_u128(), found.head.attempts).with_ttl_left(left))
         });
         Ok(leases.collect())
+    }
+
+    /// How many of the first ready messages the request's `max_bytes` allows. Only a tally tells the
+    /// size of bodies without fetching them, so this halves the batch until its tally fits.
+    fn count_within_bytes(&self, request: ReceiveParts<'_>) -> Result<usize> {
+        let Some(max_bytes) = request.max_bytes.filter(|_| request.count > 1) else {
+            return Ok(request.count);
+        };
+        let ready = self.layout().whole(Prefix::READY);
+        let mut first =
+            self.store.scan(Index::Order, ready.range(), request.count, Bodies::Without)?;
+        while let [before @ .., last] = &first[..]
+            && let Some(end) = last.stamp.order.as_deref().filter(|_| !before.is_empty())
+        {
+            let head_bytes: usize = before.iter().map(|document| document.head.len()).sum();
+            let body_bytes = self.store.tally(ready.range().start..end)?.body_bytes;
+            if body_bytes + (head_bytes as u64) < max_bytes as u64 {
+                break;
+            }
+            first.truncate(first.len().div_ceil(2));
+        }
+        Ok(first.len())
     }
 
     /// A deadline is computed before the store is called, and the call may be slow, as in a failover. The

@@ -13,6 +13,9 @@ const FIRST_BUCKET_MICROS: u64 = 32;
 pub struct LogStats {
     /// The size of the directory's files, which is what `max_disk_bytes` limits.
     pub disk_bytes: u64,
+    /// The bytes of deleted segments that payloads held by the program keep on disk. They are part of
+    /// `disk_bytes`.
+    pub pinned_bytes: u64,
     /// How many segments are mapped.
     pub segments: u64,
     /// How many syncs of a segment there have been.
@@ -48,7 +51,7 @@ impl SyncTimes {
         }
         sync_histogram.truncate(BUCKETS);
         let sync_time = Duration::from_micros(self.total_micros.load(Relaxed));
-        LogStats { disk_bytes, segments, syncs, sync_time, sync_histogram }
+        LogStats { disk_bytes, pinned_bytes: 0, segments, syncs, sync_time, sync_histogram }
     }
 }
 

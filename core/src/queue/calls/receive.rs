@@ -11,7 +11,7 @@ use crate::log::{Encode, Position, SpaceClass};
 use crate::queue::locked::Locked;
 use crate::queue::record::{Event, QueueRecord};
 use crate::queue::ring::Front;
-use crate::queue::rules::{Rank, first_delivery};
+use crate::queue::rules::{Rank, Size, first_delivery};
 use crate::queue::state::QueueState;
 use crate::queue::timers;
 use crate::sync::contain::contain;
@@ -29,6 +29,8 @@ struct Receiving<'a, F> {
     deadline: Millis,
     consumer: Option<&'a str>,
     wanted: usize,
+    /// What is left of the request's `max_bytes`.
+    bytes_left: Option<usize>,
     delivered: usize,
     deliver: F,
     /// A damaged message spends its attempt, so that it does not block the rest, and is not delivered.
@@ -54,6 +56,7 @@ pub(crate) fn receive(
         deadline: now.after(visibility_ms),
         consumer: request.consumer,
         wanted: if rules.is_paused { 0 } else { request.count },
+        bytes_left: request.max_bytes,
         delivered: 0,
         deliver,
         damage: None,
@@ -83,7 +86,7 @@ impl<F: FnMut(Lease)> Receiving<'_, F> {
     #[inline]
     fn run(&mut self) -> Step<()> {
         let Self { queue, guard, .. } = *self;
-        while self.wanted > 0 {
+        while self.wants_more() {
             // Read the ring before the table. A message that was stored before the ring's front, or
             // has left the ring since, is then sure to show in `table.first()`.
             let front = queue.ring.front(guard);
@@ -101,6 +104,19 @@ impl<F: FnMut(Lease)> Receiving<'_, F> {
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn wants_more(&self) -> bool {
+        self.wanted > 0 && self.bytes_left != Some(0)
+    }
+
+    #[inline(always)]
+    fn count_bytes(&mut self, size: impl FnOnce() -> Size) {
+        if let Some(left) = &mut self.bytes_left {
+            let Size { payload_bytes, attribute_words } = size();
+            *left = left.saturating_sub(payload_bytes as usize + attribute_words as usize * 8);
+        }
     }
 
     /// Leases the front and the ready slots right behind it, under one record.
@@ -128,6 +144,10 @@ impl<F: FnMut(Lease)> Receiving<'_, F> {
                 break;
             }
             count += 1;
+            self.count_bytes(|| slot.size());
+            if !self.wants_more() {
+                break;
+            }
         }
         if count == 0 {
             return Ok(());
@@ -158,12 +178,13 @@ impl<F: FnMut(Lease)> Receiving<'_, F> {
         // one into the table. Look again, so that the later does not go first.
         let ring_first = rank(queue.ring.front(guard));
         let consumer: Option<Arc<str>> = self.consumer.map(Arc::from);
-        while self.wanted > 0 && locked.table.first() < ring_first {
+        while self.wants_more() && locked.table.first() < ring_first {
             let seq = locked.table.first().seq();
             let Some(entry) = locked.table.get(seq) else { break };
             let state = entry.state.leased(queue.log.epoch, self.deadline, consumer.clone());
             let (position, delivery, attempt) = (entry.position, state.delivery, state.attempts);
             let expiry = Some(state.expires_at).filter(|&expiry| expiry != Millis::NEVER);
+            self.count_bytes(|| entry.size);
             locked.change(seq, state, SpaceClass::Settle)?;
             locked.table.count_delivery();
             self.hand_over(position, delivery, attempt, expiry);

@@ -48,6 +48,10 @@ pub(super) struct Serve {
     /// Turn away connections beyond this many [default: 10000]
     #[arg(long, value_name = "N")]
     max_connections: Option<usize>,
+    /// The memory for all connections' requests, replies, transactions and followers. Past it a client
+    /// waits, and is then refused [default: 512MiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    max_memory: Option<u64>,
     /// Serve Prometheus text at /metrics on this address, without a password
     #[arg(long, value_name = "HOST:PORT", value_parser = resolve)]
     metrics: Option<SocketAddr>,
@@ -99,6 +103,8 @@ impl Serve {
         options = self.listen.into_iter().fold(options, ServerOptions::listen);
         options = args.socket.iter().fold(options, ServerOptions::socket);
         options = self.metrics.into_iter().fold(options, ServerOptions::metrics);
+        let max_memory = self.max_memory.map(|it| it.try_into().unwrap_or(usize::MAX));
+        options = max_memory.into_iter().fold(options, ServerOptions::max_memory);
         Ok(self.max_connections.into_iter().fold(options, ServerOptions::max_connections))
     }
 

@@ -1,17 +1,19 @@
 //! The calls that go straight to the engine. They keep no state, and a change waits for its own sync.
 
-use bytes::Bytes;
+use leaseq::internal::emit_shared;
 use leaseq::{Engine, Queue, Result, Stream};
 
 use super::call::{Detail, EngineCall, QueueCall, StreamCall};
-use super::reply::Reply;
+use super::reply::{Outcome, Reply};
+use crate::server::memory::{Account, Delta};
+
+/// What a named position takes in a reply, beside its name.
+const POSITION_BYTES: usize = 128;
 
 pub(super) async fn queue_call(engine: &Engine, queue: Queue, call: QueueCall) -> Result<Reply> {
     Ok(match call {
         QueueCall::Settings => Reply::QueueSpec(queue.spec().into()),
         QueueCall::Stats => Reply::QueueStats(queue.stats_async().await?.into()),
-        QueueCall::Peek(page) => Reply::Peeked(queue.peek_async(page).await?),
-        QueueCall::DeadLetters(page) => Reply::DeadLetters(queue.dead_letters_async(page).await?),
         QueueCall::Redrive(id) => Reply::Count(queue.redrive_async(id).await?.into()),
         QueueCall::RedriveAll => Reply::Count(queue.redrive_all_async().await?),
         QueueCall::Discard(id) => Reply::Count(queue.discard_async(id).await?.into()),
@@ -24,23 +26,28 @@ pub(super) async fn queue_call(engine: &Engine, queue: Queue, call: QueueCall) -
 
 pub(super) async fn stream_call(
     engine: &Engine,
+    account: &Account,
     stream: Stream,
     call: StreamCall<'_>,
-) -> Result<Reply> {
+) -> Outcome<Reply> {
     let full = |position| Reply::Position(position, Detail::Full);
     Ok(match call {
-        StreamCall::Emit { payload, key } => Reply::Count(match key {
-            Some(key) => stream.emit_keyed(key, Bytes::copy_from_slice(payload))? as u64,
-            None => stream.emit(Bytes::copy_from_slice(payload))? as u64,
-        }),
-        StreamCall::Read { after, count, detail } => {
-            Reply::Events(stream.read(after, count)?, detail)
+        StreamCall::Emit { payload, key } => {
+            let delta = Delta::new(account, payload)?;
+            let followers = emit_shared(&stream, key, delta.share())?;
+            delta.queued_by(followers, account);
+            Reply::Count(followers as u64)
         }
         StreamCall::Tip => full(stream.tip()?),
         StreamCall::Position(name) => stream.position(name)?.map_or(Reply::Nothing, full),
         StreamCall::Forget(name) => Reply::Count(stream.forget_position_async(name).await?.into()),
         StreamCall::Settings => Reply::StreamSpec(stream.spec().into()),
-        StreamCall::Stats => Reply::StreamStats(stream.stats()?.into()),
+        StreamCall::Stats => {
+            let stats = stream.stats()?;
+            let bytes = stats.positions.iter().map(|it| it.name.len() + POSITION_BYTES).sum();
+            account.reserve_reply(bytes)?;
+            Reply::StreamStats(stats.into())
+        }
         StreamCall::Drop => Reply::Count(engine.drop_stream_async(stream.name()).await?),
     })
 }
@@ -49,8 +56,6 @@ pub(super) async fn engine_call(engine: &Engine, call: EngineCall<'_>) -> Result
     match call {
         EngineCall::DeclareQueue(spec) => engine.declare_async(*spec).await.map(done),
         EngineCall::DeclareStream(spec) => engine.declare_stream_async(*spec).await.map(done),
-        EngineCall::Queues => engine.queues().map(Reply::Queues),
-        EngineCall::Streams => engine.streams().map(Reply::Streams),
         EngineCall::Sync => engine.sync_async().await.map(done),
         EngineCall::IsClaimed([consumer, source, id]) => {
             Ok(Reply::Count(engine.is_claimed_async(consumer, source, id).await?.into()))

@@ -7,14 +7,23 @@ use leaseq::internal::Snapshot;
 use super::call::BackupStep;
 use super::reply::{Outcome, Refusal, Reply};
 use super::shared::Broker;
+use crate::server::memory::Account;
+
+/// The largest chunk, with its file's name.
+const CHUNK_REPLY_BYTES: usize = (1 << 20) + 256;
 
 /// The backup that a client is reading, if any, and its deadline.
 #[derive(Default)]
 pub(super) struct Backup(Option<Box<(Snapshot, Option<Instant>)>>);
 
 impl Backup {
-    /// A step that fails ends the backup.
-    pub(super) async fn step(&mut self, broker: &Broker, step: BackupStep) -> Outcome<Reply> {
+    /// A step that fails ends the backup, unless it fails for lack of memory.
+    pub(super) async fn step(
+        &mut self,
+        broker: &Broker,
+        account: &Account,
+        step: BackupStep,
+    ) -> Outcome<Reply> {
         let (snapshot, reply) = match step {
             BackupStep::Start => {
                 self.0 = None;
@@ -24,6 +33,7 @@ impl Backup {
                 (snapshot, Reply::Count(bytes))
             }
             BackupStep::Next => {
+                account.reserve_reply(CHUNK_REPLY_BYTES)?;
                 let (mut snapshot, _) = *self.0.take().ok_or(Refusal::NoBackup)?;
                 let Some(chunk) = snapshot.next_async().await else { return Ok(Reply::Nothing) };
                 (snapshot, Reply::Chunk(chunk.into()))

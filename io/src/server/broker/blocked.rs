@@ -1,37 +1,88 @@
 //! A call that waits for a message, or for room under a queue's cap. The engine wakes it.
 
+use std::future::poll_fn;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use leaseq::Result;
 use leaseq::internal::Pipeline;
+use leaseq::{Enqueued, Error, Lease, Message, Queue, Result};
 
-use super::reply::Reply;
+use super::call::Get;
+use super::listing::next_slice;
+use super::reply::{Outcome, Reply};
 use super::shared::Broker;
 use crate::metrics::GaugeGuard;
+use crate::server::memory::{Account, Hold, Shortage};
 
-/// The reply, and for a put the pipeline whose sync the reply must wait for.
-pub(super) type Woken = (Reply, Option<Pipeline>);
+/// What an owned message takes beside its payload and texts, and each of its headers.
+const MESSAGE_BYTES: usize = 256;
+const HEADER_BYTES: usize = 128;
+
+/// How a wait has ended.
+pub(super) enum Woken {
+    /// A put's reply, and the pipeline whose sync it must wait for.
+    Stored(Reply, Pipeline),
+    /// A get, whose `wait` is what was left of it, and its first leases if it waited for those.
+    Leased(Queue, Get<'static>, Vec<Lease>),
+    /// A get's time is up.
+    Empty,
+}
 
 pub(super) struct Blocked {
     /// If it is dropped before it is ready, it has leased and stored nothing.
     call: Pin<Box<dyn Future<Output = Result<Woken>>>>,
     deadline: Option<Instant>,
-    /// What the call would have been answered with, had it not been allowed to wait.
-    fallback: Result<Reply>,
+    /// What the call would have been refused with, had it not been allowed to wait.
+    refusal: Option<Error>,
     _counted: GaugeGuard,
 }
 
 impl Blocked {
-    pub(super) fn new(
+    /// Waits for `shortage` to pass, or else for a message.
+    pub(super) fn get(
         broker: &Broker,
-        wait: Duration,
-        fallback: Result<Reply>,
-        call: impl Future<Output = Result<Woken>> + 'static,
+        account: &Rc<Account>,
+        (queue, get): (Queue, Get<'_>),
+        shortage: Option<Shortage>,
     ) -> Box<Self> {
-        let (call, deadline) = (Box::pin(call), Instant::now().checked_add(wait));
-        Box::new(Self { call, deadline, fallback, _counted: broker.traffic().blocked.enter() })
+        let (account, mut get) = (account.clone(), get.into_owned());
+        let deadline = Instant::now().checked_add(get.wait);
+        let refusal = shortage.map(|shortage| account.refusal(shortage));
+        Self::new(broker, deadline, refusal, async move {
+            let mut leases = Vec::new();
+            if let Some(shortage) = shortage {
+                poll_fn(|cx| account.poll_room(shortage, cx)).await;
+            } else {
+                let request = next_slice(&account, &get, get.count, get.max_bytes);
+                queue.receive_into_async(&request.wait(Duration::MAX), &mut leases).await?;
+            }
+            // At least a moment, since a get that may not wait at all is served in another way.
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            get.wait = left.unwrap_or(Duration::MAX).max(Duration::from_nanos(1));
+            Ok(Woken::Leased(queue, get, leases))
+        })
+    }
+
+    /// Waits for room for `messages`, which a full queue has refused with `error`.
+    pub(super) fn put(
+        broker: &Broker,
+        account: &Rc<Account>,
+        (queue, messages): (Queue, Vec<Message<'_>>),
+        (wait, error): (Duration, Error),
+        reply: fn(Vec<Enqueued>) -> Reply,
+    ) -> Outcome<Box<Self>> {
+        // The call outlives the request that it borrows from, and the borrow of the client's pipeline.
+        let hold = Hold::new(account);
+        hold.take(messages.iter().map(owned_bytes).sum())?;
+        let messages: Vec<_> = messages.into_iter().map(Message::into_owned).collect();
+        let mut pipeline = Pipeline::new(broker.engine());
+        Ok(Self::new(broker, Instant::now().checked_add(wait), Some(error), async move {
+            let _hold = hold;
+            let enqueued = pipeline.enqueue_batch(&queue, &messages, Duration::MAX).await?;
+            Ok(Woken::Stored(reply(enqueued), pipeline))
+        }))
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -42,7 +93,24 @@ impl Blocked {
         self.call.as_mut().poll(cx)
     }
 
-    pub(super) fn give_up(self) -> Result<Reply> {
-        self.fallback
+    pub(super) fn give_up(self) -> Result<Woken> {
+        self.refusal.map_or(Ok(Woken::Empty), Err)
     }
+
+    fn new(
+        broker: &Broker,
+        deadline: Option<Instant>,
+        refusal: Option<Error>,
+        call: impl Future<Output = Result<Woken>> + 'static,
+    ) -> Box<Self> {
+        let _counted = broker.traffic().blocked.enter();
+        Box::new(Self { call: Box::pin(call), deadline, refusal, _counted })
+    }
+}
+
+fn owned_bytes(message: &Message<'_>) -> usize {
+    let parts = message.parts();
+    let labels = [parts.group, parts.dedupe_key].into_iter().flatten().map(str::len);
+    let headers = parts.headers().map(|(name, value)| name.len() + value.len() + HEADER_BYTES);
+    MESSAGE_BYTES + parts.payload.len() + labels.chain(headers).sum::<usize>()
 }

@@ -1,5 +1,6 @@
 //! What a client can ask for.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use leaseq::{
@@ -7,14 +8,18 @@ use leaseq::{
     StreamSpec,
 };
 
+use super::pace::{ADMIN_COST, LOOK_COST, STEP_COST};
+
 /// A call and the queue or stream that it is about. Payloads are borrowed from the request.
 pub(crate) enum Call<'a> {
     Message(Queue, MessageCall<'a>),
+    Get(Queue, Get<'a>),
     Append(Stream, Vec<&'a [u8]>, Detail),
     /// Stores where the follower of this name resumes.
     CommitPosition(Stream, &'a str, StreamPosition),
     Follow(Stream, Box<Follow<'a>>),
     Unfollow,
+    List(ListCall),
     Queue(Queue, QueueCall),
     Stream(Stream, StreamCall<'a>),
     Engine(EngineCall<'a>),
@@ -32,7 +37,6 @@ pub(crate) enum Detail {
 pub(crate) enum MessageCall<'a> {
     Put(Message<'a>, Duration),
     PutMany(Vec<Message<'a>>, Duration),
-    Get(Get<'a>),
     /// Apart from `AckMany`, so that one receipt needs no allocation.
     Ack(Receipt),
     AckMany(Vec<Receipt>),
@@ -41,11 +45,11 @@ pub(crate) enum MessageCall<'a> {
     Extend(Receipt, Duration),
 }
 
-#[derive(Clone, Copy)]
 pub(crate) struct Get<'a> {
     pub(crate) count: usize,
+    pub(crate) max_bytes: usize,
     pub(crate) visibility: Option<Duration>,
-    pub(crate) consumer: Option<&'a str>,
+    pub(crate) consumer: Option<Cow<'a, str>>,
     pub(crate) wait: Duration,
     pub(crate) detail: Detail,
 }
@@ -59,12 +63,19 @@ pub(crate) struct Follow<'a> {
     pub(crate) detail: Detail,
 }
 
+/// The calls that change nothing, and are answered with any number of rows.
+pub(crate) enum ListCall {
+    Peek(Queue, Page),
+    DeadLetters(Queue, Page),
+    Events { stream: Stream, after: StreamPosition, count: usize, detail: Detail },
+    Queues,
+    Streams,
+}
+
 /// What operators ask of a queue.
 pub(crate) enum QueueCall {
     Settings,
     Stats,
-    Peek(Page),
-    DeadLetters(Page),
     Redrive(MessageId),
     RedriveAll,
     Discard(MessageId),
@@ -76,7 +87,6 @@ pub(crate) enum QueueCall {
 
 pub(crate) enum StreamCall<'a> {
     Emit { payload: &'a [u8], key: Option<&'a [u8]> },
-    Read { after: StreamPosition, count: usize, detail: Detail },
     Tip,
     Position(&'a str),
     Forget(&'a str),
@@ -88,8 +98,6 @@ pub(crate) enum StreamCall<'a> {
 pub(crate) enum EngineCall<'a> {
     DeclareQueue(Box<QueueSpec>),
     DeclareStream(Box<StreamSpec>),
-    Queues,
-    Streams,
     Sync,
     /// Asks about the inbox claim of a consumer, a source and an id.
     IsClaimed([&'a str; 3]),
@@ -102,10 +110,31 @@ pub(crate) enum BackupStep {
     Stop,
 }
 
+impl Call<'_> {
+    /// What it is taken to cost, apart from its rows and from work in proportion to its request.
+    #[inline]
+    pub(super) fn cost(&self) -> usize {
+        match self {
+            Self::Message(..) | Self::Get(..) | Self::Append(..) => STEP_COST,
+            Self::CommitPosition(..)
+            | Self::List(_)
+            | Self::Stream(_, StreamCall::Emit { .. })
+            | Self::Engine(EngineCall::IsClaimed(_)) => LOOK_COST,
+            _ => ADMIN_COST,
+        }
+    }
+}
+
 impl Get<'_> {
     /// The engine's request for up to `count` messages, which does not wait.
     pub(super) fn up_to(&self, count: usize) -> Receive {
         let request = self.visibility.into_iter().fold(Receive::up_to(count), Receive::visibility);
-        self.consumer.into_iter().fold(request, Receive::consumer)
+        self.consumer.iter().fold(request, Receive::consumer)
+    }
+
+    pub(super) fn into_owned(self) -> Get<'static> {
+        let Self { count, max_bytes, visibility, consumer, wait, detail } = self;
+        let consumer = consumer.map(|name| name.into_owned().into());
+        Get { count, max_bytes, visibility, consumer, wait, detail }
     }
 }

@@ -4,30 +4,30 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use futures_lite::future::yield_now;
-use leaseq::internal::Pipeline;
-use leaseq::{Error, ErrorKind, Message, Queue};
+use leaseq::internal::{Pipeline, check_batch_length};
+use leaseq::{Error, ErrorKind, Lease, Message, Queue, Result};
 
 use super::admin;
 use super::backup::Backup;
-use super::blocked::Blocked;
-use super::call::Call;
+use super::blocked::{Blocked, Woken};
+use super::call::{Call, Get, ListCall};
 use super::changes::{Answer, Changes};
+use super::listing::Listing;
 use super::login::{Login, UNAUTHENTICATED_BYTES};
-use super::outbox::Outbox;
+use super::outbox::{CHUNK_BYTES, Outbox};
+use super::pace::{LOOK_COST, Pace};
 use super::reply::{Outcome, Refusal, Reply, ReplyEncoder};
 use super::shared::Broker;
 use super::subscription::Subscription;
 use super::transaction::OpenTransaction;
+use crate::server::memory::{Account, MemoryWait, Part, SMALL_BYTES, Shortage};
 
 /// How much is encoded ahead of a client that reads. More would only let its leases run down unseen.
 const AHEAD_BYTES: usize = 4 << 20;
-/// How many leases are released before the other clients get their turn.
-const RELEASES_IN_TURN: usize = 1024;
 
-/// Its driver makes calls while [`waiting_for`](Self::waiting_for) is `None` and no listing is
-/// unfinished. It then awaits [`sync`](Self::sync), and only after that sends the
-/// [`output`](Self::output).
+/// Its driver makes calls while [`waiting_for`](Self::waiting_for) is `None`. It then awaits
+/// [`sync`](Self::sync), and only after that sends the [`output`](Self::output). After it has polled
+/// for updates or for a blocked call, it awaits [`deliver`](Self::deliver) before anything else.
 ///
 /// A method that returns a [`Refusal`] has written nothing. The driver passes it to
 /// [`reply`](Self::reply), as it does those of its own.
@@ -36,8 +36,13 @@ pub(crate) struct Caller<E> {
     login: Login,
     changes: Changes,
     outbox: Outbox<E>,
+    account: Rc<Account>,
+    memory_wait: MemoryWait,
+    pace: Pace,
     blocked: Option<Box<Blocked>>,
-    subscription: Subscription,
+    /// How the blocked call has ended, until it is delivered.
+    woken: Option<Box<Result<Woken>>>,
+    subscription: Option<Box<Subscription>>,
     backup: Backup,
     /// See [`set_buffering`](Self::set_buffering).
     is_buffering: bool,
@@ -53,6 +58,8 @@ pub(crate) enum WaitingFor {
     Room,
     /// The engine must wake a blocked call.
     Engine,
+    /// Other clients must give back memory.
+    Memory,
     /// Other clients must be served.
     Turn,
     /// There is no next call, and the connection must close.
@@ -65,8 +72,12 @@ impl<E: ReplyEncoder> Caller<E> {
             login: Login::new(&broker),
             changes: Changes::new(Pipeline::new(broker.engine())),
             outbox: Outbox::default(),
+            account: Account::new(broker.budget().clone()),
+            memory_wait: MemoryWait::default(),
+            pace: Pace::default(),
             blocked: None,
-            subscription: Subscription::default(),
+            woken: None,
+            subscription: None,
             backup: Backup::default(),
             is_buffering: false,
             has_ended: false,
@@ -76,6 +87,33 @@ impl<E: ReplyEncoder> Caller<E> {
 
     pub(crate) fn broker(&self) -> &Broker {
         &self.broker
+    }
+
+    pub(crate) fn account(&self) -> &Rc<Account> {
+        &self.account
+    }
+
+    pub(crate) fn pace(&mut self) -> &mut Pace {
+        &mut self.pace
+    }
+
+    pub(crate) fn memory_wait(&mut self) -> &mut MemoryWait {
+        &mut self.memory_wait
+    }
+
+    /// Has the request that met `shortage` wait, after which its driver tries it again. Fails with its
+    /// answer if it may wait no longer.
+    pub(crate) fn wait_for_memory(&mut self, shortage: Shortage) -> Outcome {
+        if self.memory_wait.begin(&self.account, shortage, self.broker.config().memory_timeout) {
+            return Ok(());
+        }
+        self.broker.traffic().memory_refusals.add(1);
+        Err(self.account.refusal(shortage).into())
+    }
+
+    /// Ready when the request that waits for memory is to be tried again.
+    pub(crate) fn poll_memory(&mut self, is_late: bool, cx: &Context<'_>) -> Poll<()> {
+        self.memory_wait.poll(&self.account, is_late, cx)
     }
 
     pub(crate) fn is_authenticated(&self) -> bool {
@@ -91,6 +129,7 @@ impl<E: ReplyEncoder> Caller<E> {
         match self.blocked {
             _ if self.has_ended || self.login.is_locked_out() => Some(WaitingFor::Close),
             Some(_) => Some(WaitingFor::Engine),
+            None if self.memory_wait.is_waiting() => Some(WaitingFor::Memory),
             None => (!self.has_room()).then_some(WaitingFor::Room),
         }
     }
@@ -100,20 +139,33 @@ impl<E: ReplyEncoder> Caller<E> {
         if self.changes.must_sync_before(&call) {
             self.sync().await;
         }
-        let (broker, engine) = (&*self.broker, self.broker.engine());
+        self.pace.spend(call.cost()).await;
+        let (broker, engine, account) = (&*self.broker, self.broker.engine(), &self.account);
         let reply = match call {
-            Call::Message(on, call) => match self.changes.message_call(broker, on, call).await? {
-                Answer::Now(reply) => reply,
-                Answer::Later(blocked) => {
-                    self.blocked = Some(blocked);
-                    return Ok(());
+            Call::Get(queue, get) => return self.get(queue, get, Vec::new()).await,
+            Call::Message(on, call) => {
+                match self.changes.message_call((broker, account), on, call).await? {
+                    Answer::Now(reply) => reply,
+                    Answer::Later(blocked) => {
+                        self.blocked = Some(blocked);
+                        return Ok(());
+                    }
                 }
-            },
+            }
             Call::Append(stream, events, detail) => {
                 Reply::Position(self.changes.append(&stream, &events).await?, detail)
             }
-            Call::Follow(stream, how) => self.subscription.start(broker, stream, *how)?,
-            Call::Unfollow => self.subscription.stop(),
+            Call::Follow(..) if self.subscription.is_some() => {
+                return Err(Refusal::AlreadyFollowing);
+            }
+            Call::Follow(stream, how) => {
+                self.subscription = Some(Subscription::start(broker, stream, *how)?);
+                Reply::Done
+            }
+            Call::Unfollow => {
+                self.subscription = None;
+                Reply::Done
+            }
             // A future is as large as its largest branch, and every connection holds this one. So the
             // rare calls are boxed.
             Call::CommitPosition(stream, name, position) => {
@@ -121,15 +173,43 @@ impl<E: ReplyEncoder> Caller<E> {
                     .await
                     .map(|()| Reply::Done)?
             }
+            Call::List(call) => return Box::pin(self.list(call)).await,
             Call::Queue(queue, call) => Box::pin(admin::queue_call(engine, queue, call)).await?,
             Call::Stream(stream, call) => {
-                Box::pin(admin::stream_call(engine, stream, call)).await?
+                Box::pin(admin::stream_call(engine, account, stream, call)).await?
             }
             Call::Engine(call) => Box::pin(admin::engine_call(engine, call)).await?,
-            Call::Backup(step) => Box::pin(self.backup.step(broker, step)).await?,
+            Call::Backup(step) => Box::pin(self.backup.step(broker, account, step)).await?,
         };
         self.reply(Ok(reply));
         Ok(())
+    }
+
+    /// Answers a get with `leases`, and those that it can add to them. With none, it may block.
+    async fn get(&mut self, queue: Queue, get: Get<'_>, leases: Vec<Lease>) -> Outcome {
+        check_batch_length(get.count)?;
+        let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
+        let (outcome, may_wait) = (
+            listing.add_leases(&mut self.changes, (&queue, &get), leases).await,
+            !get.wait.is_zero(),
+        );
+        let shortage = match outcome {
+            Ok(()) if may_wait && listing.is_empty() => None,
+            Err(Refusal::Memory(it)) if may_wait && self.account.could_pass(it) => Some(it),
+            outcome => return outcome.map(|()| listing.finish(&self.changes)),
+        };
+        self.blocked = Some(Blocked::get(&self.broker, &self.account, (queue, get), shortage));
+        Ok(())
+    }
+
+    async fn list(&mut self, call: ListCall) -> Outcome {
+        let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
+        let outcome = listing.add(self.broker.engine(), call).await;
+        match outcome {
+            Ok(()) => listing.finish(&self.changes),
+            Err(_) => listing.abandon().await,
+        }
+        outcome
     }
 
     /// Stores `messages` as one batch, and answers each as a put of its own. False, with nothing
@@ -155,9 +235,10 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Writes one reply. It is held if any change so far, its own or not, is not durable yet.
     pub(crate) fn reply(&mut self, outcome: Outcome<Reply>) {
         match outcome {
-            Ok(reply) => {
-                self.start_reply();
-                self.outbox.write(reply);
+            Ok(reply) => self.start_reply().reply(reply),
+            Err(Refusal::Memory(shortage)) => {
+                self.broker.traffic().memory_refusals.add(1);
+                self.reply(Err(self.account.refusal(shortage).into()));
             }
             Err(refusal) => {
                 self.broker.traffic().errors.add(1);
@@ -169,7 +250,7 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Starts one reply that the protocol encodes by itself. It must then write it, and cannot fail.
     pub(crate) fn start_reply(&mut self) -> &mut E {
         if !self.changes.is_durable() {
-            self.outbox.hold_next();
+            self.outbox.hold(self.outbox.end());
         }
         self.outbox.encoder()
     }
@@ -185,12 +266,7 @@ impl<E: ReplyEncoder> Caller<E> {
         }
     }
 
-    /// Encodes another row of an unfinished listing. False if there is none.
-    pub(crate) fn continue_listing(&mut self) -> bool {
-        self.outbox.continue_listing()
-    }
-
-    /// The bytes to send next. No held reply is among them.
+    /// The bytes to send next, which may be only the start of the output. No held reply is among them.
     pub(crate) fn output(&self) -> &[u8] {
         self.outbox.sendable()
     }
@@ -203,12 +279,14 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Takes note that the first `count` bytes of the output have been sent.
     pub(crate) fn mark_sent(&mut self, count: usize) {
         self.outbox.mark_sent(count);
+        self.count_output();
     }
 
     /// Whether the client has read enough of its output for more to be written.
     pub(crate) fn has_room(&self) -> bool {
         let limit = self.broker.config().max_unread_bytes;
         let limit = match self.is_authenticated() {
+            true if !self.account.budget().has_spare() => limit.min(SMALL_BYTES),
             true if self.is_buffering => limit,
             true => limit.min(AHEAD_BYTES),
             false => UNAUTHENTICATED_BYTES,
@@ -224,12 +302,20 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Gives back memory before a wait that may be long.
     pub(crate) fn shrink(&mut self) {
         self.outbox.shrink();
+        self.count_output();
     }
 
-    /// Writes the followed stream's new updates, if all earlier output has been sent. No listing may
-    /// be unfinished, or they would land between its rows.
-    pub(crate) fn push_updates(&mut self, cx: &mut Context<'_>) {
-        self.subscription.push(self.outbox.encoder(), cx);
+    /// Ready when the followed stream has updates to deliver, and all earlier output has been sent.
+    pub(crate) fn poll_updates(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        match &mut self.subscription {
+            Some(it) if self.outbox.unsent_bytes() == 0 => it.poll(&self.account, cx),
+            _ => Poll::Pending,
+        }
+    }
+
+    /// For a client that is not reading: gives up what waits for its follower, if memory needs that.
+    pub(crate) fn note_unread(&mut self, cx: &Context<'_>) {
+        self.subscription.iter_mut().for_each(|it| it.note_unread(&self.account, cx));
     }
 
     /// When the connection is to be closed, unless the client has asked for more of its backup.
@@ -242,45 +328,77 @@ impl<E: ReplyEncoder> Caller<E> {
         self.blocked.as_ref()?.deadline()
     }
 
-    /// Answers the blocked call, if the engine has.
+    /// Ready when the engine has woken the blocked call, or there is none.
     pub(crate) fn poll_blocked(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let Some(blocked) = &mut self.blocked else { return Poll::Ready(()) };
-        let outcome = ready!(blocked.poll(cx)).map(|(reply, pipeline)| {
-            debug_assert!(self.changes.is_durable(), "the changes that are replaced need no sync");
-            pipeline.into_iter().for_each(|pipeline| self.changes = Changes::new(pipeline));
-            reply
-        });
-        self.blocked = None;
-        self.reply(outcome.map_err(Refusal::from));
+        (self.woken, self.blocked) = (Some(ready!(blocked.poll(cx)).into()), None);
         Poll::Ready(())
     }
 
-    /// Answers the blocked call as if it had not been allowed to wait.
+    /// Ends the blocked call as if it had not been allowed to wait.
     pub(crate) fn give_up(&mut self) {
         if let Some(blocked) = self.blocked.take() {
-            self.reply(blocked.give_up().map_err(Refusal::from));
+            self.woken = Some(blocked.give_up().into());
         }
+    }
+
+    /// Writes the updates that have been polled, and then the answer to a blocked call that has ended.
+    #[inline]
+    pub(crate) async fn deliver(&mut self) {
+        self.pace.restart();
+        if let Some(it) = self.subscription.as_mut().filter(|it| it.has_update()) {
+            if !Box::pin(it.push(&mut self.outbox, &self.account, &mut self.pace)).await {
+                self.subscription = None;
+            }
+            self.count_output();
+        }
+        if let Some(woken) = self.woken.take()
+            && let Err(refusal) = Box::pin(self.answer(*woken)).await
+        {
+            self.reply(Err(refusal));
+        }
+    }
+
+    async fn answer(&mut self, woken: Result<Woken>) -> Outcome {
+        match woken? {
+            Woken::Stored(reply, pipeline) => {
+                debug_assert!(self.changes.is_durable(), "the replaced changes need no sync");
+                self.changes = Changes::new(pipeline);
+                self.reply(Ok(reply));
+            }
+            Woken::Leased(queue, get, leases) => self.get(queue, get, leases).await?,
+            Woken::Empty => self.start_reply().listing(0),
+        }
+        Ok(())
     }
 
     /// Takes no more calls. A blocked one is dropped, and in a shutdown it is told so.
     pub(crate) fn end(&mut self, is_shutdown: bool) {
-        (self.subscription, self.backup) = Default::default();
+        (self.subscription, self.backup, self.memory_wait) = Default::default();
         self.has_ended = true;
         if self.blocked.take().is_some() && is_shutdown {
             self.reply(Err(Error::new(ErrorKind::Closed, "the server is shutting down").into()));
         }
     }
 
-    /// Gives back the leases whose replies were not sent in full, so that they spend no attempt.
+    /// Gives back the leases whose replies were not sent in full, so that they spend no attempt, and
+    /// then frees those replies.
     pub(crate) async fn release_unsent(&mut self) {
-        for (count, (queue, receipt)) in (1..).zip(self.outbox.take_unsent_leases()) {
-            if count % RELEASES_IN_TURN == 0 {
-                yield_now().await;
-            }
-            match self.changes.release(&queue, receipt).await {
-                Ok(held) => self.broker.traffic().unsent_leases.add(held.into()),
-                Err(error) => tracing::debug!(%error, %receipt, "an unsent lease is left to lapse"),
-            }
+        for (queue, receipt) in self.outbox.take_unsent_leases() {
+            self.pace.spend(LOOK_COST / 2).await;
+            let was_held = self.changes.release_or_let_lapse(&queue, receipt).await;
+            self.broker.traffic().unsent_leases.add(was_held.into());
         }
+        while self.unsent_bytes() > 0 {
+            self.pace.spend(CHUNK_BYTES / 4).await;
+            self.outbox.drop_first_chunk();
+        }
+        self.shrink();
+    }
+
+    /// Tells the budget what the output takes now.
+    #[inline]
+    pub(crate) fn count_output(&mut self) {
+        self.account.set(Part::Replies, self.outbox.allocated_bytes());
     }
 }

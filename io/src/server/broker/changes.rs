@@ -1,17 +1,19 @@
 //! A client's changes since its last sync. They go through one [`Pipeline`], so they share the next.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use leaseq::internal::Pipeline;
 use leaseq::{
-    Committed, Enqueued, Error, ErrorKind, Message, Queue, Receipt, Result, Stream, StreamPosition,
+    Committed, Enqueued, ErrorKind, Message, Queue, Receipt, Result, Stream, StreamPosition,
     Transaction,
 };
 
 use super::blocked::Blocked;
-use super::call::{Call, EngineCall, Get, MessageCall, StreamCall};
-use super::reply::Reply;
+use super::call::{Call, EngineCall, MessageCall, StreamCall};
+use super::reply::{Outcome, Reply};
 use super::shared::Broker;
+use crate::server::memory::Account;
 
 pub(super) struct Changes {
     pipeline: Pipeline,
@@ -43,9 +45,9 @@ impl Changes {
     /// pipeline in bulk wait only for what they depend on, or each would cost a sync of its own.
     pub(super) fn must_sync_before(&self, call: &Call<'_>) -> bool {
         match call {
-            Call::Message(_, MessageCall::Get(_))
-            | Call::Stream(_, StreamCall::Emit { .. })
-            | Call::CommitPosition(..) => self.has_unseen_puts && !self.is_durable(),
+            Call::Get(..) | Call::Stream(_, StreamCall::Emit { .. }) | Call::CommitPosition(..) => {
+                self.has_unseen_puts && !self.is_durable()
+            }
             Call::Message(..) | Call::Append(..) => false,
             Call::Engine(EngineCall::IsClaimed(_) | EngineCall::PruneClaims(_)) => false,
             _ => !self.is_durable(),
@@ -54,35 +56,39 @@ impl Changes {
 
     pub(super) async fn message_call(
         &mut self,
-        broker: &Broker,
+        (broker, account): (&Broker, &Rc<Account>),
         queue: Queue,
         call: MessageCall<'_>,
-    ) -> Result<Answer> {
+    ) -> Outcome<Answer> {
         let pipeline = &mut self.pipeline;
         let held = match call {
             MessageCall::Put(message, wait) => {
                 let enqueued = pipeline.enqueue(&queue, &message).await;
                 return match self.note_put(enqueued) {
                     Ok(enqueued) => Ok(Answer::Now(Reply::Stored(enqueued))),
-                    Err(error) => {
+                    Err(error) if error.kind() == ErrorKind::Full && !wait.is_zero() => {
                         let reply = |enqueued: Vec<_>| Reply::Stored(enqueued[0]);
-                        wait_for_room(broker, queue, vec![message], wait, error, reply)
+                        Blocked::put(broker, account, (queue, vec![message]), (wait, error), reply)
+                            .map(Answer::Later)
                     }
+                    Err(error) => Err(error.into()),
                 };
             }
             MessageCall::PutMany(batch, wait) => {
                 return match self.put_batch(&queue, &batch).await {
                     Ok(enqueued) => Ok(Answer::Now(Reply::StoredMany(enqueued))),
-                    Err(error) => {
-                        wait_for_room(broker, queue, batch, wait, error, Reply::StoredMany)
+                    Err(error) if error.kind() == ErrorKind::Full && !wait.is_zero() => {
+                        let reply = Reply::StoredMany;
+                        Blocked::put(broker, account, (queue, batch), (wait, error), reply)
+                            .map(Answer::Later)
                     }
+                    Err(error) => Err(error.into()),
                 };
             }
-            MessageCall::Get(get) => return receive(broker, queue, get).await,
             MessageCall::Ack(receipt) => pipeline.ack(&queue, &[receipt]).await? as u64,
             MessageCall::AckMany(receipts) => pipeline.ack(&queue, &receipts).await? as u64,
             MessageCall::Nack(receipt, nack) => pipeline.nack(&queue, receipt, nack).await?.into(),
-            MessageCall::Release(receipt) => self.release(&queue, receipt).await?.into(),
+            MessageCall::Release(receipt) => pipeline.release(&queue, receipt).await?.into(),
             MessageCall::Extend(receipt, span) => queue.extend_async(receipt, span).await?.into(),
         };
         Ok(Answer::Now(Reply::Count(held)))
@@ -97,8 +103,12 @@ impl Changes {
         self.note_put(enqueued)
     }
 
-    pub(super) async fn release(&mut self, queue: &Queue, receipt: Receipt) -> Result<bool> {
-        self.pipeline.release(queue, receipt).await
+    /// Gives back a lease that the client cannot know of. False if that was too late, or has failed.
+    pub(super) async fn release_or_let_lapse(&mut self, queue: &Queue, receipt: Receipt) -> bool {
+        self.pipeline.release(queue, receipt).await.unwrap_or_else(|error| {
+            tracing::debug!(%error, %receipt, "an unsent lease is left to lapse");
+            false
+        })
     }
 
     pub(super) async fn append(&mut self, to: &Stream, events: &[&[u8]]) -> Result<StreamPosition> {
@@ -124,45 +134,4 @@ impl Changes {
         self.has_unseen_puts |= outcome.is_ok();
         outcome
     }
-}
-
-async fn receive(broker: &Broker, queue: Queue, get: Get<'_>) -> Result<Answer> {
-    let (Get { count, wait, detail, .. }, mut leases) = (get, Vec::new());
-    let mut added = queue.receive_into_async(&get.up_to(count), &mut leases).await?;
-    // The engine ends a batch early where the log needs a new segment, so ask for the rest. If that
-    // fails, the leases so far must still be handed out, and the next call meets the error again.
-    while added > 0 && leases.len() < count {
-        let rest = get.up_to(count - leases.len());
-        added = queue.receive_into_async(&rest, &mut leases).await.unwrap_or(0);
-    }
-    if !leases.is_empty() || wait.is_zero() {
-        return Ok(Answer::Now(Reply::Leases(queue, leases, detail)));
-    }
-    let none = Ok(Reply::Leases(queue.clone(), leases, detail));
-    let request = get.up_to(count).wait(Duration::MAX);
-    Ok(Answer::Later(Blocked::new(broker, wait, none, async move {
-        let leases = queue.receive_batch_async(request).await?;
-        Ok((Reply::Leases(queue, leases, detail), None))
-    })))
-}
-
-/// Blocks a put that failed with `error`, if the queue was full and the put may wait.
-fn wait_for_room(
-    broker: &Broker,
-    queue: Queue,
-    messages: Vec<Message<'_>>,
-    wait: Duration,
-    error: Error,
-    reply: fn(Vec<Enqueued>) -> Reply,
-) -> Result<Answer> {
-    if error.kind() != ErrorKind::Full || wait.is_zero() {
-        return Err(error);
-    }
-    // The call outlives the request that it borrows from, and this borrow of the client's pipeline.
-    let messages: Vec<_> = messages.into_iter().map(Message::into_owned).collect();
-    let mut pipeline = Pipeline::new(broker.engine());
-    Ok(Answer::Later(Blocked::new(broker, wait, Err(error), async move {
-        let enqueued = pipeline.enqueue_batch(&queue, &messages, Duration::MAX).await?;
-        Ok((reply(enqueued), Some(pipeline)))
-    })))
 }

@@ -8,6 +8,9 @@
 //!    that waited for it becomes that error.
 //! 3. A lease whose reply was not sent in full is released, and spends no attempt.
 //! 4. A blocked call that is given up has leased and stored nothing.
+//! 5. A reply is a copy. Nothing that points into the log is held while a client does not read.
+//! 6. A call that the memory budget has no room for has changed nothing, and may be made again.
+//! 7. Long work yields after each slice. The client's next call still waits for its end.
 
 mod admin;
 mod backup;
@@ -15,20 +18,25 @@ mod blocked;
 mod call;
 mod caller;
 mod changes;
+mod listing;
 mod login;
 mod outbox;
+mod pace;
 mod reply;
+mod row;
 mod shared;
 mod subscription;
 mod transaction;
 mod unsent;
 
 pub(super) use call::{
-    BackupStep, Call, Detail, EngineCall, Follow, Get, MessageCall, QueueCall, StreamCall,
+    BackupStep, Call, Detail, EngineCall, Follow, Get, ListCall, MessageCall, QueueCall, StreamCall,
 };
 pub(super) use caller::{Caller, WaitingFor};
 pub(super) use login::{UNAUTHENTICATED_BYTES, USER};
-pub(super) use reply::{Listing, Outcome, Refusal, Reply, ReplyEncoder};
+pub(super) use pace::ADMIN_COST;
+pub(super) use reply::{Outcome, Refusal, Reply, ReplyEncoder};
+pub(super) use row::Row;
 pub(super) use shared::{Broker, Config};
 pub(super) use transaction::OpenTransaction;
 

@@ -1,68 +1,124 @@
 //! Encoded replies on their way to the client.
 //!
 //! A reply is encoded at once, even if it must wait for a sync, so holding it costs only an offset.
+//! Offsets count from the connection's first byte of output. The bytes are kept in chunks, so nothing
+//! that is done to them takes longer when more of them wait.
 
-use leaseq::{Queue, Receipt};
+use std::collections::VecDeque;
+use std::mem;
 
-use super::reply::{Listing, Refusal, Reply, ReplyEncoder};
+use leaseq::{Lease, Queue, Receipt};
+
+use super::reply::{Refusal, ReplyEncoder};
 use super::unsent::UnsentLeases;
 
 /// What an idle client may keep of its buffer.
 const IDLE_BYTES: usize = 2 << 10;
+/// The size at which a chunk is closed.
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Outbox<E> {
+    /// The closed chunks, none of them empty, and the sum of their lengths.
+    closed: VecDeque<Vec<u8>>,
+    closed_bytes: usize,
+    /// The open chunk, which follows them.
     out: E,
-    /// How much of `out` has been sent.
+    /// The offset of the first chunk, and how much of that chunk has been sent.
+    start: u64,
     sent: usize,
-    /// The replies that wait for a sync: where the first starts in `out`, and how many they are.
-    held: Option<(usize, u64)>,
-    /// The rest of the newest reply. No other may be written until this is.
-    listing: Option<Listing<E>>,
+    /// The replies that wait for a sync: the offset of the first, and how many they are.
+    held: Option<(u64, u64)>,
     leases: UnsentLeases,
 }
 
 impl<E: ReplyEncoder> Outbox<E> {
-    /// The buffer, for output that is no [`Reply`].
+    /// The open chunk, to append to.
+    #[inline]
     pub(super) fn encoder(&mut self) -> &mut E {
+        if self.out.as_bytes().len() >= CHUNK_BYTES {
+            self.close_chunk();
+        }
         &mut self.out
     }
 
-    /// The bytes that may be sent now, which end before the first held reply.
+    /// Appends up to [`CHUNK_BYTES`] of a payload.
+    #[inline]
+    pub(super) fn append(&mut self, bytes: &[u8]) {
+        if self.out.as_bytes().len() + bytes.len() > CHUNK_BYTES {
+            self.close_chunk();
+        }
+        self.out.buffer().extend_from_slice(bytes);
+    }
+
+    /// The offset after the last byte.
+    #[inline]
+    pub(super) fn end(&self) -> u64 {
+        self.start + (self.closed_bytes + self.out.as_bytes().len()) as u64
+    }
+
+    /// The next bytes that may be sent: at most a chunk, and none of a held reply.
     pub(super) fn sendable(&self) -> &[u8] {
-        &self.out.as_bytes()[self.sent..self.held.map_or(self.end(), |held| held.0)]
+        let first = self.first_chunk();
+        let end = self.held.map_or(first.len(), |held| (held.0 - self.start) as usize);
+        &first[self.sent..end.min(first.len()).min(self.sent + CHUNK_BYTES)]
     }
 
     /// How many bytes have not been sent, held or not.
+    #[inline]
     pub(super) fn unsent_bytes(&self) -> usize {
-        self.end() - self.sent
+        self.closed_bytes + self.out.as_bytes().len() - self.sent
     }
 
-    pub(super) fn write(&mut self, reply: Reply) {
-        debug_assert!(self.listing.is_none(), "the reply before is unfinished");
-        if let Reply::Leases(queue, leases, _) = &reply {
-            self.leases.add(queue, leases);
-        }
-        match self.out.reply(reply) {
-            None => self.leases.finish(self.end()),
-            rest => self.listing = rest,
-        }
+    /// The memory that it takes.
+    #[inline]
+    pub(super) fn allocated_bytes(&mut self) -> usize {
+        self.closed_bytes + self.out.buffer().capacity() + self.leases.allocated_bytes()
     }
 
-    /// Encodes another row of an unfinished listing. False if there is none.
-    pub(super) fn continue_listing(&mut self) -> bool {
-        let Some(listing) = &mut self.listing else { return false };
-        if !listing(&mut self.out) {
-            self.listing = None;
-            self.leases.finish(self.end());
-        }
-        true
+    /// Notes leases that are about to be written into the newest reply.
+    pub(super) fn add_leases(&mut self, queue: &Queue, leases: &[Lease]) {
+        self.leases.add(queue, leases);
     }
 
-    /// Holds the reply that is written next, until [`confirm`](Self::confirm) or
+    /// Ends the newest reply, whose `rows` were written from `start` on, by putting its header before
+    /// them.
+    pub(super) fn finish_listing(&mut self, start: u64, rows: usize) {
+        let (open_start, length) =
+            (self.start + self.closed_bytes as u64, self.out.as_bytes().len());
+        self.out.listing(rows);
+        let header_bytes = self.out.as_bytes().len() - length;
+        if let Some(at) = start.checked_sub(open_start) {
+            self.out.buffer()[at as usize..].rotate_right(header_bytes);
+        } else {
+            let (header, mut chunk_start) = (self.out.buffer().drain(length..), open_start);
+            let chunk = self.closed.iter_mut().rev().find(|chunk| {
+                chunk_start -= chunk.len() as u64;
+                chunk_start <= start
+            });
+            let (chunk, at) = (chunk.expect("it is unsent"), (start - chunk_start) as usize);
+            chunk.reserve_exact(header_bytes);
+            chunk.splice(at..at, header);
+            self.closed_bytes += header_bytes;
+        }
+        self.leases.finish(self.end());
+    }
+
+    /// Removes the output from `offset` on, none of which has been sent. False if it has removed only
+    /// the last chunk, and must be called again.
+    pub(super) fn cut_back(&mut self, offset: u64) -> bool {
+        if let Some(length) = offset.checked_sub(self.start + self.closed_bytes as u64) {
+            self.out.buffer().truncate(length as usize);
+            return true;
+        }
+        *self.out.buffer() = self.closed.pop_back().unwrap_or_default();
+        self.closed_bytes -= self.out.as_bytes().len();
+        false
+    }
+
+    /// Holds the reply that starts at `start`, until [`confirm`](Self::confirm) or
     /// [`revoke`](Self::revoke).
-    pub(super) fn hold_next(&mut self) {
-        let start = self.end();
+    pub(super) fn hold(&mut self, start: u64) {
         self.held.get_or_insert((start, 0)).1 += 1;
     }
 
@@ -73,39 +129,55 @@ impl<E: ReplyEncoder> Outbox<E> {
     /// Replaces each held reply with `refusal`, and returns how many there were.
     pub(super) fn revoke(&mut self, refusal: &Refusal) -> u64 {
         let Some((start, count)) = self.held.take() else { return 0 };
-        self.out.buffer().truncate(start);
-        self.listing = None;
+        while !self.cut_back(start) {}
         // A failed sync stops the engine, so the leases in these replies cannot be released.
         self.leases.forget_after(start);
-        (0..count).for_each(|_| self.out.refusal(refusal));
+        (0..count).for_each(|_| self.encoder().refusal(refusal));
         count
     }
 
     pub(super) fn mark_sent(&mut self, count: usize) {
         assert!(self.held.is_none(), "no reply is sent before its sync");
         self.sent += count;
-        self.leases.forget_until(self.sent);
-        // Removing what was sent moves the rest to the front. Doing so only when the rest is the
-        // shorter part keeps a large reply, sent in small pieces, from costing quadratic time.
-        if count > 0 && self.sent >= self.unsent_bytes() {
-            self.out.buffer().drain(..self.sent);
-            self.leases.shift(std::mem::take(&mut self.sent));
+        self.leases.forget_until(self.start + self.sent as u64);
+        if self.sent == self.first_chunk().len() {
+            self.drop_first_chunk();
+        }
+    }
+
+    /// Frees the first chunk, sent or not.
+    pub(super) fn drop_first_chunk(&mut self) {
+        (self.start, self.sent) = (self.start + self.first_chunk().len() as u64, 0);
+        match self.closed.pop_front() {
+            Some(chunk) => self.closed_bytes -= chunk.len(),
+            None => self.out.buffer().clear(),
         }
     }
 
     /// Gives back the memory of large replies that have been sent.
     pub(super) fn shrink(&mut self) {
-        if self.end() == 0 && self.out.buffer().capacity() > IDLE_BYTES {
-            *self.out.buffer() = Vec::new();
+        if self.unsent_bytes() == 0 {
+            self.closed.shrink_to_fit();
+            if self.out.buffer().capacity() > IDLE_BYTES {
+                *self.out.buffer() = Vec::new();
+            }
         }
         self.leases.shrink();
     }
 
     pub(super) fn take_unsent_leases(&mut self) -> impl Iterator<Item = (Queue, Receipt)> + use<E> {
-        std::mem::take(&mut self.leases).into_leases()
+        mem::take(&mut self.leases).into_leases()
     }
 
-    fn end(&self) -> usize {
-        self.out.as_bytes().len()
+    #[inline]
+    fn first_chunk(&self) -> &[u8] {
+        self.closed.front().map_or(self.out.as_bytes(), Vec::as_slice)
+    }
+
+    fn close_chunk(&mut self) {
+        let mut chunk = mem::take(self.out.buffer());
+        chunk.shrink_to_fit();
+        self.closed_bytes += chunk.len();
+        self.closed.extend(Some(chunk).filter(|chunk| !chunk.is_empty()));
     }
 }

@@ -2,21 +2,17 @@
 
 use leaseq::internal::Chunk;
 use leaseq::{
-    DeadLetter, Enqueued, Error, Lease, Peeked, Queue, QueueSpec, QueueStats, Stream, StreamEvent,
-    StreamPosition, StreamSpec, StreamStats, Update,
+    Enqueued, Error, QueueSpec, QueueStats, StreamPosition, StreamSpec, StreamStats, Update,
 };
 
 use super::call::Detail;
-
-/// How much of a listing is encoded at once. The rest follows as the client reads.
-pub(super) const LISTING_BYTES: usize = 64 << 10;
+use super::row::Row;
+use crate::server::memory::Shortage;
 
 pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
 
-/// The rest of a long reply. Each call encodes one more row, and says whether others remain.
-pub(crate) type Listing<E> = Box<dyn FnMut(&mut E) -> bool>;
-
-/// The large and rare ones are boxed, since every reply is moved at the size of the largest.
+/// Any reply but a listing of [`Row`]s. The large and rare ones are boxed, since every reply is
+/// moved at the size of the largest.
 pub(crate) enum Reply {
     Done,
     /// There is no such position, or no more of the backup.
@@ -25,15 +21,9 @@ pub(crate) enum Reply {
     Count(u64),
     Stored(Enqueued),
     StoredMany(Vec<Enqueued>),
-    Leases(Queue, Vec<Lease>, Detail),
     Position(StreamPosition, Detail),
-    /// A reply for each call of a transaction. None of them is a listing.
+    /// A reply for each call of a transaction.
     Committed(Vec<Reply>),
-    Peeked(Vec<Peeked>),
-    DeadLetters(Vec<DeadLetter>),
-    Events(Vec<StreamEvent>, Detail),
-    Queues(Vec<Queue>),
-    Streams(Vec<Stream>),
     QueueSpec(Box<QueueSpec>),
     StreamSpec(Box<StreamSpec>),
     QueueStats(Box<QueueStats>),
@@ -44,6 +34,9 @@ pub(crate) enum Reply {
 /// Why a request was not carried out.
 pub(crate) enum Refusal {
     Failed(Error),
+    /// The memory budget has no room for it now. It is not answered with this: see
+    /// [`Caller::wait_for_memory`](super::Caller::wait_for_memory).
+    Memory(Shortage),
     /// The protocol refused it before it became a call, with a code and a text of its own.
     Protocol(Box<(&'static str, String)>),
     NoPasswordSet,
@@ -60,31 +53,26 @@ pub(crate) trait ReplyEncoder: Default + 'static {
 
     fn buffer(&mut self) -> &mut Vec<u8>;
 
-    /// Encodes `reply`, or the start of it if the rest is returned.
-    fn reply(&mut self, reply: Reply) -> Option<Listing<Self>>;
+    fn reply(&mut self, reply: Reply);
 
     fn refusal(&mut self, refusal: &Refusal);
 
-    /// Encodes an update of the stream that is followed, or the error that ends the following.
-    fn update(&mut self, update: Result<&Update, &Error>, detail: Detail);
+    /// Encodes the header of a listing of this many rows.
+    fn listing(&mut self, rows: usize);
 
-    /// Encodes a row for each item until [`LISTING_BYTES`] are written, and returns the rest.
-    fn rows<T: 'static>(
-        &mut self,
-        items: Vec<T>,
-        row: impl Fn(&mut Self, &T) + 'static,
-    ) -> Option<Listing<Self>> {
-        let (pause_at, mut items) = (self.as_bytes().len() + LISTING_BYTES, items.into_iter());
-        let mut next = move |out: &mut Self| {
-            items.next().inspect(|item| row(out, item));
-            items.len() > 0
-        };
-        while next(self) {
-            if self.as_bytes().len() >= pause_at {
-                return Some(Box::new(next));
-            }
-        }
-        None
+    /// Encodes what comes before the bytes of a row's payload.
+    fn row_start(&mut self, row: Row<'_>);
+
+    /// Encodes what comes after them.
+    fn row_end(&mut self, row: Row<'_>);
+
+    /// Encodes an update that has no payload, or the error that ends the following.
+    fn update(&mut self, update: Result<&Update, &Error>);
+}
+
+impl From<Shortage> for Refusal {
+    fn from(shortage: Shortage) -> Self {
+        Self::Memory(shortage)
     }
 }
 

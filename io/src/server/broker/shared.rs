@@ -3,14 +3,17 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use leaseq::{Durability, Engine, Queue, Result, Stream};
+use leaseq::{Durability, Engine, LogStats, Queue, Result, Stream};
 
-use crate::metrics::{self, Traffic};
+use crate::metrics::{self, MemoryUse, Traffic};
+use crate::server::memory::Budget;
 
 /// The server's options of the same names.
 pub(crate) struct Config {
     pub(crate) password: Option<Vec<u8>>,
     pub(crate) max_unread_bytes: usize,
+    pub(crate) max_memory: usize,
+    pub(crate) memory_timeout: Duration,
     pub(crate) backup_timeout: Duration,
 }
 
@@ -19,12 +22,14 @@ pub(crate) struct Broker {
     engine: Engine,
     config: Config,
     traffic: Rc<Traffic>,
+    budget: Rc<Budget>,
     started: Instant,
 }
 
 impl Broker {
     pub(crate) fn new(engine: Engine, config: Config) -> Rc<Self> {
-        Rc::new(Self { engine, config, traffic: Rc::default(), started: Instant::now() })
+        let budget = Budget::new(config.max_memory);
+        Rc::new(Self { engine, config, traffic: Rc::default(), budget, started: Instant::now() })
     }
 
     pub(crate) fn queue(&self, name: &str) -> Result<Queue> {
@@ -43,9 +48,9 @@ impl Broker {
         &self.traffic
     }
 
-    /// The server's uptime, the engine's durability, and its bytes on disk.
-    pub(crate) fn status(&self) -> (Duration, Durability, u64) {
-        (self.started.elapsed(), self.engine.durability(), self.engine.log_stats().disk_bytes)
+    /// The server's uptime, the engine's durability, and what its log holds.
+    pub(crate) fn status(&self) -> (Duration, Durability, LogStats) {
+        (self.started.elapsed(), self.engine.durability(), self.engine.log_stats())
     }
 
     /// The number that tells this server's directory from any other.
@@ -53,9 +58,19 @@ impl Broker {
         leaseq::QueueStore::identity(&self.engine).ok().flatten()
     }
 
-    /// Every metric, as Prometheus text.
-    pub(crate) async fn metrics(&self) -> Result<String> {
-        metrics::render(&self.engine, &self.traffic).await
+    pub(crate) fn memory_use(&self) -> MemoryUse {
+        let budget = &self.budget;
+        let (used, peak, limit) = (budget.used(), budget.peak(), budget.limit());
+        MemoryUse { used, peak, limit, waiting: budget.waiting() }
+    }
+
+    /// Hands `send` every metric, as Prometheus text in pieces.
+    pub(crate) async fn metrics(&self, send: impl AsyncFnMut(&str) -> Result<()>) -> Result<()> {
+        metrics::render(&self.engine, &self.traffic, self.memory_use(), send).await
+    }
+
+    pub(super) fn budget(&self) -> &Rc<Budget> {
+        &self.budget
     }
 
     pub(super) fn engine(&self) -> &Engine {

@@ -1,31 +1,34 @@
 //! The broker, driven with no socket and no RESP.
 
+use std::cell::RefCell;
+use std::future::poll_fn;
 use std::io::Write;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use futures_lite::future::block_on;
-use leaseq::{Durability, Engine, Error, ErrorKind, Lease, Queue, QueueSpec, Receive, Update};
+use leaseq::{
+    Durability, Engine, Error, ErrorKind, Lease, Nack, Page, Queue, QueueSpec, Receive,
+    StreamPosition, StreamSpec, Update,
+};
 use tempfile::TempDir;
 
-use super::outbox::Outbox;
-use super::reply::LISTING_BYTES;
+use super::outbox::{CHUNK_BYTES, Outbox};
+use super::pace::{Pace, SLICE_BYTES};
 use super::*;
 
-/// A protocol with one line for each reply, and one more for each lease.
+const MIB: usize = 1 << 20;
+
+/// A protocol with one line for each reply, and one more for each row.
 #[derive(Default)]
 struct Lines(Vec<u8>);
 
 impl Lines {
     fn line(&mut self, text: impl std::fmt::Display) {
         writeln!(self.0, "{text}").unwrap();
-    }
-
-    fn lease(&mut self, lease: &Lease) {
-        self.0.extend_from_slice(lease.payload());
-        self.line("");
     }
 }
 
@@ -38,17 +41,22 @@ impl ReplyEncoder for Lines {
         &mut self.0
     }
 
-    fn reply(&mut self, reply: Reply) -> Option<Listing<Self>> {
+    fn reply(&mut self, reply: Reply) {
         match reply {
             Reply::Done => self.line("done"),
             Reply::Stored(_) => self.line("stored"),
-            Reply::Leases(_, leases, _) => {
-                self.line(format_args!("leases {}", leases.len()));
-                return self.rows(leases, Self::lease);
-            }
             _ => panic!("no test expects this reply"),
         }
-        None
+    }
+
+    fn listing(&mut self, rows: usize) {
+        self.line(format_args!("rows {rows}"));
+    }
+
+    fn row_start(&mut self, _: Row<'_>) {}
+
+    fn row_end(&mut self, _: Row<'_>) {
+        self.line("");
     }
 
     fn refusal(&mut self, refusal: &Refusal) {
@@ -56,7 +64,7 @@ impl ReplyEncoder for Lines {
         self.line(format_args!("{:?}", error.kind()));
     }
 
-    fn update(&mut self, _: Result<&Update, &Error>, _: Detail) {
+    fn update(&mut self, _: Result<&Update, &Error>) {
         panic!("no test follows a stream");
     }
 }
@@ -72,8 +80,13 @@ impl Fixture {
         let dir = tempfile::tempdir().unwrap();
         let engine = Engine::options().durability(durability).open(dir.path()).unwrap();
         let jobs = engine.declare(spec(QueueSpec::new("jobs"))).unwrap();
-        let config =
-            Config { password: None, max_unread_bytes: 1 << 20, backup_timeout: Duration::MAX };
+        let config = Config {
+            password: None,
+            max_unread_bytes: MIB,
+            max_memory: 64 * MIB,
+            memory_timeout: Duration::MAX,
+            backup_timeout: Duration::MAX,
+        };
         Self { caller: Caller::new(Broker::new(engine, config)), jobs, _dir: dir }
     }
 
@@ -90,8 +103,7 @@ impl Fixture {
     }
 
     fn get(&mut self, count: usize, wait: Duration) {
-        let get = Get { count, visibility: None, consumer: None, wait, detail: Detail::Brief };
-        self.call(MessageCall::Get(get));
+        assert!(block_on(self.caller.call(get(&self.jobs, count, wait))).is_ok());
     }
 
     fn output(&self) -> &str {
@@ -103,9 +115,46 @@ impl Fixture {
         self.jobs.receive_batch(Receive::up_to(count)).unwrap()
     }
 
-    fn leased(&self, leases: Vec<Lease>) -> Reply {
-        Reply::Leases(self.jobs.clone(), leases, Detail::Brief)
+    /// Sends all output, and returns it.
+    fn drain(&mut self) -> Vec<u8> {
+        let mut sent = Vec::new();
+        while let bytes @ [_, ..] = self.caller.output() {
+            sent.extend_from_slice(bytes);
+            self.caller.mark_sent(bytes.len());
+        }
+        sent
     }
+}
+
+fn get(queue: &Queue, count: usize, wait: Duration) -> Call<'static> {
+    let (max_bytes, detail) = (usize::MAX, Detail::Brief);
+    Call::Get(
+        queue.clone(),
+        Get { count, max_bytes, visibility: None, consumer: None, wait, detail },
+    )
+}
+
+/// Runs `call`. Returns how often it was polled, and the most that `gauge` rose by in one poll.
+fn turns(call: impl Future<Output = Outcome>, gauge: impl Fn() -> usize) -> (usize, usize) {
+    let (mut call, mut turns, mut most) = (pin!(call), 0, 0);
+    let outcome = block_on(poll_fn(|cx| {
+        let (before, poll) = (gauge(), call.as_mut().poll(cx));
+        (turns, most) = (turns + 1, most.max(gauge().saturating_sub(before)));
+        poll
+    }));
+    assert!(outcome.is_ok());
+    (turns, most)
+}
+
+/// Writes a reply with `leases`, and returns its offset.
+fn list(outbox: &mut Outbox<Lines>, queue: &Queue, leases: &[Lease]) -> u64 {
+    let (start, pace) = (outbox.end(), &mut Pace::default());
+    for slice in leases.chunks(2) {
+        outbox.add_leases(queue, slice);
+        slice.iter().for_each(|it| block_on(Row::Lease(it, Detail::Brief).write(outbox, pace)));
+    }
+    outbox.finish_listing(start, leases.len());
+    start
 }
 
 #[derive(Default)]
@@ -123,10 +172,10 @@ fn a_reply_is_held_until_its_sync_and_so_are_those_behind_it() {
     fixture.get(1, Duration::ZERO);
     fixture.put("a", Duration::ZERO);
     fixture.caller.reply(Ok(Reply::Done));
-    assert_eq!(fixture.output(), "leases 0\n");
+    assert_eq!(fixture.output(), "rows 0\n");
 
     block_on(fixture.caller.sync());
-    assert_eq!(fixture.output(), "leases 0\nstored\ndone\n");
+    assert_eq!(fixture.output(), "rows 0\nstored\ndone\n");
     assert_eq!(fixture.jobs.stats().unwrap().ready, 1);
 }
 
@@ -136,7 +185,7 @@ fn a_get_sees_the_puts_before_it() {
     fixture.put("a", Duration::ZERO);
     fixture.put("b", Duration::ZERO);
     fixture.get(9, Duration::ZERO);
-    assert_eq!(fixture.output(), "stored\nstored\nleases 2\na\nb\n");
+    assert_eq!(fixture.output(), "stored\nstored\nrows 2\na\nb\n");
 }
 
 #[test]
@@ -168,7 +217,8 @@ fn a_blocked_get_is_woken_by_a_put() {
     fixture.jobs.enqueue("a").unwrap();
     assert_eq!(wakes.0.load(SeqCst), 1);
     assert!(fixture.caller.poll_blocked(cx).is_ready());
-    assert_eq!((fixture.caller.waiting_for(), fixture.output()), (None, "leases 1\na\n"));
+    block_on(fixture.caller.deliver());
+    assert_eq!((fixture.caller.waiting_for(), fixture.output()), (None, "rows 1\na\n"));
 }
 
 #[test]
@@ -179,10 +229,11 @@ fn a_blocked_put_that_finds_room_is_held_until_its_sync() {
     assert_eq!(fixture.caller.waiting_for(), Some(WaitingFor::Engine));
 
     fixture.jobs.purge().unwrap();
-    block_on(std::future::poll_fn(|cx| fixture.caller.poll_blocked(cx)));
+    block_on(poll_fn(|cx| fixture.caller.poll_blocked(cx)));
+    block_on(fixture.caller.deliver());
     assert_eq!(fixture.output(), "");
     fixture.get(1, Duration::ZERO);
-    assert_eq!(fixture.output(), "stored\nleases 1\nb\n");
+    assert_eq!(fixture.output(), "stored\nrows 1\nb\n");
 }
 
 #[test]
@@ -193,6 +244,7 @@ fn a_blocked_put_that_is_given_up_stores_nothing() {
     assert!(fixture.caller.poll_blocked(&mut Context::from_waker(Waker::noop())).is_pending());
     fixture.jobs.purge().unwrap();
     fixture.caller.give_up();
+    block_on(fixture.caller.deliver());
     assert_eq!((fixture.output(), fixture.jobs.stats().unwrap().ready), ("Full\n", 0));
 }
 
@@ -201,41 +253,131 @@ fn a_failed_sync_turns_each_held_reply_into_an_error() {
     let (fixture, mut outbox) = (Fixture::fast(), Outbox::<Lines>::default());
     outbox.encoder().line("earlier");
     outbox.mark_sent(2);
-    outbox.hold_next();
-    outbox.write(Reply::Done);
-    outbox.hold_next();
-    outbox.write(fixture.leased(fixture.leases(3, LISTING_BYTES)));
+    outbox.hold(outbox.end());
+    outbox.encoder().reply(Reply::Done);
+    let start = list(&mut outbox, &fixture.jobs, &fixture.leases(3, CHUNK_BYTES));
+    outbox.hold(start);
+    assert_eq!(outbox.sendable(), b"rlier\n");
 
     assert_eq!(outbox.revoke(&Error::new(ErrorKind::Io, "no").into()), 2);
-    assert!(!outbox.continue_listing());
-    assert_eq!(outbox.sendable(), b"rlier\nIo\nIo\n");
+    assert_eq!((outbox.sendable(), outbox.unsent_bytes()), (&b"rlier\nIo\nIo\n"[..], 12));
     assert_eq!(outbox.take_unsent_leases().count(), 0);
 }
 
 #[test]
 fn a_lease_is_unsent_until_the_last_byte_of_its_reply_has_gone() {
     let fixture = Fixture::fast();
-    let pool = [(1, 0), (3, 9), (4, 30_000)].map(|(count, bytes)| fixture.leases(count, bytes));
+    let sizes = [(1, 0), (3, 9), (4, 30_000), (3, 100_000), (1, CHUNK_BYTES), (1, CHUNK_BYTES + 9)];
+    let pool = sizes.map(|(count, bytes)| fixture.leases(count, bytes));
     for seed in 0..200 {
         let (mut rng, mut outbox) = (fastrand::Rng::with_seed(seed), Outbox::<Lines>::default());
         let (mut whole, mut ends, mut sent) = (Lines::default(), Vec::new(), 0);
-        for _ in 0..rng.usize(..30) {
-            if rng.bool() {
+        for _ in 0..rng.usize(..40) {
+            if rng.u8(..3) > 0 {
                 let unsent = outbox.sendable();
                 assert!(whole.0[sent..].starts_with(unsent), "seed {seed}");
-                let count = unsent.len().saturating_sub(rng.choice([0, 1, 50, 40_000]).unwrap());
+                assert_eq!(unsent.is_empty(), sent == whole.0.len(), "seed {seed}");
+                let count = unsent.len().saturating_sub(rng.choice([0, 0, 1, 50, 40_000]).unwrap());
                 outbox.mark_sent(count);
                 outbox.shrink();
                 sent += count;
-            } else if !outbox.continue_listing() {
+            } else if rng.u8(..5) == 0 {
+                let start = outbox.end();
+                (0..rng.usize(..4)).for_each(|_| outbox.append(&[1; 100_000]));
+                while !outbox.cut_back(start) {}
+            } else {
                 let leases = rng.choice(&pool).unwrap();
-                whole.line(format_args!("leases {}", leases.len()));
-                leases.iter().for_each(|lease| whole.lease(lease));
+                whole.listing(leases.len());
+                leases
+                    .iter()
+                    .for_each(|it| whole.0.extend_from_slice(&[it.payload(), &b"\n"[..]].concat()));
                 ends.extend(leases.iter().map(|lease| (whole.0.len(), lease.receipt())));
-                outbox.write(fixture.leased(leases.clone()));
+                list(&mut outbox, &fixture.jobs, leases);
             }
+            assert_eq!(outbox.unsent_bytes(), whole.0.len() - sent, "seed {seed}");
         }
         let expected = ends.iter().filter(|end| end.0 > sent).map(|end| end.1);
         assert!(outbox.take_unsent_leases().map(|it| it.1).eq(expected), "seed {seed}");
     }
+}
+
+#[test]
+fn a_get_leases_one_slice_in_a_turn_and_ends_at_sixteen_mebibytes() {
+    for (messages, bytes, leased, most_in_turn) in [(20, MIB, 16, 1), (3000, 1, 3000, 512)] {
+        let mut fixture = Fixture::fast();
+        let jobs = fixture.jobs.clone();
+        jobs.enqueue_batch(vec![vec![b'a'; bytes]; messages]).unwrap();
+        let call = fixture.caller.call(get(&jobs, 5000, Duration::ZERO));
+        let (turns, most) = turns(call, || jobs.stats().unwrap().leased as usize);
+        assert!(most <= most_in_turn && turns >= leased * bytes / SLICE_BYTES, "{most}, {turns}");
+
+        let row = "a".repeat(bytes) + "\n";
+        assert!(fixture.drain() == format!("rows {leased}\n{}", row.repeat(leased)).as_bytes());
+        fixture.caller.shrink();
+        assert!(fixture.caller.account().is_small());
+    }
+}
+
+#[test]
+fn every_listing_adds_one_slice_in_a_turn() {
+    const ROWS: usize = 24;
+    let mut fixture = Fixture::fast();
+    let (jobs, account) = (fixture.jobs.clone(), fixture.caller.account().clone());
+    for lease in fixture.leases(ROWS, SLICE_BYTES) {
+        jobs.nack(lease.receipt(), Nack::DeadLetter("no".into())).unwrap();
+    }
+    jobs.enqueue_batch(vec![vec![0; SLICE_BYTES]; ROWS]).unwrap();
+    let stream = fixture.caller.broker().engine().declare_stream(StreamSpec::new("log")).unwrap();
+    stream.append_batch(vec![vec![0; SLICE_BYTES]; ROWS]).unwrap();
+    let (page, after, detail) = (Page::first(100), StreamPosition::START, Detail::Brief);
+    for call in [
+        ListCall::Peek(jobs.clone(), page),
+        ListCall::DeadLetters(jobs.clone(), page),
+        ListCall::Events { stream, after, count: 100, detail },
+    ] {
+        let (_, most) = turns(fixture.caller.call(Call::List(call)), || account.budget().used());
+        assert!(most < 3 * SLICE_BYTES, "{most} bytes in one turn");
+        assert!(fixture.drain().starts_with(format!("rows {ROWS}\n").as_bytes()));
+    }
+}
+
+#[test]
+fn names_are_listed_whole_over_several_turns() {
+    let mut fixture = Fixture::fast();
+    let names: Vec<_> = (0..2000).map(|number| format!("q{number:04}")).collect();
+    let engine = fixture.caller.broker().engine();
+    names.iter().for_each(|name| _ = engine.declare(QueueSpec::new(name)).unwrap());
+    let (turns, _) = turns(fixture.caller.call(Call::List(ListCall::Queues)), || 0);
+    assert!(turns >= 4, "{turns} turns");
+    assert_eq!(fixture.output(), format!("rows 2001\njobs\n{}\n", names.join("\n")));
+}
+
+#[test]
+fn a_blocked_put_counts_against_the_budget_until_it_ends() {
+    let mut fixture = Fixture::new(Durability::Process, |spec| spec.max_messages(1));
+    fixture.jobs.enqueue("a").unwrap();
+    fixture.put(&"b".repeat(MIB), Duration::MAX);
+    assert!(fixture.caller.account().budget().used() > MIB);
+    fixture.caller.give_up();
+    assert_eq!(fixture.caller.account().budget().used(), 0);
+}
+
+#[test]
+fn a_scrape_sends_one_small_piece_in_a_turn() {
+    let fixture = Fixture::fast();
+    let broker = fixture.caller.broker();
+    (0..500).for_each(|it| _ = broker.engine().declare(QueueSpec::new(format!("q{it}"))).unwrap());
+    let page = RefCell::new(String::new());
+    let send = async |piece: &str| {
+        page.borrow_mut().push_str(piece);
+        Ok(())
+    };
+    let (_, most) = turns(async { Ok(broker.metrics(send).await?) }, || page.borrow().len());
+    assert!(most < 32 << 10, "{most} bytes in one turn");
+
+    let page = page.into_inner();
+    let count = |start| page.lines().filter(|line| line.starts_with(start)).count();
+    assert_eq!((count("leaseq_queue_messages{"), count("leaseq_queue_paused{")), (4 * 501, 501));
+    assert_eq!(count("# TYPE leaseq_queue_messages "), 1);
+    assert_eq!(count("# HELP leaseq_queue_paused "), 1);
 }

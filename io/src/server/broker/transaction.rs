@@ -1,5 +1,6 @@
 //! Calls that are collected, and then committed as one engine transaction.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use leaseq::internal::check_batch_length;
@@ -9,6 +10,10 @@ use super::call::{Call, Detail, MessageCall};
 use super::changes::Changes;
 use super::reply::{Outcome, Refusal, Reply};
 use super::shared::Broker;
+use crate::server::memory::{Account, Hold};
+
+/// The most that an argument of a request takes in a transaction, beside its own bytes.
+const ARGUMENT_BYTES: usize = 192;
 
 pub(crate) struct OpenTransaction {
     /// `None` once it is aborted. Later calls are still checked, and then dropped.
@@ -16,6 +21,7 @@ pub(crate) struct OpenTransaction {
     replies: Vec<Expected>,
     operations: usize,
     request_bytes: usize,
+    hold: Option<Hold>,
 }
 
 /// What a call is answered with once the commit has given ids and positions.
@@ -30,24 +36,32 @@ enum Expected {
 }
 
 impl OpenTransaction {
-    pub(crate) fn new(broker: &Broker) -> Box<Self> {
-        let transaction = Some(broker.engine().transaction());
-        Box::new(Self { transaction, replies: Vec::new(), operations: 0, request_bytes: 0 })
+    pub(crate) fn new(broker: &Broker, account: &Rc<Account>) -> Box<Self> {
+        let (transaction, hold) = (Some(broker.engine().transaction()), Some(Hold::new(account)));
+        Box::new(Self { transaction, replies: Vec::new(), operations: 0, request_bytes: 0, hold })
     }
 
     /// Makes the commit fail, and frees what was collected.
     pub(crate) fn abort(&mut self) {
-        (self.transaction, self.replies) = (None, Vec::new());
+        (self.transaction, self.replies, self.hold) = (None, Vec::new(), None);
     }
 
-    /// Counts a request of `bytes`, and fails if all of them together are past `limit`.
-    pub(crate) fn count_request(&mut self, bytes: usize, limit: usize) -> Outcome {
-        self.request_bytes = self.request_bytes.saturating_add(bytes);
-        let total = self.request_bytes;
+    /// Counts a request of `bytes`, and fails if all of them together are past `limit`, or if the memory
+    /// budget has no room for it.
+    pub(crate) fn count_request(
+        &mut self,
+        bytes: usize,
+        arguments: usize,
+        limit: usize,
+    ) -> Outcome {
+        let total = self.request_bytes.saturating_add(bytes);
         if total > limit {
+            self.request_bytes = total;
             let text = format!("a transaction of {total} bytes is past the limit of {limit}");
             return Err(Error::new(ErrorKind::TooLarge, text).into());
         }
+        self.hold.iter().try_for_each(|hold| hold.take(bytes + arguments * ARGUMENT_BYTES))?;
+        self.request_bytes = total;
         Ok(())
     }
 

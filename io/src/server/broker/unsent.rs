@@ -7,9 +7,9 @@ use leaseq::{Lease, Queue, Receipt};
 /// What an idle client may keep of these lists.
 const IDLE_LEASES: usize = 8;
 /// The `end` of a reply that is still being encoded.
-const UNFINISHED: usize = usize::MAX;
+const UNFINISHED: u64 = u64::MAX;
 
-/// Offsets are those of the outbox's buffer.
+/// Offsets are the outbox's. A reply that is written in slices has an entry for each.
 #[derive(Default)]
 pub(super) struct UnsentLeases {
     replies: VecDeque<LeaseReply>,
@@ -21,7 +21,7 @@ struct LeaseReply {
     queue: Queue,
     leases: usize,
     /// The offset after its last byte.
-    end: usize,
+    end: u64,
 }
 
 impl UnsentLeases {
@@ -35,14 +35,13 @@ impl UnsentLeases {
     }
 
     /// Notes that the newest reply, with leases or without, ends at `end`.
-    pub(super) fn finish(&mut self, end: usize) {
-        if let Some(reply) = self.replies.back_mut() {
-            reply.end = reply.end.min(end);
-        }
+    pub(super) fn finish(&mut self, end: u64) {
+        let slices = self.replies.iter_mut().rev().take_while(|reply| reply.end == UNFINISHED);
+        slices.for_each(|reply| reply.end = end);
     }
 
     /// Forgets the replies that end at or before `sent`.
-    pub(super) fn forget_until(&mut self, sent: usize) {
+    pub(super) fn forget_until(&mut self, sent: u64) {
         while let Some(reply) = self.replies.front().filter(|reply| reply.end <= sent) {
             self.receipts.drain(..reply.leases);
             self.replies.pop_front();
@@ -50,17 +49,17 @@ impl UnsentLeases {
     }
 
     /// Forgets the replies that end after `start`.
-    pub(super) fn forget_after(&mut self, start: usize) {
+    pub(super) fn forget_after(&mut self, start: u64) {
         while let Some(reply) = self.replies.back().filter(|reply| reply.end > start) {
             self.receipts.truncate(self.receipts.len() - reply.leases);
             self.replies.pop_back();
         }
     }
 
-    /// Notes that the first `bytes` of the buffer were removed.
-    pub(super) fn shift(&mut self, bytes: usize) {
-        let finished = self.replies.iter_mut().filter(|reply| reply.end != UNFINISHED);
-        finished.for_each(|reply| reply.end -= bytes);
+    #[inline]
+    pub(super) fn allocated_bytes(&self) -> usize {
+        self.replies.capacity() * size_of::<LeaseReply>()
+            + self.receipts.capacity() * size_of::<Receipt>()
     }
 
     pub(super) fn shrink(&mut self) {

@@ -3,7 +3,7 @@
 use leaseq::{Page, QueueSpec};
 
 use super::args::{Args, DEFAULT_COUNT};
-use crate::server::broker::{BackupStep, Broker, Call, EngineCall, Outcome, QueueCall};
+use crate::server::broker::{BackupStep, Broker, Call, EngineCall, ListCall, Outcome, QueueCall};
 
 pub(super) fn declare<'a>(args: &mut Args<'a>) -> Outcome<EngineCall<'a>> {
     let mut spec = QueueSpec::new(args.text("a queue name")?);
@@ -27,7 +27,15 @@ pub(super) fn declare<'a>(args: &mut Args<'a>) -> Outcome<EngineCall<'a>> {
     Ok(EngineCall::DeclareQueue(spec.into()))
 }
 
-pub(super) fn page(args: &mut Args<'_>) -> Outcome<Page> {
+pub(super) fn peek<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+    Ok(Call::List(ListCall::Peek(args.queue(broker)?, page(args)?)))
+}
+
+pub(super) fn dead_letters<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+    Ok(Call::List(ListCall::DeadLetters(args.queue(broker)?, page(args)?)))
+}
+
+fn page(args: &mut Args<'_>) -> Outcome<Page> {
     let (mut count, mut after) = (DEFAULT_COUNT, None);
     while let Some(option) = args.keyword() {
         match &*option {

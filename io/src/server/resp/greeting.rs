@@ -11,6 +11,9 @@ use crate::server::broker::{Broker, Caller, Outcome, USER};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LABEL_BYTES: usize = 256;
+/// What a bulk string takes beside its bytes, and the most that describes one command.
+const BULK_BYTES: usize = 32;
+const DESCRIPTION_BYTES: usize = 384;
 
 /// What a client and the server have told each other about themselves.
 pub(super) struct Greeting {
@@ -36,6 +39,7 @@ impl Greeting {
             ConnectionVerb::Ping | ConnectionVerb::Echo => {
                 let text = args.bytes()?;
                 args.end()?;
+                caller.account().reserve_reply(text.len() + BULK_BYTES)?;
                 caller.start_reply().bulk(text)
             }
             ConnectionVerb::Auth => {
@@ -122,8 +126,8 @@ impl Greeting {
     }
 
     fn info(&self, broker: &Broker) -> String {
-        let ((uptime, durability, disk_bytes), traffic) = (broker.status(), broker.traffic());
-        let is_disk = durability == Durability::Disk;
+        let ((uptime, durability, log), traffic) = (broker.status(), broker.traffic());
+        let (is_disk, memory) = (durability == Durability::Disk, broker.memory_use());
         let lines = [
             "# Server".to_owned(),
             format!("leaseq_version:{VERSION}"),
@@ -133,10 +137,18 @@ impl Greeting {
             format!("connected_clients:{}", traffic.connections.get()),
             format!("blocked_clients:{}", traffic.blocked.get()),
             format!("maxclients:{}", self.max_connections),
+            "\r\n# Memory".to_owned(),
+            format!("memory_bytes:{}", memory.used),
+            format!("memory_peak_bytes:{}", memory.peak),
+            format!("max_memory_bytes:{}", memory.limit),
+            format!("memory_waiting_clients:{}", memory.waiting),
+            format!("memory_refusals:{}", traffic.memory_refusals.get()),
+            format!("stalled_connections_closed:{}", traffic.stalled.get()),
             "\r\n# Persistence".to_owned(),
             "loading:0".to_owned(),
             format!("durability:{}", if is_disk { "disk" } else { "process" }),
-            format!("disk_bytes:{disk_bytes}"),
+            format!("disk_bytes:{}", log.disk_bytes),
+            format!("pinned_bytes:{}", log.pinned_bytes),
             format!("directory_id:{:016x}", broker.identity().unwrap_or_default()),
             "\r\n# Stats".to_owned(),
             format!("total_connections_received:{}", traffic.accepted.get()),
@@ -160,6 +172,7 @@ fn label<'a>(args: &mut Args<'a>, what: &str) -> Outcome<&'a str> {
 /// `COMMAND`, in the shapes that Redis gives.
 fn describe(mut args: Args<'_>, caller: &mut Caller<Encoder>) -> Outcome {
     let part = args.keyword();
+    caller.account().reserve_reply(args.remaining() * DESCRIPTION_BYTES)?;
     // In the order asked for, with `None` for a name that is no command.
     let wanted = |args: &mut Args<'_>| -> Outcome<Vec<_>> {
         match args.remaining() {

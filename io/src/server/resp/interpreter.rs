@@ -6,11 +6,12 @@ use super::greeting::Greeting;
 use super::overflow::Overflow;
 use super::put_batch::{PutBatch, put_batch};
 use super::refusal::{broken_frame, misuse, quote, refusal};
-use super::verb::{Command, TRANSACTION_CALLS, Verb};
+use super::verb::{Command, ConnectionVerb, TRANSACTION_CALLS, Verb};
 use crate::resp::{Encoder, Request, RequestDecoder};
 use crate::server::broker::{
-    self, OpenTransaction, Outcome, Reply, UNAUTHENTICATED_BYTES, WaitingFor,
+    self, ADMIN_COST, OpenTransaction, Outcome, Refusal, Reply, UNAUTHENTICATED_BYTES, WaitingFor,
 };
+use crate::server::memory::{MemoryWait, Part, SMALL_BYTES};
 
 const MAX_ARGUMENTS: usize = 2 << 20;
 const UNAUTHENTICATED_ARGUMENTS: usize = 16;
@@ -47,28 +48,65 @@ impl Interpreter {
         input: &mut RequestDecoder,
         caller: &mut Caller,
     ) -> WaitingFor {
-        if let Some(overflow) = &mut self.overflow {
-            return overflow.serve(input, caller);
-        }
         let (mut served, turn_end) = (0, caller.unsent_bytes() + TURN_BYTES);
         self.may_batch = true;
         let waiting_for = loop {
+            if let Some(overflow) = &mut self.overflow {
+                break overflow.serve(input, caller);
+            }
             if let Some(waiting_for) = caller.waiting_for() {
                 break waiting_for;
             }
             if served >= TURN_REQUESTS || caller.unsent_bytes() >= turn_end {
                 break WaitingFor::Turn;
             }
-            if caller.continue_listing() {
-                continue;
-            }
             match self.serve_next(input, caller).await {
                 0 => break WaitingFor::Input,
                 count => served += count,
             }
+            caller.count_output();
         };
+        caller.count_output();
+        // Before the sync, which may be long. The rest of a turn's input is moved only if memory is short.
+        if waiting_for != WaitingFor::Turn {
+            input.shrink();
+        }
+        if !caller.account().budget().has_spare() {
+            input.trim();
+        }
+        caller.account().set(Part::Requests, input.allocated_bytes());
+        if input.is_idle() {
+            *caller.memory_wait() = MemoryWait::default();
+        }
         caller.sync().await;
         waiting_for
+    }
+
+    /// How much of `wanted` bytes `input` may be fed now. With no room for its unfinished request the
+    /// answer is 0, and the request then waits or has been refused.
+    pub(crate) fn room_for_input(
+        &mut self,
+        input: &mut RequestDecoder,
+        caller: &mut Caller,
+        wanted: usize,
+    ) -> usize {
+        if let small @ 1.. = SMALL_BYTES.saturating_sub(input.pending_bytes()) {
+            let may_read_ahead = caller.is_authenticated() && caller.account().budget().has_spare();
+            return if may_read_ahead { wanted } else { small };
+        }
+        let Err(shortage) = caller.account().take(Part::Requests, input.growth(wanted)) else {
+            caller.memory_wait().note_progress();
+            return wanted;
+        };
+        if let Some(overflow) = &mut self.overflow {
+            input.discard_unfinished().then(|| overflow.add_discarded());
+        } else if let Err(refusal) = caller.wait_for_memory(shortage)
+            && input.discard_unfinished()
+        {
+            caller.broker().traffic().commands.add(1);
+            self.refuse(refusal, caller);
+        }
+        0
     }
 
     /// Serves the next request, or a batch of puts, and returns how many requests that was.
@@ -100,12 +138,24 @@ impl Interpreter {
                 PutBatch::None => {}
             }
         }
-        caller.broker().traffic().commands.add(1);
-        if let Err(refusal) = self.run(request, caller).await {
-            self.transaction.iter_mut().for_each(|transaction| transaction.abort());
-            caller.reply(Err(refusal));
+        match self.run(request, caller).await {
+            Ok(()) => caller.memory_wait().note_progress(),
+            Err(Refusal::Memory(shortage)) => match caller.wait_for_memory(shortage) {
+                Ok(()) => {
+                    input.rewind();
+                    return 1;
+                }
+                Err(refusal) => self.refuse(refusal, caller),
+            },
+            Err(refusal) => self.refuse(refusal, caller),
         }
+        caller.broker().traffic().commands.add(1);
         1
+    }
+
+    fn refuse(&mut self, refusal: Refusal, caller: &mut Caller) {
+        self.transaction.iter_mut().for_each(|transaction| transaction.abort());
+        caller.reply(Err(refusal));
     }
 
     /// Runs one command. If this fails, no reply has been written.
@@ -135,17 +185,23 @@ impl Interpreter {
                 caller.end(false);
             }
             (_, Some(open)) => {
-                open.count_request(request.as_bytes().len(), self.max_request_bytes)?;
+                let (bytes, arguments) = (request.as_bytes().len(), request.iter().len());
+                open.count_request(bytes, arguments, self.max_request_bytes)?;
                 add_to_transaction(open, command, args, caller).await?;
                 caller.start_reply().status("QUEUED");
             }
             (Verb::Multi, open) => {
                 args.end()?;
-                *open = Some(OpenTransaction::new(caller.broker()));
+                *open = Some(OpenTransaction::new(caller.broker(), caller.account()));
                 caller.reply(Ok(Reply::Done));
             }
             (Verb::Call(how), _) => caller.call(how.decode(&mut args, caller.broker())?).await?,
-            (Verb::Connection(verb), _) => self.greeting.run(verb, args, caller)?,
+            (Verb::Connection(verb), _) => {
+                if matches!(verb, ConnectionVerb::Info | ConnectionVerb::Command) {
+                    caller.pace().spend(ADMIN_COST).await;
+                }
+                self.greeting.run(verb, args, caller)?;
+            }
             (Verb::Claim, _) => {
                 return Err(misuse(
                     "I.CLAIM without MULTI; a claim commits together with the work that it guards",

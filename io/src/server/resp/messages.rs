@@ -1,4 +1,4 @@
-//! Decoding the commands that put, get and settle, from the argument after the queue's name.
+//! Decoding the commands that put, get and settle. All but a get start after the queue's name.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use leaseq::{Message, Nack};
 
 use super::args::Args;
 use super::refusal::invalid;
-use crate::server::broker::{Detail, Get, MessageCall, Outcome};
+use crate::server::broker::{Broker, Call, Detail, Get, MessageCall, Outcome};
 
 pub(super) fn put<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
     let (mut message, mut wait) = (Message::new(args.bytes()?), Duration::ZERO);
@@ -34,20 +34,22 @@ pub(super) fn put_many<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
     Ok(MessageCall::PutMany(messages, wait))
 }
 
-pub(super) fn get<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
+pub(super) fn get<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+    let (queue, max_bytes) = (args.queue(broker)?, usize::MAX);
     let (wait, detail) = (Duration::ZERO, Detail::Brief);
-    let mut get = Get { count: 1, visibility: None, consumer: None, wait, detail };
+    let mut get = Get { count: 1, max_bytes, visibility: None, consumer: None, wait, detail };
     while let Some(option) = args.keyword() {
         match &*option {
             b"COUNT" => get.count = args.number("COUNT")?,
+            b"MAXBYTES" => get.max_bytes = args.number("MAXBYTES")?,
             b"VISIBILITY" => get.visibility = Some(args.millis("VISIBILITY")?),
             b"BLOCK" => get.wait = args.wait()?,
-            b"CONSUMER" => get.consumer = Some(args.text("a consumer name")?),
+            b"CONSUMER" => get.consumer = Some(args.text("a consumer name")?.into()),
             b"FULL" => get.detail = Detail::Full,
             _ => return args.unknown(),
         }
     }
-    Ok(MessageCall::Get(get))
+    Ok(Call::Get(queue, get))
 }
 
 pub(super) fn ack<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {

@@ -30,13 +30,17 @@ impl Overflow {
             };
             self.owed_errors += u64::from(is_request);
             caller.broker().traffic().commands.add(is_request.into());
-            let has_written =
-                caller.has_room() && (caller.continue_listing() || self.answer(caller));
+            let has_written = caller.has_room() && self.answer(caller);
             if !is_request && !has_written {
                 return if caller.has_room() { WaitingFor::Input } else { WaitingFor::Room };
             }
         }
         WaitingFor::Turn
+    }
+
+    /// Counts a request that was discarded before it was whole.
+    pub(super) fn add_discarded(&mut self) {
+        self.owed_errors += 1;
     }
 
     /// Writes one error. False if none is owed.

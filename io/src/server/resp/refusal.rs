@@ -45,6 +45,7 @@ pub(super) fn encode(out: &mut Encoder, refusal: &Refusal) {
     let (word, text) = match refusal {
         Failed(error) => (error_word(error.kind()), &*error_text(error)),
         Protocol(own) => (own.0, &*own.1),
+        Memory(_) => ("UNAVAILABLE", "the server's memory budget has no room; try again later"),
         NoPasswordSet => ("ERR", "this server has no password; connect without one"),
         WrongPassword => ("NOAUTH", "wrong password, or a user other than 'default'"),
         AlreadyFollowing => ("ERR", "a connection follows one stream; send S.UNFOLLOW first"),

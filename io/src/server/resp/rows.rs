@@ -3,47 +3,58 @@
 use std::time::SystemTime;
 
 use leaseq::internal::{span_ms, state_of};
-use leaseq::{
-    DeadLetter, Enqueued, Lease, Peeked, QueueSettings, QueueStats, StoredMessage, StreamEvent,
-    StreamSpec, StreamStats,
-};
+use leaseq::{Enqueued, QueueSettings, QueueStats, StoredMessage, StreamSpec, StreamStats};
 
 use crate::resp::Encoder;
+use crate::server::broker::{Detail, Row};
 
 pub(super) fn enqueued(out: &mut Encoder, enqueued: &Enqueued) {
     out.array(2).display(enqueued.id()).integer(enqueued.is_duplicate().into());
 }
 
-pub(super) fn lease(out: &mut Encoder, lease: &Lease) {
-    lease_in(out.array(6), lease);
+/// Starts a row, and writes its fields up to the payload.
+#[inline]
+pub(super) fn before_payload<'a>(out: &'a mut Encoder, row: Row<'_>) -> &'a mut Encoder {
+    let if_full = |detail, fields| if detail == Detail::Full { fields } else { 0 };
+    match row {
+        Row::Lease(lease, detail) => {
+            out.array(6 + if_full(detail, 4)).display(lease.id()).display(lease.receipt());
+            out.integer(lease.attempt().into())
+        }
+        Row::DeadLetter(dead) => {
+            out.array(10).display(dead.id()).integer(dead.attempts().into()).bulk(dead.reason())
+        }
+        Row::Peeked(peeked) => {
+            let (state, ..) = state_of(peeked.state());
+            out.array(11).display(peeked.id()).integer(peeked.attempts().into()).bulk(state)
+        }
+        Row::Event(event, detail) => out.array(2 + if_full(detail, 1)).integer(event.seq()),
+        Row::PushedEvent(event, detail) => {
+            out.push(3 + if_full(detail, 1)).bulk("event").integer(event.seq())
+        }
+        Row::PushedDelta(_) => out.push(2).bulk("delta"),
+        Row::Name(_) => out,
+    }
 }
 
-pub(super) fn full_lease(out: &mut Encoder, lease: &Lease) {
-    lease_in(out.array(10), lease);
-    origin(out, lease);
-    number(out, lease.ttl_left().map(span_ms));
-}
-
-pub(super) fn dead_letter(out: &mut Encoder, dead: &DeadLetter) {
-    out.array(10).display(dead.id()).integer(dead.attempts().into()).bulk(dead.reason());
-    content(out, dead);
-    origin(out, dead);
-    out.integer(unix_ms(dead.died_at()));
-}
-
-pub(super) fn peeked(out: &mut Encoder, peeked: &Peeked) {
-    let (state, until, consumer) = state_of(peeked.state());
-    out.array(11).display(peeked.id()).integer(peeked.attempts().into()).bulk(state);
-    content(out, peeked);
-    origin(out, peeked);
-    text(number(out, until.map(unix_ms)), consumer);
-}
-
-/// An event's sequence and payload, and its position if `is_full`. The caller starts the list.
-pub(super) fn event(out: &mut Encoder, event: &StreamEvent, is_full: bool) {
-    out.integer(event.seq()).bulk(event.payload());
-    if is_full {
-        out.display(event.position());
+#[inline]
+pub(super) fn after_payload(out: &mut Encoder, row: Row<'_>) {
+    match row {
+        Row::Lease(lease, Detail::Brief) => _ = labels(out, lease),
+        Row::Lease(lease, Detail::Full) => {
+            number(origin(labels(out, lease), lease), lease.ttl_left().map(span_ms));
+        }
+        Row::DeadLetter(dead) => {
+            _ = origin(labels(out, dead), dead).integer(unix_ms(dead.died_at()))
+        }
+        Row::Peeked(peeked) => {
+            let (_, until, consumer) = state_of(peeked.state());
+            text(number(origin(labels(out, peeked), peeked), until.map(unix_ms)), consumer);
+        }
+        Row::Event(event, Detail::Full) | Row::PushedEvent(event, Detail::Full) => {
+            out.display(event.position());
+        }
+        Row::Event(..) | Row::PushedEvent(..) | Row::PushedDelta(_) | Row::Name(_) => {}
     }
 }
 
@@ -109,23 +120,16 @@ fn map(out: &mut Encoder, texts: &[(&str, &str)], numbers: &[(&str, Option<u64>)
     numbers.iter().for_each(|&(name, value)| _ = number(out.bulk(name), value));
 }
 
-fn lease_in(out: &mut Encoder, lease: &Lease) {
-    out.display(lease.id()).display(lease.receipt()).integer(lease.attempt().into());
-    content(out, lease);
-}
-
-/// Payload, group and headers. The headers are a flat array and not a map, since a name may repeat.
-fn content(out: &mut Encoder, message: &StoredMessage) {
-    text(out.bulk(message.payload()), message.group()).array(2 * message.headers().count());
-    for (name, value) in message.headers() {
-        out.bulk(name).bulk(value);
-    }
+/// Group and headers. The headers are a flat array and not a map, since a name may repeat.
+fn labels<'a>(out: &'a mut Encoder, message: &StoredMessage) -> &'a mut Encoder {
+    let out = text(out, message.group()).array(2 * message.headers().count());
+    message.headers().fold(out, |out, (name, value)| out.bulk(name).bulk(value))
 }
 
 /// Priority, dedupe key and the time of the enqueue.
-fn origin(out: &mut Encoder, message: &StoredMessage) {
-    text(out.integer(message.priority().into()), message.dedupe_key());
-    out.integer(unix_ms(message.enqueued_at()));
+fn origin<'a>(out: &'a mut Encoder, message: &StoredMessage) -> &'a mut Encoder {
+    text(out.integer(message.priority().into()), message.dedupe_key())
+        .integer(unix_ms(message.enqueued_at()))
 }
 
 fn number(out: &mut Encoder, number: Option<u64>) -> &mut Encoder {

@@ -4,7 +4,9 @@ use leaseq::StreamSpec;
 
 use super::args::{Args, DEFAULT_COUNT};
 use super::refusal::invalid;
-use crate::server::broker::{Broker, Call, Detail, EngineCall, Follow, Outcome, StreamCall};
+use crate::server::broker::{
+    Broker, Call, Detail, EngineCall, Follow, ListCall, Outcome, StreamCall,
+};
 
 pub(super) fn declare<'a>(args: &mut Args<'a>) -> Outcome<EngineCall<'a>> {
     let mut spec = StreamSpec::new(args.text("a stream name")?);
@@ -38,7 +40,8 @@ pub(super) fn emit<'a>(args: &mut Args<'a>) -> Outcome<StreamCall<'a>> {
     Ok(StreamCall::Emit { payload, key })
 }
 
-pub(super) fn read<'a>(args: &mut Args<'a>) -> Outcome<StreamCall<'a>> {
+pub(super) fn read<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+    let stream = args.stream(broker)?;
     let (after, mut count, mut detail) = (args.token("a position")?, DEFAULT_COUNT, Detail::Brief);
     while let Some(option) = args.keyword() {
         match &*option {
@@ -47,7 +50,7 @@ pub(super) fn read<'a>(args: &mut Args<'a>) -> Outcome<StreamCall<'a>> {
             _ => return args.unknown(),
         }
     }
-    Ok(StreamCall::Read { after, count, detail })
+    Ok(Call::List(ListCall::Events { stream, after, count, detail }))
 }
 
 pub(super) fn follow<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {

@@ -3,7 +3,7 @@
 use super::args::{Args, Syntax};
 use super::{admin, messages, streams};
 use crate::server::broker::{
-    Broker, Call, EngineCall, MessageCall, Outcome, QueueCall, StreamCall,
+    Broker, Call, EngineCall, ListCall, MessageCall, Outcome, QueueCall, StreamCall,
 };
 
 pub(super) struct Command {
@@ -62,8 +62,8 @@ pub(super) const COMMANDS: &[Command] = {
         call("Q.PUT", Message(messages::put), "queue payload [PRIORITY p] [DELAY ms] [TTL ms] \
             [GROUP g] [DEDUPE key] [HEADER name value]... [BLOCK ms]"),
         call("Q.ACK", Message(messages::ack), "queue receipt..."),
-        call("Q.GET", Message(messages::get),
-            "queue [COUNT n] [VISIBILITY ms] [BLOCK ms] [CONSUMER name] [FULL]"),
+        call("Q.GET", Other(messages::get),
+            "queue [COUNT n] [MAXBYTES n] [VISIBILITY ms] [BLOCK ms] [CONSUMER name] [FULL]"),
         call("Q.PUTMANY", Message(messages::put_many),
             "queue [BLOCK ms] [MESSAGE payload [option of Q.PUT]...]..."),
         call("Q.NACK", Message(messages::nack), "queue receipt [AFTER ms | DEAD reason]"),
@@ -82,18 +82,17 @@ pub(super) const COMMANDS: &[Command] = {
             [DISCARDOLDEST] [DESCRIPTION text] [OWNER text]"),
         call("Q.SETTINGS", Queue(|_| Ok(Q::Settings)), "queue"),
         call("Q.STATS", Queue(|_| Ok(Q::Stats)), "queue"),
-        call("Q.PEEK", Queue(|args| admin::page(args).map(Q::Peek)), "queue [COUNT n] [AFTER id]"),
-        call("Q.DEAD", Queue(|args| admin::page(args).map(Q::DeadLetters)),
-            "queue [COUNT n] [AFTER id]"),
+        call("Q.PEEK", Other(admin::peek), "queue [COUNT n] [AFTER id]"),
+        call("Q.DEAD", Other(admin::dead_letters), "queue [COUNT n] [AFTER id]"),
         call("Q.REDRIVE", Queue(admin::redrive), "queue id|ALL"),
         call("Q.DISCARD", Queue(|args| args.token("an id").map(Q::Discard)), "queue id"),
         call("Q.PURGE", Queue(|_| Ok(Q::Purge)), "queue"),
         call("Q.PAUSE", Queue(|_| Ok(Q::Pause)), "queue"),
         call("Q.RESUME", Queue(|_| Ok(Q::Resume)), "queue"),
-        call("Q.LIST", Engine(|_| Ok(E::Queues)), ""),
+        call("Q.LIST", Other(|_, _| Ok(Call::List(ListCall::Queues))), ""),
         call("Q.DROP", Queue(|_| Ok(Q::Drop)), "queue"),
         call("S.DECLARE", Engine(streams::declare), "stream [MAXBYTES n] [MAXAGE ms]"),
-        call("S.READ", Stream(streams::read), "stream after|OLDEST [COUNT n] [FULL]"),
+        call("S.READ", Other(streams::read), "stream after|OLDEST [COUNT n] [FULL]"),
         call("S.FOLLOW", Other(streams::follow),
             "stream after|OLDEST|TIP [CAPACITY n] [NAME name] [FULL]"),
         call("S.UNFOLLOW", Other(|_, _| Ok(Call::Unfollow)), ""),
@@ -102,7 +101,7 @@ pub(super) const COMMANDS: &[Command] = {
         call("S.FORGET", Stream(|args| streams::follower(args).map(S::Forget)), "stream name"),
         call("S.SETTINGS", Stream(|_| Ok(S::Settings)), "stream"),
         call("S.STATS", Stream(|_| Ok(S::Stats)), "stream"),
-        call("S.LIST", Engine(|_| Ok(E::Streams)), ""),
+        call("S.LIST", Other(|_, _| Ok(Call::List(ListCall::Streams))), ""),
         call("S.DROP", Stream(|_| Ok(S::Drop)), "stream"),
         call("I.CLAIMED", Engine(|args| admin::claim(args).map(E::IsClaimed)), "consumer source id"),
         call("I.PRUNE", Engine(|args| args.millis("an age").map(E::PruneClaims)), "ms"),

@@ -14,11 +14,17 @@ use tracing::Instrument;
 
 use super::deadlock::{Deadlock, Stage};
 use super::limits::Limits;
+use super::reactor::READ_BYTES;
 use super::socket::Socket;
+use super::stall::Stall;
 use crate::metrics::{GaugeGuard, Traffic};
 use crate::resp::{Encoder, RequestDecoder};
 use crate::server::broker::{Broker, Caller, WaitingFor};
+use crate::server::memory::Part;
 use crate::server::resp::Interpreter;
+
+/// How much is written before the others get their turn.
+const SEND_BYTES: usize = 256 << 10;
 
 struct Connection {
     socket: Socket,
@@ -28,6 +34,7 @@ struct Connection {
     /// When it is closed unless it has authenticated.
     greet_by: Option<Instant>,
     deadlock: Deadlock,
+    stall: Stall,
     _counted: GaugeGuard,
 }
 
@@ -42,9 +49,17 @@ pub(super) fn serve(
     traffic.accepted.add(1);
     let id = traffic.accepted.get();
     let (greet_by, _counted) = (limits.greeting_deadline(), traffic.connections.enter());
-    let deadlock = Deadlock::default();
-    let connection =
-        Box::new(Connection { socket, caller, limits, traffic, greet_by, deadlock, _counted });
+    let (deadlock, stall) = Default::default();
+    let connection = Box::new(Connection {
+        socket,
+        caller,
+        limits,
+        traffic,
+        greet_by,
+        deadlock,
+        stall,
+        _counted,
+    });
     let peer = peer.map(tracing::field::display);
     connection.run(id).instrument(tracing::info_span!("connection", id, peer))
 }
@@ -57,6 +72,8 @@ impl Connection {
         let served = AssertUnwindSafe(self.serve_and_send(id)).catch_unwind().await;
         let outcome = served.unwrap_or_else(|_| Err(io::Error::other("its task panicked")));
         self.caller.end(false);
+        self.caller.account().stop_waiting();
+        self.caller.account().set(Part::Requests, 0);
         self.caller.release_unsent().await;
         match outcome {
             Ok(()) => self.socket.close(self.limits.closing_deadline()).await,
@@ -67,6 +84,7 @@ impl Connection {
 
     async fn serve_and_send(&mut self, id: u64) -> io::Result<()> {
         self.serve_requests(id).await?;
+        self.caller.account().set(Part::Requests, 0);
         self.caller.end(self.socket.task().is_stopping());
         self.send_the_rest().await
     }
@@ -83,8 +101,7 @@ impl Connection {
             if next == WaitingFor::Close || self.has_refused_all(next) {
                 break;
             }
-            if matches!(next, WaitingFor::Input | WaitingFor::Engine) {
-                requests.shrink();
+            if next != WaitingFor::Turn {
                 self.caller.shrink();
             }
             let mut polls = 0_u64;
@@ -98,6 +115,7 @@ impl Connection {
             if polls == 1 {
                 yield_now().await;
             }
+            self.caller.deliver().await;
             match self.deadlock.give_way() {
                 Some(Stage::Buffering) => self.caller.set_buffering(true),
                 Some(_) => {
@@ -106,9 +124,17 @@ impl Connection {
                 }
                 None => {}
             }
-            if self.should_read(next) {
-                match self.socket.read(|bytes| requests.feed(bytes)) {
-                    Ok(count) => self.traffic.received_bytes.add(count as u64),
+            if self.should_read(next)
+                && let most @ 1.. =
+                    interpreter.room_for_input(&mut requests, &mut self.caller, READ_BYTES)
+            {
+                match self.socket.read_up_to(most, |bytes| requests.feed(bytes)) {
+                    Ok(0) => {}
+                    Ok(count) => {
+                        self.traffic.received_bytes.add(count as u64);
+                        self.caller.account().set(Part::Requests, requests.allocated_bytes());
+                        self.stall.note_traffic();
+                    }
                     Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
                     Err(_) if next == WaitingFor::Input => break,
                     // The refusals that are owed must still be written.
@@ -141,28 +167,44 @@ impl Connection {
         let should_read = self.should_read(next);
         let Self { socket, caller, .. } = self;
         let task = socket.task();
+        caller.account().stop_waiting();
         if task.is_stopping() {
             return Poll::Ready(Ok(()));
+        }
+        let is_unread = !caller.output().is_empty() && !socket.can_write();
+        let awaits_client = is_unread || (next == WaitingFor::Input && !should_read);
+        self.stall.watch(awaits_client && !caller.account().is_small(), self.limits.stall_timeout);
+        if self.stall.is_in_the_way(caller.account().budget()) {
+            self.traffic.stalled.add(1);
+            tracing::warn!("closing a connection that has stalled with memory that others need");
+            return Poll::Ready(Err(io::Error::other("it has stalled")));
         }
         let greet_by = self.greet_by.filter(|_| !caller.is_authenticated());
         let is_stuck = next == WaitingFor::Room
             && socket.is_peer_sending()
             && !socket.can_write()
+            && !caller.has_room()
             && caller.is_authenticated();
         let give_way_at = self.deadlock.watch(is_stuck, self.limits.unread_timeout);
-        let deadlines =
-            [greet_by.or(caller.blocked_until()), caller.backup_deadline(), give_way_at];
+        let call_deadline = caller.blocked_until().or(caller.memory_wait().deadline());
+        let deadlines = [greet_by.or(call_deadline), caller.backup_deadline(), give_way_at];
         let deadline = deadlines.into_iter().flatten().min();
-        let is_late = task.has_passed(deadline);
+        let first = deadline.into_iter().chain(self.stall.deadline()).min();
+        let is_late = task.has_passed(first);
+        if is_late && first != deadline {
+            // The stall's deadline has passed since it was looked at. The next poll looks again.
+            return Poll::Ready(Ok(()));
+        }
         if is_late && deadline == caller.backup_deadline() {
             return Poll::Ready(Err(io::Error::other("its backup has stalled")));
         }
         if is_late && greet_by.is_some() {
             return Poll::Ready(Err(io::Error::other("it did not authenticate in time")));
         }
-        if matches!(next, WaitingFor::Input | WaitingFor::Engine) {
-            caller.push_updates(cx);
+        if is_unread {
+            caller.note_unread(cx);
         }
+        let has_updates = next != WaitingFor::Turn && caller.poll_updates(cx).is_ready();
         let can_go_on = match next {
             WaitingFor::Input => should_read,
             WaitingFor::Room => should_read || is_late || caller.has_room(),
@@ -171,17 +213,24 @@ impl Connection {
                 true
             }
             WaitingFor::Engine => caller.poll_blocked(cx).is_ready(),
+            WaitingFor::Memory => caller.poll_memory(is_late, cx).is_ready(),
             WaitingFor::Turn | WaitingFor::Close => true,
         };
         let can_send = !caller.output().is_empty() && socket.can_write();
-        if can_go_on || can_send { Poll::Ready(Ok(())) } else { Poll::Pending }
+        if can_go_on || can_send || has_updates { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
     fn send(&mut self) -> io::Result<usize> {
-        let count = self.socket.write(self.caller.output())?;
-        self.traffic.sent_bytes.add(count as u64);
-        self.caller.mark_sent(count);
+        let mut count = 0;
+        while count < SEND_BYTES
+            && let written @ 1.. = self.socket.write(self.caller.output())?
+        {
+            self.traffic.sent_bytes.add(written as u64);
+            self.caller.mark_sent(written);
+            count += written;
+        }
         if count > 0 {
+            self.stall.note_traffic();
             self.deadlock.note_reading();
             self.caller.set_buffering(false);
         }
@@ -194,12 +243,10 @@ impl Connection {
         let mut deadline = self.limits.closing_deadline();
         self.caller.sync().await;
         loop {
-            while self.caller.has_room() && self.caller.continue_listing() {}
-            let is_whole = self.caller.has_room();
             if self.send()? > 0 && !self.socket.task().is_stopping() {
                 deadline = self.limits.closing_deadline();
             }
-            if is_whole && self.caller.output().is_empty() {
+            if self.caller.output().is_empty() {
                 return Ok(());
             }
             yield_now().await;

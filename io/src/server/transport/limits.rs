@@ -10,6 +10,7 @@ pub(crate) struct Limits {
     pub(crate) greeting_timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) unread_timeout: Duration,
+    pub(crate) stall_timeout: Duration,
 }
 
 impl Limits {

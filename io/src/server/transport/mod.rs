@@ -2,8 +2,8 @@
 //!
 //! 1. One thread runs every task, and no task blocks it. A task with more to do yields after a
 //!    bounded turn, so a busy client cannot starve the others.
-//! 2. A connection is read only when its requests so far have been served, and its unread replies are
-//!    limited, so a client that sends without reading takes a bounded amount of memory.
+//! 2. A connection is read only when its requests so far have been served, and only as far as the
+//!    memory budget has room. One that holds memory and stops is closed once others need it.
 //! 3. Unless the loop fails, a connection that ends releases its unsent leases, even after a panic.
 //! 4. Sockets never hold the last descriptors, which the engine needs.
 //! 5. Without a password, only the server's own user and root may send commands.
@@ -18,6 +18,7 @@ mod peer;
 mod reactor;
 mod scrape;
 mod socket;
+mod stall;
 
 pub(super) use admission::Purpose;
 pub(super) use limits::Limits;

@@ -22,7 +22,7 @@ const WAKER: Token = Token(usize::MAX);
 const SPIN: Duration = Duration::from_micros(300);
 const EVENTS: usize = 1024;
 /// The most that a connection reads before the others get their turn.
-const READ_BYTES: usize = 64 << 10;
+pub(super) const READ_BYTES: usize = 64 << 10;
 
 pub(crate) struct Reactor {
     poll: RefCell<mio::Poll>,

@@ -27,34 +27,70 @@ pub(super) fn serve(
     }
 }
 
+/// A request for the page.
+#[derive(Clone, Copy)]
+struct Wanted {
+    has_body: bool,
+    /// The page's length is not known at its start. In chunks, one that is cut short can be told from
+    /// a whole one, but HTTP/1.0 has none.
+    is_chunked: bool,
+}
+
 async fn answer(socket: &mut Socket, broker: &Broker, by: Option<Instant>) -> io::Result<()> {
     let mut head = Vec::new();
-    let with_body = loop {
+    let wanted = loop {
         until(socket, by, Socket::can_read).await?;
         socket.read(|bytes| head.extend_from_slice(bytes))?;
-        if let Some(with_body) = parse(&head) {
-            break with_body;
+        match parse(&head) {
+            Some(Ok(wanted)) => break wanted,
+            Some(Err(status)) => {
+                let body = format!("{status}; try GET /metrics\n");
+                return send(socket, by, &refusal(status, &body, true)).await;
+            }
+            None => {}
         }
     };
-    let (status, body) = match with_body {
-        Err(status) => (status, format!("{status}; try GET /metrics\n")),
-        Ok(_) => match broker.metrics().await {
-            Ok(text) => ("200 OK", text),
-            // A scrape has no password, and the error's text may name the server's files.
-            Err(error) => {
-                tracing::warn!(%error, "cannot serve the metrics");
-                ("503 Service Unavailable", "the engine has stopped; see the server's log\n".into())
-            }
-        },
+    let coding = if wanted.is_chunked { "Transfer-Encoding: chunked\r\n" } else { "" };
+    let mut unsent_head = Some(response_head("200 OK", coding));
+    let send_piece = async |piece: &str| {
+        let mut text = unsent_head.take().unwrap_or_default();
+        match wanted {
+            Wanted { has_body: false, .. } => {}
+            Wanted { is_chunked: true, .. } => text += &format!("{:x}\r\n{piece}\r\n", piece.len()),
+            Wanted { .. } => text += piece,
+        }
+        let sent = send(socket, by, &text).await;
+        sent.map_err(|error| leaseq::Error::new(leaseq::ErrorKind::Io, error.to_string()))
     };
-    let response = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: {}; charset=utf-8\r\nContent-Length: {}\r\n\
-         Connection: close\r\n\r\n{}",
-        prometheus::TEXT_FORMAT,
-        body.len(),
-        if with_body == Ok(false) { "" } else { &body },
-    );
-    let mut rest = response.as_bytes();
+    match broker.metrics(send_piece).await {
+        Ok(()) if wanted.has_body && wanted.is_chunked => send(socket, by, "0\r\n\r\n").await,
+        Ok(()) => Ok(()),
+        Err(error) if unsent_head.is_none() => Err(io::Error::other(error)),
+        // A scrape has no password, and the error's text may name the server's files.
+        Err(error) => {
+            tracing::warn!(%error, "cannot serve the metrics");
+            let body = "the engine has stopped; see the server's log\n";
+            send(socket, by, &refusal("503 Service Unavailable", body, wanted.has_body)).await
+        }
+    }
+}
+
+/// `length_header` is a whole line, or empty.
+fn response_head(status: &str, length_header: &str) -> String {
+    let format = prometheus::TEXT_FORMAT;
+    format!(
+        "HTTP/1.1 {status}\r\nContent-Type: {format}; charset=utf-8\r\n{length_header}\
+         Connection: close\r\n\r\n"
+    )
+}
+
+fn refusal(status: &str, body: &str, has_body: bool) -> String {
+    response_head(status, &format!("Content-Length: {}\r\n", body.len()))
+        + if has_body { body } else { "" }
+}
+
+async fn send(socket: &mut Socket, by: Option<Instant>, text: &str) -> io::Result<()> {
+    let mut rest = text.as_bytes();
     while !rest.is_empty() {
         until(socket, by, Socket::can_write).await?;
         rest = &rest[socket.write(rest)?..];
@@ -62,9 +98,9 @@ async fn answer(socket: &mut Socket, broker: &Broker, by: Option<Instant>) -> io
     Ok(())
 }
 
-/// Whether the metrics are wanted with a body, or else the status that refuses the request. `None`
-/// until the head is whole.
-fn parse(head: &[u8]) -> Option<Result<bool, &'static str>> {
+/// How the metrics are wanted, or else the status that refuses the request. `None` until the head is
+/// whole.
+fn parse(head: &[u8]) -> Option<Result<Wanted, &'static str>> {
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     match request.parse(head) {
@@ -73,7 +109,9 @@ fn parse(head: &[u8]) -> Option<Result<bool, &'static str>> {
         _ => return Some(Err("400 Bad Request")),
     }
     Some(match (request.method?, request.path?.split('?').next()?) {
-        (method @ ("GET" | "HEAD"), "/metrics") => Ok(method == "GET"),
+        (method @ ("GET" | "HEAD"), "/metrics") => {
+            Ok(Wanted { has_body: method == "GET", is_chunked: request.version? > 0 })
+        }
         (_, "/metrics") => Err("405 Method Not Allowed"),
         _ => Err("404 Not Found"),
     })

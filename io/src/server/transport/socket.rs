@@ -11,7 +11,7 @@ use futures_lite::future::yield_now;
 use mio::event::Source;
 use socket2::SockRef;
 
-use super::reactor::TaskHandle;
+use super::reactor::{READ_BYTES, TaskHandle};
 
 pub(super) trait ByteStream: Read + Write + Source + AsFd {}
 impl<T: Read + Write + Source + AsFd> ByteStream for T {}
@@ -46,8 +46,18 @@ impl Socket {
     /// Reads once, and returns how many bytes `take` was given: 0 if none have come. The end of the
     /// input is an `UnexpectedEof`.
     pub(super) fn read(&mut self, take: impl FnOnce(&[u8])) -> io::Result<usize> {
+        self.read_up_to(READ_BYTES, take)
+    }
+
+    /// As [`read`](Self::read), for 1 to [`READ_BYTES`] bytes.
+    pub(super) fn read_up_to(
+        &mut self,
+        most: usize,
+        take: impl FnOnce(&[u8]),
+    ) -> io::Result<usize> {
         let (ready, mut buffer) = (self.task.ready(), self.task.read_buffer());
-        let count = match self.stream.read(&mut buffer) {
+        let buffer = &mut buffer[..most];
+        let count = match self.stream.read(buffer) {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
             Ok(count) => count,
             Err(error) if error.kind() == ErrorKind::WouldBlock => 0,

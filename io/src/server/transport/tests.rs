@@ -30,13 +30,20 @@ fn admission(password: Option<&str>) -> (Admission, Queue, TempDir) {
     let engine = Engine::options().durability(Durability::Process).open(dir.path()).unwrap();
     let jobs = engine.declare(QueueSpec::new("jobs")).unwrap();
     let (password, never) = (password.map(Vec::from), Duration::MAX);
-    let config = Config { password, max_unread_bytes: 1 << 20, backup_timeout: never };
+    let config = Config {
+        password,
+        max_unread_bytes: 1 << 20,
+        max_memory: 64 << 20,
+        memory_timeout: never,
+        backup_timeout: never,
+    };
     let limits = Limits {
         max_connections: 9,
         max_request_bytes: 1 << 20,
         greeting_timeout: never,
         shutdown_timeout: never,
         unread_timeout: never,
+        stall_timeout: never,
     };
     let (broker, purpose) = (Broker::new(engine, config), Purpose::Wire);
     (Admission { reactor: reactor(), broker, limits, purpose, own_descriptors: 0 }, jobs, dir)

@@ -96,6 +96,17 @@ fn forwards_the_whole_message_from_a_directory_or_a_server() {
 }
 
 #[test]
+fn a_batch_is_bounded_in_bytes_after_small_messages_have_let_it_grow() {
+    let sizes = [1; 31].into_iter().chain([4 << 20; 10]);
+    let (rig, far) =
+        (holding(sizes.map(|bytes| vec![0; bytes])), Far::serving("--durability process"));
+    let summary = rig.json(&format!("forward jobs --to {} --until-empty", far.url()));
+    assert_eq!(summary["forwarded"], 41);
+    let peak: usize = far.client().info().unwrap()["memory_peak_bytes"].parse().unwrap();
+    assert!((16 << 20..24 << 20).contains(&peak), "the target held {peak} bytes");
+}
+
+#[test]
 fn groups_do_not_change_the_order() {
     let texts = numbers(120);
     let group = |number: usize| Some(number * number / 7 % 5).filter(|&group| group > 0);

@@ -1,0 +1,231 @@
+//! Building a reply of many rows, a slice at a time, within the memory budget.
+//!
+//! The engine checksums what it hands over, so it is asked for little at once. How many rows there are
+//! is then known only at the end, when their header is put before them.
+
+use std::ops::Deref;
+
+use leaseq::internal::{queues_after, streams_after};
+use leaseq::{
+    Engine, Error, ErrorKind, Lease, Page, Queue, Result, StoredMessage, Stream, StreamPosition,
+};
+
+use super::call::{Detail, Get, ListCall};
+use super::changes::Changes;
+use super::outbox::{CHUNK_BYTES, Outbox};
+use super::pace::{LOOK_COST, Pace, SLICE_BYTES};
+use super::reply::{Outcome, Refusal, ReplyEncoder};
+use super::row::Row;
+use crate::resp::REPLY_BYTES;
+use crate::server::memory::{Account, Part, SMALL_BYTES, Shortage};
+
+/// How many leases or names the engine is asked for at once.
+const SLICE_ROWS: usize = 256;
+
+/// The newest reply of an outbox. It ends with [`finish`](Self::finish) or [`abandon`](Self::abandon).
+pub(super) struct Listing<'a, E> {
+    outbox: &'a mut Outbox<E>,
+    account: &'a Account,
+    pace: &'a mut Pace,
+    start: u64,
+    rows: usize,
+    /// The [sizes](Row::bytes) of the rows so far, and how much of that the account has granted.
+    bytes: usize,
+    granted: usize,
+}
+
+impl<'a, E: ReplyEncoder> Listing<'a, E> {
+    pub(super) fn new(outbox: &'a mut Outbox<E>, account: &'a Account, pace: &'a mut Pace) -> Self {
+        Self { start: outbox.end(), outbox, account, pace, rows: 0, bytes: 0, granted: 0 }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.rows == 0
+    }
+
+    /// Completes the reply, which is held unless `changes` are durable.
+    pub(super) fn finish(self, changes: &Changes) {
+        if !changes.is_durable() {
+            self.outbox.hold(self.start);
+        }
+        self.outbox.finish_listing(self.start, self.rows);
+        self.account.set(Part::Replies, self.outbox.allocated_bytes());
+    }
+
+    /// Removes the rows, among which there is no lease.
+    pub(super) async fn abandon(self) {
+        while !self.outbox.cut_back(self.start) {
+            self.pace.spend(CHUNK_BYTES / 4).await;
+        }
+        self.account.set(Part::Replies, self.outbox.allocated_bytes());
+    }
+
+    /// Lists `leases`, and then leases more, up to what `get` asks for. It fails only with no row.
+    pub(super) async fn add_leases(
+        &mut self,
+        changes: &mut Changes,
+        (queue, get): (&Queue, &Get<'_>),
+        mut leases: Vec<Lease>,
+    ) -> Outcome {
+        let mut bytes_left = get.max_bytes.min(REPLY_BYTES);
+        loop {
+            if leases.is_empty() {
+                let request = next_slice(self.account, get, get.count - self.rows, bytes_left);
+                match queue.receive_into_async(&request, &mut leases).await {
+                    Err(error) if self.is_empty() => return Err(error.into()),
+                    // The leases so far must still be handed out, and the next call meets the error.
+                    Ok(0) | Err(_) => return Ok(()),
+                    Ok(_) => {}
+                }
+            }
+            let reserve = |(index, lease)| Some((index, self.reserve(lease, get.detail).err()?));
+            let denied = leases.iter().enumerate().find_map(reserve);
+            let (granted, rest) = leases.split_at(denied.map_or(leases.len(), |denied| denied.0));
+            self.outbox.add_leases(queue, granted);
+            for lease in rest {
+                changes.release_or_let_lapse(queue, lease.receipt()).await;
+            }
+            for lease in granted {
+                let header_bytes = lease.headers().map(|(name, value)| name.len() + value.len());
+                let bytes = lease.payload().len() + header_bytes.sum::<usize>();
+                bytes_left = bytes_left.saturating_sub(bytes);
+                self.write(Row::Lease(lease, get.detail)).await;
+            }
+            match denied {
+                Some((_, shortage)) if self.is_empty() => return Err(shortage.into()),
+                None if self.rows < get.count && bytes_left > 0 => leases.clear(),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    pub(super) async fn add(&mut self, engine: &Engine, call: ListCall) -> Outcome {
+        match call {
+            ListCall::Peek(queue, page) => {
+                self.add_page(page, async |one| queue.peek_async(one).await, |it| Row::Peeked(it))
+                    .await
+            }
+            ListCall::DeadLetters(queue, page) => {
+                let fetch = async |one| queue.dead_letters_async(one).await;
+                self.add_page(page, fetch, |it| Row::DeadLetter(it)).await
+            }
+            ListCall::Events { stream, after, count, detail } => {
+                self.add_events(&stream, after, count, detail).await
+            }
+            ListCall::Queues => {
+                self.add_names(|last| queues_after(engine, last, SLICE_ROWS), Queue::name).await
+            }
+            ListCall::Streams => {
+                self.add_names(|last| streams_after(engine, last, SLICE_ROWS), Stream::name).await
+            }
+        }
+    }
+
+    /// A client takes a short page for the last, so this lists the whole of `page` or fails.
+    async fn add_page<T: Deref<Target = StoredMessage>>(
+        &mut self,
+        page: Page,
+        fetch: impl AsyncFn(Page) -> Result<Vec<T>>,
+        row: fn(&T) -> Row<'_>,
+    ) -> Outcome {
+        let (count, mut after) = (page.parts().count, page.parts().after);
+        let limit = self.account.budget().reserve_bytes();
+        loop {
+            self.pace.spend(LOOK_COST).await;
+            let one = after.into_iter().fold(Page::first(count.min(1)), Page::after);
+            let Some(message) = fetch(one).await?.pop() else { return Ok(()) };
+            if self.rows > 0 && self.bytes + row(&message).bytes() > limit {
+                let text = format!(
+                    "a page of {count} messages is past the limit of {limit} bytes, a quarter of the \
+                     server's memory budget; read in pages of {}",
+                    self.rows
+                );
+                return Err(Error::new(ErrorKind::TooLarge, text).into());
+            }
+            self.add_row(row(&message)).await?;
+            after = Some(message.id());
+            if self.rows == count {
+                return Ok(());
+            }
+        }
+    }
+
+    /// An obstacle after the first event is left for the next call to report.
+    async fn add_events(
+        &mut self,
+        stream: &Stream,
+        mut after: StreamPosition,
+        count: usize,
+        detail: Detail,
+    ) -> Outcome {
+        let mut payload_bytes = 0;
+        let outcome: Outcome = async {
+            while let Some(event) = stream.read(after, count.min(1))?.pop() {
+                self.add_row(Row::Event(&event, detail)).await?;
+                (after, payload_bytes) = (event.position(), payload_bytes + event.payload().len());
+                if self.rows == count || payload_bytes >= REPLY_BYTES {
+                    break;
+                }
+            }
+            Ok(())
+        }
+        .await;
+        if self.is_empty() { outcome } else { Ok(()) }
+    }
+
+    async fn add_names<T>(
+        &mut self,
+        after: impl Fn(&str) -> Result<Vec<T>>,
+        name: fn(&T) -> &str,
+    ) -> Outcome {
+        let mut page = after("")?;
+        while let Some(last) = page.last() {
+            for named in &page {
+                self.add_row(Row::Name(name(named))).await?;
+            }
+            page = after(name(last))?;
+        }
+        Ok(())
+    }
+
+    async fn add_row(&mut self, row: Row<'_>) -> Outcome {
+        self.reserve_bytes(row.bytes()).map_err(Refusal::from)?;
+        self.write(row).await;
+        Ok(())
+    }
+
+    #[inline]
+    fn reserve(&mut self, lease: &Lease, detail: Detail) -> Result<(), Shortage> {
+        self.reserve_bytes(Row::Lease(lease, detail).bytes())
+    }
+
+    /// The shortage is that of the whole listing, which a second try would start again.
+    #[inline]
+    fn reserve_bytes(&mut self, more: usize) -> Result<(), Shortage> {
+        let bytes = self.bytes + more;
+        if bytes > SMALL_BYTES {
+            self.account.take(Part::Replies, bytes - self.granted).map_err(|_| Shortage(bytes))?;
+            self.granted = bytes;
+        }
+        self.bytes = bytes;
+        Ok(())
+    }
+
+    #[inline]
+    async fn write(&mut self, row: Row<'_>) {
+        self.rows += 1;
+        row.write(self.outbox, self.pace).await;
+    }
+}
+
+/// The engine's request for the next slice of `count` messages and `bytes`. When memory is short it is
+/// for one message, since each that finds no room must be released.
+pub(super) fn next_slice(
+    account: &Account,
+    get: &Get<'_>,
+    count: usize,
+    bytes: usize,
+) -> leaseq::Receive {
+    let rows = if account.budget().has_spare() { SLICE_ROWS } else { 1 };
+    get.up_to(count.min(rows)).max_bytes(bytes.min(SLICE_BYTES))
+}
