@@ -1,7 +1,6 @@
 //! One client of the broker: calls in, encoded replies out.
 
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use leaseq::internal::{Pipeline, check_batch_length};
@@ -20,7 +19,7 @@ use super::reply::{Outcome, Refusal, Reply, ReplyEncoder};
 use super::shared::Broker;
 use super::subscription::Subscription;
 use super::transaction::OpenTransaction;
-use crate::server::memory::{Account, MemoryWait, Part, SMALL_BYTES, Shortage};
+use crate::server::memory::{Account, MemoryWait, Part, SMALL_BYTES};
 
 /// How much is encoded ahead of a client that reads. More would only let its leases run down unseen.
 const AHEAD_BYTES: usize = 4 << 20;
@@ -32,17 +31,17 @@ const AHEAD_BYTES: usize = 4 << 20;
 /// A method that returns a [`Refusal`] has written nothing. The driver passes it to
 /// [`reply`](Self::reply), as it does those of its own.
 pub(crate) struct Caller<E> {
-    broker: Rc<Broker>,
+    pub(super) broker: Rc<Broker>,
     login: Login,
-    changes: Changes,
-    outbox: Outbox<E>,
-    account: Rc<Account>,
-    memory_wait: MemoryWait,
-    pace: Pace,
-    blocked: Option<Box<Blocked>>,
+    pub(super) changes: Changes,
+    pub(super) outbox: Outbox<E>,
+    pub(super) account: Rc<Account>,
+    pub(super) memory_wait: MemoryWait,
+    pub(super) pace: Pace,
+    pub(super) blocked: Option<Box<Blocked>>,
     /// How the blocked call has ended, until it is delivered.
-    woken: Option<Box<Result<Woken>>>,
-    subscription: Option<Box<Subscription>>,
+    pub(super) woken: Option<Box<Result<Woken>>>,
+    pub(super) subscription: Option<Box<Subscription>>,
     backup: Backup,
     /// See [`set_buffering`](Self::set_buffering).
     is_buffering: bool,
@@ -95,25 +94,6 @@ impl<E: ReplyEncoder> Caller<E> {
 
     pub(crate) fn pace(&mut self) -> &mut Pace {
         &mut self.pace
-    }
-
-    pub(crate) fn memory_wait(&mut self) -> &mut MemoryWait {
-        &mut self.memory_wait
-    }
-
-    /// Has the request that met `shortage` wait, after which its driver tries it again. Fails with its
-    /// answer if it may wait no longer.
-    pub(crate) fn wait_for_memory(&mut self, shortage: Shortage) -> Outcome {
-        if self.memory_wait.begin(&self.account, shortage, self.broker.config().memory_timeout) {
-            return Ok(());
-        }
-        self.broker.traffic().memory_refusals.add(1);
-        Err(self.account.refusal(shortage).into())
-    }
-
-    /// Ready when the request that waits for memory is to be tried again.
-    pub(crate) fn poll_memory(&mut self, is_late: bool, cx: &Context<'_>) -> Poll<()> {
-        self.memory_wait.poll(&self.account, is_late, cx)
     }
 
     pub(crate) fn is_authenticated(&self) -> bool {
@@ -186,7 +166,7 @@ impl<E: ReplyEncoder> Caller<E> {
     }
 
     /// Answers a get with `leases`, and those that it can add to them. With none, it may block.
-    async fn get(&mut self, queue: Queue, get: Get<'_>, leases: Vec<Lease>) -> Outcome {
+    pub(super) async fn get(&mut self, queue: Queue, get: Get<'_>, leases: Vec<Lease>) -> Outcome {
         check_batch_length(get.count)?;
         let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
         let (outcome, may_wait) = (
@@ -305,71 +285,9 @@ impl<E: ReplyEncoder> Caller<E> {
         self.count_output();
     }
 
-    /// Ready when the followed stream has updates to deliver, and all earlier output has been sent.
-    pub(crate) fn poll_updates(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        match &mut self.subscription {
-            Some(it) if self.outbox.unsent_bytes() == 0 => it.poll(&self.account, cx),
-            _ => Poll::Pending,
-        }
-    }
-
-    /// For a client that is not reading: gives up what waits for its follower, if memory needs that.
-    pub(crate) fn note_unread(&mut self, cx: &Context<'_>) {
-        self.subscription.iter_mut().for_each(|it| it.note_unread(&self.account, cx));
-    }
-
     /// When the connection is to be closed, unless the client has asked for more of its backup.
     pub(crate) fn backup_deadline(&self) -> Option<Instant> {
         self.backup.deadline()
-    }
-
-    /// When to [`give_up`](Self::give_up) the blocked call.
-    pub(crate) fn blocked_until(&self) -> Option<Instant> {
-        self.blocked.as_ref()?.deadline()
-    }
-
-    /// Ready when the engine has woken the blocked call, or there is none.
-    pub(crate) fn poll_blocked(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(blocked) = &mut self.blocked else { return Poll::Ready(()) };
-        (self.woken, self.blocked) = (Some(ready!(blocked.poll(cx)).into()), None);
-        Poll::Ready(())
-    }
-
-    /// Ends the blocked call as if it had not been allowed to wait.
-    pub(crate) fn give_up(&mut self) {
-        if let Some(blocked) = self.blocked.take() {
-            self.woken = Some(blocked.give_up().into());
-        }
-    }
-
-    /// Writes the updates that have been polled, and then the answer to a blocked call that has ended.
-    #[inline]
-    pub(crate) async fn deliver(&mut self) {
-        self.pace.restart();
-        if let Some(it) = self.subscription.as_mut().filter(|it| it.has_update()) {
-            if !Box::pin(it.push(&mut self.outbox, &self.account, &mut self.pace)).await {
-                self.subscription = None;
-            }
-            self.count_output();
-        }
-        if let Some(woken) = self.woken.take()
-            && let Err(refusal) = Box::pin(self.answer(*woken)).await
-        {
-            self.reply(Err(refusal));
-        }
-    }
-
-    async fn answer(&mut self, woken: Result<Woken>) -> Outcome {
-        match woken? {
-            Woken::Stored(reply, pipeline) => {
-                debug_assert!(self.changes.is_durable(), "the replaced changes need no sync");
-                self.changes = Changes::new(pipeline);
-                self.reply(Ok(reply));
-            }
-            Woken::Leased(queue, get, leases) => self.get(queue, get, leases).await?,
-            Woken::Empty => self.start_reply().listing(0),
-        }
-        Ok(())
     }
 
     /// Takes no more calls. A blocked one is dropped, and in a shutdown it is told so.

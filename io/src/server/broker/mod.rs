@@ -28,6 +28,7 @@ mod shared;
 mod subscription;
 mod transaction;
 mod unsent;
+mod waits;
 
 pub(super) use call::{
     BackupStep, Call, Detail, EngineCall, Follow, Get, ListCall, MessageCall, QueueCall, StreamCall,

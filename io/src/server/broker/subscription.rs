@@ -15,7 +15,7 @@ use leaseq::{ErrorKind, Follower, Result, Stream, StreamPosition, Update};
 use super::call::{Detail, Follow};
 use super::outbox::Outbox;
 use super::pace::Pace;
-use super::reply::{Outcome, Refusal, ReplyEncoder};
+use super::reply::{Outcome, ReplyEncoder};
 use super::row::Row;
 use super::shared::Broker;
 use crate::metrics::GaugeGuard;
@@ -47,8 +47,8 @@ enum Source {
 
 impl Subscription {
     pub(super) fn start(broker: &Broker, stream: Stream, how: Follow) -> Outcome<Box<Self>> {
-        let follower = first_follower(&stream, &how).map_err(Refusal::from)?;
-        let (Follow { capacity, detail, .. }, position) = (how, follower.position());
+        let follower = first_follower(&stream, &how)?;
+        let (&Follow { capacity, detail, .. }, position) = (&how, follower.position());
         let (source, _counted) = (Source::of(follower), broker.traffic().following.enter());
         let (keeps_event, next) =
             (how.after == Some(StreamPosition::OLDEST) || how.name.is_some(), None);
