@@ -98,7 +98,8 @@ fn receive_bounded_in_bytes_passes_the_bound_by_one_message_at_most() {
         let (mut rng, site) = (fastrand::Rng::with_seed(seed), Site::new(|spec| spec));
         let queues = site.handle();
         let sizes: Vec<usize> = (0..60).map(|_| rng.choice([0, 9, 900, 9000]).unwrap()).collect();
-        let messages: Vec<_> = sizes.iter().map(|&bytes| Message::new(vec![0; bytes])).collect();
+        let messages: Vec<_> =
+            sizes.iter().map(|&bytes| Message::from(vec![0_u8; bytes])).collect();
         queues.enqueue_batch(JOBS, &messages).unwrap();
         let (mut received, mut batches) = (Vec::new(), 0);
         while let [before @ .., last] =
