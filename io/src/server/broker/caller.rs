@@ -1,43 +1,47 @@
 //! One client of the broker: calls in, encoded replies out.
 
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use futures_lite::future::yield_now;
-use leaseq::internal::Pipeline;
-use leaseq::{Error, ErrorKind, Message, Queue};
+use leaseq::internal::{Pipeline, check_batch_length};
+use leaseq::{Error, ErrorKind, Lease, Message, Queue, Result};
 
 use super::admin;
 use super::backup::Backup;
-use super::blocked::Blocked;
-use super::call::Call;
+use super::blocked::{Blocked, Woken};
+use super::call::{Call, Get, ListCall};
 use super::changes::{Answer, Changes};
+use super::listing::Listing;
 use super::login::{Login, UNAUTHENTICATED_BYTES};
-use super::outbox::Outbox;
+use super::outbox::{CHUNK_BYTES, Outbox};
+use super::pace::{LOOK_COST, Pace};
 use super::reply::{Outcome, Refusal, Reply, ReplyEncoder};
 use super::shared::Broker;
 use super::subscription::Subscription;
 use super::transaction::OpenTransaction;
+use crate::server::memory::{Account, MemoryWait, Part, SMALL_BYTES};
 
 /// How much is encoded ahead of a client that reads. More would only let its leases run down unseen.
 const AHEAD_BYTES: usize = 4 << 20;
-/// How many leases are released before the other clients get their turn.
-const RELEASES_IN_TURN: usize = 1024;
 
-/// Its driver makes calls while [`waiting_for`](Self::waiting_for) is `None` and no listing is
-/// unfinished. It then awaits [`sync`](Self::sync), and only after that sends the
-/// [`output`](Self::output).
+/// Its driver makes calls while [`waiting_for`](Self::waiting_for) is `None`. It then awaits
+/// [`sync`](Self::sync), and only after that sends the [`output`](Self::output). After it has polled
+/// for updates or for a blocked call, it awaits [`deliver`](Self::deliver) before anything else.
 ///
 /// A method that returns a [`Refusal`] has written nothing. The driver passes it to
 /// [`reply`](Self::reply), as it does those of its own.
 pub(crate) struct Caller<E> {
-    broker: Rc<Broker>,
+    pub(super) broker: Rc<Broker>,
     login: Login,
-    changes: Changes,
-    outbox: Outbox<E>,
-    blocked: Option<Box<Blocked>>,
-    subscription: Subscription,
+    pub(super) changes: Changes,
+    pub(super) outbox: Outbox<E>,
+    pub(super) account: Rc<Account>,
+    pub(super) memory_wait: MemoryWait,
+    pub(super) pace: Pace,
+    pub(super) blocked: Option<Box<Blocked>>,
+    /// How the blocked call has ended, until it is delivered.
+    pub(super) woken: Option<Box<Result<Woken>>>,
+    pub(super) subscription: Option<Box<Subscription>>,
     backup: Backup,
     /// See [`set_buffering`](Self::set_buffering).
     is_buffering: bool,
@@ -53,6 +57,8 @@ pub(crate) enum WaitingFor {
     Room,
     /// The engine must wake a blocked call.
     Engine,
+    /// Other clients must give back memory.
+    Memory,
     /// Other clients must be served.
     Turn,
     /// There is no next call, and the connection must close.
@@ -65,8 +71,12 @@ impl<E: ReplyEncoder> Caller<E> {
             login: Login::new(&broker),
             changes: Changes::new(Pipeline::new(broker.engine())),
             outbox: Outbox::default(),
+            account: Account::new(broker.budget().clone()),
+            memory_wait: MemoryWait::default(),
+            pace: Pace::default(),
             blocked: None,
-            subscription: Subscription::default(),
+            woken: None,
+            subscription: None,
             backup: Backup::default(),
             is_buffering: false,
             has_ended: false,
@@ -76,6 +86,14 @@ impl<E: ReplyEncoder> Caller<E> {
 
     pub(crate) fn broker(&self) -> &Broker {
         &self.broker
+    }
+
+    pub(crate) fn account(&self) -> &Rc<Account> {
+        &self.account
+    }
+
+    pub(crate) fn pace(&mut self) -> &mut Pace {
+        &mut self.pace
     }
 
     pub(crate) fn is_authenticated(&self) -> bool {
@@ -91,6 +109,7 @@ impl<E: ReplyEncoder> Caller<E> {
         match self.blocked {
             _ if self.has_ended || self.login.is_locked_out() => Some(WaitingFor::Close),
             Some(_) => Some(WaitingFor::Engine),
+            None if self.memory_wait.is_waiting() => Some(WaitingFor::Memory),
             None => (!self.has_room()).then_some(WaitingFor::Room),
         }
     }
@@ -100,20 +119,33 @@ impl<E: ReplyEncoder> Caller<E> {
         if self.changes.must_sync_before(&call) {
             self.sync().await;
         }
-        let (broker, engine) = (&*self.broker, self.broker.engine());
+        self.pace.spend(call.cost()).await;
+        let (broker, engine, account) = (&*self.broker, self.broker.engine(), &self.account);
         let reply = match call {
-            Call::Message(on, call) => match self.changes.message_call(broker, on, call).await? {
-                Answer::Now(reply) => reply,
-                Answer::Later(blocked) => {
-                    self.blocked = Some(blocked);
-                    return Ok(());
+            Call::Get(queue, get) => return self.get(queue, get, Vec::new()).await,
+            Call::Message(on, call) => {
+                match self.changes.message_call((broker, account), on, call).await? {
+                    Answer::Now(reply) => reply,
+                    Answer::Later(blocked) => {
+                        self.blocked = Some(blocked);
+                        return Ok(());
+                    }
                 }
-            },
+            }
             Call::Append(stream, events, detail) => {
                 Reply::Position(self.changes.append(&stream, &events).await?, detail)
             }
-            Call::Follow(stream, how) => self.subscription.start(broker, stream, *how)?,
-            Call::Unfollow => self.subscription.stop(),
+            Call::Follow(..) if self.subscription.is_some() => {
+                return Err(Refusal::AlreadyFollowing);
+            }
+            Call::Follow(stream, how) => {
+                self.subscription = Some(Subscription::start(broker, stream, *how)?);
+                Reply::Done
+            }
+            Call::Unfollow => {
+                self.subscription = None;
+                Reply::Done
+            }
             // A future is as large as its largest branch, and every connection holds this one. So the
             // rare calls are boxed.
             Call::CommitPosition(stream, name, position) => {
@@ -121,15 +153,43 @@ impl<E: ReplyEncoder> Caller<E> {
                     .await
                     .map(|()| Reply::Done)?
             }
+            Call::List(call) => return Box::pin(self.list(call)).await,
             Call::Queue(queue, call) => Box::pin(admin::queue_call(engine, queue, call)).await?,
             Call::Stream(stream, call) => {
-                Box::pin(admin::stream_call(engine, stream, call)).await?
+                Box::pin(admin::stream_call(engine, account, stream, call)).await?
             }
             Call::Engine(call) => Box::pin(admin::engine_call(engine, call)).await?,
-            Call::Backup(step) => Box::pin(self.backup.step(broker, step)).await?,
+            Call::Backup(step) => Box::pin(self.backup.step(broker, account, step)).await?,
         };
         self.reply(Ok(reply));
         Ok(())
+    }
+
+    /// Answers a get with `leases`, and those that it can add to them. With none, it may block.
+    pub(super) async fn get(&mut self, queue: Queue, get: Get<'_>, leases: Vec<Lease>) -> Outcome {
+        check_batch_length(get.count)?;
+        let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
+        let (outcome, may_wait) = (
+            listing.add_leases(&mut self.changes, (&queue, &get), leases).await,
+            !get.wait.is_zero(),
+        );
+        let shortage = match outcome {
+            Ok(()) if may_wait && listing.is_empty() => None,
+            Err(Refusal::Memory(it)) if may_wait && self.account.could_pass(it) => Some(it),
+            outcome => return outcome.map(|()| listing.finish(&self.changes)),
+        };
+        self.blocked = Some(Blocked::get(&self.broker, &self.account, (queue, get), shortage));
+        Ok(())
+    }
+
+    async fn list(&mut self, call: ListCall) -> Outcome {
+        let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
+        let outcome = listing.add(self.broker.engine(), call).await;
+        match outcome {
+            Ok(()) => listing.finish(&self.changes),
+            Err(_) => listing.abandon().await,
+        }
+        outcome
     }
 
     /// Stores `messages` as one batch, and answers each as a put of its own. False, with nothing
@@ -155,9 +215,10 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Writes one reply. It is held if any change so far, its own or not, is not durable yet.
     pub(crate) fn reply(&mut self, outcome: Outcome<Reply>) {
         match outcome {
-            Ok(reply) => {
-                self.start_reply();
-                self.outbox.write(reply);
+            Ok(reply) => self.start_reply().reply(reply),
+            Err(Refusal::Memory(shortage)) => {
+                self.broker.traffic().memory_refusals.add(1);
+                self.reply(Err(self.account.refusal(shortage).into()));
             }
             Err(refusal) => {
                 self.broker.traffic().errors.add(1);
@@ -169,7 +230,7 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Starts one reply that the protocol encodes by itself. It must then write it, and cannot fail.
     pub(crate) fn start_reply(&mut self) -> &mut E {
         if !self.changes.is_durable() {
-            self.outbox.hold_next();
+            self.outbox.hold(self.outbox.end());
         }
         self.outbox.encoder()
     }
@@ -185,12 +246,7 @@ impl<E: ReplyEncoder> Caller<E> {
         }
     }
 
-    /// Encodes another row of an unfinished listing. False if there is none.
-    pub(crate) fn continue_listing(&mut self) -> bool {
-        self.outbox.continue_listing()
-    }
-
-    /// The bytes to send next. No held reply is among them.
+    /// The bytes to send next, which may be only the start of the output. No held reply is among them.
     pub(crate) fn output(&self) -> &[u8] {
         self.outbox.sendable()
     }
@@ -203,12 +259,14 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Takes note that the first `count` bytes of the output have been sent.
     pub(crate) fn mark_sent(&mut self, count: usize) {
         self.outbox.mark_sent(count);
+        self.count_output();
     }
 
     /// Whether the client has read enough of its output for more to be written.
     pub(crate) fn has_room(&self) -> bool {
         let limit = self.broker.config().max_unread_bytes;
         let limit = match self.is_authenticated() {
+            true if !self.account.budget().has_spare() => limit.min(SMALL_BYTES),
             true if self.is_buffering => limit,
             true => limit.min(AHEAD_BYTES),
             false => UNAUTHENTICATED_BYTES,
@@ -224,12 +282,7 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Gives back memory before a wait that may be long.
     pub(crate) fn shrink(&mut self) {
         self.outbox.shrink();
-    }
-
-    /// Writes the followed stream's new updates, if all earlier output has been sent. No listing may
-    /// be unfinished, or they would land between its rows.
-    pub(crate) fn push_updates(&mut self, cx: &mut Context<'_>) {
-        self.subscription.push(self.outbox.encoder(), cx);
+        self.count_output();
     }
 
     /// When the connection is to be closed, unless the client has asked for more of its backup.
@@ -237,50 +290,33 @@ impl<E: ReplyEncoder> Caller<E> {
         self.backup.deadline()
     }
 
-    /// When to [`give_up`](Self::give_up) the blocked call.
-    pub(crate) fn blocked_until(&self) -> Option<Instant> {
-        self.blocked.as_ref()?.deadline()
-    }
-
-    /// Answers the blocked call, if the engine has.
-    pub(crate) fn poll_blocked(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(blocked) = &mut self.blocked else { return Poll::Ready(()) };
-        let outcome = ready!(blocked.poll(cx)).map(|(reply, pipeline)| {
-            debug_assert!(self.changes.is_durable(), "the changes that are replaced need no sync");
-            pipeline.into_iter().for_each(|pipeline| self.changes = Changes::new(pipeline));
-            reply
-        });
-        self.blocked = None;
-        self.reply(outcome.map_err(Refusal::from));
-        Poll::Ready(())
-    }
-
-    /// Answers the blocked call as if it had not been allowed to wait.
-    pub(crate) fn give_up(&mut self) {
-        if let Some(blocked) = self.blocked.take() {
-            self.reply(blocked.give_up().map_err(Refusal::from));
-        }
-    }
-
     /// Takes no more calls. A blocked one is dropped, and in a shutdown it is told so.
     pub(crate) fn end(&mut self, is_shutdown: bool) {
-        (self.subscription, self.backup) = Default::default();
+        (self.subscription, self.backup, self.memory_wait) = Default::default();
         self.has_ended = true;
         if self.blocked.take().is_some() && is_shutdown {
             self.reply(Err(Error::new(ErrorKind::Closed, "the server is shutting down").into()));
         }
     }
 
-    /// Gives back the leases whose replies were not sent in full, so that they spend no attempt.
+    /// Gives back the leases whose replies were not sent in full, so that they spend no attempt, and
+    /// then frees those replies.
     pub(crate) async fn release_unsent(&mut self) {
-        for (count, (queue, receipt)) in (1..).zip(self.outbox.take_unsent_leases()) {
-            if count % RELEASES_IN_TURN == 0 {
-                yield_now().await;
-            }
-            match self.changes.release(&queue, receipt).await {
-                Ok(held) => self.broker.traffic().unsent_leases.add(held.into()),
-                Err(error) => tracing::debug!(%error, %receipt, "an unsent lease is left to lapse"),
-            }
+        for (queue, receipt) in self.outbox.take_unsent_leases() {
+            self.pace.spend(LOOK_COST / 2).await;
+            let was_held = self.changes.release_or_let_lapse(&queue, receipt).await;
+            self.broker.traffic().unsent_leases.add(was_held.into());
         }
+        while self.unsent_bytes() > 0 {
+            self.pace.spend(CHUNK_BYTES / 4).await;
+            self.outbox.drop_first_chunk();
+        }
+        self.shrink();
+    }
+
+    /// Tells the budget what the output takes now.
+    #[inline]
+    pub(crate) fn count_output(&mut self) {
+        self.account.set(Part::Replies, self.outbox.allocated_bytes());
     }
 }
