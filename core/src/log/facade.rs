@@ -362,11 +362,13 @@ impl Log {
     /// Gives back the blocks of deleted segments that nothing points into.
     pub(crate) fn release_deleted(&self) {
         self.space.deleted.release(&*self.segments.storage);
+        self.space.choose_lending(&self.segments);
     }
 
     /// As [`release_deleted`](Self::release_deleted), once the threads that are reading have moved on.
     pub(crate) fn await_deleted(&self) {
         self.space.deleted.await_readers(&*self.segments.storage);
+        self.space.choose_lending(&self.segments);
     }
 
     /// Ends segment `number` if it is mostly used, and `live_bytes` would fill less than half of that.

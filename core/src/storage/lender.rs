@@ -21,7 +21,7 @@ const STARTS_BEFORE: u32 = 1 << 31;
 #[derive(Clone)]
 pub(crate) struct Lender {
     pub(crate) loans: Arc<Loans>,
-    /// Each spans the whole mapping. Empty if payloads are copied.
+    /// Each spans the whole mapping. There is at least one, which stands for any that are missing.
     chunks: Arc<[Bytes]>,
 }
 
@@ -37,31 +37,26 @@ pub(crate) struct Loans {
 }
 
 impl Lender {
-    pub(crate) fn new(mapping: Arc<Mapping>, copies_payloads: bool) -> Self {
-        let count = if copies_payloads { 0 } else { mapping.len().div_ceil(CHUNK_BYTES) };
+    /// Only a file that `is_new`, made in this run, is lent by the chunk. An earlier run may have lent any
+    /// part of an older one through a mapping of its own, so that stays whole.
+    pub(crate) fn new(mapping: Arc<Mapping>, is_new: bool) -> Self {
+        let count = if is_new { mapping.len().div_ceil(CHUNK_BYTES) } else { 0 };
         let reach = (1..=count).map(|next| AtomicU32::new((next * CHUNK_BYTES) as u32)).collect();
         let loans = Arc::new(Loans { mapping, reach, whole: 0.into(), children: children() });
         let chunk = |index| Bytes::from_owner(Loan { loans: loans.clone(), chunk: Some(index) });
-        Self { chunks: (0..count).map(chunk).collect(), loans }
+        let chunks =
+            (0..count).map(chunk).chain((count == 0).then(|| loans.lend_whole())).collect();
+        Self { loans, chunks }
     }
 
-    /// `part` lies `start` bytes into the mapping, in a published record.
+    /// The range lies in a published record.
     #[inline]
-    pub(crate) fn lend(&self, start: usize, part: &[u8]) -> Bytes {
-        let (mut index, end) = (start / CHUNK_BYTES, start + part.len());
+    pub(crate) fn lend(&self, Range { start, end }: Range<usize>) -> Bytes {
+        let mut index = start / CHUNK_BYTES;
         if end > (index + 1) * CHUNK_BYTES {
             index = self.loans.extend(index, end);
         }
-        match self.chunks.get(index) {
-            Some(chunk) => chunk.slice(start..end),
-            None => Bytes::copy_from_slice(part),
-        }
-    }
-
-    /// Only published records may be read from it.
-    pub(crate) fn lend_whole(&self) -> Bytes {
-        self.loans.whole.fetch_add(1, SeqCst);
-        Bytes::from_owner(Loan { loans: self.loans.clone(), chunk: None })
+        self.chunks.get(index).unwrap_or_else(|| &self.chunks[0]).slice(start..end)
     }
 
     /// Whether every clone has been dropped, so that nobody else can lend.
@@ -71,6 +66,12 @@ impl Lender {
 }
 
 impl Loans {
+    /// Only published records may be read from it.
+    pub(crate) fn lend_whole(self: &Arc<Self>) -> Bytes {
+        self.whole.fetch_add(1, SeqCst);
+        Bytes::from_owner(Loan { loans: self.clone(), chunk: None })
+    }
+
     /// Notes a payload from chunk `first` to the offset `end`, and returns the chunk that lends it.
     fn extend(&self, first: usize, end: usize) -> usize {
         let covers_next = end >= (first + 2) * CHUNK_BYTES;

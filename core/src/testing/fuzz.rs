@@ -16,7 +16,8 @@ pub fn fuzz_queue_record((kind, flags, _, body): RawRecord<'_>) {
     record::fuzz::check_round_trip(kind, flags, body);
 }
 
-/// Parses the shares of a keep list, and checks that those which parse survive being written back.
-pub fn fuzz_keep_list(bytes: &[u8]) {
-    crate::reclaim::check_round_trip(bytes);
+/// Parses the body of a keep list, and checks that shares which parse survive being written back.
+pub fn fuzz_keep_list(body: &[u8]) {
+    let list = crate::log::KeepList::decode_body(4, true, body);
+    list.and_then(|list| list.live).inspect(|live| _ = crate::reclaim::check_round_trip(live));
 }

@@ -66,18 +66,25 @@ impl KeepList {
         let has_live = fields.get_u32_le() != 0;
         let [identity, stated_serial, head, bytes, checksum] =
             [(); 5].map(|()| fields.get_u64_le());
-        let mut body = rest.get(..usize::try_from(bytes).ok()?)?;
+        let body = rest.get(..usize::try_from(bytes).ok()?)?;
         let is_sound = stated_serial == serial
             && (1..=Position::LAST_SEGMENT).contains(&head)
             && XxHash3_64::oneshot(body) == checksum;
-        let count = body.try_get_u64_le().ok().filter(|_| is_sound)?;
+        is_sound.then(|| Some((identity, Self::decode_body(head, has_live, body)?)))?
+    }
+
+    pub(crate) fn decode_body(head: u64, has_live: bool, mut body: &[u8]) -> Option<Self> {
+        let count = body.try_get_u64_le().ok()?;
         let segments: Vec<_> =
             (0..count).map(|_| body.try_get_u64_le().ok()).collect::<Option<_>>()?;
         let can_be_kept = |&number: &u64| match is_cold(number) {
             true => (1..=Position::LAST_SEGMENT).contains(&(number ^ Position::COLD)),
             false => (1..head).contains(&number),
         };
-        (segments.is_sorted_by(|a, b| a < b) && segments.iter().all(can_be_kept))
-            .then(|| (identity, Self { head, segments, live: has_live.then(|| body.into()) }))
+        (segments.is_sorted_by(|a, b| a < b) && segments.iter().all(can_be_kept)).then(|| Self {
+            head,
+            segments,
+            live: has_live.then(|| body.into()),
+        })
     }
 }

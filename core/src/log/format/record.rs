@@ -109,13 +109,15 @@ impl<'a> Record<'a> {
         self.body
     }
 
-    /// A part of the body, as bytes that keep the segment mapped.
+    /// A part of the body, as bytes that keep the segment mapped unless they are a copy.
     #[inline]
     pub(crate) fn share(&self, part: &'a [u8]) -> Bytes {
-        if part.is_empty() {
-            return Bytes::new();
+        // Only a hint, so it needs no ordering.
+        if part.is_empty() || self.segment.copies_payloads.load(Relaxed) {
+            return Bytes::copy_from_slice(part);
         }
-        self.segment.lender.lend(self.segment.mapping.offset_of(part), part)
+        let start = self.segment.mapping.offset_of(part);
+        self.segment.lender.lend(start..start + part.len())
     }
 
     /// Whether the checksum holds. That of a batch does not cover its members.

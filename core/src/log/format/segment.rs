@@ -63,6 +63,8 @@ pub(crate) struct Segment {
     pub(crate) mapping: Arc<Mapping>,
     /// The least allocation for which writers may move on to this segment while it is the spare.
     pub(crate) least_first_bytes: u32,
+    /// Set while the program's payloads pin much of the disk.
+    pub(crate) copies_payloads: std::sync::atomic::AtomicBool,
     /// Whether the file's directory entry has been synced.
     pub(crate) is_entry_synced: AtomicBool,
     /// The file's size. It shrinks only to the end of the last record.
@@ -97,7 +99,8 @@ impl Segment {
             number: header.number,
             epoch: header.epoch,
             salt: header.salt,
-            lender: Lender::new(mapping.clone(), false),
+            lender: Lender::new(mapping.clone(), !is_sealed),
+            copies_payloads: false.into(),
             mapping,
             least_first_bytes: 0,
             is_entry_synced: AtomicBool::new(is_sealed),

@@ -188,8 +188,10 @@ impl<'a> Allocator<'a> {
     }
 
     /// Counts a file that was created for compaction with `size` as a segment from now on.
-    pub(crate) fn add_cold(&mut self, cold: Segment, size: u64) {
-        self.segments.add_cold(self.with_lender(cold));
+    pub(crate) fn add_cold(&mut self, mut cold: Segment, size: u64) {
+        cold.lender = Lender::new(cold.mapping.clone(), true);
+        cold.copies_payloads = self.space.is_much_pinned().into();
+        self.segments.add_cold(cold);
         self.space.other_bytes.fetch_sub(size.next_multiple_of(BLOCK_BYTES), SeqCst);
     }
 
@@ -524,16 +526,10 @@ impl<'a> Allocator<'a> {
             self.fill_segment(file, number, size)
         })?;
         spare.least_first_bytes = only_for.map_or(0, |demand| demand.bytes);
-        self.segments.add_spare(self.with_lender(spare));
+        spare.copies_payloads = self.space.is_much_pinned().into();
+        self.segments.add_spare(spare);
         self.pace();
         Ok(())
-    }
-
-    fn with_lender(&self, mut segment: Segment) -> Segment {
-        if self.space.is_much_pinned() {
-            segment.lender = Lender::new(segment.mapping.clone(), true);
-        }
-        segment
     }
 
     /// Creates a file and has it filled, or leaves none.

@@ -118,7 +118,17 @@ impl Space {
         self.sizes.reached_segment_bytes(Self::lengths(segments))
     }
 
-    /// Whether payloads pin so much that those of new segments are better copied.
+    /// Has every segment lend its payloads, or copy them, as the pinned bytes now call for.
+    pub(crate) fn choose_lending(&self, segments: &Segments) {
+        let copies = self.is_much_pinned();
+        for segment in
+            segments.all(&pin()).iter().filter(|it| it.copies_payloads.load(SeqCst) != copies)
+        {
+            segment.copies_payloads.store(copies, SeqCst);
+        }
+    }
+
+    /// Whether payloads pin so much that further ones are better copied.
     pub(super) fn is_much_pinned(&self) -> bool {
         let most_bytes = self.sizes.config.max_disk_bytes.map_or(64 << 20, |limit| limit / 16);
         self.deleted.pinned_bytes() > most_bytes

@@ -61,3 +61,26 @@ fn payloads_are_copied_once_they_pin_a_share_of_the_limit() {
     assert_eq!(after, before);
     assert!(more.iter().all(|payload| payload[..] == [7; 40_000]));
 }
+
+#[test]
+fn payload_of_an_earlier_run_outlasts_what_the_next_does_to_its_segment() {
+    let site = Site::new();
+    let open = || site.open_with(&site.options.clone().segment_bytes(SEGMENT_BYTES)).unwrap();
+    let receive = |engine: &Engine| {
+        let jobs = declare(engine, "jobs");
+        let lease = jobs.try_receive().unwrap().unwrap();
+        assert!(jobs.ack(lease.receipt()).unwrap());
+        lease.payload().clone()
+    };
+    let engine = open();
+    // So that the next segment holds nothing that outlives the messages.
+    drop(keep_one(&engine, 0, 0));
+    declare(&engine, "jobs").enqueue_batch([[1; 99_000], [2; 99_000]]).unwrap();
+    let earlier = receive(&engine);
+    engine.close().unwrap();
+
+    let engine = open();
+    let later = receive(&engine);
+    assert!(pinned_bytes(&engine) >= 2 * 99_000);
+    assert!(earlier[..] == [1; 99_000] && later[..] == [2; 99_000]);
+}
