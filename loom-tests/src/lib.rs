@@ -40,6 +40,14 @@ mod sync {
 #[path = "../../core/src/delivery/mod.rs"]
 mod delivery;
 
+#[path = "../../core/src/stream/follow"]
+mod follow {
+    pub(crate) mod audience;
+    mod deltas;
+    pub(crate) mod seat;
+    pub(crate) mod tip;
+}
+
 #[path = "../../core/src/admission"]
 mod admission {
     pub(crate) mod limiter;

@@ -19,13 +19,7 @@ const MAX_CAPACITY: usize = 1 << 22;
 /// # Errors
 /// [`ErrorKind::Invalid`] for a capacity of 0, and [`ErrorKind::TooLarge`] for one above 4,194,304.
 pub fn bounded(capacity: usize) -> Result<(Sender, Receiver)> {
-    if !(1..=MAX_CAPACITY).contains(&capacity) {
-        let kind = if capacity == 0 { ErrorKind::Invalid } else { ErrorKind::TooLarge };
-        let text = format!(
-            "a delivery queue cannot have a capacity of {capacity}; choose 1 to {MAX_CAPACITY}"
-        );
-        return Err(Error::new(kind, text));
-    }
+    check_capacity(capacity)?;
     let ring = Arc::new(Ring::new(capacity));
     let channel = Arc::new(Channel {
         ring: ArcSwapOption::new(Some(ring.clone())),
@@ -35,6 +29,18 @@ pub fn bounded(capacity: usize) -> Result<(Sender, Receiver)> {
         arrival: Signal::new(),
     });
     Ok((Sender::new(channel.clone()), Receiver::new(channel, ring)))
+}
+
+/// The rule for a queue's capacity, and for that of a stream's follower.
+pub(crate) fn check_capacity(capacity: usize) -> Result<()> {
+    if (1..=MAX_CAPACITY).contains(&capacity) {
+        return Ok(());
+    }
+    let kind = if capacity == 0 { ErrorKind::Invalid } else { ErrorKind::TooLarge };
+    let text = format!(
+        "a delivery queue cannot have a capacity of {capacity}; choose 1 to {MAX_CAPACITY}"
+    );
+    Err(Error::new(kind, text))
 }
 
 pub(super) struct Channel {

@@ -9,28 +9,27 @@ use super::record::Record;
 use super::ring::Ring;
 
 impl Ring {
-    /// Takes `record` in and says whether that evicted another, or hands it back if the ring is full
-    /// and holds nothing to evict.
+    /// Takes `record` in, or hands it back if the ring is full and holds nothing to evict.
     #[inline(always)]
-    pub(super) fn enqueue(&self, record: Record) -> Result<bool, Record> {
+    pub(super) fn enqueue(&self, record: Record) -> Result<(), Record> {
         let Some(cell) = self.take_position(Self::vacancy) else {
             return self.enqueue_when_full(record);
         };
         cell.fill(record);
-        Ok(false)
+        Ok(())
     }
 
     #[inline(never)]
-    fn enqueue_when_full(&self, record: Record) -> Result<bool, Record> {
+    fn enqueue_when_full(&self, record: Record) -> Result<(), Record> {
         loop {
             let before = self.next_ticket();
             if let Some(eviction) = self.evict_for(&record) {
                 eviction.fill(record);
-                return Ok(true);
+                return Ok(());
             }
             if let Some(cell) = self.take_position(Self::vacancy_or_unissued) {
                 cell.fill(record);
-                return Ok(false);
+                return Ok(());
             }
             // The search found no victim (D7), and then there was no room. But in between, the consumer
             // may have made room and another producer filled it with an ephemeral record. Every arrival

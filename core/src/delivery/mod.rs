@@ -86,6 +86,7 @@ mod tournament;
 mod victims;
 
 pub use channel::bounded;
+pub(crate) use channel::check_capacity;
 pub use envelope::{Envelope, EnvelopeError, parse_enduring};
 pub use head::Head;
 pub use receiver::Receiver;

@@ -99,14 +99,14 @@ impl Record {
     }
 
     #[inline]
-    pub(super) fn key(&self) -> Option<Key> {
+    pub(crate) fn key(&self) -> Option<NonZeroU64> {
         match self.kind {
             Kind::Ephemeral(key) => key,
             _ => None,
         }
     }
 
-    /// The control record with which a stream resets a follower, which reads it without parsing.
+    /// The control record with which a relay resets a follower, which reads it without parsing.
     ///
     /// It does not carry the last consumed sequence. A head may be consumed after the repair, so a
     /// sequence that the repairer read could be stale. The consumer reads `delivered()` at the reset.

@@ -30,31 +30,24 @@ impl Sender {
     /// Hands the record back if the queue is closed, or is full and holds nothing to evict.
     #[inline(always)] // A call would copy the record, which costs a sixth of an enqueue and receive.
     pub fn enqueue(&self, record: Record) -> Result<(), Refused> {
-        self.enqueue_evicting(record).map(drop)
-    }
-
-    /// As [`enqueue`](Self::enqueue), and says whether a record was evicted.
-    #[inline(always)]
-    pub(crate) fn enqueue_evicting(&self, record: Record) -> Result<bool, Refused> {
         let ring = self.channel.ring.load();
         let Some(ring) = ring.as_ref() else { return Err(Refused::Closed(record)) };
-        let has_evicted = match ring.enqueue(record) {
-            Ok(has_evicted) => has_evicted,
-            Err(record) => self.refuse_or_retry(ring.is_retired(), record)?,
-        };
+        if let Err(record) = ring.enqueue(record) {
+            self.refuse_or_retry(ring.is_retired(), record)?;
+        }
         self.channel.wake();
-        Ok(has_evicted)
+        Ok(())
     }
 
     /// A `retired` ring may have refused only because `retire` discarded its victims during the call.
     /// The queue itself may have room, so the record is offered to the ring that replaced it (D9).
     #[inline(never)]
-    fn refuse_or_retry(&self, mut retired: bool, mut record: Record) -> Result<bool, Refused> {
+    fn refuse_or_retry(&self, mut retired: bool, mut record: Record) -> Result<(), Refused> {
         while retired {
             let ring = self.channel.ring.load();
             let Some(ring) = ring.as_ref() else { return Err(Refused::Closed(record)) };
             match ring.enqueue(record) {
-                Ok(has_evicted) => return Ok(has_evicted),
+                Ok(()) => return Ok(()),
                 Err(back) => (retired, record) = (ring.is_retired(), back),
             }
         }

@@ -4,16 +4,19 @@ use std::fmt;
 use std::time::Duration;
 
 use super::engine::Engine;
+use crate::call::driver::answered;
 use crate::error::Result;
 use crate::stream::{Cursor, StreamPosition, Update};
 
 /// Gets every event of a stream once and in order: first from history, then live.
 ///
 /// A follower that falls too far behind gets an [`Update::Reset`], and goes back to history by itself.
-/// It never holds up the producer. Like any handle, it keeps the engine open.
+/// It never holds up the producer, and reads each event from the log only when asked for it. Like any
+/// handle, it keeps the engine open.
 ///
 /// Its calls fail as [`Trimmed`](crate::ErrorKind::Trimmed) once retention has removed its next event,
-/// and when the stream is dropped or the engine closes. A future that is dropped has taken nothing.
+/// even if it is live, and when the stream is dropped or the engine closes. A future that is dropped has
+/// taken nothing.
 ///
 /// ```
 /// use leaseq::{Engine, StreamSpec};
@@ -44,12 +47,12 @@ impl Follower {
 
     /// Takes the next update, and blocks until there is one.
     pub fn receive(&mut self) -> Result<Update> {
-        self.cursor.next(Duration::MAX)?.ok_or_else(|| self.cursor.ended())
+        answered(self.cursor.next(Duration::MAX))
     }
 
     /// The async twin of [`receive`](Self::receive).
     pub async fn receive_async(&mut self) -> Result<Update> {
-        self.cursor.next_async(Duration::MAX).await?.ok_or_else(|| self.cursor.ended())
+        answered(self.cursor.next_async(Duration::MAX).await)
     }
 
     /// Takes the next update, if there is one now.
@@ -67,7 +70,7 @@ impl Follower {
         self.cursor.next_async(timeout).await
     }
 
-    /// Blocks until there is an update, and takes nothing.
+    /// Blocks until [`peek`](Self::peek) has an update or an error to give, and takes nothing.
     pub fn wait(&mut self) -> Result<()> {
         self.cursor.wait()
     }
@@ -78,6 +81,7 @@ impl Follower {
     }
 
     /// Lends the next update, if there is one now. It stays the next until it is consumed or received.
+    /// An event is copied out of the log, so that a stalled transport keeps no segment mapped.
     pub fn peek(&mut self) -> Result<Option<&Update>> {
         self.cursor.peek()
     }

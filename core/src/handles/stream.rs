@@ -126,7 +126,9 @@ impl Stream {
         self.follow_with_capacity(after, FOLLOWER_CAPACITY)
     }
 
-    /// As [`follow`](Self::follow), with a delivery queue of 1 to 4,194,304 updates.
+    /// As [`follow`](Self::follow), with room for 1 to 4,194,304 updates: that many may wait before the
+    /// follower loses deltas or is reset. The room takes no memory. Waiting deltas do, so a follower
+    /// keeps 65,536 of them and 64 MiB at most.
     pub fn follow_with_capacity(
         &self,
         after: impl Into<StreamPosition>,
@@ -217,7 +219,7 @@ impl Stream {
         self.state.append(payloads)
     }
 
-    /// A delta may be dropped under any lock, or inside a commit. So it must not run the destructor of
+    /// A delta is dropped under the locks of the followers. So it must not run the destructor of
     /// an owner given to `Bytes::from_owner`, and such bytes never count as unique.
     fn delta(&self, payload: Bytes) -> Result<Record> {
         self.check_payload(&payload)?;

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::queue::QueueState;
 use crate::queue::calls::plan::{Part, Plan};
 use crate::stream::{self, StreamPosition, StreamState};
-use crate::sync::shim::{Guard, pin};
+use crate::sync::shim::pin;
 
 /// Acks, enqueues, appends and followers' positions on any of one engine's queues and streams, and
 /// inbox claims, which commit together or not at all.
@@ -251,7 +251,7 @@ impl<'a> Transaction<'a> {
             Plan::new(&Part { queue, acks, messages }, &guard)
         });
         let queues = queues.collect::<Step<Vec<_>>>()?;
-        let streams = self.streams.values().map(|changes| changes.plan(&guard));
+        let streams = self.streams.values().map(StreamChanges::plan);
         let plans = (queues, streams.collect::<Result<Vec<_>>>()?);
         let claims = claims::Plan::new(&self.engine.shared().catalog.claims, &self.claims)?;
         if let Some((error, ticket)) = claims.as_ref().and_then(claims::Plan::refusal) {
@@ -283,9 +283,9 @@ impl StreamChanges<'_> {
         self.payloads.iter().map(|payload| (**payload).as_ref())
     }
 
-    fn plan<'g>(&'g self, guard: &'g Guard) -> Result<stream::plan::Plan<'g>> {
+    fn plan(&self) -> Result<stream::plan::Plan<'_>> {
         let positions = self.positions.iter().map(|(name, &position)| (name.as_str(), position));
-        stream::plan::Plan::new(&self.stream, self.payloads(), positions, guard)?.advancing()
+        stream::plan::Plan::new(&self.stream, self.payloads(), positions)?.advancing()
     }
 }
 

@@ -1,17 +1,24 @@
 //! Declaring, dropping and counting a stream, and its named followers' positions.
 
-use std::iter;
 use std::sync::atomic::Ordering::SeqCst;
+use std::{iter, mem};
+
+use parking_lot::MutexGuard;
 
 use super::history::History;
 use super::plan::Plan;
-use super::record::{Addressed, StreamRecord};
-use super::{Contents, Named, NamedPosition, StreamPosition, StreamSpec, StreamState, StreamStats};
+use super::record::{Addressed, EventId, StreamRecord};
+use super::{NamedPosition, StreamPosition, StreamSpec, StreamState, StreamStats};
 use crate::call::{Done, Step, atomic_commit};
 use crate::error::Result;
 use crate::limits;
 use crate::log::{Encode, Position, SpaceClass, Ticket};
 use crate::sync::shim::pin;
+
+/// How many named positions `stats` reads under one hold of the lock.
+const PAGE_NAMES: usize = 256;
+/// A dropped stream with more events and names than this is freed by upkeep.
+const FREED_ENTRIES: u64 = 1024;
 
 impl StreamState {
     /// Writes a new stream's declaration.
@@ -34,7 +41,10 @@ impl StreamState {
                 })?;
             (contents.logged_floor, contents.declared_at) = ((floor.seq, floor_at), declared_at);
             contents.spec = spec.clone();
-            contents.trim_to_size();
+            if let Some(recent) = self.recent.get() {
+                recent.set_max_age(contents.max_age_ms());
+            }
+            self.trim_to_size(&mut contents);
         }
         Ok(self.log.commit())
     }
@@ -44,28 +54,44 @@ impl StreamState {
         let mut contents = self.lock_now()?;
         self.write(SpaceClass::Free, StreamRecord::Dropped)?;
         self.is_dropped.store(true, SeqCst);
-        contents.audience.dismiss();
-        contents.named.clear();
-        let History { floor, written, .. } = std::mem::take(&mut contents.history);
-        Ok(Done(written.seq - floor.seq, self.log.commit()))
+        let (history, named) = (mem::take(&mut contents.history), mem::take(&mut contents.named));
+        drop(contents);
+        self.dismiss_followers();
+        let events = history.written.seq - history.floor.seq;
+        if events + named.len() as u64 > FREED_ENTRIES {
+            self.log.trash.put((history, named));
+        }
+        Ok(Done(events, self.log.commit()))
     }
 
     pub(crate) fn stats(&self) -> Result<StreamStats> {
-        let Contents { history, named, audience, .. } = &mut *self.lock_now()?;
-        let History { floor, visible, .. } = *history;
-        let positions = named.iter().map(|(name, Named { id, .. })| NamedPosition {
-            name: name.to_string(),
-            position: self.position(*id),
+        let mut named: Vec<(String, EventId)> = Vec::new();
+        // The edges come from the last hold, so that no position that was read lies past the tip.
+        let (floor, visible) = loop {
+            let (contents, before) = (self.lock_now()?, named.len());
+            let page = contents.named.after(named.last().map_or("", |last| &last.0));
+            named.extend(page.take(PAGE_NAMES).map(|(name, it)| (name.to_owned(), it.id)));
+            if named.len() - before < PAGE_NAMES {
+                break (contents.history.floor, contents.history.visible);
+            }
+            MutexGuard::unlock_fair(contents);
+            // Here, since growing copies the whole list.
+            named.reserve(PAGE_NAMES);
+        };
+        let positions = named.into_iter().map(|(name, id)| NamedPosition {
+            name,
+            position: self.position(id),
             lag: visible.seq.saturating_sub(id.seq.max(floor.seq)),
             missed: floor.seq.saturating_sub(id.seq),
         });
+        let live_followers = self.audience.count(&self.tip) as u64;
         Ok(StreamStats {
             first: floor.seq + 1,
             tip: visible.seq,
             bytes: visible.bytes - floor.bytes,
-            live_followers: audience.count() as u64,
-            resets: audience.resets,
-            evictions: audience.evictions,
+            live_followers,
+            resets: self.audience.losses.resets.load(SeqCst),
+            evictions: self.audience.losses.evictions.load(SeqCst),
             positions: positions.collect(),
         })
     }
@@ -83,17 +109,17 @@ impl StreamState {
 
     pub(crate) fn commit(&self, name: &str, position: StreamPosition) -> Step<Option<Ticket>> {
         let guard = pin();
-        let mut plan = Plan::new(self, iter::empty(), iter::once((name, position)), &guard)?;
+        let mut plan = Plan::new(self, iter::empty(), iter::once((name, position)))?;
         atomic_commit::commit(&self.log, &guard, &mut plan)
     }
 
     pub(crate) fn forget(&self, name: &str) -> Step<Done<bool>> {
         limits::label("a follower's name", name)?;
         let mut contents = self.lock()?;
-        if contents.named.contains_key(name) {
+        if contents.named.get(name).is_some() {
             self.write(SpaceClass::Free, StreamRecord::Forgotten { name })?;
         }
-        Ok(Done(contents.named.remove(name).is_some(), self.log.commit()))
+        Ok(Done(contents.named.remove(name), self.log.commit()))
     }
 
     /// Writes one record at the tail, where all of a stream's go. The caller holds the lock.

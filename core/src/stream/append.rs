@@ -1,6 +1,6 @@
 //! Writing events, and making them visible.
 
-use super::history::Edge;
+use super::follow::Recent;
 use super::index::Entry;
 use super::record::{Addressed, EventId, LAST_SEQ, StreamRecord};
 use super::{Contents, StreamPosition, StreamState};
@@ -9,10 +9,7 @@ use crate::clock::Millis;
 use crate::delivery::Record;
 use crate::error::{Error, Result};
 use crate::log::{Batch, Completion, Encode, Position, SpaceClass};
-use crate::sync::shim::{Guard, pin};
-
-/// How many events go to one follower before the next has its turn.
-const SEND_EVENTS: usize = 64;
+use crate::sync::shim::pin;
 
 impl StreamState {
     /// Stores checked payloads, all or none, and answers with the position of the last.
@@ -36,16 +33,31 @@ impl StreamState {
         }
         batch.publish();
         drop(extent);
-        let after_sync = self.make_visible_when_durable(&mut contents, &guard);
+        let after_sync = self.make_visible_when_durable(&mut contents);
         drop(contents);
+        if after_sync.is_none() {
+            self.tip.news.notify_all();
+        }
         let last = self.position(EventId { seq: first + extra as u64, epoch: self.log.epoch });
         Ok(Done(last, after_sync.map(|complete| self.log.ticket(Some(complete)))))
     }
 
     /// Sends an ephemeral record to the live followers, and says how many took it.
     pub(crate) fn emit(&self, record: Record) -> Result<usize> {
-        let Contents { audience, history, .. } = &mut *self.lock()?;
-        Ok(audience.send(&[record], history.visible.seq))
+        self.check()?;
+        Ok(self.audience.send(&record, &self.tip))
+    }
+
+    /// Has appends keep `tip` and `recent` up from now on. A stream that nobody follows is spared that.
+    pub(super) fn begin_publishing(&self) -> Result<()> {
+        if self.recent.get().is_none() {
+            let (recent, contents) = (Recent::new(), self.lock()?);
+            recent.set_floor(contents.history.floor.seq);
+            recent.set_max_age(contents.max_age_ms());
+            self.tip.raise(contents.history.visible.seq);
+            self.recent.get_or_init(|| recent);
+        }
+        Ok(())
     }
 
     #[inline]
@@ -59,62 +71,40 @@ impl StreamState {
     pub(super) fn add_event(&self, contents: &mut Contents, position: Position, payload: &[u8]) {
         let entry = Entry { position, payload_bytes: payload.len() as u32 };
         contents.history.push(self.log.epoch, entry);
+        if let Some(recent) = self.recent.get() {
+            recent.add(contents.history.written.seq, position);
+        }
     }
 
-    /// Makes all that has been written visible: now, or in the completion that it returns.
+    /// Makes all that has been written visible in the completion that it returns, or else now. The
+    /// caller then wakes the followers, once it has unlocked.
     #[inline]
-    pub(super) fn make_visible_when_durable(
-        &self,
-        contents: &mut Contents,
-        guard: &Guard,
-    ) -> Option<Completion> {
+    pub(super) fn make_visible_when_durable(&self, contents: &mut Contents) -> Option<Completion> {
         let written = contents.history.written;
-        if !self.log.waits_for_disk() {
-            self.make_visible(contents, written, guard);
-            return None;
+        if self.log.waits_for_disk() {
+            let this = self.this.clone();
+            return Some(Box::new(move || {
+                if let Some(stream) = this.upgrade() {
+                    stream.note_synced(written.seq);
+                }
+            }));
         }
-        let this = self.this.clone();
-        Some(Box::new(move || {
-            if let Some(stream) = this.upgrade()
-                && let Ok(mut contents) = stream.lock()
-                // A sync covers every earlier event too, whose own completion may come later.
-                && contents.history.visible.seq < written.seq
-            {
-                stream.make_visible(&mut contents, written, &pin());
-            }
-        }))
+        contents.history.visible = written;
+        self.trim_to_size(contents);
+        if self.recent.get().is_some() {
+            self.tip.raise(written.seq);
+        }
+        None
     }
 
-    #[inline]
-    fn make_visible(&self, contents: &mut Contents, through: Edge, guard: &Guard) {
-        let before = std::mem::replace(&mut contents.history.visible, through);
-        if !contents.audience.is_empty() {
-            self.fan_out(contents, before.seq, guard);
+    /// Runs in the commit's leader, for which every subject's callers wait.
+    fn note_synced(&self, seq: u64) {
+        self.tip.raise(seq);
+        // So that followers see the floor that these events bring. Any later call would raise it too.
+        if let Some(mut contents) = self.contents.try_lock() {
+            let _is_dropped_or_closed = self.enter(&mut contents);
         }
-        contents.trim_to_size();
-    }
-
-    fn fan_out(&self, contents: &mut Contents, after: u64, guard: &Guard) {
-        let Contents { history, audience, .. } = contents;
-        let tip = history.visible.seq;
-        let mut records = self.deliveries(history, after, guard);
-        let mut send = |records: Option<&[Record]>| {
-            match records {
-                Some(records) => _ = audience.send(records, tip),
-                // The followers meet the damage in the log, and report it.
-                None => audience.reset_all(tip),
-            }
-            !audience.is_empty()
-        };
-        if tip - after == 1 {
-            send(records.next().flatten().as_ref().map(std::slice::from_ref));
-            return;
-        }
-        for _ in (after..tip).step_by(SEND_EVENTS) {
-            if !send(records.by_ref().take(SEND_EVENTS).collect::<Option<Vec<_>>>().as_deref()) {
-                return;
-            }
-        }
+        self.tip.news.notify_all();
     }
 }
 

@@ -24,7 +24,7 @@ impl StreamEvent {
         self.position
     }
 
-    /// The payload, which is not copied out of the log.
+    /// The payload, which is not copied out of the log, unless a follower had to hold the event.
     #[inline]
     pub fn payload(&self) -> &Bytes {
         &self.payload
@@ -53,7 +53,7 @@ pub enum Update {
     Reset {
         /// The last event that the follower consumed.
         delivered: u64,
-        /// The newest event when it fell behind.
+        /// The newest event when it fell behind, which is the first that found no room.
         tip: u64,
     },
 }

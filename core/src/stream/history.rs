@@ -6,6 +6,9 @@ use super::index::{Entry, Index};
 use super::record::EventId;
 use crate::clock::Millis;
 
+/// How many events a trim steps over one by one, as after an append, before it searches instead.
+const WALKED_EVENTS: usize = 32;
+
 /// A point between two events.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Edge {
@@ -35,7 +38,7 @@ impl History {
     #[inline]
     pub(super) fn push(&mut self, epoch: u32, entry: Entry) {
         let seq = self.written.seq + 1;
-        self.index.set(seq, entry);
+        self.index.set(seq, entry, self.written.bytes);
         self.written = Edge { seq, bytes: self.written.bytes + u64::from(entry.payload_bytes) };
         if self.epochs.back().is_none_or(|last| last.epoch != epoch) {
             self.epochs.push_back(EventId { seq, epoch });
@@ -49,31 +52,47 @@ impl History {
         EventId { seq, epoch: run.map_or(0, |run| self.epochs[run].epoch) }
     }
 
-    /// Removes the events up to and including `seq`, which is visible.
-    pub(super) fn trim_through(&mut self, seq: u64) {
-        let gone = self.index.after(self.floor.seq).take_while(|event| event.0 <= seq);
-        let bytes: u64 = gone.map(|(_, entry)| u64::from(entry.payload_bytes)).sum();
-        self.raise_floor(Edge { seq: seq.max(self.floor.seq), bytes: self.floor.bytes + bytes });
+    /// The point just after `seq`, which is from the floor to `written`.
+    #[inline]
+    pub(super) fn edge(&self, seq: u64) -> Edge {
+        let total = (seq < self.written.seq).then(|| self.index.total_through(seq)).flatten();
+        Edge { seq, bytes: total.unwrap_or(self.written.bytes) }
     }
 
-    /// Removes the oldest events until the rest fit, or only the newest is left.
-    pub(super) fn trim_to_bytes(&mut self, max_bytes: u64) {
+    /// The lowest floor at which the visible events fit, or only the newest is left. `None` if they fit
+    /// already.
+    #[inline]
+    pub(super) fn floor_within(&self, max_bytes: u64) -> Option<Edge> {
         let (mut floor, visible) = (self.floor, self.visible);
-        let mut events = self.index.after(floor.seq);
-        while visible.bytes - floor.bytes > max_bytes
-            && let Some((seq, entry)) = events.next().filter(|event| event.0 < visible.seq)
-        {
-            floor = Edge { seq, bytes: floor.bytes + u64::from(entry.payload_bytes) };
+        let is_enough = |floor: Edge| visible.bytes - floor.bytes <= max_bytes;
+        if is_enough(floor) {
+            return None;
         }
-        drop(events);
-        self.raise_floor(floor);
+        let older = self.index.after(floor.seq).take_while(|event| event.0 < visible.seq);
+        for (seq, entry) in older.take(WALKED_EVENTS) {
+            floor = Edge { seq, bytes: floor.bytes + u64::from(entry.payload_bytes) };
+            if is_enough(floor) {
+                return Some(floor);
+            }
+        }
+        // `floor` is too low, and `high` is enough or is the highest that leaves the newest event.
+        let mut high = self.edge(visible.seq - 1);
+        while high.seq - floor.seq > 1 {
+            let middle = self.edge(floor.seq.midpoint(high.seq));
+            *(if is_enough(middle) { &mut high } else { &mut floor }) = middle;
+        }
+        Some(high)
     }
 
-    fn raise_floor(&mut self, floor: Edge) {
+    /// Removes the events before `floor`. Returns what [`Index::release_through`] does.
+    #[inline]
+    #[must_use]
+    pub(super) fn raise_floor(&mut self, floor: Edge) -> Option<Index> {
+        debug_assert!((self.floor.seq..=self.visible.seq).contains(&floor.seq));
         self.floor = floor;
-        self.index.release_through(floor.seq);
         while self.epochs.get(1).is_some_and(|next| next.seq <= floor.seq) {
             self.epochs.pop_front();
         }
+        self.index.release_through(floor.seq)
     }
 }

@@ -4,17 +4,21 @@
 //! An event is first *written*, and is *visible* once it is as durable as the mode promises. Readers,
 //! followers and retention know of visible events only.
 //!
+//! In `Disk` mode a commit's completion makes events visible, and must wait for no lock. So it raises
+//! `StreamState::tip`, and whoever has the lock next brings `History::visible` up to that.
+//!
 //! As with queues, no call here waits for the disk: one that cannot go on returns a stall.
 
 mod admin;
 mod append;
-mod audience;
 mod event;
 mod follow;
 #[cfg(feature = "testing")]
 pub(crate) mod fuzz;
 mod history;
 mod index;
+mod moves;
+mod named;
 pub(crate) mod plan;
 mod position;
 mod read;
@@ -26,10 +30,11 @@ mod retention;
 mod spec;
 mod stats;
 pub(crate) mod summary;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -43,8 +48,9 @@ pub use stats::{NamedPosition, StreamStats};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Log, Position};
-use audience::Audience;
+use follow::{Audience, Recent, Tip};
 use history::History;
+use named::Names;
 use record::EventId;
 
 pub(crate) struct StreamState {
@@ -55,6 +61,11 @@ pub(crate) struct StreamState {
     /// Set under the lock.
     is_dropped: AtomicBool,
     contents: Mutex<Contents>,
+    /// In `Process` mode only followers read it, so appends raise it only once `recent` is set.
+    tip: Tip,
+    /// Set under the lock, for the first follower.
+    recent: OnceLock<Recent>,
+    audience: Audience,
     this: Weak<Self>,
 }
 
@@ -65,17 +76,7 @@ struct Contents {
     /// The last event that the log says is gone, and the record that says so. Retention runs ahead of
     /// it in memory, since replay comes to the same result.
     logged_floor: (u64, Position),
-    named: BTreeMap<Box<str>, Named>,
-    audience: Audience,
-}
-
-/// What a named follower has committed.
-#[derive(Clone, Copy)]
-struct Named {
-    id: EventId,
-    /// Counts the commits under this name, so that replay notices a lost one.
-    version: u64,
-    stored_at: Position,
+    named: Names,
 }
 
 impl StreamState {
@@ -86,8 +87,7 @@ impl StreamState {
             declared_at: Position::default(),
             history: History::default(),
             logged_floor: Default::default(),
-            named: BTreeMap::new(),
-            audience: Audience::default(),
+            named: Names::default(),
         };
         Self::with(number, contents, log)
     }
@@ -99,6 +99,9 @@ impl StreamState {
             log,
             is_dropped: AtomicBool::new(false),
             contents: Mutex::new(contents),
+            tip: Tip::new(),
+            recent: OnceLock::new(),
+            audience: Audience::new(),
             this: this.clone(),
         })
     }
@@ -112,9 +115,9 @@ impl StreamState {
         self.is_dropped.load(SeqCst)
     }
 
-    /// Wakes the live followers of a log that has stopped.
+    /// Wakes the followers of a stream that has been dropped, or whose log has stopped.
     pub(crate) fn dismiss_followers(&self) {
-        self.contents.lock().audience.dismiss();
+        self.tip.news.notify_all();
     }
 
     /// Fails if the stream can no longer be used.
@@ -126,15 +129,20 @@ impl StreamState {
 
     #[inline]
     fn lock(&self) -> Result<MutexGuard<'_, Contents>> {
-        let contents = self.contents.lock();
-        self.check().map(|()| contents)
+        let mut contents = self.contents.lock();
+        self.enter(&mut contents).map(|()| contents)
     }
 
-    /// Locks the stream, and lets go of what has grown too old.
-    fn lock_now(&self) -> Result<MutexGuard<'_, Contents>> {
-        let mut contents = self.lock()?;
-        contents.expire(&self.log);
-        Ok(contents)
+    /// Follows each taking of the lock: checks the stream, and takes in what syncs have made visible.
+    #[inline]
+    fn enter(&self, contents: &mut Contents) -> Result<()> {
+        self.check()?;
+        let tip = self.tip.get();
+        if tip > contents.history.visible.seq {
+            contents.history.visible = contents.history.edge(tip);
+            self.trim_to_size(contents);
+        }
+        Ok(())
     }
 
     #[inline]

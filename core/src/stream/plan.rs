@@ -2,26 +2,36 @@
 
 use parking_lot::MutexGuard;
 
+use super::named::Named;
 use super::record::{Addressed, EventId, StreamRecord};
 use super::record::{first_version, is_first_version};
-use super::{Contents, Named, StreamPosition, StreamState};
+use super::{Contents, StreamPosition, StreamState};
 use crate::call::atomic_commit::Participant;
 use crate::clock::Millis;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::log::{Completion, Position, SpaceClass, Writer};
-use crate::sync::shim::Guard;
+use crate::sync::signal::Signal;
 
 /// A locked stream, and a change to it that has been checked.
 pub(crate) struct Plan<'g> {
     stream: &'g StreamState,
     contents: MutexGuard<'g, Contents>,
-    guard: &'g Guard,
+    /// After `contents`, so that it is dropped once the stream is unlocked.
+    wake: WakeOnDrop<'g>,
     /// The sequence of the first event.
     first: u64,
     time: Millis,
     events: Vec<(&'g [u8], Position)>,
     commits: Vec<(&'g str, Named)>,
+}
+
+struct WakeOnDrop<'g>(Option<&'g Signal>);
+
+impl Drop for WakeOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.into_iter().for_each(Signal::notify_all);
+    }
 }
 
 impl<'g> Plan<'g> {
@@ -30,7 +40,6 @@ impl<'g> Plan<'g> {
         stream: &'g StreamState,
         payloads: impl Iterator<Item = &'g [u8]>,
         commits: impl Iterator<Item = (&'g str, StreamPosition)>,
-        guard: &'g Guard,
     ) -> Result<Self> {
         let events: Vec<_> = payloads.map(|payload| (payload, Position::default())).collect();
         let mut commits = commits.peekable();
@@ -47,14 +56,14 @@ impl<'g> Plan<'g> {
         };
         let commits = commits.map(check).collect::<Result<_>>()?;
         let first = contents.history.written.seq + 1;
-        Ok(Self { stream, contents, guard, first, time, events, commits })
+        Ok(Self { stream, contents, wake: WakeOnDrop(None), first, time, events, commits })
     }
 
     /// Fails unless each position lies past the one stored under its name. Of two followers that have
     /// read the same event, only the first can then commit its work.
     pub(crate) fn advancing(self) -> Result<Self> {
         for (name, Named { id, .. }) in &self.commits {
-            if let Some(stored) = self.contents.named.get(*name).filter(|it| it.id.seq >= id.seq) {
+            if let Some(stored) = self.contents.named.get(name).filter(|it| it.id.seq >= id.seq) {
                 let text = format!(
                     "follower {name:?} of stream {:?} is at {} already, so the work up to {} is done; \
                      the transaction changed nothing. Go on from the stored position",
@@ -96,14 +105,16 @@ impl Participant for Plan<'_> {
 
     fn apply(&mut self, after_sync: &mut Vec<Completion>) {
         for &(name, named) in &self.commits {
-            self.contents.named.insert(name.into(), named);
+            self.contents.named.insert(name, named);
         }
         for &(payload, position) in &self.events {
             self.stream.add_event(&mut self.contents, position, payload);
         }
         if !self.events.is_empty() {
-            after_sync
-                .extend(self.stream.make_visible_when_durable(&mut self.contents, self.guard));
+            match self.stream.make_visible_when_durable(&mut self.contents) {
+                Some(complete) => after_sync.push(complete),
+                None => self.wake.0 = Some(&self.stream.tip.news),
+            }
         }
     }
 }

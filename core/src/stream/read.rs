@@ -1,22 +1,14 @@
 //! Reading history, and checking the positions that readers bring.
 
-use super::history::History;
 use super::record::{self, EventId, StreamRecord};
 use super::{Contents, StreamEvent, StreamPosition, StreamState};
-use crate::delivery::{Record, Sender};
+use crate::clock::Millis;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::Position;
-use crate::sync::shim::{Guard, pin};
+use crate::log::{Position, Record};
+use crate::sync::shim::pin;
 
 /// How many events are looked up under the lock at once. Their records are read outside it.
 pub(super) const PAGE_EVENTS: usize = 256;
-
-/// Where the events that [`StreamState::page`] has handed over lie.
-pub(super) struct Page {
-    /// The position before the first of them, with its epoch. Never [`StreamPosition::OLDEST`].
-    pub(super) after: StreamPosition,
-    pub(super) reaches_tip: bool,
-}
 
 impl StreamState {
     pub(crate) fn tip(&self) -> Result<StreamPosition> {
@@ -36,86 +28,72 @@ impl StreamState {
         }
         let (mut events, mut after) = (Vec::new(), after);
         while events.len() < limit {
-            let before = events.len();
-            match self.page(after, limit - before, None, |event| events.push(event)) {
+            match self.read_page(after, (limit - events.len()).min(PAGE_EVENTS), &mut events) {
                 Err(error) if events.is_empty() => return Err(error),
-                Ok(Page { reaches_tip: false, .. }) => {
-                    after = events.last().map_or(after, StreamEvent::position);
-                }
-                Ok(_) | Err(_) => break,
+                Ok(false) => after = events.last().map_or(after, StreamEvent::position),
+                Ok(true) | Err(_) => break,
             }
         }
         Ok(events)
     }
 
-    /// Hands over up to `limit` events, and says whether those reach the tip. If they do, `follower`
-    /// is live from there on.
-    ///
-    /// It may hand over none and say no: compaction got there first, and the next call finds the copy.
-    pub(super) fn page(
+    /// Adds up to `limit` events, and says whether those reach the tip. If not, it has added some.
+    fn read_page(
         &self,
         after: StreamPosition,
         limit: usize,
-        follower: Option<&Sender>,
-        mut take: impl FnMut(StreamEvent),
-    ) -> Result<Page> {
-        let guard = pin();
-        let (after, positions, tip) = self.look_up(after, limit.min(PAGE_EVENTS))?;
-        let last = after.seq() + positions.len() as u64;
-        for (index, position) in positions.into_iter().enumerate() {
-            match self.load(position, &guard) {
-                Some(event) => take(event),
-                None if index > 0 || self.log.is_deleted(position, &guard) => {
-                    return Ok(Page { after, reaches_tip: false });
-                }
-                None => return Err(self.log.damaged(position)),
-            }
+        events: &mut Vec<StreamEvent>,
+    ) -> Result<bool> {
+        let (guard, mut places) = (pin(), Vec::with_capacity(limit));
+        let (after, tip) =
+            self.look_up(after, limit, |at| places.push((at, self.log.locate(at, &guard))))?;
+        let reaches_tip = after.seq() + places.len() as u64 == tip;
+        for ((position, place), seq) in places.into_iter().zip(after.seq() + 1..) {
+            let record = place.and_then(|place| place.read_unverified());
+            events.push(self.indexed_event(record, seq, position)?);
         }
-        let reaches_tip =
-            last == tip && follower.is_none_or(|follower| self.admit(follower, last, &guard));
-        Ok(Page { after, reaches_tip })
+        Ok(reaches_tip)
     }
 
-    /// Makes live a follower that has every event up to `last`, and whose queue is empty. The few
-    /// that have become visible since are sent here, or a busy stream could never be caught.
-    fn admit(&self, follower: &Sender, last: u64, guard: &Guard) -> bool {
-        let Ok(mut contents) = self.lock() else { return false };
-        let Contents { history, audience, .. } = &mut *contents;
-        let missed = history.visible.seq - last;
-        if missed > follower.capacity().min(PAGE_EVENTS) as u64 / 2 || last < history.floor.seq {
-            return false;
-        }
-        let send =
-            |record: Option<_>| record.is_some_and(|record| follower.enqueue(record).is_ok());
-        if !self.deliveries(history, last, guard).all(send) {
-            follower.clear();
-            return false;
-        }
-        audience.admit(follower.clone());
-        true
-    }
-
-    /// The visible events after `after`, as followers' queues hold them. A damaged one is `None`.
-    #[inline]
-    pub(super) fn deliveries(
+    /// What `after` stands for, and the next event if there is one. `note` gets the position of that
+    /// event and of those after it, `limit` in all.
+    pub(super) fn first_after(
         &self,
-        history: &History,
-        after: u64,
-        guard: &Guard,
-    ) -> impl Iterator<Item = Option<Record>> {
-        let events = history.index.after(after).take((history.visible.seq - after) as usize);
-        events.map(|(seq, entry)| {
-            Some(Record::enduring(seq, self.load(entry.position, guard)?.payload))
-        })
+        after: StreamPosition,
+        limit: usize,
+        mut note: impl FnMut(Position),
+    ) -> Result<(StreamPosition, Option<StreamEvent>)> {
+        let (guard, mut first) = (pin(), None);
+        let (after, _) = self.look_up(after, limit, |at| {
+            first.get_or_insert_with(|| (at, self.log.locate(at, &guard)));
+            note(at);
+        })?;
+        let Some((position, place)) = first else { return Ok((after, None)) };
+        let record = place.and_then(|place| place.read_unverified());
+        Ok((after, Some(self.indexed_event(record, after.seq() + 1, position)?)))
     }
 
-    /// The event at `position`, with its checksum verified.
+    /// The event and its time, if `record` is this stream's event `seq` and its checksum holds.
     #[inline]
-    pub(super) fn load(&self, position: Position, guard: &Guard) -> Option<StreamEvent> {
-        let record =
-            self.log.read_unverified(position, guard).filter(|record| record.is_intact())?;
-        let StreamRecord::Event { id, payload, .. } = record::decode(&record)? else { return None };
-        Some(StreamEvent { position: self.position(id), payload: record.share(payload) })
+    pub(super) fn event_in(&self, record: Record<'_>, seq: u64) -> Option<(StreamEvent, Millis)> {
+        let StreamRecord::Event { id, time, payload, .. } = record::decode(&record)? else {
+            return None;
+        };
+        let is_it = id.seq == seq && record.subject() == self.number && record.is_intact();
+        let event = || StreamEvent { position: self.position(id), payload: record.share(payload) };
+        is_it.then(|| (event(), time))
+    }
+
+    /// The event whose record was located under the lock, so that only damage can hide it.
+    #[inline]
+    fn indexed_event(
+        &self,
+        record: Option<Record<'_>>,
+        seq: u64,
+        position: Position,
+    ) -> Result<StreamEvent> {
+        let found = record.and_then(|record| self.event_in(record, seq));
+        found.map(|(event, _)| event).ok_or_else(|| self.log.damaged(position))
     }
 
     /// The event that `position` names, unless this stream has never made it visible.
@@ -140,23 +118,23 @@ impl StreamState {
         Err(Error::new(ErrorKind::StalePosition, text))
     }
 
-    /// What `after` stands for, the records of consecutive events after it, and the tip. One hold of
-    /// the lock finds all three, so retention cannot overtake [`StreamPosition::OLDEST`].
+    /// Returns what `after` stands for and the tip, and has `found` see the positions of up to `limit`
+    /// consecutive events after it. One hold of the lock does all three, so retention cannot overtake
+    /// [`StreamPosition::OLDEST`].
     fn look_up(
         &self,
         after: StreamPosition,
         limit: usize,
-    ) -> Result<(StreamPosition, Vec<Position>, u64)> {
+        mut found: impl FnMut(Position),
+    ) -> Result<(StreamPosition, u64)> {
         let contents = self.lock_now()?;
         let start = self.readable(&contents, after)?;
         let (after, history) = (start.seq, &contents.history);
         let count = (history.visible.seq - after).min(limit as u64) as usize;
-        let mut positions = Vec::with_capacity(count);
         let events = history.index.after(after).take(count).zip(after + 1..);
-        positions.extend(
-            events.map_while(|((seq, entry), next)| (seq == next).then_some(entry.position)),
-        );
-        if positions.is_empty() && count > 0 {
+        let consecutive = events.take_while(|&((seq, _), next)| seq == next);
+        let found_count = consecutive.inspect(|((_, entry), _)| found(entry.position)).count();
+        if found_count == 0 && count > 0 {
             let lost =
                 history.index.after(after).next().map_or(history.visible.seq, |next| next.0 - 1);
             let text = format!(
@@ -166,7 +144,7 @@ impl StreamState {
             );
             return Err(Error::new(ErrorKind::Damaged, text));
         }
-        Ok((self.position(start), positions, history.visible.seq))
+        Ok((self.position(start), history.visible.seq))
     }
 
     fn readable(&self, contents: &Contents, after: StreamPosition) -> Result<EventId> {

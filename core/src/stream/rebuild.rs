@@ -1,16 +1,17 @@
 //! Building a stream from its records.
 //!
-//! They are in the order in which they happened, except that a relocated event comes after its
-//! successors. Any subset of the unsynced ones may be missing.
+//! The cold ones come first, in any order, and some twice. All of them were synced before any record
+//! that replay may have to ignore. Those of the log follow in the order in which they happened, except
+//! that a relocated event comes after its successors. Any subset of the unsynced ones may be missing.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::audience::Audience;
 use super::history::{Edge, History};
 use super::index::{Entry, Index};
+use super::named::{Named, Names};
 use super::record::{self, EventId, StreamRecord};
-use super::{Contents, Named, StreamSpec, StreamState};
+use super::{Contents, StreamSpec, StreamState};
 use crate::clock::Millis;
 use crate::log::{Log, Position};
 
@@ -24,7 +25,7 @@ pub(crate) struct Rebuild {
     tip: u64,
     /// The lowest sequence seen of each epoch.
     epochs: BTreeMap<u32, u64>,
-    named: BTreeMap<Box<str>, Named>,
+    named: Names,
     /// The time of the latest event.
     pub(crate) time: Millis,
 }
@@ -49,28 +50,58 @@ impl Rebuild {
         }
     }
 
+    /// Takes in a record of the log. It replaces whatever earlier records have said.
     #[inline]
     pub(crate) fn apply(&mut self, change: StreamRecord<'_>, position: Position) {
         match change {
+            _ if self.is_dropped => {}
             StreamRecord::Event { id, time, payload, .. } => {
                 self.mention(id);
                 self.time = self.time.max(time);
-                self.index.set(id.seq, Entry { position, payload_bytes: payload.len() as u32 });
+                if id.seq > self.floor.0 {
+                    let entry = Entry { position, payload_bytes: payload.len() as u32 };
+                    self.index.set(id.seq, entry, 0);
+                }
             }
             StreamRecord::Declared { name, max_bytes, max_age_ms } => {
                 self.declared = Some((record::spec(name, max_bytes, max_age_ms), position));
             }
-            StreamRecord::Dropped => (self.is_dropped, self.index) = (true, Index::default()),
+            StreamRecord::Dropped => {
+                *self = Self { is_dropped: true, time: self.time, ..Self::default() };
+            }
             StreamRecord::Trimmed(id) => {
                 self.mention(id);
-                self.floor = self.floor.max((id.seq, position));
-                self.index.release_through(id.seq);
+                if id.seq >= self.floor.0 {
+                    self.floor = (id.seq, position);
+                    drop(self.index.release_through(id.seq));
+                }
             }
             StreamRecord::Committed { name, id, version, .. } => {
-                self.named.insert(name.into(), Named { id, version, stored_at: position });
+                self.named.insert(name, Named { id, version, stored_at: position });
             }
-            StreamRecord::Forgotten { name } => drop(self.named.remove(name)),
+            StreamRecord::Forgotten { name } => _ = self.named.remove(name),
         }
+    }
+
+    /// Takes in a cold record. Nothing in a declaration tells its age, nor in two commits between which
+    /// their name was forgotten. So of those only one may be cold, unless the log has a later one.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub(crate) fn apply_cold(&mut self, change: StreamRecord<'_>, position: Position) {
+        let is_outdated = match change {
+            StreamRecord::Committed { name, version, .. } => {
+                self.named.get(name).is_some_and(|known| record::precedes(version, known.version))
+            }
+            _ => false,
+        };
+        if !is_outdated {
+            self.apply(change, position);
+        }
+    }
+
+    /// If so it holds no heap, and all that still counts is its number and its `time`.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub(crate) fn is_dropped(&self) -> bool {
+        self.is_dropped
     }
 
     /// Gives a stream whose declaration was lost to damage another, if it has events.
@@ -87,23 +118,24 @@ impl Rebuild {
         self.into_contents().map(|contents| StreamState::with(number, contents, log.clone()))
     }
 
-    pub(super) fn into_contents(self) -> Option<Contents> {
-        let (spec, declared_at) = self.declared.filter(|_| !self.is_dropped)?;
-        let held = self.index.after(self.floor.0);
-        let bytes = held.map(|(_, entry)| u64::from(entry.payload_bytes)).sum();
-        let tip = Edge { seq: self.tip, bytes };
-        let history = History {
+    pub(super) fn into_contents(mut self) -> Option<Contents> {
+        let (spec, declared_at) = self.declared?;
+        let tip = Edge { seq: self.tip, bytes: self.index.add_up() };
+        let mut history = History {
             index: self.index,
-            floor: Edge { seq: self.floor.0, bytes: 0 },
+            floor: Edge::default(),
             visible: tip,
             written: tip,
             epochs: self.epochs.into_iter().map(|(epoch, seq)| EventId { seq, epoch }).collect(),
             newest_time: self.time,
             oldest_time: Millis(0),
         };
-        let (logged_floor, named, audience) = (self.floor, self.named, Audience::default());
-        let mut contents = Contents { spec, declared_at, history, logged_floor, named, audience };
-        contents.trim_to_size();
+        history.floor = history.edge(self.floor.0);
+        let (logged_floor, named) = (self.floor, self.named);
+        let mut contents = Contents { spec, declared_at, history, logged_floor, named };
+        if let Some(floor) = contents.floor_by_size() {
+            drop(contents.history.raise_floor(floor));
+        }
         Some(contents)
     }
 

@@ -222,3 +222,8 @@ pub(super) fn first_version() -> u64 {
 pub(super) fn is_first_version(version: u64) -> bool {
     version as u32 == 1
 }
+
+/// Whether `version` is of an earlier commit than `other`, with the name not forgotten in between.
+pub(super) fn precedes(version: u64, other: u64) -> bool {
+    version >> 32 == other >> 32 && version < other
+}

@@ -1,6 +1,5 @@
 //! A stream's side of compaction: which old records it needs, and writing those again at the tail.
 
-use super::index::Entry;
 use super::record::{self, StreamRecord};
 use super::{Contents, StreamState};
 use crate::call::Step;
@@ -13,17 +12,12 @@ impl Subject for StreamState {
         let Contents { history, named, .. } = &*self.contents.lock();
         let (floor, written) = (history.floor, history.written);
         let event_bytes = (written.seq - floor.seq) * 48 + written.bytes - floor.bytes;
-        let name_bytes: usize = named.keys().map(|name| 52 + name.len()).sum();
+        let name_bytes = 52 * named.len() + named.name_bytes();
         Footprint { bytes: 128 + event_bytes + name_bytes as u64, ..Footprint::default() }
     }
 
-    /// Applies retention, and writes the floor down if it has moved.
     fn tidy(&self) -> Step<()> {
-        let mut contents = self.lock_now()?;
-        if contents.history.floor.seq > contents.logged_floor.0 {
-            self.write_floor(&mut contents)?;
-        }
-        Ok(())
+        Self::tidy(self)
     }
 
     fn begin_pass(&self, dead: &mut KnownDead) -> Step<()> {
@@ -54,9 +48,7 @@ impl Subject for StreamState {
                 if id.seq > contents.history.floor.seq =>
             {
                 let copy = StreamRecord::Event { id, time, payload, is_copy: true };
-                let (position, payload_bytes) =
-                    (self.write(SpaceClass::Settle, copy)?, payload.len() as u32);
-                contents.history.index.set(id.seq, Entry { position, payload_bytes });
+                contents.move_record(change, position, self.write(SpaceClass::Settle, copy)?);
             }
             StreamRecord::Event { .. } | StreamRecord::Trimmed(_) => self.write_floor(contents)?,
             StreamRecord::Declared { .. } => {

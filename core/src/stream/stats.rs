@@ -2,7 +2,7 @@
 
 use super::StreamPosition;
 
-/// What a stream holds, at one instant.
+/// What a stream holds, at one instant. Past 256 of them, the positions are read a page at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StreamStats {

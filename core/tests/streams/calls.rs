@@ -56,7 +56,7 @@ fn follower_catches_up_gets_the_tip_and_goes_live() {
 }
 
 #[test]
-fn overflow_resets_that_follower_alone_and_takes_it_off_the_producers_list() {
+fn overflow_resets_that_follower_alone_and_ends_its_deltas() {
     let rig = Rig::new(Durability::Process);
     let stream = rig.stream();
     let (mut slow, mut fast) =

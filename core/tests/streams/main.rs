@@ -5,6 +5,8 @@ mod crash;
 mod followers;
 mod model;
 mod owners;
+mod plain_follower;
 mod relay;
 mod retention;
 mod rig;
+mod stalled;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use leaseq::{Durability, Engine, ErrorKind, Follower, Stream, StreamPosition, StreamSpec, Update};
 
+use crate::plain_follower::{Losses, PlainFollower, Told};
 use crate::rig::{Rig, compact};
 
 #[derive(Default)]
@@ -16,6 +17,7 @@ struct Model {
     max_bytes: Option<u64>,
     max_age_ms: Option<u64>,
     positions: BTreeMap<String, u64>,
+    losses: Losses,
 }
 
 impl Model {
@@ -46,15 +48,15 @@ struct World {
     now_ms: u64,
     model: Model,
     stream: Stream,
-    /// Each with the count of events that it has had.
-    followers: VecDeque<(Follower, usize)>,
+    followers: VecDeque<(Follower, PlainFollower)>,
 }
 
 impl World {
     fn step(&mut self) {
         match self.random.u8(..100) {
-            0..30 => self.append(),
-            30..40 => self.transact(),
+            0..22 => self.append(),
+            22..34 => self.emit(),
+            34..40 => self.transact(),
             40..55 => self.read(),
             55..75 => self.listen(),
             75..80 => {
@@ -69,7 +71,7 @@ impl World {
             }
             90..94 => self.redeclare(),
             94..97 => compact(&self.rig),
-            97..99 => (self.stream, self.followers) = (self.rig.reopen(), VecDeque::new()),
+            97..99 => self.reopen(),
             _ => {
                 let held = self.model.events.len() - self.model.floor;
                 assert_eq!(self.rig.engine.drop_stream("s").unwrap(), held as u64);
@@ -84,6 +86,11 @@ impl World {
         }
     }
 
+    fn reopen(&mut self) {
+        (self.stream, self.followers) = (self.rig.reopen(), VecDeque::new());
+        self.model.losses = Losses::default();
+    }
+
     fn name(&mut self) -> String {
         self.random.char('a'..'d').to_string()
     }
@@ -96,6 +103,25 @@ impl World {
     fn note(&mut self, position: StreamPosition, payload: Vec<u8>) {
         self.model.events.push((position, payload, self.now_ms));
         assert_eq!(position.seq(), self.model.events.len() as u64);
+        self.send(&Told::Event);
+    }
+
+    /// How many of the plain followers take it.
+    fn send(&mut self, told: &Told) -> usize {
+        let Model { events, losses, .. } = &mut self.model;
+        let each = self.followers.iter_mut();
+        each.map(|(_, plain)| usize::from(plain.send(told.clone(), events.len(), losses))).sum()
+    }
+
+    fn emit(&mut self) {
+        for _ in 0..self.random.usize(1..20) {
+            let payload @ [key, _] = [self.random.u8(..4), self.random.u8(..)];
+            let takers = match key {
+                0 => self.stream.emit(payload.to_vec()),
+                _ => self.stream.emit_keyed([key], payload.to_vec()),
+            };
+            assert_eq!(takers.unwrap(), self.send(&Told::Delta(payload)));
+        }
     }
 
     fn append(&mut self) {
@@ -148,29 +174,44 @@ impl World {
         if let Ok(page) = page {
             let expected = events[after..].iter().take(limit).map(|event| (event.0, &event.1[..]));
             assert!(page.iter().map(|event| (event.position(), &event.payload()[..])).eq(expected));
-            let follower = self.stream.follow_with_capacity(position, self.random.usize(1..30));
-            self.followers.push_front((follower.unwrap(), after));
+            let capacity = self.random.usize(1..100);
+            let follower = self.stream.follow_with_capacity(position, capacity).unwrap();
+            self.followers
+                .push_front((follower, PlainFollower::new(capacity, after, events.len())));
             self.followers.truncate(3);
         }
     }
 
     fn listen(&mut self) {
-        let Some((mut follower, mut had)) = self.followers.pop_back() else { return };
+        let Some((mut follower, mut plain)) = self.followers.pop_back() else { return };
         for _ in 0..self.random.usize(..200) {
-            match follower.try_receive() {
-                Ok(Some(Update::Event(event))) => {
+            let (had, expected) = (plain.had, plain.next(self.model.events.len()));
+            let refusal = self.model.refusal(had).filter(|_| expected == Some(Told::Event));
+            let peeked = self.random.bool().then(|| follower.peek().ok().flatten().cloned());
+            let got = follower.try_receive();
+            // History that has been looked up may still be delivered.
+            if got.is_err() || plain.is_past_history() {
+                assert_eq!(got.as_ref().err().map(|error| error.kind()), refusal);
+            }
+            let Ok(got) = got else { return };
+            assert!(peeked.is_none_or(|peeked| peeked == got));
+            let told = got.map(|update| match update {
+                Update::Event(event) => {
                     let (position, payload, _) = &self.model.events[had];
                     assert_eq!((event.position(), &event.payload()[..]), (*position, &payload[..]));
-                    had += 1;
+                    plain.had += 1;
+                    Told::Event
                 }
-                Ok(Some(Update::Tip(seq) | Update::Reset { delivered: seq, .. })) => {
-                    assert_eq!(seq, had as u64);
+                Update::Delta(payload) => Told::Delta(payload[..].try_into().unwrap()),
+                Update::Tip(tip) => Told::Tip(tip as usize),
+                Update::Reset { delivered, tip, .. } if delivered == had as u64 => {
+                    Told::Reset(tip as usize)
                 }
-                Ok(other) => assert_eq!((other, had), (None, self.model.events.len())),
-                Err(error) => return assert_eq!(Some(error.kind()), self.model.refusal(had)),
-            }
+                other => panic!("{other:?} after {had} events"),
+            });
+            assert_eq!(told, expected);
         }
-        self.followers.push_front((follower, had));
+        self.followers.push_front((follower, plain));
     }
 
     fn compare(&self) {
@@ -181,6 +222,9 @@ impl World {
             (model.floor as u64 + 1, tip, model.bytes())
         );
         assert_eq!(self.stream.tip().unwrap(), model.events.last().map_or(0.into(), |last| last.0));
+        let live = self.followers.iter().filter(|(_, plain)| plain.is_live).count() as u64;
+        let losses = Losses { resets: stats.resets, evictions: stats.evictions };
+        assert_eq!((stats.live_followers, &losses), (live, &model.losses));
         let positions = stats.positions.iter();
         let positions = positions.map(|it| (&it.name, it.position.seq(), it.lag, it.missed));
         let expected = model.positions.iter().map(|(name, &seq)| {
@@ -200,7 +244,7 @@ fn stream_agrees_with_a_plain_model_across_reopens_and_compactions() {
         let (stream, random, model) = (rig.stream(), Rng::with_seed(seed), Model::default());
         let mut world = World { rig, random, now_ms: 0, model, stream, followers: VecDeque::new() };
         (0..300).for_each(|_| world.step());
-        world.stream = world.rig.reopen();
+        world.reopen();
         world.compare();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leaseq::{Durability, Engine, ErrorKind, StreamPosition, StreamSpec};
+use leaseq::{Durability, Engine, ErrorKind, StreamPosition, StreamSpec, Update};
 
 use crate::rig::{MODES, Rig, compact, drain, fails};
 
@@ -18,7 +18,9 @@ fn reader_behind_retention_is_told_the_first_sequence_held() {
         fails(stream.follow(0), ErrorKind::Trimmed, "first sequence still held is 2");
         (0..2).for_each(|_| drop(slow.receive().unwrap()));
         fails(slow.receive(), ErrorKind::Trimmed, "first sequence still held is 2");
-        assert_eq!(drain(&mut live), "tip(0) 1:aa 2:bb 3:cc");
+        assert_eq!(live.receive().unwrap(), Update::Tip(0));
+        (0..2).for_each(|_| fails(live.receive(), ErrorKind::Trimmed, "still held is 2"));
+        assert_eq!(stream.stats().unwrap().live_followers, 0);
 
         stream.append("larger").unwrap();
         let stats = stream.stats().unwrap();
@@ -139,6 +141,20 @@ fn retention_never_overtakes_oldest() {
             assert_eq!(follower.position().seq(), start + 1);
         }
     });
+}
+
+#[test]
+fn follower_from_the_floor_of_a_full_stream_outruns_a_slower_producer() {
+    let rig = Rig::new(Durability::Process);
+    let stream = rig.engine.declare_stream(StreamSpec::new("s").max_bytes(1000)).unwrap();
+    stream.append_batch(["a"; 1500]).unwrap();
+    let mut follower = stream.follow(StreamPosition::OLDEST).unwrap();
+    for _ in 0..20 {
+        stream.append_batch(["b"; 50]).unwrap();
+        (0..100).for_each(|_| drop(follower.try_receive().unwrap()));
+    }
+    drain(&mut follower);
+    assert_eq!(follower.position(), stream.tip().unwrap());
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod append;
 mod commit;
 mod delivery;
 mod delivery_ends;
+mod follow;
 mod lease;
 mod rig;
 mod ring;

@@ -1,5 +1,6 @@
 //! Fan-out for a journal that lives outside the engine.
 
+mod audience;
 mod deferral;
 mod follower;
 mod sessions;
@@ -9,7 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 pub use follower::RelayFollower;
 
@@ -18,6 +19,9 @@ use crate::error::{Error, Result};
 use crate::sync::signal::Signal;
 use deferral::{Deferral, deferrable};
 use sessions::Sessions;
+
+/// How many inputs are sent under one hold of the lock of the sessions, or in one poll.
+const SLICE_INPUTS: usize = 256;
 
 /// Passes an outside journal's envelopes on to the followers of each tenant's sessions.
 ///
@@ -113,6 +117,8 @@ impl Relay {
 
     /// Follows a session from just after the sequence `after`, with room for `capacity` updates.
     ///
+    /// The room is allocated at once, at about 80 bytes an update, and again at each reset.
+    ///
     /// Follow first, then read what the journal already has, and then [`resume`](RelayFollower::resume).
     ///
     /// # Errors
@@ -129,24 +135,13 @@ impl Relay {
 
     /// Sends what is queued now, and says how many inputs that was. Never waits for a follower.
     pub fn pump(&self) -> usize {
-        let _deferral = Deferral::begin();
-        let mut sessions = self.0.sessions.lock();
-        let inputs = self.0.inputs.lock().as_mut().map(std::mem::take).unwrap_or_default();
-        let count = inputs.len();
-        for input in inputs {
-            match input {
-                Input::Event(envelope) => {
-                    let record =
-                        Record::enduring(envelope.journal_seq(), envelope.encoded().clone());
-                    sessions.send(envelope.tenant_id(), envelope.session_id(), record);
-                }
-                Input::Delta { tenant, session, record } => {
-                    sessions.send(&tenant, &session, record)
-                }
-                Input::Loss => sessions.reset_all(),
-            }
+        let (queued, mut sent) = (self.0.inputs.lock().as_ref().map_or(0, VecDeque::len), 0);
+        while sent < queued
+            && let count @ 1.. = self.0.send((queued - sent).min(SLICE_INPUTS))
+        {
+            sent += count;
         }
-        count
+        sent
     }
 
     /// Pumps whatever arrives, and blocks until the relay is closed.
@@ -169,7 +164,7 @@ impl Relay {
                 None => return,
                 Some(true) => sleeper.wait_async(None).await,
                 Some(false) => {
-                    self.pump();
+                    self.0.send(SLICE_INPUTS);
                     futures_lite::future::yield_now().await;
                 }
             }
@@ -184,6 +179,36 @@ impl Relay {
 }
 
 impl Hub {
+    /// Sends up to `limit` inputs, and says how many that was.
+    fn send(&self, limit: usize) -> usize {
+        let _deferral = Deferral::begin();
+        let mut sessions = self.sessions.lock();
+        let take = |queued: &mut VecDeque<Input>| {
+            let inputs: Vec<_> = queued.drain(..limit.min(queued.len())).collect();
+            if queued.is_empty() {
+                queued.shrink_to(SLICE_INPUTS);
+            }
+            inputs
+        };
+        let inputs = self.inputs.lock().as_mut().map(take).unwrap_or_default();
+        let count = inputs.len();
+        for input in inputs {
+            match input {
+                Input::Event(envelope) => {
+                    let record =
+                        Record::enduring(envelope.journal_seq(), envelope.encoded().clone());
+                    sessions.send(envelope.tenant_id(), envelope.session_id(), record);
+                }
+                Input::Delta { tenant, session, record } => {
+                    sessions.send(&tenant, &session, record)
+                }
+                Input::Loss => sessions.reset_all(),
+            }
+        }
+        MutexGuard::unlock_fair(sessions);
+        count
+    }
+
     fn queue(&self, input: Input) -> bool {
         let _deferral = Deferral::begin();
         let mut open = self.inputs.lock();
@@ -194,12 +219,11 @@ impl Hub {
             Input::Event(_) => inputs.len() < self.capacity,
             Input::Loss => false,
         };
-        if !is_taken {
-            inputs.clear();
-        }
+        let lost = (!is_taken).then(|| std::mem::take(inputs));
         inputs.push_back(if is_taken { input } else { Input::Loss });
         drop(open);
         self.arrival.notify_all();
+        drop(lost);
         is_taken
     }
 

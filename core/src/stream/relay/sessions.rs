@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::audience::Audience;
 use crate::delivery::{Record, Sender};
 use crate::error::{Error, ErrorKind, Result};
-use crate::stream::audience::Audience;
 
 #[derive(Default)]
 pub(super) struct Sessions {
@@ -56,7 +56,7 @@ impl Sessions {
     pub(super) fn send(&mut self, tenant: &str, session: &str, record: Record) {
         if let Some(Session { audience, tip, .. }) = self.get(tenant, session) {
             *tip = record.seq().unwrap_or(0).max(*tip);
-            audience.send(&[record], *tip);
+            audience.send(&record, *tip);
         }
     }
 

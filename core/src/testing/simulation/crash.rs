@@ -137,6 +137,7 @@ impl World {
     fn end_life(&mut self, during: Activity) {
         self.disk.disarm();
         self.sleepers.clear();
+        self.followers.clear();
         self.engine = None;
         let crash = self.disk.crashed();
         self.note(format_args!("life ends by {crash:?} during {during:?}"));

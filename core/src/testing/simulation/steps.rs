@@ -48,6 +48,7 @@ const ON_A_STREAM: Menu<NamedStep> = &[
     (20, |world, name| world.call(Guarantee::Whole, |world| world.append(name))),
     (10, |world, name| world.call(Guarantee::Whole, |world| world.commit_or_forget(name))),
     (6, |world, name| world.look(|world| world.resume(name))),
+    (8, |world, name| world.look(|world| world.follow(name))),
     (3, |world, name| world.call(Guarantee::Parts, |world| world.declare_stream(name))),
     (2, |world, name| world.drop_subject(|world| world.drop_stream(name))),
 ];
@@ -144,6 +145,7 @@ impl World {
             }?;
         }
         self.look(|world| world.compare_what_is_visible())?;
+        stream.into_iter().try_for_each(|name| self.look(|world| world.follow(name)))?;
         self.is_hasty = false;
         match self.dice.below(4) {
             0 => self.call(Guarantee::Whole, Self::transact),

@@ -3,7 +3,7 @@
 use super::model::{FOLLOWERS, Name, Subject};
 use super::plain_stream::{Event, PlainStream};
 use super::world::{Remark, World};
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, Result, StreamPosition, Update};
 
 impl World {
     pub(super) fn any_stream(&mut self) -> Option<Name> {
@@ -24,6 +24,7 @@ impl World {
     pub(super) fn drop_stream(&mut self, name: Name) -> Result<()> {
         self.note(format_args!("drop {name}"));
         let plain = self.model.streams.remove(name).unwrap();
+        self.followers.remove(name);
         self.remarks.push(Remark::Restates(Subject::Stream(name)));
         assert_eq!(self.engine().drop_stream(name)?, (plain.events.len() - plain.floor) as u64);
         Ok(())
@@ -61,6 +62,40 @@ impl World {
         }
         plain.positions.insert(by, seq);
         stream.commit_position(by, seq)
+    }
+
+    /// Takes some updates from the stream's follower, which has stalled through all since its last turn.
+    pub(super) fn follow(&mut self, name: Name) -> Result<()> {
+        self.note(format_args!("follow {name}"));
+        let (mut follower, is_new) = match self.followers.remove(name) {
+            Some(follower) => (follower, false),
+            None => {
+                let capacity = self.dice.pick(&[1, 4, 1024]);
+                (self.stream(name).follow_with_capacity(StreamPosition::OLDEST, capacity)?, true)
+            }
+        };
+        let plain = &self.model.streams[name];
+        let visible = plain.visible(self.model.hidden_from);
+        assert!(!is_new || follower.position().seq() == plain.floor as u64);
+        for _ in 0..=self.dice.below(12) {
+            let had = follower.position().seq() as usize;
+            match follower.try_receive() {
+                Ok(Some(Update::Event(event))) => {
+                    assert_eq!(event.seq(), had as u64 + 1);
+                    assert_eq!(event.payload(), &*visible[had].payload);
+                }
+                Ok(Some(Update::Tip(seq) | Update::Reset { delivered: seq, .. })) => {
+                    assert_eq!(seq, had as u64);
+                }
+                Ok(other) => assert_eq!((other, had), (None, visible.len())),
+                Err(error) if error.kind() == ErrorKind::Trimmed && had < plain.floor => {
+                    return Ok(());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.followers.insert(name, follower);
+        Ok(())
     }
 
     /// Reads on from a position that was once given out, and may since have been taken back.

@@ -40,6 +40,8 @@ pub(super) struct World {
     /// How far the wall clock has been ahead of the model's time, from the last sync on.
     pub(super) wall_offsets: Vec<i64>,
     pub(super) sleepers: Vec<Sleeper>,
+    /// At most one for each stream.
+    pub(super) followers: HashMap<Name, crate::Follower>,
     is_verbose: bool,
     _subscriber: DefaultGuard,
 }
@@ -113,6 +115,7 @@ impl World {
             disk,
             wall_offsets: vec![0],
             sleepers: Vec::new(),
+            followers: HashMap::new(),
             engine: None,
             durability: Durability::Disk,
             model: Model::new(unix_ms(clock.now())),

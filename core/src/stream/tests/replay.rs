@@ -1,0 +1,94 @@
+//! Cold records, which replay meets in any order, and moving records.
+
+use super::touched;
+use crate::clock::Millis;
+use crate::log::Position;
+use crate::stream::record::{EventId, StreamRecord};
+use crate::stream::{Contents, Rebuild};
+
+const DECLARED: StreamRecord<'_> =
+    StreamRecord::Declared { name: "s", max_bytes: 0, max_age_ms: 0 };
+
+/// Each hundred events are of one epoch.
+fn id(seq: u64) -> EventId {
+    EventId { seq, epoch: 1 + seq as u32 / 100 }
+}
+
+fn event(seq: u64) -> StreamRecord<'static> {
+    let payload = &[0; 7][..seq as usize % 7];
+    StreamRecord::Event { id: id(seq), time: Millis(seq), payload, is_copy: false }
+}
+
+fn committed(seq: u64, version: u64) -> StreamRecord<'static> {
+    StreamRecord::Committed { name: "me", id: id(seq), version, is_copy: false }
+}
+
+/// Above every position of the log, as those of cold files are.
+fn cold(number: u64) -> Position {
+    Position(1 << 63 | number)
+}
+
+fn held(contents: &Contents) -> Vec<(EventId, u64)> {
+    let history = &contents.history;
+    let bytes_after = |seq| history.visible.bytes - history.edge(seq).bytes;
+    let seqs = history.index.after(history.floor.seq).map(|event| event.0);
+    seqs.map(|seq| (history.id_of(seq), bytes_after(seq - 1))).collect()
+}
+
+#[test]
+fn cold_records_in_any_order_and_twice_give_the_same_stream() {
+    for seed in 0..50 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (floor, tip) = (random.u64(1..400), random.u64(400..700));
+        let mut records: Vec<_> = (random.u64(1..=floor)..=tip).map(event).collect();
+        records.extend([DECLARED, committed(5, 1), committed(9, 3), committed(300, 2)]);
+        records.extend([floor / 2, floor].map(|seq| StreamRecord::Trimmed(id(seq))));
+        records.extend(random.choose_multiple(records.clone(), 100));
+        random.shuffle(&mut records);
+
+        let mut rebuild = Rebuild::default();
+        records.into_iter().zip(0..).for_each(|(one, at)| rebuild.apply_cold(one, cold(at)));
+        for (one, at) in [StreamRecord::Trimmed(id(floor)), event(tip + 1)].into_iter().zip(1..) {
+            assert!(rebuild.supports(one, 0), "seed {seed}");
+            rebuild.apply(one, Position(at));
+        }
+        assert!(rebuild.supports(committed(10, 4), 0) && rebuild.time == Millis(tip + 1));
+
+        let contents = rebuild.into_contents().unwrap();
+        let from = |first| (id(first), (first..=tip + 1).map(|seq| seq % 7).sum());
+        assert_eq!(held(&contents), (floor + 1..=tip + 1).map(from).collect::<Vec<_>>());
+        assert_eq!(contents.history.id_of(floor), id(floor));
+        assert_eq!(contents.logged_floor, (floor, Position(1)));
+        assert_eq!(contents.named.get("me").unwrap().id, id(9));
+        let chunks = (tip + 1) / 128 + 1 - (floor + 1) / 128;
+        assert_eq!(touched(|| drop(contents)).1 as u64, chunks * 128, "seed {seed}");
+    }
+}
+
+#[test]
+fn dropped_stream_keeps_nothing_whatever_comes_after() {
+    let mut rebuild = Rebuild::default();
+    for one in [DECLARED, event(1), committed(1, 1)] {
+        rebuild.apply_cold(one, cold(1));
+    }
+    assert_eq!(touched(|| rebuild.apply(StreamRecord::Dropped, Position(1))).1, 128);
+    [event(2), DECLARED].into_iter().for_each(|one| rebuild.apply_cold(one, cold(2)));
+    assert!(rebuild.is_dropped() && rebuild.time == Millis(1));
+    assert_eq!(touched(|| rebuild.into_contents().is_none()), (true, 0));
+}
+
+#[test]
+fn record_moves_only_from_where_it_is() {
+    let records = [DECLARED, event(2), StreamRecord::Trimmed(id(1)), committed(2, 1)];
+    let mut rebuild = Rebuild::default();
+    records.into_iter().zip(1..).for_each(|(one, at)| rebuild.apply(one, Position(at)));
+    let mut contents = rebuild.into_contents().unwrap();
+    for (one, at) in records.into_iter().zip(1..) {
+        let moves = [(Position(9), cold(9)), (Position(at), cold(at)), (Position(at), cold(9))];
+        assert_eq!(
+            moves.map(|(from, to)| contents.move_record(one, from, to)),
+            [false, true, false]
+        );
+        assert!(contents.move_record(one, cold(at), Position(9)));
+    }
+}
