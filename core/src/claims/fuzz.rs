@@ -36,5 +36,7 @@ pub fn fuzz_claim_records(mut bytes: &[u8]) {
     }
     assert!(plain.iter().all(|(key, entry)| ledger.position(key) == Some(entry.1)));
     assert_eq!(ledger.stored_bytes(), plain.values().map(|entry| entry.2).sum::<u64>());
-    assert_eq!((ledger.prune(Millis::NEVER), ledger.stored_bytes()), (plain.len() as u64, 0));
+    assert!(plain.values().all(|entry| entry.0 >= ledger.floor()));
+    ledger.apply(ClaimRecord::Pruned { before: Millis::NEVER }, Position::default());
+    assert_eq!(ledger.stored_bytes(), 0);
 }

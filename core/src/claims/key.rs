@@ -1,8 +1,6 @@
 //! What a claim is on: a consumer, a source and an id.
 
-use std::borrow::Borrow;
 use std::fmt;
-use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::limits;
@@ -13,8 +11,8 @@ const IDENTITY_BYTES: usize = 1024;
 const SEPARATOR: char = '\0';
 
 /// Three checked parts, joined by [`SEPARATOR`].
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Key(Arc<str>);
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key(Box<str>);
 
 /// The rule for a claim's parts, in the engine and in every database.
 pub(crate) fn check(consumer: &str, source: &str, id: &str) -> Result<()> {
@@ -51,18 +49,7 @@ impl Key {
         Ok(Self(format!("{consumer}{SEPARATOR}{source}{SEPARATOR}{id}").into()))
     }
 
-    /// `text` has passed [`is_key`].
-    pub(super) fn stored(text: &str) -> Self {
-        Self(text.into())
-    }
-
     pub(crate) fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl Borrow<str> for Key {
-    fn borrow(&self) -> &str {
         &self.0
     }
 }

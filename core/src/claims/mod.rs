@@ -13,7 +13,6 @@ mod relocate;
 pub(crate) mod summary;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -21,28 +20,24 @@ pub(crate) use key::{Key, check};
 pub(crate) use ledger::Ledger;
 pub(crate) use plan::Plan;
 
-use crate::call::{Done, Step};
+use crate::call::{Done, Stall, Step};
 use crate::clock::Millis;
 use crate::error::Result;
-use crate::log::{Completion, Encode, Log, Position, SpaceClass, Ticket};
+use crate::log::{Encode, Log, Position, SpaceClass, Ticket};
 use crate::sync::shim::pin;
 use record::ClaimRecord;
 
-/// About how many claims a prune removes before it lets transactions have the lock.
+/// About how many claims one record of a prune removes.
 const PRUNE_CLAIMS: usize = 4096;
 
 pub(crate) struct Claims {
     log: Arc<Log>,
     ledger: Mutex<Ledger>,
-    /// A position: every claim before it is on disk. Kept up in `Disk` mode only.
-    synced: Arc<AtomicU64>,
 }
 
 impl Claims {
-    /// All of `ledger` has been synced, as recovery leaves it.
     pub(crate) fn new(ledger: Ledger, log: Arc<Log>) -> Self {
-        let synced = Arc::new(AtomicU64::new(log.segments.tail(&pin()).0));
-        Self { log, ledger: Mutex::new(ledger), synced }
+        Self { log, ledger: Mutex::new(ledger) }
     }
 
     pub(crate) fn contains(&self, key: &Key) -> Step<Done<bool>> {
@@ -50,17 +45,21 @@ impl Claims {
         Ok(Done(position.is_some(), position.and_then(|position| self.ticket_for(position))))
     }
 
-    /// Removes the oldest of the claims made before `cutoff`, and counts them. The step that finds
-    /// none left waits for the disk, for all the steps.
-    pub(crate) fn prune(&self, cutoff: Millis) -> Step<Done<u64>> {
+    /// Does a slice of removing the claims made before `cutoff`, oldest first, and adds to `count`. The
+    /// step that finds none left waits for the disk, for all the steps.
+    pub(crate) fn prune(&self, cutoff: Millis, count: &mut u64) -> Step<Done<u64>> {
         let mut ledger = self.lock()?;
-        let Some(before) = ledger.end_of_oldest(PRUNE_CLAIMS, cutoff) else {
-            return Ok(Done(0, self.log.commit()));
-        };
-        self.write(SpaceClass::Free, ClaimRecord::Pruned { before })?;
-        let count = ledger.prune(before);
+        if ledger.is_swept() {
+            let Some(before) = ledger.end_of_oldest(PRUNE_CLAIMS, cutoff) else {
+                return Ok(Done(*count + ledger.take_pruned(), self.log.commit()));
+            };
+            self.write(SpaceClass::Free, ClaimRecord::Pruned { before })?;
+            ledger.raise_floor(before);
+        }
+        ledger.sweep();
+        *count += ledger.take_pruned();
         MutexGuard::unlock_fair(ledger);
-        Ok(Done::now(count))
+        Err(Stall::Yield)
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, Ledger>> {
@@ -75,13 +74,6 @@ impl Claims {
 
     /// What to wait for before anyone is told of the claim at `position`.
     fn ticket_for(&self, position: Position) -> Option<Ticket> {
-        let may_be_lost = self.log.waits_for_disk() && position.0 >= self.synced.load(SeqCst);
-        may_be_lost.then(|| self.log.ticket(Some(self.noting_synced(position))))
-    }
-
-    /// A sync that covers one claim covers the earlier ones, which were published under the same lock.
-    fn noting_synced(&self, position: Position) -> Completion {
-        let synced = self.synced.clone();
-        Box::new(move || _ = synced.fetch_max(position.0 + 1, SeqCst))
+        (!self.log.is_synced(position)).then(|| self.log.commit())?
     }
 }

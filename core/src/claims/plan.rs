@@ -28,7 +28,9 @@ impl<'g> Plan<'g> {
             return Ok(None);
         }
         let ledger = claims.lock()?;
-        Ok(Some(Self { claims, ledger, time: claims.log.time.now().millis(), keys }))
+        // After a restart the time may lie just before the floor, where a claim would be gone at once.
+        let time = claims.log.time.now().millis().max(ledger.floor());
+        Ok(Some(Self { claims, ledger, time, keys }))
     }
 
     /// Why the plan must not be committed, and the sync to wait for before anyone is told so.
@@ -58,12 +60,10 @@ impl Participant for Option<Plan<'_>> {
         }
     }
 
-    fn apply(&mut self, after_sync: &mut Vec<Completion>) {
-        let Some(Plan { claims, ledger, time, keys }) = self else { return };
-        for &mut (key, position) in &mut *keys {
-            ledger.insert(key.clone(), *time, position);
+    fn apply(&mut self, _: &mut Vec<Completion>) {
+        let Some(Plan { ledger, time, keys, .. }) = self else { return };
+        for &mut (key, position) in keys {
+            ledger.insert(key.as_str(), *time, position);
         }
-        let last = keys.last().filter(|_| claims.log.waits_for_disk());
-        after_sync.extend(last.map(|&(_, position)| claims.noting_synced(position)));
     }
 }

@@ -35,7 +35,7 @@ impl Subject for Claims {
         {
             let copy =
                 self.write(SpaceClass::Settle, ClaimRecord::Claimed { key, time, is_copy: true })?;
-            ledger.move_record(key, copy);
+            ledger.move_record(key, position, copy);
         }
         Ok(true)
     }

@@ -28,21 +28,14 @@ impl Engine {
     /// Each can then be made again, so choose an age beyond which no event is sent a second time.
     /// Works on a full disk, and waits for the disk in `Disk` mode.
     pub fn prune_claims(&self, age: Duration) -> Result<u64> {
-        let (shared, cutoff, mut total) = (self.shared(), self.cutoff(age)?, 0);
-        while let count @ 1.. = shared.run(|| shared.catalog.claims.prune(cutoff))? {
-            total += count;
-        }
-        Ok(total)
+        let (shared, cutoff, mut count) = (self.shared(), self.cutoff(age)?, 0);
+        shared.run(|| shared.catalog.claims.prune(cutoff, &mut count))
     }
 
     /// The async twin of [`prune_claims`](Self::prune_claims). Dropped, it may have removed some.
     pub async fn prune_claims_async(&self, age: Duration) -> Result<u64> {
-        let (shared, cutoff, mut total) = (self.shared(), self.cutoff(age)?, 0);
-        while let count @ 1.. = shared.run_async(|| shared.catalog.claims.prune(cutoff)).await? {
-            total += count;
-            futures_lite::future::yield_now().await;
-        }
-        Ok(total)
+        let (shared, cutoff, mut count) = (self.shared(), self.cutoff(age)?, 0);
+        shared.run_async(|| shared.catalog.claims.prune(cutoff, &mut count)).await
     }
 
     fn cutoff(&self, age: Duration) -> Result<Millis> {

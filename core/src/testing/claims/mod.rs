@@ -1,6 +1,7 @@
 //! Claims, on an engine that syncs and compacts only when told to.
 
 mod loss;
+mod prune;
 
 use std::path::Path;
 
