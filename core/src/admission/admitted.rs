@@ -70,9 +70,11 @@ impl<T: Send + Sync> Dispatched<T> {
         let Self { entries, permit, report } = self;
         let ended = dispatcher.run(entries);
         if report.is_closed() && !ended.is_complete() {
-            tracing::warn!(
-                "a delivery that nobody waits for ended with items that were not handled"
-            );
+            contain(|| {
+                tracing::warn!(
+                    "a delivery that nobody waits for ended with items that were not handled"
+                );
+            });
         }
         // Before the report is sent: `Delivery::wait` promises that the room has been returned.
         drop(permit);

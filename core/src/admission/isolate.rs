@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 use super::failure::Failure;
+use super::span::ContainedSpan;
 
 /// Runs `call`, on a thread of its own if `is_fresh`, and in a span with no parent. A panic is a failure.
 pub(crate) fn call<R: Send>(
@@ -11,7 +12,7 @@ pub(crate) fn call<R: Send>(
     span: impl FnOnce() -> tracing::Span + Send,
     call: impl FnOnce() -> Result<R, Failure> + Send,
 ) -> Result<R, Failure> {
-    let call = || span().in_scope(call);
+    let call = || ContainedSpan::new(span).in_scope(call);
     if !is_fresh {
         return catch(call)?;
     }

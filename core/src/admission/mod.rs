@@ -41,6 +41,7 @@ mod policy;
 mod refused;
 mod report;
 mod reservation;
+pub(crate) mod span;
 
 pub use admitted::{Admitted, Delivery};
 pub use backoff::Backoff;

@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::handles::{Engine, Queue};
 use crate::limits;
 use crate::store::QueueStore;
+use crate::sync::contain::contain;
 
 const STATE_SUFFIX: &str = ".state";
 /// The header of an entry that the time to live and the caps do not touch.
@@ -70,10 +71,12 @@ impl Backlog {
         });
         if keeping != spec {
             engine.declare(keeping)?;
-            tracing::info!(
-                sink = spec.name(),
-                "the backlog holds pairs that may be owed, so its processor alone discards what expires"
-            );
+            contain(|| {
+                tracing::info!(
+                    sink = spec.name(),
+                    "the backlog holds pairs that may be owed, so its processor alone discards what expires"
+                );
+            });
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! One sink with its backlog: what callers and the processor share.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -21,6 +22,7 @@ use crate::handles::Engine;
 use crate::limits;
 use crate::log::SpaceClass;
 use crate::queue::calls::plan::Caps;
+use crate::sync::contain::contain;
 use crate::sync::notify::Notify;
 use crate::sync::signal::Signal;
 
@@ -230,22 +232,42 @@ impl Link {
     /// Frees the keys of the entries that have left the backlog, and returns the newest id that is known
     /// to wait. `owed` is a pair that has left but whose compensation is unsent, so its key stays held.
     pub(super) fn reconcile(&self, owed: Option<MessageId>) -> Result<Option<MessageId>> {
-        // Lock before the peek. Otherwise an entry could be kept, and its key held, after a peek that
-        // found nothing, and `advance` would free that key for a later message to overtake it.
-        let mut status = self.status.lock();
-        let first = self.backlog.next(None);
-        if first.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoQueue) {
-            // The backlog has been dropped, so nothing is left to overtake.
-            status.advance(None);
-            self.has_backlog.store(false, SeqCst);
+        // A peek first applies all that has expired, which sends must not wait for. After this one,
+        // little is left for the one under the lock, which meets any error again.
+        drop(self.backlog.next(None));
+        loop {
+            // Lock before the peek. Otherwise an entry could be kept, and its key held, after a peek that
+            // found nothing, and `advance` would free that key for a later message to overtake it.
+            let mut status = self.status.lock();
+            let first = self.backlog.next(None);
+            let front = match first {
+                // The backlog has been dropped, so nothing is left to overtake.
+                Err(error) if error.kind() == ErrorKind::NoQueue => {
+                    self.free_all(status);
+                    return Err(error);
+                }
+                first => first?.map(|first| first.id()).into_iter().chain(owed).min(),
+            };
+            let Some(front) = front else {
+                self.free_all(status);
+                self.emptied.notify_all();
+                return Ok(None);
+            };
+            self.has_backlog.store(true, SeqCst);
+            if status.advance(front) {
+                return Ok(status.newest().max(Some(front)));
+            }
+            MutexGuard::unlock_fair(status);
         }
-        let front = first?.map(|first| first.id()).into_iter().chain(owed).min();
-        status.advance(front);
-        self.has_backlog.store(front.is_some(), SeqCst);
-        if front.is_none() {
-            self.emptied.notify_all();
-        }
-        Ok(status.newest().max(front))
+    }
+
+    /// Frees every key, and their memory after unlocking. The outage is over too: nothing is left to
+    /// probe the sink with but the next send.
+    fn free_all(&self, mut status: MutexGuard<'_, SinkStatus>) {
+        let ended = mem::take(&mut *status);
+        self.has_backlog.store(false, SeqCst);
+        drop(status);
+        drop(ended);
     }
 
     /// Unlocks `status` before it logs: a log subscriber may send, and would deadlock on it.
@@ -253,7 +275,9 @@ impl Link {
         let is_new = status.fail(cause.clone(), self.options.backoff, self.engine.time().now());
         drop(status);
         if is_new {
-            tracing::warn!(sink = self.name(), %cause, "the sink is down, and its messages are kept");
+            contain(|| {
+                tracing::warn!(sink = self.name(), %cause, "the sink is down, and its messages are kept");
+            });
         }
     }
 
@@ -267,7 +291,9 @@ impl Link {
         if listener.is_none_or(|tell| isolate::catch(|| tell(&report)).is_err())
             && nesting.depth < 2
         {
-            tracing::warn!("{report}");
+            contain(|| {
+                tracing::warn!("{report}");
+            });
         }
     }
 

@@ -15,6 +15,7 @@ use crate::api::{Durability, Message, MessageId, StoredMessage};
 use crate::clock::Millis;
 use crate::error::Result;
 use crate::log::SpaceClass;
+use crate::sync::contain::contain;
 
 /// The most entries between two looks at the whole. In `Disk` mode they share one sync, so that the
 /// processor outruns callers who pay one for each entry.
@@ -225,7 +226,9 @@ fn resend_first(link: &Link, messages: &[Message<'_>]) -> ControlFlow<SinkErrorK
         }
     };
     if link.status.lock().recover() {
-        tracing::info!(sink = link.name(), "the sink is back");
+        contain(|| {
+            tracing::info!(sink = link.name(), "the sink is back");
+        });
     }
     Continue(is_there)
 }

@@ -17,6 +17,7 @@ use crate::api::Message;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::Engine;
 use crate::log::SpaceClass;
+use crate::sync::contain::contain;
 use crate::sync::wait;
 
 type Compensate = dyn Fn(&Message<'_>) -> Message<'static> + Send + Sync;
@@ -85,7 +86,11 @@ impl Replicator {
         };
         // Settling writes to the backlogs, which may be what fills the disk. Resending them makes room.
         if !unless_full(shared.settle())? && !unless_full(shared.process())? {
-            tracing::warn!("the disk is full, so sends fail until the journal has been settled");
+            contain(|| {
+                tracing::warn!(
+                    "the disk is full, so sends fail until the journal has been settled"
+                );
+            });
         }
         shared.routes.iter_mut().try_for_each(Route::start)?;
         Ok(Self(Arc::new(shared)))

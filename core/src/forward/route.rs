@@ -16,6 +16,7 @@ use super::report::SinkStats;
 use super::sink::Sink;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::Engine;
+use crate::sync::contain::contain;
 
 /// How long a processor rests after its engine has failed it, and a waiter between looks at the engine.
 const RETRY_MS: u64 = 1000;
@@ -154,7 +155,9 @@ impl Shared {
                 Err(error) if error.kind() == ErrorKind::Closed => return,
                 Err(error) => {
                     if last_error.replace(error.to_string()) != last_error {
-                        tracing::error!(sink = self.link.name(), %error, "cannot resend the backlog");
+                        contain(|| {
+                            tracing::error!(sink = self.link.name(), %error, "cannot resend the backlog");
+                        });
                     }
                     Some(time.now().after(RETRY_MS))
                 }

@@ -1,6 +1,6 @@
 //! What decides whether a message may go straight to a sink: the ordering keys that have kept messages, and the sink's health.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::failure::SinkError;
@@ -8,12 +8,16 @@ use crate::admission::Backoff;
 use crate::api::MessageId;
 use crate::clock::{Millis, Moment, span_ms};
 
+/// How many keys are freed under one hold of the lock.
+const SLICE_KEYS: usize = 512;
+
 /// A key is held until the front of the backlog has passed its last entry. So it does not matter who
 /// removes the entries: the processor, the clock, a cap or an operator. One that leaves from the
 /// middle holds its key a little longer than it need.
 #[derive(Default)]
 pub(super) struct SinkStatus {
-    last_of: HashMap<Arc<str>, MessageId>,
+    /// A tree, since a hash table would rehash every key under the lock that sends take.
+    last_of: BTreeMap<Arc<str>, MessageId>,
     /// The same pairs, the other way round.
     by_last: BTreeMap<MessageId, Arc<str>>,
     /// The newest entry that no cap may discard, until the front has passed it.
@@ -39,14 +43,13 @@ impl SinkStatus {
         self.by_last.insert(id, key);
     }
 
-    /// Frees the keys whose entries all lay before `front`. With no front, the outage is over too:
-    /// nothing is left to probe the sink with but the next send.
-    pub(super) fn advance(&mut self, front: Option<MessageId>) {
-        let Some(front) = front else { return *self = Self::default() };
+    /// Frees a slice of the keys whose entries all lay before `front`. False if more are left.
+    pub(super) fn advance(&mut self, front: MessageId) -> bool {
         self.last_exempt.take_if(|last| *last < front);
-        while let Some(first) = self.by_last.first_entry().filter(|first| *first.key() < front) {
-            self.last_of.remove(&first.remove());
-        }
+        (0..SLICE_KEYS).any(|_| {
+            let first = self.by_last.first_entry().filter(|first| *first.key() < front);
+            first.map(|first| self.last_of.remove(&first.remove())).is_none()
+        })
     }
 
     pub(super) fn holds(&self, key: &str) -> bool {
@@ -76,5 +79,20 @@ impl SinkStatus {
     /// Returns whether there was an outage.
     pub(super) fn recover(&mut self) -> bool {
         self.outage.take().is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_freed_a_slice_at_a_time() {
+        let mut status = SinkStatus::default();
+        (0..2000).for_each(|seq| status.hold(&seq.to_string(), MessageId::from_u128(seq)));
+        let steps =
+            [(); 4].map(|()| (status.advance(MessageId::from_u128(1999)), status.last_of.len()));
+        assert_eq!(steps, [(false, 1488), (false, 976), (false, 464), (true, 1)]);
+        assert!(status.holds("1999"));
     }
 }

@@ -28,6 +28,7 @@
 // 4. A shutdown closes `Shared::limiter`. A runner checks that under its slot's lock, before each handler.
 
 mod callers;
+mod empty_check;
 mod extension;
 mod heartbeat;
 mod job;

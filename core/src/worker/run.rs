@@ -8,7 +8,7 @@ use futures_lite::future::block_on;
 use futures_lite::{FutureExt, StreamExt};
 use futures_util::stream::FuturesUnordered;
 use parking_lot::RwLock;
-use tracing::{Instrument, Span};
+use tracing::Span;
 
 use super::callers::{Callers, catch_store_panic, spawn};
 use super::heartbeat;
@@ -19,6 +19,7 @@ use super::settle::HandlerOutcome;
 use super::shared::Shared;
 use super::slot::Stage;
 use super::summary::Summary;
+use crate::admission::span::ContainedSpan;
 use crate::admission::{Batch, Failure, Outcomes, isolate};
 use crate::error::Result;
 
@@ -107,7 +108,7 @@ impl Worker {
                 drop(gate.read());
                 let handle = |jobs: Vec<Job>| {
                     let span = span(&runner_shared, &jobs);
-                    ready(isolate::call(is_fresh, || span, || handler(jobs)).into())
+                    ready(isolate::call(is_fresh, span, || handler(jobs)).into())
                 };
                 if let Err(error) = catch_store_panic(|| block_on(runner.run(handle))) {
                     runner_shared.fail(error);
@@ -146,7 +147,7 @@ impl Worker {
 
         let handler = &handler;
         let handle = |jobs: Vec<Job>| {
-            let span = span(&shared, &jobs);
+            let span = ContainedSpan::new(span(&shared, &jobs));
             // The heartbeat interrupts a batch in order, so the last job hears of it once all have.
             let state = jobs[jobs.len() - 1].state.clone();
             let limit = async move {
@@ -159,7 +160,7 @@ impl Worker {
             let handling = async move { handler(jobs).or(limit).await };
             let handling = AssertUnwindSafe(handling).catch_unwind();
             async move {
-                let ended = handling.instrument(span).await;
+                let ended = span.around(handling).await;
                 ended.unwrap_or_else(|panic| Err(Failure::from_panic(panic))).into()
             }
         };
@@ -175,10 +176,10 @@ impl Worker {
     }
 }
 
-/// A span with no parent, so that a handler sees neither its caller's nor the last job's.
-fn span(shared: &Shared, jobs: &[Job]) -> Span {
-    let (queue, first) = (&shared.queue.name, &jobs[0]);
-    tracing::error_span!(parent: None, "job", queue, id = %first.id(), attempt = first.attempt())
+/// Makes a span with no parent, so that a handler sees neither its caller's nor the last job's.
+fn span<'a>(shared: &'a Shared, jobs: &[Job]) -> impl FnOnce() -> Span + use<'a> {
+    let (queue, id, attempt) = (&shared.queue.name, jobs[0].id(), jobs[0].attempt());
+    move || tracing::error_span!(parent: None, "job", queue, %id, attempt)
 }
 
 fn run_heartbeat(shared: &Arc<Shared>, callers: Callers) -> Result<Summary> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use parking_lot::MutexGuard;
 
+use super::empty_check::{self, EmptyCheck};
 use super::job::{Job, JobState};
 use super::settle::{HandlerOutcome, Settlement};
 use super::shared::Shared;
@@ -20,8 +21,6 @@ use crate::error::Result;
 
 /// The wait between receives that fail.
 const RETRY: Backoff = Backoff::exponential(Duration::from_millis(50), Duration::from_secs(5));
-/// How often an idle worker that ends with its queue looks whether it has.
-const EMPTY_CHECK: Duration = Duration::from_millis(50);
 
 pub(super) struct Runner {
     shared: Arc<Shared>,
@@ -178,18 +177,17 @@ async fn receive(shared: &Shared, leases: &mut Vec<Lease>) -> Option<Millis> {
 }
 
 async fn receive_once(shared: &Shared, leases: &mut Vec<Lease>) -> Result<()> {
-    let wait = if shared.ends_when_empty { EMPTY_CHECK } else { Duration::MAX };
+    let wait = if shared.empty_check.is_some() { empty_check::INTERVAL } else { Duration::MAX };
     shared.queue.receive(&shared.request, wait, &shared.limiter, leases).await?;
-    if leases.is_empty() && shared.ends_when_empty {
-        let stats = shared.queue.stats().await?;
-        // Stats are exact only while no call is in flight, so no other runner may be settling.
-        let is_quiet = || shared.limiter.counts().in_flight == 0;
-        if stats.pending() == 0 && is_quiet() {
-            let stats = shared.queue.stats().await?;
-            if stats.pending() == 0 {
-                shared.stopper.stop();
-            }
-        }
+    // Stats are exact only while no call is in flight, so no other runner may be settling.
+    let is_quiet = || shared.limiter.counts().in_flight == 0;
+    let check = shared.empty_check.as_ref().filter(|_| leases.is_empty() && is_quiet());
+    if let Some(_turn) = check.and_then(EmptyCheck::turn)
+        && shared.queue.stats().await?.pending() == 0
+        && is_quiet()
+        && shared.queue.stats().await?.pending() == 0
+    {
+        shared.stopper.stop();
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use crate::admission::{Failure, Outcome};
 use crate::api::{Nack, Receipt};
 use crate::clock::Millis;
 use crate::error::{ErrorKind, Result};
+use crate::sync::contain::contain;
 
 /// What a handler returned: one outcome for all its jobs, or one for each.
 pub(super) enum HandlerOutcome {
@@ -94,12 +95,18 @@ impl Handled {
         if self.is_excused && !failure.is_permanent() {
             self.give_back(shared, None, summary).await;
             let cause = failure.reason();
-            return tracing::warn!(queue, %id, attempt, cause, "a job was cut off, and is not blamed");
+            contain(|| {
+                tracing::warn!(queue, %id, attempt, cause, "a job was cut off, and is not blamed");
+            });
+            return;
         }
         let wait = failure.next_try(attempt, shared.max_attempts().await, shared.backoff);
         let nack = wait.map_or_else(|| Nack::DeadLetter(failure.to_string()), Nack::After);
         self.give_back(shared, Some(nack), summary).await;
-        tracing::warn!(queue, %id, attempt, retry_in = ?wait, error = failure.reason(), "a job failed");
+        let error = failure.reason();
+        contain(|| {
+            tracing::warn!(queue, %id, attempt, retry_in = ?wait, error, "a job failed");
+        });
     }
 
     /// Nacks, or with no `nack` releases.

@@ -10,6 +10,7 @@ use futures_timer::Delay;
 use parking_lot::Mutex;
 
 use super::callers::{Callers, catch_store_panic};
+use super::empty_check::EmptyCheck;
 use super::options::Worker;
 use super::slot::Slot;
 use super::stopper::Stopper;
@@ -21,6 +22,7 @@ use crate::api::{QueueSpec, Receive};
 use crate::clock::{Millis, Timeline, span_ms};
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::sync::contain::contain;
 
 /// The wait before a call that [`Shared::persist`] makes again. It is short, since after an outage the
 /// call races the lapse of a lease.
@@ -46,7 +48,8 @@ pub(super) struct Shared {
     pub(super) time_limit_ms: u64,
     pub(super) grace_ms: u64,
     pub(super) backoff: Backoff,
-    pub(super) ends_when_empty: bool,
+    /// Set if the worker ends with its queue.
+    pub(super) empty_check: Option<EmptyCheck>,
     pub(super) has_obedient_handlers: bool,
     max_attempts: Option<u32>,
     /// The heartbeat has returned, so a runner that is still in a call has been given up.
@@ -93,7 +96,7 @@ impl Shared {
             time_limit_ms: span_ms(worker.time_limit),
             grace_ms: span_ms(worker.grace),
             backoff: worker.backoff,
-            ends_when_empty: worker.ends_when_empty,
+            empty_check: worker.ends_when_empty.then(EmptyCheck::new),
             has_obedient_handlers: worker.has_obedient_handlers,
             max_attempts: worker.max_attempts,
             has_ended: AtomicBool::new(false),
@@ -200,5 +203,7 @@ async fn declared_visibility(
 }
 
 fn log_failure(queue: &StoreQueue, call: &str, error: &Error) {
-    tracing::warn!(queue = queue.name, call, %error, "the store failed a worker's call");
+    contain(|| {
+        tracing::warn!(queue = queue.name, call, %error, "the store failed a worker's call");
+    });
 }

@@ -236,3 +236,20 @@ fn lease_that_arrives_after_somebody_else_has_the_message_is_not_handled() {
         assert_eq!((summary.succeeded, summary.lost), (1, 1));
     });
 }
+
+#[test]
+fn one_runner_counts_the_queue_for_all_while_the_others_work() {
+    in_both_ways(&[], |case| {
+        case.remote.fail(Fault::Silent, &["stats"]);
+        let running = case.start(|worker| worker.concurrency(8).until_empty(true));
+        case.remote.await_struck("stats", 1);
+        // Time for the other runners' receives to come back empty.
+        thread::sleep(Duration::from_millis(60));
+        case.queue.enqueue("late").unwrap();
+        let (_job, outcome) = running.jobs.recv_timeout(AGES).unwrap();
+        assert_eq!(case.remote.struck("stats"), 1);
+        case.remote.mend();
+        outcome.send(Ok(())).unwrap();
+        assert_eq!(running.thread.join().unwrap().unwrap().succeeded, 1);
+    });
+}

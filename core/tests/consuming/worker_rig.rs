@@ -52,9 +52,11 @@ impl Remote {
 
     /// Waits until a fault has struck `call` this often.
     pub(crate) fn await_struck(&self, call: &str, count: usize) {
-        eventually(|| {
-            self.link.0.lock().unwrap().struck.iter().filter(|it| **it == call).count() >= count
-        });
+        eventually(|| self.struck(call) >= count);
+    }
+
+    pub(crate) fn struck(&self, call: &str) -> usize {
+        self.link.0.lock().unwrap().struck.iter().filter(|it| **it == call).count()
     }
 
     fn call<T>(&self, name: &'static str, call: impl Fn() -> Result<T>) -> Result<T> {

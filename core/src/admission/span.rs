@@ -1,0 +1,47 @@
+//! The `tracing` span in which users' code runs.
+
+use std::mem;
+use std::pin::pin;
+
+use tracing::Span;
+use tracing::span::Entered;
+
+use crate::sync::contain::contain;
+
+/// Making, entering, leaving and dropping a span each call the subscriber. A panic there is no fault of
+/// the handler, which runs all the same.
+pub(crate) struct ContainedSpan(Span);
+
+struct Inside<'a>(Option<Entered<'a>>);
+
+impl ContainedSpan {
+    pub(crate) fn new(make: impl FnOnce() -> Span) -> Self {
+        let mut span = Span::none();
+        contain(|| span = make());
+        Self(span)
+    }
+
+    pub(crate) fn in_scope<R>(&self, call: impl FnOnce() -> R) -> R {
+        let mut inside = Inside(None);
+        contain(|| inside.0 = Some(self.0.enter()));
+        call()
+    }
+
+    /// Runs each poll of `future` in the span.
+    pub(crate) async fn around<F: Future>(self, future: F) -> F::Output {
+        let mut future = pin!(future);
+        std::future::poll_fn(|cx| self.in_scope(|| future.as_mut().poll(cx))).await
+    }
+}
+
+impl Drop for Inside<'_> {
+    fn drop(&mut self) {
+        contain(|| drop(self.0.take()));
+    }
+}
+
+impl Drop for ContainedSpan {
+    fn drop(&mut self) {
+        contain(|| drop(mem::replace(&mut self.0, Span::none())));
+    }
+}
