@@ -12,6 +12,8 @@ mod api;
 mod call;
 #[path = "../../core/src/clock/mod.rs"]
 mod clock;
+#[path = "../../core/src/collections/mod.rs"]
+mod collections;
 #[path = "../../core/src/error.rs"]
 mod error;
 #[path = "../../core/src/limits.rs"]
@@ -37,6 +39,14 @@ mod sync {
 
 #[path = "../../core/src/delivery/mod.rs"]
 mod delivery;
+
+#[path = "../../core/src/stream/follow"]
+mod follow {
+    pub(crate) mod audience;
+    mod deltas;
+    pub(crate) mod seat;
+    pub(crate) mod tip;
+}
 
 #[path = "../../core/src/admission"]
 mod admission {

@@ -27,14 +27,16 @@ pub fn fuzz_claim_records(mut bytes: &[u8]) {
         }
         match change {
             ClaimRecord::Claimed { key, time, is_copy } => {
-                if !is_copy || plain.get(key).is_some_and(|&(made, _, _)| made == time) {
-                    plain.insert(key, (time, position, change.framed_bytes() as u64));
+                if !is_copy || plain.get(key).is_some_and(|&(made, _)| made == time) {
+                    plain.insert(key, (time, position));
                 }
             }
-            ClaimRecord::Pruned { before } => plain.retain(|_, &mut (time, _, _)| time >= before),
+            ClaimRecord::Pruned { before } => plain.retain(|_, &mut (time, _)| time >= before),
         }
     }
     assert!(plain.iter().all(|(key, entry)| ledger.position(key) == Some(entry.1)));
-    assert_eq!(ledger.stored_bytes(), plain.values().map(|entry| entry.2).sum::<u64>());
-    assert_eq!((ledger.prune(Millis::NEVER), ledger.stored_bytes()), (plain.len() as u64, 0));
+    assert_eq!(ledger.len(), plain.len());
+    assert!(plain.values().all(|entry| entry.0 >= ledger.floor()));
+    ledger.apply(ClaimRecord::Pruned { before: Millis::NEVER }, Position::default());
+    assert_eq!(ledger.len(), 0);
 }

@@ -15,10 +15,8 @@ impl Subject for Claims {
     fn follow(&self, moves: &[Move<'_>]) -> Step<()> {
         let mut ledger = self.lock()?;
         for Move { from, copy } in moves {
-            if let Some(ClaimRecord::Claimed { key, .. }) = record::decode(copy)
-                && ledger.position(key) == Some(*from)
-            {
-                ledger.move_record(key, copy.position());
+            if let Some(ClaimRecord::Claimed { key, .. }) = record::decode(copy) {
+                ledger.move_record(key, *from, copy.position());
             }
         }
         Ok(())

@@ -29,6 +29,8 @@ pub(super) struct Replay {
 /// The records of one segment that wait for its end, in the order in which they are then applied.
 #[derive(Default)]
 struct Deferred<'a> {
+    /// Whether the segment is on the keep list, where the order of records says nothing.
+    is_kept: bool,
     /// First, so that what they remove costs nothing further.
     removals: Vec<Record<'a>>,
     changes: Vec<Record<'a>>,
@@ -63,7 +65,7 @@ impl Replay {
         // A message may have been copied to a later segment than its state.
         let mut changes = Vec::new();
         recovery.replay_kept(is_well_formed, |scan| {
-            let mut deferred = Deferred::default();
+            let mut deferred = Deferred { is_kept: true, ..Deferred::default() };
             for record in scan.flat_map(Record::parts) {
                 let is_live = |sieve: &mut Sieve| match need(&record) {
                     Need::While(keys) => sieve.live(&record, keys).next().is_some(),
@@ -134,11 +136,15 @@ impl Replay {
                 if let Some(change) = stream::record::decode(&record) {
                     match (change, self.stream(&record)) {
                         (StreamRecord::Dropped, _) => self.drop_subject(record.subject()),
+                        (_, Some(stream)) if deferred.is_kept => {
+                            stream.apply_cold(change, record.position())
+                        }
                         (_, Some(stream)) => stream.apply(change, record.position()),
                         (_, None) => {}
                     }
                 } else if let Some(change) = claims::record::decode(&record) {
-                    self.claims.apply(change, record.position());
+                    let apply = if deferred.is_kept { Ledger::apply_cold } else { Ledger::apply };
+                    apply(&mut self.claims, change, record.position());
                 }
             }
             Some(Decoded::Event(event)) => match event {

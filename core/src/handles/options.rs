@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::limits;
 use crate::log::{Config, Skipped};
 use crate::storage::{Directory, Storage};
+use crate::sync::contain::contain;
 
 const SEGMENT_BYTES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 const LEAST_DISK_BYTES: u64 = 256 << 10;
@@ -113,7 +114,7 @@ impl EngineOptions {
         let storage = Box::new(Directory::lock(directory.as_ref())?);
         let shared = Shared::open(storage, settings)?;
         for Skipped { file, offset, cause, .. } in &shared.report.skipped {
-            tracing::warn!(file = %file.display(), offset, cause, "damage was skipped");
+            contain(|| tracing::warn!(file = %file.display(), offset, cause, "damage was skipped"));
         }
         Engine::start(shared)
     }

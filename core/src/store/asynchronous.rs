@@ -14,6 +14,7 @@ use crate::api::{
 use crate::error::Result;
 use crate::handles::Queue;
 use crate::limits;
+use crate::sync::contain::contain;
 
 /// A receive holds a thread of the pool while it waits, so a long wait is cut into calls of this length.
 /// A dropped receive then frees its thread soon, and many receivers cannot starve the other calls.
@@ -217,7 +218,9 @@ impl Drop for ReleaseOnDrop {
         let release = move || {
             for lease in leases {
                 if let Err(error) = store.release(&queue, lease.receipt()) {
-                    tracing::warn!(%error, queue, "the leases of a dropped receive are left to lapse");
+                    contain(
+                        || tracing::warn!(%error, queue, "the leases of a dropped receive are left to lapse"),
+                    );
                     return;
                 }
             }

@@ -1,6 +1,5 @@
 //! A stream's side of compaction: which of its records it needs, and following them to their copies.
 
-use super::index::Entry;
 use super::record::{self, StreamRecord};
 use super::{Contents, StreamState};
 use crate::call::Step;
@@ -10,17 +9,11 @@ use crate::reclaim::{Family, Move, Page, Subject};
 
 impl Subject for StreamState {
     fn tidy(&self) -> Step<Option<Millis>> {
-        self.log_removals()?;
-        Ok(self.lock()?.spec.settings().max_age.map(|_| Millis(0)))
+        self.log_floor().map(|()| self.next_tidy())
     }
 
-    /// Applies retention, and writes the floor down if it has moved.
     fn log_removals(&self) -> Step<()> {
-        let mut contents = self.lock_now()?;
-        if contents.history.floor.seq > contents.logged_floor.0 {
-            self.write_floor(&mut contents)?;
-        }
-        Ok(())
+        self.log_floor()
     }
 
     /// Until the floor is written down, replay would miss the events below it.
@@ -38,24 +31,9 @@ impl Subject for StreamState {
     fn follow(&self, moves: &[Move<'_>]) -> Step<()> {
         let mut contents = self.lock()?;
         for Move { from, copy } in moves {
-            match record::decode(copy) {
-                Some(StreamRecord::Event { id, .. }) => {
-                    if let Some(entry) =
-                        contents.history.index.get(id.seq).filter(|it| it.position == *from)
-                    {
-                        contents
-                            .history
-                            .index
-                            .set(id.seq, Entry { position: copy.position(), ..entry });
-                    }
-                }
-                change => {
-                    if let Some(at) =
-                        change.and_then(|it| contents.place_of(it)).filter(|at| *at == from)
-                    {
-                        *at = copy.position();
-                    }
-                }
+            let place = record::decode(copy).and_then(|change| contents.place_of(change));
+            if let Some(place) = place.filter(|place| *place == from) {
+                *place = copy.position();
             }
         }
         Ok(())
@@ -66,10 +44,11 @@ impl Contents {
     /// Where the newest record is that says what `change` does.
     fn place_of(&mut self, change: StreamRecord<'_>) -> Option<&mut Position> {
         match change {
+            StreamRecord::Event { id, .. } => self.history.index.position_mut(id.seq),
             StreamRecord::Declared { .. } => Some(&mut self.declared_at),
             StreamRecord::Trimmed(_) => Some(&mut self.logged_floor.1),
             StreamRecord::Committed { name, .. } => Some(&mut self.named.get_mut(name)?.stored_at),
-            _ => None,
+            StreamRecord::Dropped | StreamRecord::Forgotten { .. } => None,
         }
     }
 }

@@ -27,6 +27,7 @@ impl Engine {
         self.shared().log.serve_tickets().and(self.shared().log.flush())
     }
 
+    #[cfg(test)]
     pub(crate) fn reclaim_manually(&self) -> Result<()> {
         self.reclaim_manually_at(Urgency::Tidying)
     }

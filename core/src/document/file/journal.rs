@@ -8,6 +8,7 @@ use crate::document::port::Change;
 use crate::document::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{File, Storage};
+use crate::sync::contain::contain;
 
 /// The reserve has room for this many updates of each document. A member of a group that is let in,
 /// promoted, leased and acknowledged takes fewer, its group's changes included.
@@ -138,7 +139,9 @@ impl Journal {
         let (file, end) = match next {
             Ok(next) => next,
             Err(error) => {
-                tracing::warn!(%error, "the file store keeps its stale records for now");
+                contain(
+                    || tracing::warn!(%error, "the file store keeps its stale records for now"),
+                );
                 self.rewrite_at = self.end + live_bytes.max(self.slack_bytes) / 4;
                 return false;
             }

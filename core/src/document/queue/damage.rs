@@ -10,12 +10,15 @@ use super::layout::Prefix;
 use super::message::MessageDocument;
 use crate::document::port::{Change, Document, Stamp};
 use crate::error::{ErrorKind, Result};
+use crate::sync::contain::contain;
 
 /// What was read from the document `key`, which is no message. `None` if that is damaged.
 pub(super) fn unless_damaged<T>(key: &str, read: Result<T>) -> Result<Option<T>> {
     match read {
         Err(error) if error.kind() == ErrorKind::Damaged => {
-            tracing::error!(key, "a document is damaged; calls go on without what it held");
+            contain(|| {
+                tracing::error!(key, "a document is damaged; calls go on without what it held")
+            });
             Ok(None)
         }
         read => read.map(Some),
@@ -47,7 +50,9 @@ impl Call<'_> {
         if old.order == order && old.timer.is_none() {
             return Ok(());
         }
-        tracing::error!(key, "a message is damaged; it is set aside, and counted as dead");
+        contain(|| {
+            tracing::error!(key, "a message is damaged; it is set aside, and counted as dead")
+        });
         let stamp = Stamp { version: new_version(), order, timer: None };
         let (expected, head) = (old.version, head.clone());
         let update = Change::Update { key: key.clone(), expected, stamp, head };

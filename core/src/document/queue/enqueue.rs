@@ -13,6 +13,7 @@ use crate::api::{Enqueued, Message, MessageParts};
 use crate::clock::{Millis, Moment, span_ms};
 use crate::document::port::{Change, Document};
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::contain::contain;
 
 /// A new member of a group is stored as delayed until `AT_ONCE`, and joins its group when timers are next
 /// applied. An enqueue applies them about once in this many members, so that a receive finds few left.
@@ -35,7 +36,9 @@ impl Call<'_> {
         if members.enumerate().any(is_turn)
             && let Err(error) = self.apply_timers(Prefix::DUE, AT_ONCE, self.now())
         {
-            tracing::debug!(%error, "new members of groups are left for the next receive");
+            contain(
+                || tracing::debug!(%error, "new members of groups are left for the next receive"),
+            );
         }
         self.queue.deliverable.notify(answers.len());
         Ok(answers)

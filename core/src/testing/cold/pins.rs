@@ -75,7 +75,7 @@ fn payload_of_an_earlier_run_outlasts_what_the_next_does_to_its_segment() {
     let engine = open();
     // So that the next segment holds nothing that outlives the messages.
     drop(keep_one(&engine, 0, 0));
-    declare(&engine, "jobs").enqueue_batch([[1; 99_000], [2; 99_000]]).unwrap();
+    declare(&engine, "jobs").enqueue_batch([vec![1; 99_000], vec![2; 99_000]]).unwrap();
     let earlier = receive(&engine);
     engine.close().unwrap();
 
