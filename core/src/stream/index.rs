@@ -70,11 +70,6 @@ impl Index {
         Some(&mut self.chunks.get_mut(&key)?.positions[offset])
     }
 
-    pub(super) fn get(&self, seq: u64) -> Option<Entry> {
-        let (key, offset) = locate(seq);
-        self.chunks.get(&key)?.entry(offset)
-    }
-
     /// The events after `seq`, in order. Only skipped damage leaves holes between them.
     pub(super) fn after(&self, seq: u64) -> impl Iterator<Item = (u64, Entry)> {
         let (first_key, first_offset) = locate(seq + 1);

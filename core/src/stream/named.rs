@@ -18,17 +18,11 @@ pub(super) struct Named {
 #[derive(Default)]
 pub(super) struct Names {
     by_name: BTreeMap<Box<str>, Named>,
-    /// The sum of the names' lengths.
-    name_bytes: usize,
 }
 
 impl Names {
     pub(super) fn len(&self) -> usize {
         self.by_name.len()
-    }
-
-    pub(super) fn name_bytes(&self) -> usize {
-        self.name_bytes
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Named> {
@@ -43,12 +37,11 @@ impl Names {
         if let Some(known) = self.by_name.get_mut(name) {
             return *known = named;
         }
-        self.name_bytes += name.len();
         self.by_name.insert(name.into(), named);
     }
 
     pub(super) fn remove(&mut self, name: &str) -> bool {
-        self.by_name.remove(name).inspect(|_| self.name_bytes -= name.len()).is_some()
+        self.by_name.remove(name).is_some()
     }
 
     /// Those whose names follow `name`, in order.
