@@ -21,7 +21,9 @@ pub(super) struct Replay {
     pub(super) streams: BTreeMap<u32, stream::Rebuild>,
     pub(super) claims: Ledger,
     dropped: KeySet,
-    highest_dropped: u32,
+    /// The highest number of a subject that is dropped, or has any record in a kept segment. If it were
+    /// given out again, losing the keep list would make those records count for the new subject.
+    highest_gone: u32,
     /// The time of the latest enqueue or append that `streams` does not show.
     time: Millis,
 }
@@ -42,7 +44,7 @@ impl Replay {
     /// A number that no record names.
     pub(super) fn next_number(&self) -> u64 {
         let highest = self.queues.keys().next_back().max(self.streams.keys().next_back());
-        u64::from(highest.map_or(0, |&number| number).max(self.highest_dropped)) + 1
+        u64::from(highest.map_or(0, |&number| number).max(self.highest_gone)) + 1
     }
 
     /// The time of the latest enqueue, append or claim.
@@ -67,6 +69,7 @@ impl Replay {
         recovery.replay_kept(is_well_formed, |scan| {
             let mut deferred = Deferred { is_kept: true, ..Deferred::default() };
             for record in scan.flat_map(Record::parts) {
+                self.highest_gone = self.highest_gone.max(record.subject());
                 let is_live = |sieve: &mut Sieve| match need(&record) {
                     Need::While(keys) => sieve.live(&record, keys).next().is_some(),
                     Need::Never | Need::Unknown => false,
@@ -117,7 +120,7 @@ impl Replay {
         self.queues.remove(&number);
         self.time = self.streams.remove(&number).map_or(self.time, |it| it.time.max(self.time));
         self.dropped.insert(number.into());
-        self.highest_dropped = self.highest_dropped.max(number);
+        self.highest_gone = self.highest_gone.max(number);
     }
 
     #[inline]

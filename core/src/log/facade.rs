@@ -21,7 +21,8 @@ use crate::api::Durability;
 use crate::clock::Timeline;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::contain::contain;
-use crate::sync::shim::{Guard, Mutex, pin};
+use crate::sync::shim::Ordering::SeqCst;
+use crate::sync::shim::{AtomicU64, Guard, Mutex, pin};
 
 pub(crate) struct Log {
     pub(crate) config: Config,
@@ -38,6 +39,8 @@ pub(crate) struct Log {
     checkpointer: Checkpointer,
     /// Held throughout a cut.
     keeper: Mutex<Keeper>,
+    /// The highest cold segment that a keep list on disk has named.
+    listed_cold: AtomicU64,
 }
 
 /// Opening, reading and appending. Nothing here but `open` blocks.
@@ -62,6 +65,7 @@ impl Log {
             prefix: Prefix::new(synced),
             rounds: Rounds::new(),
             checkpointer: Checkpointer::new(checkpoint_file),
+            listed_cold: AtomicU64::new(listed.segments.last().map_or(0, |&last| last)),
             keeper: Mutex::new(Keeper::new(listed, identity)),
         };
         log.report_clock_step();
@@ -243,7 +247,10 @@ impl Log {
 
     /// Whether the record at `position` is known to be on disk.
     pub(crate) fn is_synced(&self, position: Position) -> bool {
-        position < self.prefix.synced() || segment::is_cold(position.segment())
+        // Until a cut has listed a copy, an open would look for its original.
+        let is_listed =
+            (Position::COLD..=self.listed_cold.load(SeqCst)).contains(&position.segment());
+        position < self.prefix.synced() || is_listed
     }
 
     /// See [`Checkpointer::keep_time`].
@@ -344,6 +351,7 @@ impl Log {
         let synced = self.prefix.sync(segments, counts)?;
         self.checkpointer.write_both(segments, Some((head, listed.serial)), synced, &self.time)?;
         self.prefix.raise_synced(synced);
+        listed.segments.last().inspect(|&&last| _ = self.listed_cold.fetch_max(last, SeqCst));
         // A sync that began before now may still be in the segments that are about to be deleted.
         self.prefix.await_sync();
         self.checkpointer.raise_head(head);

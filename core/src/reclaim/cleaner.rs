@@ -17,7 +17,7 @@ use crate::sync::shim::pin;
 
 /// How many pages of keys a subject is asked about under one hold of its lock.
 const SLICE_PAGES: usize = 32;
-/// A routine cut that rewrites the keep list has to win this many times its size.
+/// A routine cut that rewrites the keep list has to win this many times its size, unless much waits.
 const LIST_SHARE: u64 = 8;
 
 pub(super) struct Cleaner {
@@ -188,7 +188,9 @@ impl Cleaner {
         let plan = layout.plan(urgency);
         let rewrites_list =
             !plan.victims.is_empty() || self.needs_new_list(log, layout.next_head());
-        let is_dear = rewrites_list && plan.gain_bytes < LIST_SHARE * self.list_bytes;
+        let is_dear = rewrites_list
+            && plan.gain_bytes < LIST_SHARE * self.list_bytes
+            && !log.allocator().is_much_to_reclaim(layout.excess_bytes());
         if plan.gain_bytes == 0 || is_dear && urgency < Urgency::Refused {
             return Ok(Some(Passed::default()));
         }

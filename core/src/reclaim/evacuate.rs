@@ -49,9 +49,10 @@ pub(super) fn evacuate<S: Subjects>(
         if bytes == 0 {
             break None;
         }
-        match log.create_cold(bytes) {
-            Err(error) if error.kind() == ErrorKind::Full => picked.truncate(picked.len() / 2),
-            cold => break Some(cold?),
+        match (bytes <= ColdWriter::MOST_BYTES).then(|| log.create_cold(bytes)) {
+            Some(Ok(cold)) => break Some(cold),
+            Some(Err(error)) if error.kind() != ErrorKind::Full => return Err(error),
+            _ => picked.truncate(picked.len() / 2),
         }
     };
     picked.sort_by_key(|it| it.0);

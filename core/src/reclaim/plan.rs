@@ -87,7 +87,8 @@ impl Layout {
         let (mut copied_bytes, mut freed_bytes) = (0, 0);
         for victim in self.worth_emptying(urgency) {
             let file_bytes = ColdWriter::file_bytes(copied_bytes + victim.live_bytes);
-            plan.has_more = copied_bytes > 0 && file_bytes > 2 * self.segment_bytes;
+            plan.has_more =
+                copied_bytes > 0 && file_bytes > ColdWriter::MOST_BYTES.min(2 * self.segment_bytes);
             if plan.has_more {
                 break;
             }

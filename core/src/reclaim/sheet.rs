@@ -52,10 +52,10 @@ impl Sheet {
         self.rows.into_iter().map(move |row| {
             let (Heading { subject, family, size_class }, keys) =
                 (row.heading, KeySet::of(row.pages));
-            // Of the records that share a key, only those of a time are all needed.
+            // Of the states that share a key, only the newest is copied.
             let bytes = match family {
-                Family::Timed => row.bytes,
-                _ => (row.bytes * keys.len()).div_ceil(row.keys),
+                Family::State => (row.bytes * keys.len()).div_ceil(row.keys),
+                _ => row.bytes,
             };
             (subject, Share { segment, family, size_class, bytes, keys })
         })

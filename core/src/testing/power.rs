@@ -294,3 +294,32 @@ fn cut_syncs_none_of_the_segments_that_it_deletes_and_serves_as_a_flush() {
         assert!(held.iter().map(|message| message.payload()).eq(["kept"]), "seed {seed}");
     }
 }
+
+#[test]
+fn duplicate_never_relies_on_a_copy_that_no_keep_list_names() {
+    for seed in 0..120 {
+        let (machine, engine) = Machine::start(seed, process_mode(4096));
+        let [inbound, outbound] =
+            ["in", "out"].map(|name| engine.declare(with_window(name)).unwrap());
+        let receipt = synced_lease(&engine);
+        fill_segments(&engine).unwrap();
+        outbound.enqueue(Message::new("result").dedupe_key("k")).unwrap();
+        fill_segments(&engine).unwrap();
+        engine.prepare_manually().unwrap();
+        // The cold segment is made, and then its keep list cannot be.
+        machine.disk.arm(Fault::Naming, 1);
+        assert!(engine.reclaim_manually().is_err());
+        assert!(machine.disk.files().keys().any(|name| name.ends_with(".cold")));
+
+        let mut step = engine.transaction();
+        step.ack(&inbound, receipt).enqueue(&outbound, Message::new("again").dedupe_key("k"));
+        step.commit().unwrap();
+        machine.disk.arm(Fault::PowerCut, seed as usize % 12);
+        let _cut_off = engine.reclaim_manually();
+        drop((inbound, outbound));
+
+        let engine = machine.after_power_cut(engine);
+        let held = |name| engine.queue(name).unwrap().stats().unwrap().bytes > 0;
+        assert!(held("in") || held("out"), "seed {seed}");
+    }
+}

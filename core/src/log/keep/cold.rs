@@ -28,9 +28,12 @@ pub(crate) struct ColdWriter<'a> {
 }
 
 impl<'a> ColdWriter<'a> {
+    /// The most that the records of one file may take.
+    pub(crate) const MOST_BYTES: u64 = segment::MAX_BYTES as u64 - Self::file_bytes(0);
+
     /// The size of the file for records of `record_bytes`.
-    pub(crate) fn file_bytes(record_bytes: u64) -> u64 {
-        record_bytes + u64::from(segment_header::HEADER_BYTES + frame::HEADER_BYTES)
+    pub(crate) const fn file_bytes(record_bytes: u64) -> u64 {
+        record_bytes + (segment_header::HEADER_BYTES + frame::HEADER_BYTES) as u64
     }
 
     /// Takes the room for records of at most `record_bytes`, or fails as full.

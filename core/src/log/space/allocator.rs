@@ -36,6 +36,8 @@ pub(super) struct Owned {
     list_bytes: u64,
     /// What compaction has made since the last cut, which the reserve need not hold meanwhile.
     borrowed_bytes: u64,
+    /// What the reserve has given up for that.
+    lent_bytes: u64,
     /// The size of the segments if reclaiming were level with the writers. `None` before its first pass.
     level_bytes: Option<u64>,
 }
@@ -49,7 +51,7 @@ impl Owned {
         list_bytes: u64,
     ) -> Self {
         let next_segment_bytes = FIRST_SEGMENT_BYTES.min(config.segment_bytes.into());
-        let (borrowed_bytes, level_bytes) = (0, None);
+        let (borrowed_bytes, lent_bytes, level_bytes) = (0, 0, None);
         Self {
             reserve,
             next_segment_bytes,
@@ -57,6 +59,7 @@ impl Owned {
             identity,
             list_bytes,
             borrowed_bytes,
+            lent_bytes,
             level_bytes,
         }
     }
@@ -170,6 +173,7 @@ impl<'a> Allocator<'a> {
             let reserve_bytes = self.reserve_bytes();
             let rest_bytes = reserve_bytes.saturating_sub(lent_bytes) / BLOCK_BYTES * BLOCK_BYTES;
             self.resize_reserve(rest_bytes.max(keep_bytes).min(reserve_bytes))?;
+            self.owned.lent_bytes += reserve_bytes - self.reserve_bytes();
             self.create_file(name, |file| file.resize(size)).map(|(file, ())| file)
         };
         let file = create_lending(lacking_bytes).or_else(|error| match error.kind() {
@@ -199,6 +203,11 @@ impl<'a> Allocator<'a> {
     /// before others take that from the disk.
     pub(crate) fn end_compaction(&mut self, list_bytes: u64) {
         self.owned.list_bytes = list_bytes;
+        // Even past a limit that has been lowered, or compaction could not bring the log down to it.
+        let room = |limit: u64| limit.checked_sub(self.space.file_bytes(self.segments));
+        let room_bytes = self.config.max_disk_bytes.and_then(room).unwrap_or(u64::MAX);
+        let lent_bytes = std::mem::take(&mut self.owned.lent_bytes).min(room_bytes);
+        let _ = self.resize_reserve(self.reserve_bytes() + lent_bytes / BLOCK_BYTES * BLOCK_BYTES);
         if std::mem::take(&mut self.owned.borrowed_bytes) > 0
             || !self.space.allows(SpaceClass::Grow)
         {

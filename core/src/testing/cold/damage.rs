@@ -110,3 +110,22 @@ fn damage_to_a_cold_or_a_kept_segment_costs_only_what_it_hit() {
     flip(&first(&site, ".log"), |size| size / 2);
     assert_eq!(after_skipping(&site).len(), 90);
 }
+
+#[test]
+fn drop_in_a_kept_segment_never_counts_for_a_later_queue() {
+    let site = Site::new();
+    let engine = site.open();
+    declare(&engine, "busy");
+    let jobs = declare(&engine, "jobs");
+    declare(&engine, "dropped");
+    engine.drop_queue("dropped").unwrap();
+    (0..100).for_each(|number| _ = jobs.enqueue(payload(number)).unwrap());
+    pass_traffic(&engine, 200);
+    engine.reclaim_manually().and(engine.close()).unwrap();
+
+    let engine = site.open();
+    declare(&engine, "later").enqueue(payload(7)).and(engine.close()).unwrap();
+    fs::remove_file(first(&site, ".keep")).unwrap();
+    let engine = site.open_with(&site.options.clone().skip_damage(true)).unwrap();
+    assert_eq!(numbers(&engine.queue("later").unwrap()), [7]);
+}

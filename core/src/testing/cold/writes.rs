@@ -150,3 +150,21 @@ fn states_counts_and_receipts_outlast_the_segments_and_the_run_that_wrote_them()
     assert!(again("acked").is_duplicate() && !again("purged").is_duplicate());
     assert!(again("new").id().seq > last.seq);
 }
+
+#[test]
+fn compaction_brings_a_directory_down_to_a_limit_that_has_been_lowered() {
+    const LIMIT: u64 = 3 << 20;
+    let site = Site::new();
+    let engine = site.open();
+    let idle = declare(&engine, "idle");
+    for number in 0..2000 {
+        idle.enqueue(payload(number)).unwrap();
+        pass_traffic(&engine, number % 5 / 4 * 3);
+    }
+    engine.close().unwrap();
+    assert!(site.files("").values().sum::<u64>() > LIMIT);
+
+    let engine = site.open_with(&site.options.clone().max_disk_bytes(LIMIT)).unwrap();
+    engine.queue("idle").unwrap().enqueue(payload(2000)).unwrap();
+    assert!(engine.log_stats().disk_bytes <= LIMIT);
+}
