@@ -22,6 +22,7 @@ mod api;
 mod call;
 mod claims;
 mod clock;
+mod collections;
 pub mod conformance;
 pub mod delivery;
 pub mod document;

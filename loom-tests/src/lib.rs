@@ -12,6 +12,8 @@ mod api;
 mod call;
 #[path = "../../core/src/clock/mod.rs"]
 mod clock;
+#[path = "../../core/src/collections/mod.rs"]
+mod collections;
 #[path = "../../core/src/error.rs"]
 mod error;
 #[path = "../../core/src/limits.rs"]

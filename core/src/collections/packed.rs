@@ -1,0 +1,124 @@
+//! An array of 64 places, of which the empty ones take no memory.
+
+use std::collections::VecDeque;
+
+/// The capacities that `Packed::items` goes through. A vector that doubles would leave up to half unused.
+const CAPACITIES: [usize; 9] = [1, 4, 8, 12, 16, 24, 32, 48, 64];
+
+/// Every `index` is below 64.
+pub(crate) struct Packed<T> {
+    /// A bit for each place that has an item.
+    present: u64,
+    /// In the order of their places. Items mostly come at the back and go at the front.
+    items: VecDeque<T>,
+}
+
+impl<T> Default for Packed<T> {
+    fn default() -> Self {
+        Self::with_capacity(0)
+    }
+}
+
+impl<T> Packed<T> {
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
+        Self { present: 0, items: VecDeque::with_capacity(capacity) }
+    }
+
+    /// Bit `i` is set if place `i` has an item.
+    #[inline]
+    pub(crate) fn present(&self) -> u64 {
+        self.present
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, index: usize) -> Option<&T> {
+        self.items.get(self.find(index).ok()?)
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut T> {
+        self.items.get_mut(self.find(index).ok()?)
+    }
+
+    /// The item at `index`, which `make` supplies if the place is empty.
+    #[inline]
+    pub(crate) fn get_or_insert_with(&mut self, index: usize, make: impl FnOnce() -> T) -> &mut T {
+        let offset = self.find(index).unwrap_or_else(|offset| {
+            let len = self.items.len();
+            if len == self.items.capacity() {
+                self.items.reserve_exact(capacity_for(len + 1) - len);
+            }
+            if offset == len {
+                self.items.push_back(make());
+            } else {
+                self.items.insert(offset, make());
+            }
+            self.present |= 1 << index;
+            offset
+        });
+        &mut self.items[offset]
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, index: usize) -> Option<T> {
+        let item = match self.find(index).ok()? {
+            0 => self.items.pop_front(),
+            offset => self.items.remove(offset),
+        };
+        self.present &= !(1 << index);
+        // Whoever owns an empty one drops it.
+        if (1..self.items.capacity().div_ceil(2)).contains(&self.items.len()) {
+            self.items.shrink_to(capacity_for(self.items.len() + 1));
+        }
+        item
+    }
+
+    /// The items with their places, in order.
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
+        let mut rest = self.present;
+        self.items.iter().map(move |item| {
+            let index = rest.trailing_zeros() as usize;
+            rest &= rest - 1;
+            (index, item)
+        })
+    }
+
+    /// The offset in `items` of the item at `index`. Fails with the offset that it would have.
+    #[inline]
+    fn find(&self, index: usize) -> Result<usize, usize> {
+        let offset = (self.present & ((1 << index) - 1)).count_ones() as usize;
+        if self.present >> index & 1 == 1 { Ok(offset) } else { Err(offset) }
+    }
+}
+
+fn capacity_for(len: usize) -> usize {
+    CAPACITIES.into_iter().find(|&capacity| capacity >= len).unwrap_or(len)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn behaves_as_a_plain_map_and_stays_half_full() {
+        for seed in 0..50 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut packed, mut plain) = (Packed::default(), BTreeMap::new());
+            for step in 0..600 {
+                let index = random.usize(..64);
+                if (random.u8(..10) == 0) == (step >= 300) {
+                    let item = *packed.get_or_insert_with(index, || step);
+                    assert_eq!(item, *plain.entry(index).or_insert(step), "seed {seed}");
+                } else {
+                    assert_eq!(packed.remove(index), plain.remove(&index), "seed {seed}");
+                }
+                assert!(packed.iter().eq(plain.iter().map(|(&at, item)| (at, item))));
+                assert_eq!(packed.get(63 - index), plain.get(&(63 - index)), "seed {seed}");
+                assert!(packed.items.capacity() <= 4.max(2 * plain.len()), "seed {seed}");
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! A map from strings that grows and shrinks a shard at a time.
+
+use std::hash::{BuildHasher, Hasher, RandomState};
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use hashbrown::HashTable;
+
+use super::slab::{Id, Slab};
+
+/// The mean length of a shard above which one more is made. None gets much longer than twice this.
+const SPLIT_ABOVE: usize = 512;
+/// The mean length below which the last shard is given up.
+const MERGE_BELOW: usize = SPLIT_ABOVE / 4;
+
+/// Callers choose the keys, so the hash has a secret.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+/// A key with its hash, which is good for every map in the process.
+#[derive(Clone, Copy)]
+pub(crate) struct Hashed<'a> {
+    text: &'a str,
+    hash: u32,
+}
+
+impl<'a> Hashed<'a> {
+    #[inline]
+    pub(crate) fn new(text: &'a str) -> Self {
+        let mut hasher = HASHER.build_hasher();
+        hasher.write(text.as_bytes());
+        Self { text, hash: hasher.finish() as u32 }
+    }
+}
+
+/// Each entry has an [`Id`] of 4 bytes, by which other structures refer to it without a copy of its key.
+/// `K` is how a key is kept: `Arc<str>` lets callers share it.
+///
+/// The index uses linear hashing. With `n` shards, a key's shard is given by as many low bits of its hash
+/// as `n - 1` has, or by one bit fewer if that shard does not exist yet. So a new shard takes keys from
+/// only one other.
+pub(crate) struct StringMap<V, K = Box<str>> {
+    shards: Vec<HashTable<Bucket>>,
+    entries: Slab<Entry<V, K>>,
+    len: usize,
+}
+
+struct Entry<V, K> {
+    key: K,
+    hash: u32,
+    value: V,
+}
+
+/// It has the hash, so that a shard grows and splits without reading a key.
+#[derive(Clone, Copy)]
+struct Bucket {
+    hash: u32,
+    id: Id,
+}
+
+impl<V, K> Default for StringMap<V, K> {
+    fn default() -> Self {
+        Self { shards: Vec::new(), entries: Slab::default(), len: 0 }
+    }
+}
+
+impl<V, K: Deref<Target = str> + for<'a> From<&'a str>> StringMap<V, K> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, Hashed { text, hash }: Hashed<'_>) -> Option<Id> {
+        let has_key = |id| self.entries.get(id).is_some_and(|entry| *entry.key == *text);
+        let shard = self.shards.get(self.shard_of(hash))?;
+        Some(shard.find(widen(hash), |bucket| bucket.hash == hash && has_key(bucket.id))?.id)
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, id: Id) -> Option<(&K, &V)> {
+        self.entries.get(id).map(|entry| (&entry.key, &entry.value))
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, id: Id) -> Option<(&K, &mut V)> {
+        self.entries.get_mut(id).map(|entry| (&entry.key, &mut entry.value))
+    }
+
+    /// The entry of `key`, whose value `make` supplies if there is none.
+    pub(crate) fn find_or_insert_with(
+        &mut self,
+        key: Hashed<'_>,
+        make: impl FnOnce() -> V,
+    ) -> (Id, &mut V) {
+        if let Some(id) = self.find(key) {
+            let entry = self.entries.get_mut(id).expect("`find` has just read this entry");
+            return (id, &mut entry.value);
+        }
+        if self.len >= self.shards.len() * SPLIT_ABOVE {
+            self.split();
+        }
+        let (hash, shard) = (key.hash, self.shard_of(key.hash));
+        let (id, entry) = self.entries.insert(Entry { key: key.text.into(), hash, value: make() });
+        add(&mut self.shards[shard], Bucket { hash, id });
+        self.len += 1;
+        (id, &mut entry.value)
+    }
+
+    pub(crate) fn remove(&mut self, id: Id) -> Option<(K, V)> {
+        let Entry { key, hash, value } = self.entries.remove(id)?;
+        let index = self.shard_of(hash);
+        let shard = &mut self.shards[index];
+        if let Ok(bucket) = shard.find_entry(widen(hash), |bucket| bucket.id == id) {
+            bucket.remove();
+        }
+        if shard.len() < shard.capacity() / 8 {
+            shard.shrink_to(shard.len() * 2, rehash);
+        }
+        self.len -= 1;
+        if self.shards.len() > 1 && self.len < self.shards.len() * MERGE_BELOW {
+            self.merge();
+        }
+        Some((key, value))
+    }
+
+    /// Zero if there is no shard.
+    #[inline]
+    fn shard_of(&self, hash: u32) -> usize {
+        let mask = self.shards.len().next_power_of_two() - 1;
+        let index = hash as usize & mask;
+        if index < self.shards.len() { index } else { index & mask >> 1 }
+    }
+
+    /// Adds a shard, and gives it its keys.
+    #[cold]
+    fn split(&mut self) {
+        let new = self.shards.len();
+        self.shards.push(HashTable::new());
+        let Some(top_bit) = new.checked_ilog2() else { return };
+        let old = new ^ 1 << top_bit;
+        let buckets = std::mem::take(&mut self.shards[old]);
+        for index in [old, new] {
+            self.shards[index].reserve(buckets.len() / 2, rehash);
+        }
+        self.spread(buckets);
+    }
+
+    /// Undoes the last split.
+    #[cold]
+    fn merge(&mut self) {
+        let buckets = self.shards.pop().unwrap_or_default();
+        self.spread(buckets);
+        if self.shards.len() < self.shards.capacity() / 4 {
+            self.shards.shrink_to(self.shards.len() * 2);
+        }
+    }
+
+    fn spread(&mut self, buckets: HashTable<Bucket>) {
+        for bucket in buckets {
+            let shard = self.shard_of(bucket.hash);
+            add(&mut self.shards[shard], bucket);
+        }
+    }
+}
+
+#[inline]
+fn add(shard: &mut HashTable<Bucket>, bucket: Bucket) {
+    shard.insert_unique(rehash(&bucket), bucket, rehash);
+}
+
+#[inline]
+fn rehash(bucket: &Bucket) -> u64 {
+    #[cfg(test)]
+    tests::PLACED.set(tests::PLACED.get() + 1);
+    widen(bucket.hash)
+}
+
+/// A shard takes its index from the low bits and its tag from the high. Its keys agree in the low bits of
+/// `hash`, so both ends of the result depend on all of them.
+#[inline]
+fn widen(hash: u32) -> u64 {
+    let product = u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ product >> 32
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::collections::HashMap;
+
+    use super::*;
+
+    thread_local! {
+        /// How many buckets have been given a place in a shard.
+        pub(super) static PLACED: Cell<usize> = const { Cell::new(0) };
+    }
+
+    #[test]
+    fn behaves_as_a_plain_map_while_it_grows_and_shrinks() {
+        for seed in 0..6 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut map, mut plain) = (StringMap::<usize>::default(), HashMap::new());
+            let keys = [3, 200, 6000][seed as usize % 3];
+            for step in 0..12 * keys {
+                let text = random.usize(..keys).to_string();
+                let (key, is_growing) = (Hashed::new(&text), step / (3 * keys) % 2 == 0);
+                assert_eq!(map.find(key), plain.get(&text).map(|&(id, _)| id), "seed {seed}");
+                if (random.u8(..20) > 0) == is_growing {
+                    let (id, &mut value) = map.find_or_insert_with(key, || step);
+                    assert_eq!((id, value), *plain.entry(text).or_insert((id, step)));
+                } else if let Some((id, value)) = plain.remove(&text) {
+                    assert_eq!(map.remove(id), Some((text.into(), value)), "seed {seed}");
+                    assert!(map.get(id).is_none() && map.remove(id).is_none(), "seed {seed}");
+                }
+                assert_eq!((map.len, map.is_empty()), (plain.len(), plain.is_empty()));
+            }
+            for (text, (id, value)) in &mut plain {
+                assert_eq!(map.get_mut(*id), Some((&text.as_str().into(), value)), "seed {seed}");
+            }
+        }
+    }
+
+    #[test]
+    fn no_operation_rehashes_more_than_a_few_shards_and_memory_comes_back() {
+        let (mut map, mut most) = (StringMap::<()>::default(), 0);
+        let insert = |number: u32| {
+            let (id, ()) = map.find_or_insert_with(Hashed::new(&number.to_string()), || ());
+            most = most.max(PLACED.take());
+            id
+        };
+        let mut ids: Vec<Id> = (0..50_000).map(insert).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut ids);
+        for &id in &ids[10..] {
+            assert!(map.remove(id).is_some());
+            most = most.max(PLACED.take());
+        }
+        assert!((SPLIT_ABOVE..6 * SPLIT_ABOVE).contains(&most), "{most} at once");
+        assert!(map.shards.len() == 1 && map.shards[0].capacity() <= 8 * 11);
+    }
+}
