@@ -4,7 +4,12 @@
 
 mod heap;
 
-use leaseq::{Durability, Engine, QueueSpec, Receive};
+use std::time::Duration;
+
+use leaseq::{Durability, Engine, ManualClock, Message, Nack, QueueSpec, Receive};
+
+const TABLED: usize = 50_000;
+const HOUR: Duration = Duration::from_secs(3600);
 
 /// What `work` returns, having left at most `most_bytes` on the heap for each of `count` things.
 fn within<T>(what: &str, count: usize, most_bytes: usize, work: impl FnOnce() -> T) -> T {
@@ -14,6 +19,42 @@ fn within<T>(what: &str, count: usize, most_bytes: usize, work: impl FnOnce() ->
     println!("{what}: {each:.1} bytes");
     assert!(each <= most_bytes as f64, "{what} takes {each:.1} bytes");
     kept
+}
+
+/// Keys and groups have the 36 bytes of a UUID, and each message has a deadline of its own.
+fn messages_in_the_table() {
+    let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new());
+    let options = Engine::options().durability(Durability::Process).clock(clock.clone());
+    let engine = options.open(&dir).unwrap();
+    let later = |number: usize| HOUR + Duration::from_millis(number as u64 * 7919 % 100_000);
+    let fill = |name: &str, dress: &dyn Fn(Message<'static>, usize) -> Message<'static>| {
+        let queue = engine.declare(QueueSpec::new(name)).unwrap();
+        (0..TABLED).for_each(|at| assert!(queue.enqueue(dress(Message::new("x"), at)).is_ok()));
+        queue
+    };
+    let fail_each = |name, nack: &dyn Fn(usize) -> Nack| {
+        let queue = engine.declare(QueueSpec::new(name)).unwrap();
+        for number in 0..TABLED {
+            queue.enqueue("x").unwrap();
+            assert!(queue.nack(queue.receive().unwrap().receipt(), nack(number)).unwrap());
+        }
+    };
+    within("a delayed message", TABLED, 96, || fill("delayed", &|it, at| it.delay(later(at))));
+    within("a retried message", TABLED, 96, || fail_each("retried", &|at| Nack::After(later(at))));
+    within("a dead letter", TABLED, 96, || {
+        fail_each("dead", &|_| Nack::DeadLetter("no".repeat(40)))
+    });
+    within("an expired message", TABLED, 96, || {
+        let queue = fill("expired", &|it, _| it.ttl(HOUR / 2));
+        clock.advance(HOUR / 2);
+        assert_eq!(queue.stats().unwrap().dead, TABLED as u64);
+    });
+    within("a keyed message", TABLED, 160, || {
+        fill("keyed", &|it, at| it.dedupe_key(format!("{at:36}")))
+    });
+    within("a message with a group of its own", TABLED, 240, || {
+        fill("grouped", &|it, at| it.group(format!("{at:36}")))
+    });
 }
 
 #[test]
@@ -35,8 +76,8 @@ fn waiting_messages_and_idle_queues_take_little_heap() {
     });
 
     let declare = |number: usize| engine.declare(QueueSpec::new(number.to_string())).unwrap();
-    within("a new queue", 2000, 4095, || (0..2000).for_each(|number| drop(declare(number))));
-    within("a queue that has been used", 2000, 4095, || {
+    within("a new queue", 2000, 3584, || (0..2000).for_each(|number| drop(declare(number))));
+    within("a queue that has been used", 2000, 3584, || {
         for queue in (2000..4000).map(declare) {
             queue.enqueue("x").unwrap();
             assert!(queue.ack(queue.receive().unwrap().receipt()).unwrap());
@@ -49,4 +90,6 @@ fn waiting_messages_and_idle_queues_take_little_heap() {
     };
     let drained: usize = std::iter::from_fn(ack_some).take_while(|&acked| acked > 0).sum();
     assert_eq!(drained, count + 20_000);
+    engine.close().unwrap();
+    messages_in_the_table();
 }

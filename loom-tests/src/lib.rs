@@ -31,7 +31,9 @@ mod storage;
 mod sync {
     pub(crate) use crate::shim;
     pub(crate) mod contain;
+    pub(crate) mod line;
     pub(crate) mod notify;
+    pub(crate) mod once_box;
     pub(crate) mod rcu_list;
     pub(crate) mod signal;
     pub(crate) mod wait;

@@ -35,6 +35,11 @@ impl<T> Mutex<T> {
     }
 }
 
+/// Loom tries every next holder anyway.
+pub(crate) fn unlock_fairly<T>(guard: MutexGuard<'_, T>) {
+    drop(guard);
+}
+
 /// Never spins, so that a model reaches the sleeping path at once.
 pub(crate) struct Backoff;
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::step::{Done, Stall, Step};
 use crate::error::Result;
 use crate::log::{Demand, Log};
+use crate::sync::line::{Line, Place, Room};
 use crate::sync::shim::Backoff;
 use crate::sync::signal::{Signal, Sleeper};
 use crate::sync::wait;
@@ -19,8 +20,12 @@ pub(crate) trait Host {
 
 /// A queue, as a call that has to wait sees it.
 pub(crate) trait Waitable: Sync {
-    /// Where to wait for room under a cap, or else for a message.
-    fn signal(&self, is_for_room: bool) -> &Signal;
+    /// Where to wait for a message.
+    fn deliverable(&self) -> &Signal;
+    /// Where to wait for room under a cap.
+    fn producers(&self) -> &Line;
+    /// Wakes one producer, if one fits into the room that is left. Follows each woken producer's try.
+    fn hand_on_room(&self);
     /// Has the sleepers woken when the next timer is due. Follows each sleeper's arrival.
     fn set_alarm(&self);
 }
@@ -40,6 +45,8 @@ struct Stalled<'q> {
     sleeper: Option<Sleeper<'q>>,
     /// The signal whose wake-up this call has taken and not yet used.
     woken_by: Option<&'q Signal>,
+    /// A producer keeps its place until it has tried again.
+    place: Option<Place<'q>>,
 }
 
 enum Next<'q> {
@@ -65,7 +72,7 @@ impl<'q> WaitLimit<'q> {
 
 impl<'q> Stalled<'q> {
     fn new(limit: WaitLimit<'q>) -> Self {
-        Self { limit, deadline: None, sleeper: None, woken_by: None }
+        Self { limit, deadline: None, sleeper: None, woken_by: None, place: None }
     }
 
     /// A message often comes within microseconds, so a thread spins a little before it sleeps.
@@ -76,17 +83,20 @@ impl<'q> Stalled<'q> {
             Stall::Failed(error) => return Err(error),
             Stall::Yield => return Ok(Next::Yield),
             Stall::Empty => None,
-            Stall::AtCap(error) => Some(error),
+            Stall::AtCap(error, need) => Some((error, need)),
         };
         self.woken_by = None;
         let Some((queue, deadline)) = self.limit.queue.zip(self.time_left()) else {
-            return refusal.map_or(Ok(Next::GiveUp), Err);
+            return refusal.map_or(Ok(Next::GiveUp), |(error, _)| Err(error));
         };
         if let Some(backoff) = backoff.filter(|backoff| !backoff.is_completed()) {
             backoff.snooze();
             return Ok(Next::Retry);
         }
-        let signal = queue.signal(refusal.is_some());
+        if let Some((_, need)) = refusal {
+            return Ok(self.wait_for_room(queue, need, deadline));
+        }
+        let signal = queue.deliverable();
         if let Some(sleeper) = self.sleeper.take() {
             self.woken_by = Some(signal);
             return Ok(Next::Sleep(sleeper, deadline));
@@ -94,6 +104,29 @@ impl<'q> Stalled<'q> {
         self.sleeper = Some(signal.listen());
         queue.set_alarm();
         Ok(Next::Retry)
+    }
+
+    fn wait_for_room(
+        &mut self,
+        queue: &'q dyn Waitable,
+        need: Room,
+        deadline: Option<Instant>,
+    ) -> Next<'q> {
+        let place = self.place.as_mut().filter(|place| place.need == need);
+        if let Some(sleeper) = place.and_then(|place| place.sleeper.take()) {
+            return Next::Sleep(sleeper, deadline);
+        }
+        self.leave_line();
+        self.place = Some(queue.producers().join(need));
+        queue.set_alarm();
+        Next::Retry
+    }
+
+    fn leave_line(&mut self) {
+        let was_woken = self.place.take().is_some_and(|mut place| place.leave());
+        if let Some(queue) = self.limit.queue.filter(|_| was_woken) {
+            queue.hand_on_room();
+        }
     }
 
     /// `None` once the time is up, and otherwise the deadline if there is one.
@@ -118,6 +151,7 @@ impl Drop for Stalled<'_> {
         if let Some(signal) = self.woken_by {
             signal.notify(1);
         }
+        self.leave_line();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, ErrorKind};
 use crate::log::{Demand, Ticket};
+use crate::sync::line::Room;
 
 /// Why a call cannot go on.
 pub(crate) enum Stall {
@@ -9,8 +10,8 @@ pub(crate) enum Stall {
     Room(Demand),
     /// Nothing is deliverable.
     Empty,
-    /// The queue is at its cap, and this is the error for a caller who gives up.
-    AtCap(Error),
+    /// The queue is at its cap, with the error for a caller who gives up, and the room that the call needs.
+    AtCap(Error, Room),
     /// One slice of long work is done, and the step has let go of its locks. It keeps its own place.
     Yield,
     Failed(Error),
@@ -22,7 +23,7 @@ impl Stall {
     /// The error for a caller who will not try again.
     pub(crate) fn into_error(self) -> Error {
         match self {
-            Self::AtCap(error) | Self::Failed(error) => error,
+            Self::AtCap(error, _) | Self::Failed(error) => error,
             Self::Room(_) | Self::Empty | Self::Yield => {
                 Error::new(ErrorKind::Full, "the call would have to wait")
             }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use crate::api::QueueSpec;
-use crate::call::{Done, Stall, Step};
+use crate::call::{Done, FirstNow, Stall, Step};
 use crate::claims::{self, Claims};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
@@ -77,11 +77,13 @@ impl Catalog {
         spec: &QueueSpec,
         log: &Arc<Log>,
         alarms: &Arc<Alarms>,
+        first_now: &FirstNow,
     ) -> Step<Done<Arc<QueueState>>> {
         let mut shelves = self.shelves.write();
         if let Some(queue) = shelves.queues.get(spec.name()).filter(|it| !it.is_dropped()) {
             drop(shelves);
-            let ticket = again_if(calls::redeclare(&queue, spec), || queue.is_dropped())?;
+            let ticket =
+                again_if(calls::redeclare(&queue, spec, first_now), || queue.is_dropped())?;
             return Ok(Done(queue, ticket));
         }
         let number = shelves.free_number()?;
@@ -92,9 +94,9 @@ impl Catalog {
         Ok(Done(queue, ticket))
     }
 
-    pub(crate) fn remove(&self, name: &str) -> Step<Done<u64>> {
+    pub(crate) fn remove(&self, name: &str, first_now: &FirstNow) -> Step<Done<u64>> {
         let queue = self.shelves.read().queues.named(name)?.clone();
-        let done = calls::destroy(&queue)?;
+        let done = calls::destroy(&queue, first_now)?;
         self.shelves.write().queues.remove(name, queue.number);
         Ok(done)
     }

@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::replay::{Replay, is_well_formed};
 use crate::api::QueueSpec;
 use crate::call::driver::{self, Host, WaitLimit, answered};
-use crate::call::{Done, Step};
+use crate::call::{Done, FirstNow, Step};
 use crate::claims::Claims;
 use crate::clock::{ManualClock, Timeline};
 use crate::error::{ErrorKind, Result};
@@ -77,7 +77,8 @@ impl Shared {
             self.run(|| calls::store(&queue).map(Done::from))?;
         }
         for queue in replaced {
-            self.run(|| calls::destroy(&queue))?;
+            let first_now = FirstNow::default();
+            self.run(|| calls::destroy(&queue, &first_now))?;
         }
         for stream in renamed_streams {
             self.run(|| stream.store().map(Done::from))?;

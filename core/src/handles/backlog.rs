@@ -7,7 +7,7 @@ use super::engine::Engine;
 use super::queue::Queue;
 use crate::api::{Message, MessageId};
 use crate::call::atomic_commit::Participant;
-use crate::call::{Done, atomic_commit};
+use crate::call::{Done, FirstNow, atomic_commit};
 use crate::clock::Timeline;
 use crate::error::Result;
 use crate::limits;
@@ -38,12 +38,18 @@ impl Engine {
         Message::check_all(each.iter().map(|one| &one.1), each.len(), limits::BATCH_BYTES)?;
         let mut order: Vec<usize> = (0..each.len()).collect();
         order.sort_by_key(|&index| each[index].0.state.number);
+        let first_nows: Vec<_> = each.iter().map(|_| FirstNow::default()).collect();
         self.shared().run(|| {
             let guard = pin();
             let plans = order.iter().map(|&index| {
                 let (queue, message, caps) = &each[index];
                 let messages = slice::from_ref(message);
-                let part = Part { queue: &queue.state, acks: &[], messages };
+                let part = Part {
+                    queue: &queue.state,
+                    acks: &[],
+                    messages,
+                    first_now: &first_nows[index],
+                };
                 Plan::under(*caps, &part, &guard).map(|plan| InClass(class, plan))
             });
             let mut plans = plans.collect::<Result<Vec<_>, _>>()?;

@@ -11,7 +11,7 @@ use super::options::EngineOptions;
 use super::queue::Queue;
 use super::transaction::Transaction;
 use crate::api::{Durability, QueueSpec};
-use crate::call::{Done, Step};
+use crate::call::{Done, FirstNow, Step};
 use crate::engine::{Shared, upkeep};
 use crate::error::Result;
 use crate::log::{LogStats, OpenReport};
@@ -71,12 +71,12 @@ impl Engine {
     /// Creates a queue, or replaces the settings of one that exists and keeps its messages.
     /// Waits for the disk in `Disk` mode.
     pub fn declare(&self, spec: QueueSpec) -> Result<Queue> {
-        self.shared().run(|| self.declare_step(&spec)).map(|state| self.handle(state))
+        self.shared().run(self.declare_step(&spec)).map(|state| self.handle(state))
     }
 
     /// The async twin of [`declare`](Self::declare).
     pub async fn declare_async(&self, spec: QueueSpec) -> Result<Queue> {
-        self.shared().run_async(|| self.declare_step(&spec)).await.map(|state| self.handle(state))
+        self.shared().run_async(self.declare_step(&spec)).await.map(|state| self.handle(state))
     }
 
     /// A queue that has been declared, in this run or an earlier one.
@@ -96,12 +96,12 @@ impl Engine {
     /// then fail as [`NoQueue`](crate::ErrorKind::NoQueue), even if the name is declared again.
     /// Waits for the disk in `Disk` mode.
     pub fn drop_queue(&self, name: &str) -> Result<u64> {
-        self.shared().run(|| self.shared().catalog.remove(name))
+        self.shared().run(self.drop_step(name))
     }
 
     /// The async twin of [`drop_queue`](Self::drop_queue).
     pub async fn drop_queue_async(&self, name: &str) -> Result<u64> {
-        self.shared().run_async(|| self.shared().catalog.remove(name)).await
+        self.shared().run_async(self.drop_step(name)).await
     }
 
     /// Starts a set of changes to queues and streams that commit together or not at all.
@@ -169,10 +169,18 @@ impl Engine {
         Queue::new(self.clone(), state)
     }
 
-    fn declare_step(&self, spec: &QueueSpec) -> Step<Done<Arc<QueueState>>> {
-        spec.check()?;
-        let Shared { catalog, log, alarms, .. } = &**self.shared();
-        catalog.declare(spec, log, alarms)
+    fn declare_step(&self, spec: &QueueSpec) -> impl FnMut() -> Step<Done<Arc<QueueState>>> {
+        let (Shared { catalog, log, alarms, .. }, first_now) =
+            (&**self.shared(), FirstNow::default());
+        move || {
+            spec.check()?;
+            catalog.declare(spec, log, alarms, &first_now)
+        }
+    }
+
+    fn drop_step(&self, name: &str) -> impl FnMut() -> Step<Done<u64>> {
+        let first_now = FirstNow::default();
+        move || self.shared().catalog.remove(name, &first_now)
     }
 
     fn sync_step(&self) -> Step<Done<()>> {

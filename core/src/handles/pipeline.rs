@@ -54,7 +54,7 @@ impl Pipeline {
 
     /// As [`Queue::enqueue`].
     pub async fn enqueue(&mut self, queue: &Queue, message: &Message<'_>) -> Result<Enqueued> {
-        self.run(queue.shared(), WaitLimit::none(), || queue.enqueue_step(message)).await
+        self.run(queue.shared(), WaitLimit::none(), queue.enqueue_step(message)).await
     }
 
     /// As [`Queue::enqueue_batch_timeout`]. A call that is dropped has stored nothing.
@@ -65,7 +65,7 @@ impl Pipeline {
         timeout: Duration,
     ) -> Result<Vec<Enqueued>> {
         let limit = WaitLimit::on(&*queue.state, timeout);
-        self.run(queue.shared(), limit, || queue.enqueue_batch_step(messages)).await
+        self.run(queue.shared(), limit, queue.enqueue_batch_step(messages)).await
     }
 
     /// As [`Queue::ack_batch`].

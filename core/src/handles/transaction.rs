@@ -8,7 +8,7 @@ use super::engine::Engine;
 use super::queue::Queue;
 use super::stream::Stream;
 use crate::api::{Enqueued, Message, Receipt};
-use crate::call::{Done, Step, atomic_commit};
+use crate::call::{Done, FirstNow, Step, atomic_commit};
 use crate::claims::{self, Key};
 use crate::engine::Shared;
 use crate::error::{Error, Result};
@@ -69,6 +69,7 @@ struct QueueChanges<'a> {
     messages: Vec<Message<'a>>,
     /// Each message's index among all the enqueues.
     indices: Vec<usize>,
+    first_now: FirstNow,
 }
 
 struct StreamChanges<'a> {
@@ -202,6 +203,7 @@ impl<'a> Transaction<'a> {
             queue: queue.state.clone(),
             acks: Vec::new(),
             messages: Vec::new(),
+            first_now: FirstNow::default(),
             indices: Vec::new(),
         })
     }
@@ -247,9 +249,11 @@ impl<'a> Transaction<'a> {
     pub(crate) fn step(&self) -> Step<Done<Result<Committed>>> {
         self.check()?;
         let guard = pin();
-        let queues = self.queues.values().map(|QueueChanges { queue, acks, messages, .. }| {
-            Plan::new(&Part { queue, acks, messages }, &guard)
-        });
+        let queues = self.queues.values().map(
+            |QueueChanges { queue, acks, messages, first_now, .. }| {
+                Plan::new(&Part { queue, acks, messages, first_now }, &guard)
+            },
+        );
         let queues = queues.collect::<Step<Vec<_>>>()?;
         let streams = self.streams.values().map(|changes| changes.plan(&guard));
         let plans = (queues, streams.collect::<Result<Vec<_>>>()?);

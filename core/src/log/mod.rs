@@ -40,7 +40,7 @@ pub(crate) use copy::{CHUNK_BYTES, Overlay, Source, Target, correct_all};
 pub(crate) use facade::Log;
 pub(crate) use format::frame::framed;
 pub use format::is_log_file;
-pub(crate) use format::record::Record;
+pub(crate) use format::record::{Place, Record};
 pub(crate) use format::{Position, Summary, preview};
 pub use recovery::{OpenReport, Skipped};
 pub(crate) use recovery::{Recovery, Scan};

@@ -117,6 +117,26 @@ impl Counters {
         Ok(())
     }
 
+    /// Whether [`enter`](Self::enter) would succeed now.
+    pub(super) fn would_fit(
+        &self,
+        amount: Amount,
+        credit: Amount,
+        caps: (Option<u64>, Option<u64>),
+    ) -> bool {
+        let (free_messages, free_bytes) = self.free(caps);
+        amount.messages <= credit.messages.saturating_add(free_messages)
+            && amount.payload_bytes <= credit.payload_bytes.saturating_add(free_bytes)
+    }
+
+    /// The messages and payload bytes that the caps have room for.
+    pub(super) fn free(&self, (max_messages, max_bytes): (Option<u64>, Option<u64>)) -> (u64, u64) {
+        let held = self.held();
+        let free =
+            |limit: Option<u64>, held| limit.map_or(u64::MAX, |limit| limit.saturating_sub(held));
+        (free(max_messages, held.messages), free(max_bytes, held.payload_bytes))
+    }
+
     /// Counts out messages that were leased in the ring.
     #[inline]
     pub(super) fn leave_leased(&self, amount: Amount) {
@@ -141,9 +161,9 @@ impl Counters {
         self.left.leased.fetch_add(messages, SeqCst);
     }
 
-    /// Notes that a leased message has moved from the ring to the table.
-    pub(super) fn unlease(&self) {
-        self.left.unleased.fetch_add(1, SeqCst);
+    /// Notes that leased messages have left the ring otherwise than by an ack.
+    pub(super) fn unlease(&self, messages: u64) {
+        self.left.unleased.fetch_add(messages, SeqCst);
     }
 
     pub(super) fn leased_in_ring(&self) -> u64 {

@@ -2,21 +2,24 @@
 
 use super::record::{Event, NewMessage, QueueRecord};
 use super::ring::{Slot, Stage, Word};
-use super::rules::{Rules, Seq, State};
+use super::rules::{Rank, Rules, Seq, State};
 use super::state::QueueState;
-use super::table::{Entry, Hashed, Key, Table};
-use crate::call::Step;
+use super::table::{Entry, Holder, Key, NewEntry, TableGuard};
 use crate::call::driver::Waitable;
+use crate::call::{Slice, Step};
 use crate::clock::{Millis, Moment};
+use crate::collections::Hashed;
 use crate::log::{Encode, Position, SpaceClass, Writer};
-use crate::sync::shim::{Backoff, Guard, MODEL, MutexGuard};
+use crate::sync::shim::{Backoff, Guard, MODEL};
 
 /// Dropping it tells the lock-free calls what has changed, and wakes whoever that concerns.
 pub(super) struct Locked<'g> {
     pub(super) queue: &'g QueueState,
-    pub(super) table: MutexGuard<'g, Table>,
+    pub(super) table: TableGuard<'g>,
     pub(super) rules: &'g Rules,
     pub(super) guard: &'g Guard,
+    /// The work that this hold may still do.
+    pub(super) slice: Slice,
 }
 
 /// The end of a dedupe window that has been written.
@@ -26,7 +29,7 @@ pub(super) type Window = Option<Millis>;
 pub(super) struct Ack<'a> {
     queue: u32,
     seq: Seq,
-    window: Option<(&'a Key, Millis)>,
+    window: Option<(Key<'a>, Millis)>,
 }
 
 impl Ack<'_> {
@@ -35,8 +38,7 @@ impl Ack<'_> {
         let Self { queue, seq, .. } = *self;
         writer.add(&QueueRecord(queue, Event::Removed { first: seq, count: 1 }));
         let (Key { name, epoch }, until) = self.window?;
-        writer
-            .add(&QueueRecord(queue, Event::Window { seq, epoch: *epoch, until, key: &name.text }));
+        writer.add(&QueueRecord(queue, Event::Window { seq, epoch, until, key: name }));
         Some(until)
     }
 }
@@ -45,69 +47,51 @@ impl<'g> Locked<'g> {
     /// Locks the table of a queue that can still be used.
     #[inline(always)]
     pub(super) fn new(queue: &'g QueueState, guard: &'g Guard) -> Step<Self> {
-        let table = queue.table.lock();
-        Ok(Self { queue, table, rules: queue.check(guard)?, guard })
+        Self::holding(queue, queue.table.lock(), guard)
+    }
+
+    /// As `new`, if that needs no wait.
+    pub(super) fn if_free(queue: &'g QueueState, guard: &'g Guard) -> Option<Step<Self>> {
+        queue.table.try_lock().map(|table| Self::holding(queue, table, guard))
+    }
+
+    #[inline(always)]
+    fn holding(queue: &'g QueueState, mut table: TableGuard<'g>, guard: &'g Guard) -> Step<Self> {
+        let rules = queue.check(guard)?;
+        if queue.table.has_synced() {
+            queue.table.show_synced(&mut table, rules);
+        }
+        Ok(Self { queue, table, rules, guard, slice: Slice::new() })
     }
 
     /// As `new`, for background work. It yields rather than sleeps, so that callers need not wake it.
     pub(super) fn yielding(queue: &'g QueueState, guard: &'g Guard) -> Step<Self> {
         let backoff = Backoff::new();
         for _ in 0..if MODEL { 1 } else { 256 } {
-            if let Some(table) = queue.table.try_lock() {
-                return Ok(Self { queue, table, rules: queue.check(guard)?, guard });
+            if let Some(locked) = Self::if_free(queue, guard) {
+                return locked;
             }
             backoff.snooze();
         }
         Self::new(queue, guard)
     }
 
-    /// As `new`, with whatever the clock has brought applied.
+    /// As `new`, with the time once the lock is held. No timer has been applied.
     #[inline(always)]
-    pub(super) fn caught_up(queue: &'g QueueState, guard: &'g Guard) -> Step<(Self, Moment)> {
-        let mut locked = Self::new(queue, guard)?;
-        let now = queue.log.time.now();
-        locked.catch_up(now.millis())?;
-        Ok((locked, now))
+    pub(super) fn with_time(queue: &'g QueueState, guard: &'g Guard) -> Step<(Self, Moment)> {
+        Ok((Self::new(queue, guard)?, queue.log.time.now()))
     }
 
+    /// Who has a dedupe key at `now`.
     #[inline]
-    pub(super) fn catch_up(&mut self, now: Millis) -> Step<()> {
-        let is_due = self.table.due().min(self.queue.ring.due()) <= now;
-        if is_due { self.apply_due(now) } else { Ok(()) }
-    }
-
-    fn apply_due(&mut self, now: Millis) -> Step<()> {
-        let queue = self.queue;
-        self.run_timers(now)?;
-        if queue.ring.due() > now {
-            return Ok(());
-        }
-        for slot in queue.ring.due_slots(now, self.guard) {
-            // Once the slot is gone, another thread may tighten the ring's bound past `now`. A receiver
-            // would then find nothing due, and overtake this message. So the table says that it is due.
-            queue.table.set_due(queue.table.due().min(now));
-            while let Some(word) = Some(slot.word()).filter(|word| word.due() <= now) {
-                self.move_to_table(slot, word);
+    pub(super) fn key_holder(&mut self, key: Hashed<'_>, now: Millis) -> Step<Option<Holder>> {
+        let holder = self.table.key_holder(key, now);
+        match holder.filter(|_| self.rules.discards_by_time()) {
+            Some(Holder { seq, .. }) => {
+                self.run_timer(seq, now).map(|_| self.table.key_holder(key, now))
             }
-            self.run_timers(now)?;
+            None => Ok(holder),
         }
-        queue.ring.tighten(now, self.guard);
-        Ok(())
-    }
-
-    fn run_timers(&mut self, now: Millis) -> Step<()> {
-        let log = &self.queue.log;
-        while let Some((_, seq)) = self.table.next_timer().filter(|timer| timer.0 <= now) {
-            let entry = self.table.get(seq);
-            // What time makes ready is usually received next.
-            entry.inspect(|entry| log.prefetch(entry.position, self.guard));
-            match entry.and_then(|entry| entry.state.when_due(self.rules)) {
-                Some(state) => self.table.set_state(seq, state, false, self.rules),
-                None => self.discard(seq)?,
-            }
-            log.keep_time();
-        }
-        Ok(())
     }
 
     /// Puts a new message into the table. In `Disk` mode it is hidden until its sync.
@@ -115,22 +99,16 @@ impl<'g> Locked<'g> {
     pub(super) fn insert(
         &mut self,
         new: &NewMessage<'_>,
-        key: Option<Hashed<&str>>,
+        key: Option<Hashed<'_>>,
         position: Position,
     ) {
-        let Self { queue, guard, rules, .. } = *self;
+        let Self { queue, guard, .. } = *self;
         let attributes = new.attributes();
         let state = State::new(attributes.deliver_at, attributes.expires_at);
-        let mut entry = self.table.entry(position, new.size(), new.priority(), state);
-        self.table.register_group_and_key(
-            new.seq,
-            queue.log.epoch,
-            &mut entry,
-            attributes.group,
-            key,
-        );
-        entry.is_hidden = queue.log.waits_for_disk();
-        self.table.insert(new.seq, entry, rules);
+        let entry =
+            Entry { position, size: new.size(), state, is_hidden: queue.log.waits_for_disk() };
+        let (group, key) = (attributes.group, key.map(|key| (key, queue.log.epoch)));
+        self.table.insert(new.seq, NewEntry { entry, priority: new.priority(), group, key });
         if let Some(slot) = queue.ring.taken_slot(new.seq, guard) {
             queue.ring.vacate(slot, Word::UNPUBLISHED, guard);
         }
@@ -139,65 +117,70 @@ impl<'g> Locked<'g> {
     /// Moves a message from the ring to the table, if its word is still `word`.
     pub(super) fn move_to_table(&mut self, slot: Slot<'_>, word: Word) -> bool {
         let queue = self.queue;
-        if word.is(Stage::Ready) {
-            // Before the slot goes. A receiver who finds it gone then takes the lock, and does not
-            // overtake this message with a later one from the ring.
-            queue.table.set_first(queue.table.first().min(slot.rank(word)));
-        }
+        // Before the slot goes. A receiver who finds it gone, or finds the ring's bound tightened, then takes
+        // the lock. It does not overtake this message with a later one from the ring.
+        let is_ready = word.is(Stage::Ready);
+        queue.table.expect(if is_ready { slot.rank(word) } else { Rank::NONE }, word.due());
         if !queue.ring.vacate(slot, word, self.guard) {
             return false;
         }
-        let stored =
-            word.expires().then(|| queue.read_unverified(slot.position(), self.guard)).flatten();
-        let mut state = State::new(None, stored.and_then(|stored| stored.attributes.expires_at()));
-        if word.is(Stage::Leased) {
-            queue.counters.unlease();
-            state = State { expires_at: state.expires_at, ..queue.ring_lease(word, self.guard) };
-        }
-        let entry = self.table.entry(slot.position(), slot.size(), word.priority(), state);
-        self.table.insert(slot.seq, entry, self.rules);
+        let position = slot.position();
+        let state = if is_ready {
+            State::new(None, Some(word.due()))
+        } else {
+            queue.counters.unlease(1);
+            let stored = word.expires().then(|| queue.read_unverified(position, self.guard));
+            let expires_at = stored.flatten().and_then(|stored| stored.attributes.expires_at());
+            State {
+                expires_at: expires_at.unwrap_or(Millis::NEVER),
+                ..queue.ring_lease(slot, word)
+            }
+        };
+        let entry = Entry { position, size: slot.size(), state, is_hidden: false };
+        self.table.insert(
+            slot.seq,
+            NewEntry { entry, priority: word.priority(), group: None, key: None },
+        );
         true
     }
 
-    /// The entry of a message, after moving it here if it is in the ring at `stage`.
-    pub(super) fn find(&mut self, seq: Seq, stage: Stage) -> Option<&Entry> {
-        if let Some(slot) = self.queue.ring.slot(seq, self.guard) {
-            while let Some(word) = Some(slot.word()).filter(|word| word.is(stage)) {
-                self.move_to_table(slot, word);
+    /// Moves a message to the table if its word `is_wanted`, which is true only of live words.
+    #[inline]
+    pub(super) fn move_if(&mut self, slot: Slot<'_>, is_wanted: impl Fn(Word) -> bool) -> bool {
+        while let Some(word) = Some(slot.word()).filter(|&word| is_wanted(word)) {
+            if self.move_to_table(slot, word) {
+                return true;
             }
         }
-        self.table.get(seq).filter(|entry| !entry.is_hidden)
+        false
+    }
+
+    /// As `move_if`, for a message that may not be in the ring.
+    #[inline]
+    pub(super) fn fetch(&mut self, seq: Seq, is_wanted: impl Fn(Word) -> bool) {
+        if let Some(slot) = self.queue.ring.slot(seq, self.guard) {
+            self.move_if(slot, is_wanted);
+        }
     }
 
     /// Stores and applies a new state.
     #[inline]
-    pub(super) fn change(&mut self, seq: Seq, state: State, class: SpaceClass) -> Step<()> {
-        let record = self.record(Event::Changed { seq, state: &state });
+    pub(super) fn change(&mut self, seq: Seq, state: &State, class: SpaceClass) -> Step<()> {
+        let record = self.record(Event::Changed { seq, state });
         self.queue.log.append(
             class,
             self.guard,
             #[inline(always)]
             |writer| writer.add(&record),
         )?;
-        self.table.set_state(seq, state, true, self.rules);
+        self.table.set_state(seq, state, true);
         Ok(())
     }
 
-    /// Adds the records that acknowledge a message.
-    pub(super) fn write_ack(&self, seq: Seq, now: Moment, writer: &mut Writer<'_>) -> Window {
-        let key = self.table.get(seq).and_then(|entry| entry.key.as_ref());
-        self.ack_records(seq, key, || now).write(writer)
-    }
-
-    /// The records that acknowledge a message, whose entry has `key`.
+    /// The records that acknowledge a message.
     #[inline]
-    pub(super) fn ack_records<'a>(
-        &self,
-        seq: Seq,
-        key: Option<&'a Key>,
-        now: impl FnOnce() -> Moment,
-    ) -> Ack<'a> {
-        let window = key.filter(|_| self.rules.window_ms > 0);
+    pub(super) fn ack_records(&self, seq: Seq, now: impl FnOnce() -> Moment) -> Ack<'_> {
+        let window = (self.rules.window_ms > 0).then(|| self.table.key_of(seq)).flatten();
         let window = window.map(|key| (key, now().after(self.rules.window_ms)));
         Ack { queue: self.queue.number, seq, window }
     }
@@ -220,7 +203,7 @@ impl<'g> Locked<'g> {
     }
 
     fn take_out(&mut self, seq: Seq, window: Window) {
-        if let Some(size) = self.table.remove(seq, window, self.rules) {
+        if let Some(size) = self.table.remove(seq, window) {
             self.queue.count_out(size.into());
         }
     }
@@ -253,18 +236,18 @@ impl<'g> Locked<'g> {
         QueueRecord(self.queue.number, event)
     }
 
-    /// Lets receivers see the table's first message before the lock is let go.
+    /// Lets lock-free calls see the table's first message and next timer before the lock is let go.
     #[inline]
-    pub(super) fn publish_first(&self) {
-        self.queue.table.set_first(self.table.first());
+    pub(super) fn publish(&self) {
+        self.queue.table.publish(&self.table, self.rules);
     }
 }
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
         let Self { queue, guard, .. } = *self;
-        self.publish_first();
-        queue.table.set_due(self.table.due());
+        self.table.unlocks_fairly |= self.slice.is_over();
+        self.publish();
         let (offers, has_new_waiter) = self.table.take_news();
         if offers > 0 {
             queue.waiters.deliverable.notify(offers);

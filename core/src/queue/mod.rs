@@ -24,3 +24,9 @@ pub(crate) use rebuild::Rebuild;
 pub(crate) use state::QueueState;
 pub(crate) use timers::serve_alarms;
 pub(crate) use waiters::Alarms;
+#[cfg(test)]
+pub(crate) use {
+    ring::{Ring, Word},
+    rules::Seq,
+    table::touched,
+};

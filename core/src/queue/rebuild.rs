@@ -2,36 +2,44 @@
 //!
 //! Any subset of the unsynced records may be missing, and a state record may precede its message within
 //! a segment. So nothing here depends on order: removals are final, and the highest version wins.
+//! Messages and windows may come in any order of their numbers, and more than once. The caller only has to
+//! bring a message before the records that change or remove it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::record::{Event, Stored};
 use super::ring::{RUN_SLOTS, ReplayRun};
-use super::rules::{Amount, Rules, Seq, State};
+use super::rules::{Amount, Rules, Seq, Size, State};
 use super::state::{Contents, QueueState};
-use super::table::{Entry, Holder, Table};
+use super::table::{Entry, Holder, NewEntry, Table};
 use super::waiters::Alarms;
 use crate::api::QueueSpec;
 use crate::clock::Millis;
+use crate::collections::{Hashed, Packed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Log, Position, Record};
-use crate::sync::shim::pin;
+use crate::sync::shim::{Guard, pin};
 
 /// What the log has said of one queue so far.
 #[derive(Default)]
 pub(crate) struct Rebuild {
     /// Runs with a live message, by the number of their first slot.
-    runs: BTreeMap<Seq, ReplayRun>,
-    /// The run last added to, which the next message most likely belongs to as well.
-    newest: Option<(Seq, ReplayRun)>,
-    states: BTreeMap<Seq, State>,
-    windows: BTreeMap<Seq, (Arc<str>, Holder)>,
+    runs: BTreeMap<Seq, Run>,
+    /// The run last added to or changed, which the next record most likely belongs to as well.
+    newest: Option<(Seq, Run)>,
+    windows: BTreeMap<Seq, (Box<str>, Holder)>,
     declared: Option<(Box<Rules>, Position)>,
     next_seq: Seq,
     purged_below: Seq,
     discarded: u64,
     is_dropped: bool,
+}
+
+struct Run {
+    slots: ReplayRun,
+    /// The newest state of each live message that has one.
+    states: Packed<State>,
 }
 
 /// The start of a number's run, and its index there.
@@ -45,26 +53,47 @@ impl Rebuild {
     #[inline]
     pub(crate) fn add(&mut self, stored: &Stored<'_>, position: Position) {
         self.mention(stored.seq, 1);
+        if self.is_gone(stored.seq) {
+            return;
+        }
         let (start, index) = locate(stored.seq);
-        let run = match &mut self.newest {
-            Some((newest, run)) if *newest == start => run,
-            _ => self.turn_to(start),
-        };
-        run.add(index, stored, position);
+        self.newest_at(start).slots.add(index, stored, position);
     }
 
-    /// Makes the run at `start` the newest.
+    /// Whether a record has said that the queue was dropped. It then holds no memory, and ignores all others.
+    #[allow(dead_code, reason = "for replay")]
+    pub(crate) fn is_dropped(&self) -> bool {
+        self.is_dropped
+    }
+
+    /// Whether a purge or a drop has taken this number's message and window, wherever their records are.
+    #[inline]
+    fn is_gone(&self, seq: Seq) -> bool {
+        seq < self.purged_below || self.is_dropped
+    }
+
+    /// Makes the run at `start` the newest, and adds it if need be.
+    #[inline]
+    fn newest_at(&mut self, start: Seq) -> &mut Run {
+        if self.newest.as_ref().is_none_or(|newest| newest.0 != start) {
+            self.turn_to(start);
+        }
+        &mut self.newest.as_mut().expect("`turn_to` has set it").1
+    }
+
     #[cold]
-    fn turn_to(&mut self, start: Seq) -> &mut ReplayRun {
-        let run = self.runs.remove(&start).unwrap_or_else(ReplayRun::new);
+    fn turn_to(&mut self, start: Seq) {
+        let empty = || Run { slots: ReplayRun::new(), states: Packed::default() };
+        let run = self.runs.remove(&start).unwrap_or_else(empty);
         self.runs.extend(self.newest.take());
-        &mut self.newest.insert((start, run)).1
+        self.newest = Some((start, run));
     }
 
     /// Whether the message that an event removes or relies on is there, and the original of a copy.
     /// A message whose queue's declaration was lost is not.
     pub(crate) fn supports(&mut self, event: &Event<'_, Box<Rules>, State>, is_copy: bool) -> bool {
         match *event {
+            _ if self.is_dropped => true,
             Event::Removed { .. } | Event::ReliedOn { .. } if self.declared.is_none() => false,
             Event::Removed { first, .. } => self.live_run(first).is_some(),
             Event::ReliedOn { seq } => {
@@ -78,12 +107,14 @@ impl Rebuild {
     /// Whether a message's queue is there, and the original if it is a copy. An original outlasts the
     /// sync of its copy, so one that is missing was lost, perhaps with a transaction around it.
     pub(crate) fn supports_message(&mut self, stored: &Stored<'_>, is_copy: bool) -> bool {
-        if is_copy { self.live_run(stored.seq).is_some() } else { self.declared.is_some() }
+        self.is_dropped
+            || if is_copy { self.live_run(stored.seq).is_some() } else { self.declared.is_some() }
     }
 
     /// Takes in an event. Those that change or remove messages wait until their segment's messages are in.
     pub(crate) fn apply(&mut self, event: Event<'_, Box<Rules>, State>, record: &Record<'_>) {
         match event {
+            _ if self.is_dropped => {}
             Event::Removed { first, count } => {
                 self.mention(first, count);
                 (0..count).for_each(|step| self.remove(first.plus(step)));
@@ -91,21 +122,22 @@ impl Rebuild {
             Event::Leased { first, count, deadline, consumer } => {
                 let consumer = (!consumer.is_empty()).then(|| Arc::from(consumer));
                 let state = State::first_lease(record.epoch(), deadline, consumer);
-                (0..count).for_each(|step| self.change(first.plus(step), &state));
+                (0..count).for_each(|step| self.change(first.plus(step), state.clone()));
             }
-            Event::Changed { seq, state } => self.change(seq, &state),
+            Event::Changed { seq, state } => self.change(seq, state),
             Event::Declared { rules, next_seq, discarded } => {
                 self.mention(next_seq, 0);
                 self.discarded = self.discarded.max(discarded);
                 self.declared = Some((rules, record.position()));
             }
-            Event::Dropped => self.is_dropped = true,
+            Event::Dropped => *self = Self { is_dropped: true, ..Self::default() },
             Event::ReliedOn { .. } => {}
             Event::Purged { below } => self.purge(below),
             Event::Window { seq, epoch, until, key } => {
                 self.mention(seq, 1);
-                let holder = Holder { seq, epoch, until };
-                self.windows.insert(seq, (key.into(), holder));
+                if !self.is_gone(seq) {
+                    self.windows.insert(seq, (key.into(), Holder { seq, epoch, until }));
+                }
             }
             Event::Discarded { total } => self.discarded = self.discarded.max(total),
         }
@@ -127,7 +159,7 @@ impl Rebuild {
         log: &Arc<Log>,
         alarms: &Arc<Alarms>,
     ) -> Result<Option<Arc<QueueState>>> {
-        let Some((rules, declared_at)) = self.declared.take().filter(|_| !self.is_dropped) else {
+        let Some((rules, declared_at)) = self.declared.take() else {
             return Ok(None);
         };
         if self.next_seq.0 >= Seq::LIMIT.0 / 2 {
@@ -141,36 +173,38 @@ impl Rebuild {
         }
         let mut table = Table::default();
         (table.declared_at, table.discarded) = (declared_at, self.discarded);
+        table.purged_below = self.purged_below;
         let now = log.time.now().millis();
-        let mut windows: Vec<_> = std::mem::take(&mut self.windows).into_values().collect();
-        windows.sort_by_key(|window| window.1.until);
-        for (key, holder) in windows {
-            if holder.until > now {
-                table.restore_window(key, holder);
+        for (key, holder) in std::mem::take(&mut self.windows).into_values() {
+            if now < { holder.until } {
+                table.restore_window(&key, holder);
             }
         }
-        let held = self.fill_table(&mut table, &rules, log)?;
-        let ring = ReplayRun::into_ring(self.runs, self.next_seq);
-        let contents = Contents { ring, table, held, purged_below: self.purged_below };
+        let held = self.fill_table(&mut table, log)?;
+        let ring = ReplayRun::into_ring(
+            self.runs.into_iter().map(|(start, run)| (start, run.slots)),
+            self.next_seq,
+        );
+        let contents = Contents { ring, table, held };
         Ok(Some(QueueState::with(number, *rules, contents, log.clone(), alarms.clone())))
     }
 
     /// Moves to the table what the ring cannot hold, or would waste a run on. Returns all that the
     /// queue holds.
-    fn fill_table(&mut self, table: &mut Table, rules: &Rules, log: &Log) -> Result<Amount> {
+    fn fill_table(&mut self, table: &mut Table, log: &Log) -> Result<Amount> {
         self.runs.extend(self.newest.take());
         let last = self.runs.last_key_value().map(|last| *last.0);
         let mut held = Amount::default();
-        for (&start, run) in &mut self.runs {
-            held += run.held();
-            for (index, position) in run.take_tabled(Some(start) != last) {
-                let seq = start.plus(index);
-                let guard = pin();
-                let stored =
-                    log.read_unverified(position, &guard).and_then(|record| Stored::read(&record));
-                let stored = stored.ok_or_else(|| log.damaged(position))?;
-                let entry = entry(&stored, position, self.states.remove(&seq), table);
-                table.insert(seq, entry, rules);
+        // Each run is freed as soon as it is empty, so that the table can have its memory.
+        for (start, mut run) in std::mem::take(&mut self.runs) {
+            held += run.slots.held();
+            let (states, guard) = (std::mem::take(&mut run.states), pin());
+            for (index, position, size, priority) in run.slots.take_tabled(Some(start) != last) {
+                let new = new_entry(log, (position, size, priority), states.get(index), &guard)?;
+                table.insert(start.plus(index), new);
+            }
+            if !run.slots.is_empty() {
+                self.runs.insert(start, run);
             }
         }
         table.take_news();
@@ -183,33 +217,37 @@ impl Rebuild {
         self.next_seq = self.next_seq.max(first.plus(count));
     }
 
-    fn live_run(&mut self, seq: Seq) -> Option<&mut ReplayRun> {
+    fn live_run(&mut self, seq: Seq) -> Option<&mut Run> {
         let (start, index) = locate(seq);
         let run = match &mut self.newest {
             Some((newest, run)) if *newest == start => run,
             _ => self.runs.get_mut(&start)?,
         };
-        run.is_live(index).then_some(run)
+        run.slots.is_live(index).then_some(run)
     }
 
-    fn change(&mut self, seq: Seq, state: &State) {
+    fn change(&mut self, seq: Seq, state: State) {
         self.mention(seq, 1);
-        let Some(run) = self.live_run(seq) else { return };
-        run.send_to_table(locate(seq).1);
-        if self.states.get(&seq).is_none_or(|known| known.version <= state.version) {
-            self.states.insert(seq, state.clone());
+        if self.live_run(seq).is_none() {
+            return;
+        }
+        let (start, index) = locate(seq);
+        let run = self.newest_at(start);
+        run.slots.send_to_table(index);
+        let known = run.states.get_or_insert_with(index, || State::new(None, None));
+        if known.version <= state.version {
+            *known = state;
         }
     }
 
     fn remove(&mut self, seq: Seq) {
         let (start, index) = locate(seq);
         let Some(run) = self.live_run(seq) else { return };
-        let was_tabled = run.vacate(index);
-        if run.is_empty() && self.newest.take_if(|newest| newest.0 == start).is_none() {
-            self.runs.remove(&start);
+        if run.slots.vacate(index) {
+            run.states.remove(index);
         }
-        if was_tabled {
-            self.states.remove(&seq);
+        if run.slots.is_empty() && self.newest.take_if(|newest| newest.0 == start).is_none() {
+            self.runs.remove(&start);
         }
     }
 
@@ -220,28 +258,30 @@ impl Rebuild {
         self.runs.extend(self.newest.take());
         self.runs = self.runs.split_off(&start);
         (0..index).for_each(|step| self.remove(start.plus(step)));
-        self.states = self.states.split_off(&below);
         self.windows = self.windows.split_off(&below);
     }
 }
 
-fn entry(
-    stored: &Stored<'_>,
-    position: Position,
-    state: Option<State>,
-    table: &mut Table,
-) -> Box<Entry> {
-    let attributes = stored.attributes;
-    let initial = State::new(attributes.deliver_at(), attributes.expires_at());
-    let state = match state {
+/// The entry of a message, with its newest `state` if it has one.
+fn new_entry<'g>(
+    log: &'g Log,
+    (position, size, priority): (Position, Size, u8),
+    state: Option<&State>,
+    guard: &'g Guard,
+) -> Result<NewEntry<'g>> {
+    let (mut initial, mut group, mut key) = (State::new(None, None), None, None);
+    if size.attribute_words > 0 {
+        let stored = log.read_unverified(position, guard).and_then(|record| Stored::read(&record));
+        let Stored { attributes, epoch, .. } = stored.ok_or_else(|| log.damaged(position))?;
+        initial = State::new(attributes.deliver_at(), attributes.expires_at());
+        group = attributes.group();
+        key = attributes.dedupe_key().map(|key| (Hashed::new(key), epoch));
+    }
+    let state = match state.cloned() {
         Some(state) if state.expires_at == Millis(0) => {
             State { expires_at: initial.expires_at, ..state }
         }
-        Some(state) => state,
-        None => initial,
+        state => state.unwrap_or(initial),
     };
-    let mut entry = table.entry(position, stored.size(), stored.priority, state);
-    let key = attributes.dedupe_key().map(|key| table.hashed(key));
-    table.register_group_and_key(stored.seq, stored.epoch, &mut entry, attributes.group(), key);
-    entry
+    Ok(NewEntry { entry: Entry { position, size, state, is_hidden: false }, priority, group, key })
 }

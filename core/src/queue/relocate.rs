@@ -1,11 +1,11 @@
 //! A queue's side of compaction: which old records it needs, and writing those again at the tail.
 
+use super::calls;
 use super::locked::Locked;
 use super::record::{self, Decoded, Event, MessageCopy, QueueRecord, Stored};
 use super::ring::Stage;
 use super::rules::Seq;
 use super::state::QueueState;
-use super::timers;
 use crate::call::Step;
 use crate::clock::Millis;
 use crate::error::Result;
@@ -26,12 +26,7 @@ impl Subject for QueueState {
     }
 
     fn tidy(&self) -> Step<()> {
-        let guard = pin();
-        let now = self.log.time.now().millis();
-        timers::catch_up(self, now, &guard)?;
-        while Locked::new(self, &guard)?.table.prune_windows(now, 1024) {}
-        Locked::new(self, &guard)?.table.shrink();
-        Ok(())
+        calls::tidy(self)
     }
 
     fn needs(&self, record: &Record<'_>, dead: &mut KnownDead, guard: &Guard) -> bool {
@@ -70,7 +65,8 @@ fn needs_unknown(
         Some(Decoded::Event(Event::Declared { .. })) => queue.table.lock().declared_at == position,
         Some(Decoded::Event(Event::Window { seq, until, .. })) => {
             !has_ended(queue, until, dead)
-                && seq.0 >= *dead.purged_below.get_or_insert_with(|| queue.purged_below.lock().0)
+                && seq.0
+                    >= *dead.purged_below.get_or_insert_with(|| queue.table.lock().purged_below.0)
         }
         Some(Decoded::Event(_)) => false,
         // Damaged since it was written. `relocate` will say so.
@@ -120,14 +116,14 @@ fn intact<'a>(queue: &QueueState, record: &Record<'a>) -> Result<Decoded<'a>> {
     decoded.ok_or_else(|| queue.log.fail_at(record.position()))
 }
 
-/// Windows are copied often and in bulk. So they share an extent, and take no lock that a busy queue
-/// does: nothing in the table points to their records.
+/// Windows are copied often and in bulk. So they share an extent. The table's lock keeps a copy from
+/// following its purge.
 fn relocate_windows(queue: &QueueState, records: &[Record<'_>], guard: &Guard) -> Step<()> {
-    let purged_below = queue.purged_below.lock();
+    let table = queue.table.lock();
     let mut copies = Vec::with_capacity(records.len());
     for record in records {
         if let Decoded::Event(Event::Window { seq, epoch, until, key }) = intact(queue, record)?
-            && seq >= *purged_below
+            && seq >= table.purged_below
         {
             copies.push(QueueRecord(queue.number, Event::Window { seq, epoch, until, key }));
         }
@@ -175,6 +171,6 @@ fn relocate_message(locked: &mut Locked<'_>, stored: Stored<'_>) -> Step<bool> {
         writer.add(&state);
         position
     })?;
-    locked.table.move_record(seq, position);
+    locked.table.move_record(seq, entry.position, position);
     Ok(true)
 }

@@ -4,17 +4,19 @@ use std::sync::{Arc, Weak};
 
 use super::counters::{Cap, Counters};
 use super::record::Stored;
-use super::ring::{Consumers, Ring, Word};
+use super::ring::{Ring, Slot, Word};
 use super::rules::{Amount, Rules, Seq, State};
 use super::table::{SharedTable, Table};
 use super::waiters::{Alarms, Waiters};
 use crate::api::{MessageId, QueueSpec, StoredMessage};
+use crate::call::FirstNow;
 use crate::call::driver::Waitable;
 use crate::clock::Millis;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::{Log, Position};
+use crate::log::{Log, Place, Position};
+use crate::sync::line::{Line, Room};
 use crate::sync::rcu_list::RcuList;
-use crate::sync::shim::{Guard, Mutex, pin};
+use crate::sync::shim::{Guard, pin};
 use crate::sync::signal::Signal;
 
 pub(crate) struct QueueState {
@@ -25,12 +27,11 @@ pub(crate) struct QueueState {
     /// The last is in force. It changes only under the table's lock.
     rules: RcuList<Rules>,
     pub(super) ring: Ring,
-    pub(super) consumers: Consumers,
     pub(super) table: SharedTable,
     pub(super) counters: Counters,
     pub(super) waiters: Waiters,
-    /// Held while a purge or the copy of a window is written, so that no copy follows its purge.
-    pub(super) purged_below: Mutex<Seq>,
+    /// Upkeep tidies a queue in one call at a time, which keeps its time here.
+    pub(super) tidy_began: FirstNow,
     pub(super) this: Weak<Self>,
 }
 
@@ -39,7 +40,6 @@ pub(super) struct Contents {
     pub(super) ring: Ring,
     pub(super) table: Table,
     pub(super) held: Amount,
-    pub(super) purged_below: Seq,
 }
 
 impl QueueState {
@@ -50,15 +50,15 @@ impl QueueState {
         log: Arc<Log>,
         alarms: Arc<Alarms>,
     ) -> Arc<Self> {
-        let (table, held, purged_below) = Default::default();
-        let contents = Contents { ring: Ring::empty(), table, held, purged_below };
+        let (table, held) = Default::default();
+        let contents = Contents { ring: Ring::empty(), table, held };
         Self::with(number, Rules::new(spec, false), contents, log, alarms)
     }
 
     pub(super) fn with(
         number: u32,
         rules: Rules,
-        Contents { ring, table, held, purged_below }: Contents,
+        Contents { ring, table, held }: Contents,
         log: Arc<Log>,
         alarms: Arc<Alarms>,
     ) -> Arc<Self> {
@@ -66,13 +66,12 @@ impl QueueState {
             number,
             name: rules.spec.name().into(),
             log,
+            table: SharedTable::new(table, &rules),
             rules: RcuList::new([rules]),
             ring,
-            consumers: Consumers::new(),
-            table: SharedTable::new(table),
             counters: Counters::new(held),
             waiters: Waiters::new(alarms),
-            purged_below: Mutex::new(purged_below),
+            tidy_began: FirstNow::default(),
             this: this.clone(),
         })
     }
@@ -85,10 +84,16 @@ impl QueueState {
         self.rules(&pin()).is_dropped
     }
 
+    /// Runs `look` under the table's lock.
+    #[cfg(test)]
+    pub(crate) fn with_table<T>(&self, look: impl FnOnce(&Table) -> T) -> T {
+        look(&self.table.lock())
+    }
+
     /// Wakes everyone who waits here, to look again.
     pub(crate) fn wake_all(&self) {
         self.waiters.deliverable.notify_all();
-        self.waiters.room.notify_all();
+        self.waiters.room.wake_all();
     }
 
     #[inline]
@@ -127,8 +132,8 @@ impl QueueState {
 
     /// A message with its checksum verified.
     #[inline(always)]
-    pub(super) fn read(&self, position: Position, guard: &Guard) -> Option<StoredMessage> {
-        let record = self.log.read_unverified(position, guard)?;
+    pub(super) fn read(&self, place: Place<'_>) -> Option<StoredMessage> {
+        let record = place.read_unverified()?;
         let stored = Stored::read(&record)?;
         let enqueued_at = self.log.time.wall_time(stored.enqueued_at);
         Stored { enqueued_at, ..stored }.share_if_intact(&record)
@@ -144,8 +149,8 @@ impl QueueState {
     }
 
     /// The state of a lease in the ring, with its expiry left as enqueued.
-    pub(super) fn ring_lease(&self, word: Word, guard: &Guard) -> State {
-        let consumer = self.consumers.name(word.consumer(), guard);
+    pub(super) fn ring_lease(&self, slot: Slot<'_>, word: Word) -> State {
+        let consumer = slot.consumer_name(word);
         State {
             version: word.version(),
             ..State::first_lease(self.log.epoch, word.due(), consumer)
@@ -160,13 +165,37 @@ impl QueueState {
         credit: Amount,
         rules: &Rules,
     ) -> Result<(), Cap> {
-        self.counters.enter(amount, credit, rules.caps(), || self.waiters.room.notify_all())
+        self.counters.enter(amount, credit, rules.caps(), || self.offer_room(1))
     }
 
     /// Counts out messages that were not leased in the ring, and lets producers have their room.
     pub(super) fn count_out(&self, amount: Amount) {
         self.counters.leave(amount);
-        self.waiters.room.notify_all();
+        self.offer_room(amount.messages as usize);
+    }
+
+    /// Wakes a producer for each of `count` messages that have left, if one fits. Each hands on what room it
+    /// leaves, so a large message makes way for many small ones.
+    #[inline]
+    pub(super) fn offer_room(&self, count: usize) {
+        if self.waiters.room.has_sleepers() {
+            self.wake_producers(count);
+        }
+    }
+
+    #[cold]
+    fn wake_producers(&self, count: usize) {
+        // Such producers wait only while all messages are leased or dead. Once one has got in, each of the
+        // others can get in by discarding.
+        if self.rules(&pin()).settings().discard_oldest_when_full {
+            return self.waiters.room.wake_all();
+        }
+        self.waiters.room.wake(self.free_room(), count);
+    }
+
+    fn free_room(&self) -> Room {
+        let (messages, bytes) = self.counters.free(self.rules(&pin()).caps());
+        Room { messages: Room::count(messages), bytes: Room::count(bytes) }
     }
 
     /// Takes back messages that were counted in, and then could not be stored.
@@ -181,14 +210,24 @@ impl QueueState {
     pub(super) fn offer_victim(&self, guard: &Guard) {
         let room = &self.waiters.room;
         if room.has_sleepers() && self.rules(guard).settings().discard_oldest_when_full {
-            room.notify_all();
+            room.wake_all();
         }
     }
 }
 
 impl Waitable for QueueState {
-    fn signal(&self, is_for_room: bool) -> &Signal {
-        if is_for_room { &self.waiters.room } else { &self.waiters.deliverable }
+    fn deliverable(&self) -> &Signal {
+        &self.waiters.deliverable
+    }
+
+    fn producers(&self) -> &Line {
+        &self.waiters.room
+    }
+
+    fn hand_on_room(&self) {
+        if self.waiters.room.has_sleepers() {
+            self.waiters.room.wake(self.free_room(), 1);
+        }
     }
 
     /// It also follows every lowering of [`due`](Self::due).

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use super::state::QueueState;
+use crate::call::driver::Waitable;
 use crate::clock::Millis;
+use crate::sync::line::Line;
 use crate::sync::notify::Notify;
 use crate::sync::shim::Ordering::SeqCst;
 use crate::sync::shim::{AtomicU64, Mutex, write_then_read};
@@ -14,9 +16,10 @@ pub(super) struct Waiters {
     /// Where receivers wait.
     pub(super) deliverable: Signal,
     /// Where producers wait at a cap.
-    pub(super) room: Signal,
+    pub(super) room: Line,
     alarms: Arc<Alarms>,
-    /// When this queue's alarm is set for. It changes only under the lock of `Alarms::set`.
+    /// When this queue's alarm is set for. It falls only under the lock of `Alarms::set`. It is zero
+    /// while the alarm thread serves the queue, so that nobody sets the alarm meanwhile.
     alarm_at: AtomicU64,
 }
 
@@ -30,7 +33,7 @@ pub(crate) struct Alarms {
 impl Waiters {
     pub(super) fn new(alarms: Arc<Alarms>) -> Self {
         let alarm_at = AtomicU64::new(Millis::NEVER.0);
-        Self { deliverable: Signal::new(), room: Signal::new(), alarms, alarm_at }
+        Self { deliverable: Signal::new(), room: Line::new(), alarms, alarm_at }
     }
 
     /// Sets the alarm of `queue`, whose waiters these are, unless it is early enough.
@@ -51,6 +54,17 @@ impl Waiters {
             }
         }
     }
+
+    /// Lets an alarm that the alarm thread has taken be set again.
+    pub(super) fn clear_alarm(&self) {
+        self.alarm_at.store(Millis::NEVER.0, SeqCst);
+    }
+
+    /// As `clear_alarm`, and sets it if `queue`, whose waiters these are, needs one.
+    pub(super) fn renew_alarm(&self, queue: &QueueState) {
+        self.clear_alarm();
+        queue.set_alarm();
+    }
 }
 
 impl Alarms {
@@ -58,7 +72,7 @@ impl Alarms {
         Self { set: Mutex::new(BTreeMap::new()), changed: Arc::new(Notify::new()) }
     }
 
-    /// Clears an alarm that is due, and returns its queue. Fails with the time of the next, if any.
+    /// Takes an alarm that is due, and returns its queue. Fails with the time of the next, if any.
     pub(super) fn take_due(&self, now: Millis) -> Result<Arc<QueueState>, Option<Millis>> {
         loop {
             let mut set = self.set.lock();
@@ -67,7 +81,7 @@ impl Alarms {
                 return Err(Some(first.key().0));
             }
             if let Some(queue) = first.remove().upgrade() {
-                queue.waiters.alarm_at.store(Millis::NEVER.0, SeqCst);
+                queue.waiters.alarm_at.store(0, SeqCst);
                 return Ok(queue);
             }
         }

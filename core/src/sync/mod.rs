@@ -4,7 +4,9 @@
 //! the same source files against a shim of its own, so the checked code is the shipped code.
 
 pub(crate) mod contain;
+pub(crate) mod line;
 pub(crate) mod notify;
+pub(crate) mod once_box;
 pub(crate) mod rcu_list;
 pub(crate) mod shim;
 pub(crate) mod signal;

@@ -3,10 +3,11 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::ops::Deref;
 use std::ptr::{self, NonNull};
 
 use super::shim::Ordering::{Acquire, SeqCst};
-use super::shim::{AtomicPtr, Guard};
+use super::shim::{AtomicPtr, Guard, pin};
 
 /// An array of the number of items, and then their addresses. A `Vec` would add a load to every call's
 /// chain of them.
@@ -60,6 +61,21 @@ impl<T: Send + Sync + 'static> RcuList<T> {
         }
     }
 
+    /// Takes out as many of the first items as `count` says. It may run again.
+    pub(crate) fn unlink_front(
+        &self,
+        guard: &Guard,
+        count: impl Fn(&[&T]) -> usize,
+    ) -> Vec<Unlinked<T>> {
+        loop {
+            let (pointer, old) = self.snapshot(guard);
+            let (front, rest) = old.split_at(count(as_items(old)));
+            if front.is_empty() || self.replace(pointer, rest.iter().copied(), guard) {
+                return front.iter().copied().map(Unlinked).collect();
+            }
+        }
+    }
+
     #[inline]
     fn snapshot<'g>(&'g self, _guard: &'g Guard) -> (Version<T>, &'g [NonNull<T>]) {
         // Pairs with the swap in `replace`, and is part of callers' `SeqCst` protocols.
@@ -103,6 +119,30 @@ impl<T> Drop for RcuList<T> {
             // SAFETY: the current version owns its items.
             unsafe { free(item) };
         }
+    }
+}
+
+/// An item that has left its list, and that pinned threads may still be reading.
+pub(crate) struct Unlinked<T: Send + Sync + 'static>(NonNull<T>);
+
+// SAFETY: it owns a `T`, which may be sent, and which other threads only read.
+unsafe impl<T: Send + Sync> Send for Unlinked<T> {}
+
+impl<T: Send + Sync> Deref for Unlinked<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the item is retired only when `self` is dropped.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T: Send + Sync> Drop for Unlinked<T> {
+    fn drop(&mut self) {
+        let guard = pin();
+        // SAFETY: winning the swap in `unlink_front` unlinked the item, once.
+        unsafe { retire(self.0.as_ptr(), &guard) };
+        guard.flush();
     }
 }
 

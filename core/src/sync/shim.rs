@@ -32,6 +32,11 @@ pub(crate) const MODEL: bool = false;
 #[inline(always)]
 pub(crate) fn write_then_read() {}
 
+/// Unlocks, and hands the lock to a thread that waits for it.
+pub(crate) fn unlock_fairly<T>(guard: MutexGuard<'_, T>) {
+    MutexGuard::unlock_fair(guard);
+}
+
 /// Wakes `count` more listeners of `event`.
 pub(crate) fn wake(event: &Event, count: usize) {
     event.notify_additional(count);

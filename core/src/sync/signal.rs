@@ -25,10 +25,7 @@ impl Signal {
     }
 
     pub(crate) fn listen(&self) -> Sleeper<'_> {
-        let listener = self.event.listen();
-        self.sleepers.fetch_add(1, SeqCst);
-        shim::fence(SeqCst);
-        Sleeper { listener, _counted: Counted(&self.sleepers) }
+        Sleeper::new(self.event.listen(), &self.sleepers)
     }
 
     #[inline]
@@ -66,7 +63,14 @@ pub(crate) struct Sleeper<'a> {
     _counted: Counted<'a>,
 }
 
-impl Sleeper<'_> {
+impl<'a> Sleeper<'a> {
+    /// Counts itself among `sleepers` until it is dropped.
+    pub(super) fn new(listener: EventListener, sleepers: &'a AtomicUsize) -> Self {
+        sleepers.fetch_add(1, SeqCst);
+        shim::fence(SeqCst);
+        Self { listener, _counted: Counted(sleepers) }
+    }
+
     /// Blocks until woken, or until `deadline`.
     pub(crate) fn wait(self, deadline: Option<Instant>) {
         match deadline {

@@ -54,7 +54,8 @@ impl Queue {
     }
 
     pub(crate) fn enqueue_unawaited(&self, messages: &[Message<'_>]) -> Result<Vec<Enqueued>> {
-        self.shared().run(|| unawaited(self.enqueue_batch_step(messages)))
+        let mut step = self.enqueue_batch_step(messages);
+        self.shared().run(|| unawaited(step()))
     }
 }
 

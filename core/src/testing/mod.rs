@@ -4,6 +4,8 @@
 #[cfg(test)]
 mod bad_blocks;
 #[cfg(test)]
+mod bounded;
+#[cfg(test)]
 mod claims;
 #[cfg(test)]
 mod fixture;

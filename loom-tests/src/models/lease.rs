@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::check;
 use super::rig::{Rig, VISIBILITY};
 use crate::api::Durability;
-use crate::api::{Lease, QueueSpec};
+use crate::api::{Lease, Message, QueueSpec};
 use crate::call::Done;
 use crate::log::Position;
 use crate::queue::record::{Decoded, Event, decode};
@@ -52,6 +52,22 @@ fn lapsed_message_goes_to_exactly_one_of_two_receivers() {
         let (rig, _) = lapsed_lease();
         let other = rig.spawn(Rig::get);
         assert_ne!(rig.get().is_some(), other.join().unwrap().is_some());
+    });
+}
+
+/// A slice is one timer here.
+#[test]
+fn receiver_between_two_slices_overtakes_no_lapsed_message() {
+    check(2, || {
+        let rig = Rig::new();
+        for (payload, priority) in [("a", 0), ("b", 1)] {
+            rig.put_within(Message::new(payload).priority(priority), Duration::ZERO).unwrap();
+            rig.get().unwrap();
+        }
+        rig.clock.advance(VISIBILITY);
+        let other = rig.spawn(Rig::stats);
+        assert_eq!(rig.get().unwrap().payload(), "b");
+        other.join().unwrap();
     });
 }
 

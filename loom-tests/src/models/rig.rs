@@ -8,7 +8,7 @@ use loom::thread::JoinHandle;
 use crate::api::Durability;
 use crate::api::{Lease, Message, QueueSpec, QueueStats, Receipt, Receive};
 use crate::call::driver::{self, Host, WaitLimit};
-use crate::call::{Done, Step};
+use crate::call::{Done, FirstNow, Step};
 use crate::clock::ManualClock;
 use crate::error::Result;
 use crate::log::{Demand, Log};
@@ -70,8 +70,8 @@ impl Rig {
     }
 
     pub(super) fn put_within(&self, message: Message<'_>, wait: Duration) -> Result<()> {
-        let messages = [message];
-        let step = || calls::enqueue(&self.queue, &messages, drop).map(Done::from);
+        let (messages, first_now) = ([message], FirstNow::default());
+        let step = || calls::enqueue(&self.queue, &messages, &first_now, drop).map(Done::from);
         driver::run(self, WaitLimit::on(&*self.queue, wait), step).map(drop)
     }
 
@@ -103,13 +103,21 @@ impl Rig {
     }
 
     pub(super) fn stats(&self) -> QueueStats {
-        self.run(|| calls::stats(&self.queue).map(Done::now))
+        let first_now = FirstNow::default();
+        self.run(|| calls::stats(&self.queue, &first_now).map(Done::now))
+    }
+
+    pub(super) fn purge(&self) -> u64 {
+        let first_now = FirstNow::default();
+        self.run(|| calls::purge(&self.queue, &first_now))
     }
 
     fn get_within(&self, wait: Duration) -> Result<Option<Lease>> {
-        let (request, mut lease) = (Receive::up_to(1), None);
-        let step =
-            || calls::receive(&self.queue, request.parts(), |one| lease = Some(one)).map(Done::now);
+        let (request, first_now, mut lease) = (Receive::up_to(1), FirstNow::default(), None);
+        let step = || {
+            calls::receive(&self.queue, request.parts(), &first_now, |one| lease = Some(one))
+                .map(Done::now)
+        };
         driver::run(self, WaitLimit::on(&*self.queue, wait), step)?;
         Ok(lease)
     }

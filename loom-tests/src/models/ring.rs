@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::check;
 use super::rig::{Rig, text};
 use crate::api::Durability;
-use crate::api::{Message, Page, QueueSpec};
-use crate::call::Done;
+use crate::api::{Lease, Message, MessageState, Page, QueueSpec, Receive};
+use crate::call::{Done, FirstNow};
 use crate::queue::calls;
 
 fn sorted(mut texts: Vec<String>) -> Vec<String> {
@@ -61,7 +61,8 @@ fn peek_shows_a_racing_enqueue_whole_or_not_at_all() {
         let rig = Rig::new();
         rig.put("a");
         let producer = rig.spawn(|rig| rig.put("b"));
-        let peeked = rig.run(|| calls::peek(&rig.queue, Page::first(2)).map(Done::now));
+        let mut listing = calls::Listing::new(Page::first(2));
+        let peeked = rig.run(|| calls::peek(&rig.queue, &mut listing).map(Done::now));
         let payloads = Vec::from_iter(peeked.iter().flat_map(|one| one.payload().to_vec()));
         assert!(matches!(&payloads[..], b"a" | b"ab"), "{payloads:?}");
         assert_eq!(payloads.len(), peeked.len());
@@ -110,11 +111,103 @@ fn purge_counts_exactly_the_racing_enqueue_that_it_removes() {
     check(3, || {
         let rig = Rig::new();
         let producer = rig.spawn(|rig| rig.put("a"));
-        let purged = rig.run(|| calls::purge(&rig.queue));
+        let purged = rig.purge();
         producer.join().unwrap();
         let stats = rig.stats();
         assert_eq!((stats.ready, stats.bytes), (1 - purged, 1 - purged));
         assert_eq!(rig.get_all().len() as u64, 1 - purged);
+    });
+}
+
+#[test]
+fn purge_of_whole_blocks_and_a_racing_ack_count_a_message_once() {
+    check(3, || {
+        let rig = Rig::new();
+        (0..6).for_each(|_| rig.put("a"));
+        let receipt = rig.get().unwrap().receipt();
+        let acker = rig.spawn(move |rig| rig.ack(receipt));
+        let (purged, acked) = (rig.purge(), u64::from(acker.join().unwrap()));
+        let stats = rig.stats();
+        assert_eq!((purged + acked, stats.acked, stats.discarded), (6, acked, purged));
+        assert_eq!([stats.ready, stats.leased, stats.bytes], [0; 3]);
+    });
+}
+
+#[test]
+fn purge_of_a_whole_block_takes_a_racing_enqueue_or_lease_with_it() {
+    check(2, || {
+        let rig = Rig::new();
+        rig.put("a");
+        let other = rig.spawn(|rig| {
+            rig.put("b");
+            rig.get();
+        });
+        let purged = rig.purge();
+        other.join().unwrap();
+        let stats = rig.stats();
+        assert_eq!([stats.ready + stats.leased, stats.bytes], [2 - purged; 2]);
+    });
+}
+
+#[test]
+fn leap_to_a_new_priority_keeps_a_producers_order() {
+    check(2, || {
+        let rig = Rig::new();
+        // The two urgent messages end the second block and start the third, which is in another span.
+        let urgent = |payload| Message::new(payload).priority(1);
+        rig.put_within(urgent("first"), Duration::ZERO).unwrap();
+        (0..4).for_each(|_| rig.put("low"));
+        assert_eq!(text(&rig.get().unwrap()), "first");
+        let producer = rig.spawn(move |rig| {
+            ["a", "b"].map(|payload| rig.put_within(urgent(payload), Duration::ZERO).unwrap())
+        });
+        let mut got = Vec::from_iter(rig.get().as_ref().map(text));
+        producer.join().unwrap();
+        got.extend(rig.get_all());
+        got.retain(|payload| payload != "low");
+        assert_eq!(got, ["a", "b"]);
+    });
+}
+
+#[test]
+fn racing_consumers_each_lease_under_their_own_name() {
+    check(2, || {
+        let rig = Rig::new();
+        ["a", "b"].into_iter().for_each(|payload| rig.put(payload));
+        let receive_as = |rig: &Rig, name: &str| {
+            let (request, first_now) = (Receive::up_to(1).consumer(name), FirstNow::default());
+            let mut id = None;
+            let mut keep = |lease: Lease| id = Some(lease.id());
+            rig.run(|| {
+                calls::receive(&rig.queue, request.parts(), &first_now, &mut keep).map(Done::now)
+            });
+            id.unwrap()
+        };
+        let other = rig.spawn(move |rig| receive_as(rig, "ann"));
+        let mut expected = [(receive_as(&rig, "bob"), "bob"), (other.join().unwrap(), "ann")];
+        expected.sort();
+        let mut listing = calls::Listing::new(Page::first(2));
+        let peeked = rig.run(|| calls::peek(&rig.queue, &mut listing).map(Done::now));
+        for (index, (_, name)) in expected.into_iter().enumerate() {
+            let MessageState::Leased { consumer, .. } = peeked[index].state() else { panic!() };
+            assert_eq!(consumer.as_deref(), Some(name));
+        }
+    });
+}
+
+#[test]
+fn order_holds_when_a_sync_finds_the_table_locked() {
+    check(2, || {
+        let rig = Rig::with(QueueSpec::new("q"), Durability::Disk, 1024);
+        let other = rig.spawn(|rig| {
+            rig.stats();
+            rig.get()
+        });
+        rig.put_within(Message::new("a").group("g"), Duration::ZERO).unwrap();
+        rig.put("b");
+        let mine = text(&rig.get().unwrap());
+        let theirs = other.join().unwrap().as_ref().map(text);
+        assert!(mine == "a" || theirs.as_deref() == Some("a"), "{mine} and {theirs:?}");
     });
 }
 

@@ -81,6 +81,31 @@ fn ack_wakes_a_producer_at_the_cap() {
 }
 
 #[test]
+fn woken_producer_hands_on_the_room_that_it_leaves() {
+    check(1, || {
+        let rig = Rig::with(QueueSpec::new("q").max_bytes(2), Durability::Process, 1024);
+        rig.put("aa");
+        let receipt = rig.get().unwrap().receipt();
+        let producers =
+            [(); 2].map(|()| rig.spawn(|rig| rig.put_within(Message::new("b"), Duration::MAX)));
+        assert!(rig.ack(receipt));
+        producers.into_iter().for_each(|producer| producer.join().unwrap().unwrap());
+    });
+}
+
+#[test]
+fn sync_that_finds_the_table_locked_wakes_a_receiver() {
+    check(2, || {
+        let rig = Rig::with(QueueSpec::new("q"), Durability::Disk, 1024);
+        let receiver = rig.spawn(Rig::await_one);
+        let holder = rig.spawn(Rig::stats);
+        rig.put_within(Message::new("a").group("g"), Duration::ZERO).unwrap();
+        holder.join().unwrap();
+        receiver.join().unwrap().unwrap();
+    });
+}
+
+#[test]
 fn release_wakes_a_producer_who_may_discard_the_message() {
     check(2, || {
         let spec = QueueSpec::new("q").max_messages(1).discard_oldest_when_full(true);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Queue;
 use crate::api::{Enqueued, Message};
 use crate::call::driver::answered;
-use crate::call::{Done, Step};
+use crate::call::{Done, FirstNow, Step};
 use crate::error::Result;
 use crate::limits;
 use crate::queue::calls;
@@ -45,7 +45,7 @@ impl Queue {
         timeout: Duration,
     ) -> Result<Enqueued> {
         let message = message.into();
-        answered(self.run_async(timeout, || self.enqueue_step(&message)).await)
+        answered(self.run_async(timeout, self.enqueue_step(&message)).await)
     }
 
     /// Stores up to 10,000 messages, all or none, with one wait. Answers for each in order.
@@ -81,11 +81,11 @@ impl Queue {
         timeout: Duration,
     ) -> Result<Vec<Enqueued>> {
         let messages = limits::collect_batch(messages)?;
-        answered(self.run_async(timeout, || self.enqueue_batch_step(&messages)).await)
+        answered(self.run_async(timeout, self.enqueue_batch_step(&messages)).await)
     }
 
     fn enqueue_one(&self, message: &Message<'_>, wait: Duration) -> Result<Enqueued> {
-        answered(self.run(wait, || self.enqueue_step(message)))
+        answered(self.run(wait, self.enqueue_step(message)))
     }
 
     pub(crate) fn enqueue_many(
@@ -93,22 +93,34 @@ impl Queue {
         messages: &[Message<'_>],
         wait: Duration,
     ) -> Result<Vec<Enqueued>> {
-        answered(self.run(wait, || self.enqueue_batch_step(messages)))
+        answered(self.run(wait, self.enqueue_batch_step(messages)))
     }
 
     #[inline]
-    pub(crate) fn enqueue_step(&self, message: &Message<'_>) -> Step<Done<Enqueued>> {
-        let messages = slice::from_ref(message);
-        Message::check_batch(messages, self.shared().max_payload_bytes())?;
-        let mut answer = Enqueued::NONE;
-        let ticket = calls::enqueue(&self.state, messages, |enqueued| answer = enqueued)?;
-        Ok(Done(answer, ticket))
+    pub(crate) fn enqueue_step<'a>(
+        &'a self,
+        message: &'a Message<'a>,
+    ) -> impl FnMut() -> Step<Done<Enqueued>> + 'a {
+        let (messages, first_now) = (slice::from_ref(message), FirstNow::default());
+        move || {
+            Message::check_batch(messages, self.shared().max_payload_bytes())?;
+            let mut answer = Enqueued::NONE;
+            let ticket = calls::enqueue(&self.state, messages, &first_now, |one| answer = one)?;
+            Ok(Done(answer, ticket))
+        }
     }
 
-    pub(crate) fn enqueue_batch_step(&self, messages: &[Message<'_>]) -> Step<Done<Vec<Enqueued>>> {
-        Message::check_batch(messages, self.shared().max_payload_bytes())?;
-        let mut answers = Vec::with_capacity(messages.len());
-        let ticket = calls::enqueue(&self.state, messages, |enqueued| answers.push(enqueued))?;
-        Ok(Done(answers, ticket))
+    pub(crate) fn enqueue_batch_step<'a>(
+        &'a self,
+        messages: &'a [Message<'a>],
+    ) -> impl FnMut() -> Step<Done<Vec<Enqueued>>> + 'a {
+        let first_now = FirstNow::default();
+        move || {
+            Message::check_batch(messages, self.shared().max_payload_bytes())?;
+            let mut answers = Vec::with_capacity(messages.len());
+            let ticket =
+                calls::enqueue(&self.state, messages, &first_now, |one| answers.push(one))?;
+            Ok(Done(answers, ticket))
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Queue;
 use crate::api::{Lease, Nack, Receipt, Receive};
 use crate::call::driver::answered;
-use crate::call::{Done, Step};
+use crate::call::{Done, FirstNow, Step};
 use crate::error::Result;
 use crate::limits;
 use crate::queue::calls;
@@ -29,15 +29,15 @@ impl Queue {
 
     /// Leases the next message, waiting up to `timeout` of real time for one.
     pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Lease>> {
-        let mut lease = None;
-        self.run(timeout, || self.receive_step(&mut lease))?;
+        let (mut lease, first_now) = (None, FirstNow::default());
+        self.run(timeout, || self.receive_step(&first_now, &mut lease))?;
         Ok(lease)
     }
 
     /// The async twin of [`receive_timeout`](Self::receive_timeout).
     pub async fn receive_timeout_async(&self, timeout: Duration) -> Result<Option<Lease>> {
-        let mut lease = None;
-        self.run_async(timeout, || self.receive_step(&mut lease)).await?;
+        let (mut lease, first_now) = (None, FirstNow::default());
+        self.run_async(timeout, || self.receive_step(&first_now, &mut lease)).await?;
         Ok(lease)
     }
 
@@ -58,7 +58,8 @@ impl Queue {
     /// returns how many it added.
     pub fn receive_into(&self, request: &Receive, leases: &mut Vec<Lease>) -> Result<usize> {
         request.check()?;
-        let step = || self.receive_batch_step(request, leases);
+        let first_now = FirstNow::default();
+        let step = || self.receive_batch_step(request, &first_now, leases);
         Ok(self.run(request.parts().wait, step)?.unwrap_or(0))
     }
 
@@ -69,7 +70,8 @@ impl Queue {
         leases: &mut Vec<Lease>,
     ) -> Result<usize> {
         request.check()?;
-        let step = || self.receive_batch_step(request, leases);
+        let first_now = FirstNow::default();
+        let step = || self.receive_batch_step(request, &first_now, leases);
         Ok(self.run_async(request.parts().wait, step).await?.unwrap_or(0))
     }
 
@@ -139,18 +141,23 @@ impl Queue {
     }
 
     #[inline]
-    fn receive_step(&self, lease: &mut Option<Lease>) -> Step<Done<usize>> {
-        calls::receive(&self.state, Receive::up_to(1).parts(), |one| *lease = Some(one))
+    fn receive_step(&self, first_now: &FirstNow, lease: &mut Option<Lease>) -> Step<Done<usize>> {
+        calls::receive(&self.state, Receive::up_to(1).parts(), first_now, |one| *lease = Some(one))
             .map(Done::now)
     }
 
-    fn receive_batch_step(&self, request: &Receive, leases: &mut Vec<Lease>) -> Step<Done<usize>> {
+    fn receive_batch_step(
+        &self,
+        request: &Receive,
+        first_now: &FirstNow,
+        leases: &mut Vec<Lease>,
+    ) -> Step<Done<usize>> {
         let request = request.parts();
         let deliver = |lease| {
             leases.reserve(if leases.capacity() == 0 { request.count.min(256) } else { 1 });
             leases.push(lease);
         };
-        calls::receive(&self.state, request, deliver).map(Done::now)
+        calls::receive(&self.state, request, first_now, deliver).map(Done::now)
     }
 
     #[inline]

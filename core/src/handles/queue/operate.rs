@@ -2,39 +2,39 @@
 
 use super::Queue;
 use crate::api::{DeadLetter, MessageId, Page, Peeked, QueueStats};
-use crate::call::{Done, Step};
+use crate::call::{Done, FirstNow, Step};
 use crate::error::Result;
-use crate::queue::calls;
+use crate::queue::calls::{self, Listing, Redriving};
 
 impl Queue {
     /// Counts the messages by state.
     pub fn stats(&self) -> Result<QueueStats> {
-        self.shared().run(|| calls::stats(&self.state).map(Done::now))
+        self.shared().run(self.stats_step())
     }
 
     /// The async twin of [`stats`](Self::stats).
     pub async fn stats_async(&self) -> Result<QueueStats> {
-        self.shared().run_async(|| calls::stats(&self.state).map(Done::now)).await
+        self.shared().run_async(self.stats_step()).await
     }
 
     /// Lists ready, delayed and leased messages in id order, and leases none.
     pub fn peek(&self, page: Page) -> Result<Vec<Peeked>> {
-        self.shared().run(|| calls::peek(&self.state, page).map(Done::now))
+        self.shared().run(self.peek_step(page))
     }
 
     /// The async twin of [`peek`](Self::peek).
     pub async fn peek_async(&self, page: Page) -> Result<Vec<Peeked>> {
-        self.shared().run_async(|| calls::peek(&self.state, page).map(Done::now)).await
+        self.shared().run_async(self.peek_step(page)).await
     }
 
     /// Lists dead letters in id order.
     pub fn dead_letters(&self, page: Page) -> Result<Vec<DeadLetter>> {
-        self.shared().run(|| calls::dead_letters(&self.state, page).map(Done::now))
+        self.shared().run(self.dead_letters_step(page))
     }
 
     /// The async twin of [`dead_letters`](Self::dead_letters).
     pub async fn dead_letters_async(&self, page: Page) -> Result<Vec<DeadLetter>> {
-        self.shared().run_async(|| calls::dead_letters(&self.state, page).map(Done::now)).await
+        self.shared().run_async(self.dead_letters_step(page)).await
     }
 
     /// Returns a dead letter to its old place in the queue, with its attempts and its time to live
@@ -72,12 +72,12 @@ impl Queue {
     /// Removes every message, leased and dead ones too, and frees all groups and dedupe keys.
     /// Returns how many messages there were.
     pub fn purge(&self) -> Result<u64> {
-        self.shared().run(|| calls::purge(&self.state))
+        self.shared().run(self.purge_step())
     }
 
     /// The async twin of [`purge`](Self::purge).
     pub async fn purge_async(&self) -> Result<u64> {
-        self.shared().run_async(|| calls::purge(&self.state)).await
+        self.shared().run_async(self.purge_step()).await
     }
 
     /// Stops deliveries until [`resume`](Self::resume), across restarts too. Enqueues and running
@@ -102,9 +102,27 @@ impl Queue {
     }
 
     fn redrive_all_step(&self) -> impl FnMut() -> Step<Done<u64>> {
-        let (mut last, mut count) = (None, 0);
-        move || {
-            calls::redrive_all(&self.state, &mut last, &mut count).map(|ticket| Done(count, ticket))
-        }
+        let mut redriving = Redriving::default();
+        move || calls::redrive_all(&self.state, &mut redriving)
+    }
+
+    fn stats_step(&self) -> impl FnMut() -> Step<Done<QueueStats>> {
+        let first_now = FirstNow::default();
+        move || calls::stats(&self.state, &first_now).map(Done::now)
+    }
+
+    fn peek_step(&self, page: Page) -> impl FnMut() -> Step<Done<Vec<Peeked>>> {
+        let mut listing = Listing::new(page);
+        move || calls::peek(&self.state, &mut listing).map(Done::now)
+    }
+
+    fn dead_letters_step(&self, page: Page) -> impl FnMut() -> Step<Done<Vec<DeadLetter>>> {
+        let mut listing = Listing::new(page);
+        move || calls::dead_letters(&self.state, &mut listing).map(Done::now)
+    }
+
+    fn purge_step(&self) -> impl FnMut() -> Step<Done<u64>> {
+        let first_now = FirstNow::default();
+        move || calls::purge(&self.state, &first_now)
     }
 }

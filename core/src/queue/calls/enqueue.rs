@@ -2,14 +2,17 @@
 //! meets no obstacle.
 
 use super::arrival::{Arrival, fill_slot, make_visible};
-use super::plan::{self, Part, refusal};
+use super::caps::refusal;
+use super::plan::{self, Part};
 use crate::api::{Enqueued, Message, MessageId};
-use crate::call::Step;
+use crate::call::{FirstNow, Step};
+use crate::collections::Hashed;
 use crate::log::{Batch, Encode, SpaceClass, Ticket};
 use crate::queue::locked::Locked;
 use crate::queue::record::{NewMessage, is_plain};
 use crate::queue::rules::{Amount, Rules};
 use crate::queue::state::QueueState;
+use crate::queue::table::Table;
 use crate::sync::shim::{Guard, pin};
 
 /// Stores checked messages, all or none, and answers for each in order.
@@ -17,6 +20,7 @@ use crate::sync::shim::{Guard, pin};
 pub(crate) fn enqueue(
     queue: &QueueState,
     messages: &[Message<'_>],
+    first_now: &FirstNow,
     mut answer: impl FnMut(Enqueued),
 ) -> Step<Option<Ticket>> {
     let guard = pin();
@@ -27,10 +31,15 @@ pub(crate) fn enqueue(
         let new = |message| NewMessage::of(queue.number, message, now, rules);
         let stored = match messages {
             // Apart, so that the commonest call compiles to straight code.
-            [message] => {
-                try_plain(queue, std::iter::once(new(message)), rules, &guard, &mut answer)
-            }
-            _ => try_plain(queue, messages.iter().map(new), rules, &guard, &mut answer),
+            [message] => try_plain(
+                queue,
+                std::iter::once(new(message)),
+                rules,
+                first_now,
+                &guard,
+                &mut answer,
+            ),
+            _ => try_plain(queue, messages.iter().map(new), rules, first_now, &guard, &mut answer),
         };
         if let Some(stored) = stored {
             return stored;
@@ -42,16 +51,17 @@ pub(crate) fn enqueue(
         answer(Enqueued::new(id, false));
         return Ok(None);
     }
-    plan::apply(&Part { queue, acks: &[], messages }, answer)
+    plan::apply(&Part { queue, acks: &[], messages, first_now }, answer)
 }
 
 /// Stores one message for the table, in `Process` mode. `None` if its key is taken or a cap is in
 /// the way, which a plan settles.
 fn try_tabled(queue: &QueueState, message: &Message<'_>, guard: &Guard) -> Step<Option<MessageId>> {
-    let (mut locked, now) = Locked::caught_up(queue, guard)?;
+    let (mut locked, now) = Locked::with_time(queue, guard)?;
     let new = NewMessage::of(queue.number, message, now, locked.rules);
-    let key = new.attributes().dedupe_key.map(|key| locked.table.hashed(key));
-    if key.is_some_and(|key| locked.table.key_holder(key, now.millis()).is_some())
+    let key = new.attributes().dedupe_key.map(Hashed::new);
+    let holder = key.map(|key| locked.key_holder(key, now.millis())).transpose()?.flatten();
+    if holder.is_some()
         || queue.count_in(new.size().into(), Amount::default(), locked.rules).is_err()
     {
         return Ok(None);
@@ -61,8 +71,7 @@ fn try_tabled(queue: &QueueState, message: &Message<'_>, guard: &Guard) -> Step<
     let mut extent = extent.inspect_err(|_| queue.count_back(new.size().into()))?;
     let new = new.numbered(queue.ring.take(1));
     let position = extent.write(&new);
-    // Drop the extent first: until then its padding holds back the checkpoint, and `insert` may
-    // rehash a large map.
+    // Until the extent is dropped, its padding holds back the checkpoint.
     drop(extent);
     locked.insert(&new, key, position);
     Ok(Some(queue.new_id(new.seq)))
@@ -74,6 +83,7 @@ fn try_plain<'a>(
     queue: &QueueState,
     news: impl ExactSizeIterator<Item = NewMessage<'a>> + Clone,
     rules: &Rules,
+    first_now: &FirstNow,
     guard: &Guard,
     answer: impl FnMut(Enqueued),
 ) -> Option<Step<Option<Ticket>>> {
@@ -82,11 +92,17 @@ fn try_plain<'a>(
         amount += new.size();
         bytes += new.framed_bytes() + new.padding_bytes(true);
     }
-    match queue.count_in(amount, Amount::default(), rules) {
-        Ok(()) => Some(store_plain(queue, news, amount, bytes, guard, answer)),
-        Err(_) if may_free_room(queue, rules) => None,
-        Err(cap) => Some(Err(refusal(cap, amount, rules))),
+    if queue.count_in(amount, Amount::default(), rules).is_err() {
+        if may_free_room(queue, rules) {
+            return None;
+        }
+        first_now.forget();
+        // Another thread may have freed room, and finished doing so, since the first try.
+        if let Err(cap) = queue.count_in(amount, Amount::default(), rules) {
+            return Some(Err(refusal(cap, amount, rules)));
+        }
     }
+    Some(store_plain(queue, news, amount, bytes, guard, answer))
 }
 
 #[inline]
@@ -130,5 +146,7 @@ fn store_plain<'a>(
 
 /// Whether a look at the table could find room under a cap.
 fn may_free_room(queue: &QueueState, rules: &Rules) -> bool {
-    rules.settings().discard_oldest_when_full || queue.due() <= queue.log.time.now().millis()
+    rules.settings().discard_oldest_when_full
+        || queue.table.due() == Table::AT_ONCE
+        || rules.discards_by_time() && queue.due() <= queue.log.time.now().millis()
 }

@@ -1,21 +1,30 @@
 //! What callers do with a queue. Each call is a step, as [`call`](crate::call) describes, and uses the
 //! ring and the table through their methods.
+//!
+//! A call about one message applies that message's timer. One that compares or counts messages applies all
+//! that were due at its [`FirstNow`](crate::call::FirstNow), in slices.
 
 mod admin;
 mod arrival;
+mod caps;
+mod clear;
 mod enqueue;
 mod inspect;
+mod list;
 pub(crate) mod plan;
 mod receive;
 mod settle;
+mod tidy;
 
 pub(crate) use admin::{
-    destroy, discard, end_leases, purge, redeclare, redrive, redrive_all, remove, set_paused,
-    shrink, store,
+    Redriving, discard, end_leases, redeclare, redrive, redrive_all, remove, set_paused, store,
 };
+pub(crate) use clear::{destroy, purge};
 pub(crate) use enqueue::enqueue;
 #[cfg(any(test, feature = "testing"))]
 pub(crate) use inspect::key_holder;
-pub(crate) use inspect::{dead_letters, held, peek, stats};
+pub(crate) use inspect::{held, stats};
+pub(crate) use list::{Listing, dead_letters, peek};
 pub(crate) use receive::receive;
 pub(crate) use settle::{ack, extend, nack, release};
+pub(crate) use tidy::{shrink, tidy};

@@ -6,17 +6,19 @@
 use std::collections::BTreeMap;
 
 use super::arrival::{Arrival, fill_slot, make_visible};
-use super::settle::leased;
+use super::caps::{self, Request};
+use super::settle::leased_at;
 use crate::api::{Enqueued, Message, MessageId, Receipt};
 use crate::call::atomic_commit::{self, Participant};
-use crate::call::{Stall, Step};
+use crate::call::driver::Waitable;
+use crate::call::{FirstNow, Stall, Step};
 use crate::clock::Moment;
+use crate::collections::Hashed;
 use crate::error::{Error, ErrorKind};
 use crate::log::{Completion, Position, SpaceClass, Ticket, Writer};
-use crate::queue::counters::Cap;
 use crate::queue::locked::{Locked, Window};
 use crate::queue::record::{Event, NewMessage, is_plain};
-use crate::queue::rules::{Amount, Rules, Seq};
+use crate::queue::rules::{Amount, Seq};
 use crate::queue::state::QueueState;
 use crate::queue::table::Holder;
 use crate::sync::shim::{Guard, pin};
@@ -26,6 +28,7 @@ pub(crate) struct Part<'a> {
     pub(crate) queue: &'a QueueState,
     pub(crate) acks: &'a [Receipt],
     pub(crate) messages: &'a [Message<'a>],
+    pub(crate) first_now: &'a FirstNow,
 }
 
 /// What a queue's caps may do for a part's messages.
@@ -86,7 +89,7 @@ impl<'g> Plan<'g> {
     }
 
     pub(crate) fn under(caps: Caps, part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
-        let (locked, now) = Locked::caught_up(part.queue, guard)?;
+        let (locked, now) = Locked::with_time(part.queue, guard)?;
         let mut plan = Self {
             locked,
             now,
@@ -97,8 +100,17 @@ impl<'g> Plan<'g> {
             entered: Amount::default(),
         };
         let credit = plan.check_acks(part.acks)?;
-        let amount = plan.check_keys(part.messages);
-        plan.check_caps(amount, if caps == Caps::Ignored { amount } else { credit }, caps)?;
+        let amount = plan.check_keys(part.messages)?;
+        let request = Request {
+            amount,
+            credit: if caps == Caps::Ignored { amount } else { credit },
+            may_discard: caps == Caps::AsDeclared
+                && plan.locked.rules.settings().discard_oldest_when_full,
+            now: now.millis(),
+            first_now: part.first_now,
+        };
+        plan.victims = caps::admit(&mut plan.locked, request, |seq| plan.acks.contains_key(&seq))?;
+        plan.entered = amount;
         Ok(plan)
     }
 
@@ -106,7 +118,7 @@ impl<'g> Plan<'g> {
     fn check_acks(&mut self, receipts: &[Receipt]) -> Step<Amount> {
         let mut credit = Amount::default();
         for &receipt in receipts {
-            match leased(&mut self.locked, receipt).map(|entry| entry.size) {
+            match leased_at(&mut self.locked, receipt, self.now)?.map(|entry| entry.size) {
                 Some(size) if self.acks.insert(Seq(receipt.id.seq), None).is_none() => {
                     credit += size
                 }
@@ -120,34 +132,33 @@ impl<'g> Plan<'g> {
     }
 
     /// Returns the room that the messages which are no duplicates need.
-    fn check_keys(&mut self, messages: &'g [Message<'g>]) -> Amount {
+    fn check_keys(&mut self, messages: &'g [Message<'g>]) -> Step<Amount> {
         let Locked { queue, rules, .. } = self.locked;
         let (mut amount, mut first_with_key) = (Amount::default(), BTreeMap::new());
         for (index, message) in messages.iter().enumerate() {
             let new = NewMessage::of(queue.number, message, self.now, rules);
-            let duplicate = new.attributes().dedupe_key.and_then(|key| {
-                let repeat = || {
-                    // One message repeats nothing, and need not pay for the map.
-                    let first =
-                        (messages.len() > 1).then(|| *first_with_key.entry(key).or_insert(index));
-                    first.filter(|&first| first != index).map(Item::Repeat)
-                };
-                self.holder_of(key).map(Item::Duplicate).or_else(repeat)
+            let key = new.attributes().dedupe_key;
+            let holder = key.map(|key| self.holder_of(key)).transpose()?.flatten();
+            let duplicate = holder.map(Item::Duplicate).or_else(|| {
+                // One message repeats nothing, and need not pay for the map.
+                let first =
+                    *first_with_key.entry(key.filter(|_| messages.len() > 1)?).or_insert(index);
+                (first != index).then_some(Item::Repeat(first))
             });
             self.items.push(duplicate.unwrap_or_else(|| {
                 amount += new.size();
                 Item::New { new, is_plain: is_plain(message), position: Position::default() }
             }));
         }
-        amount
+        Ok(amount)
     }
 
-    fn holder_of(&mut self, key: &str) -> Option<MessageId> {
-        let Locked { queue, rules, table, .. } = &mut self.locked;
-        let key = table.hashed(key);
-        let Holder { seq, epoch, .. } = table.key_holder(key, self.now.millis())?;
+    fn holder_of(&mut self, key: &str) -> Step<Option<MessageId>> {
+        let Locked { queue, rules, .. } = self.locked;
+        let holder = self.locked.key_holder(Hashed::new(key), self.now.millis())?;
+        let Some(Holder { seq, epoch, .. }) = holder else { return Ok(None) };
         let is_freed = rules.window_ms == 0 && self.acks.contains_key(&seq);
-        let may_be_lost = match table.get(seq) {
+        let may_be_lost = match self.locked.table.get(seq) {
             Some(entry) => !queue.log.is_synced(entry.position),
             // Only its window is left. In `Disk` mode it was synced before anyone could acknowledge it.
             None => !queue.log.waits_for_disk(),
@@ -155,42 +166,7 @@ impl<'g> Plan<'g> {
         if !is_freed && may_be_lost {
             self.relied_on.push(seq);
         }
-        (!is_freed).then_some(MessageId { epoch, queue: queue.number, seq: seq.0 })
-    }
-
-    fn check_caps(&mut self, amount: Amount, mut credit: Amount, caps: Caps) -> Step<()> {
-        let Locked { queue, rules, .. } = self.locked;
-        let mut from = Seq(0);
-        while let Err(cap) = queue.count_in(amount, credit, rules) {
-            let refusal = refusal(cap, amount, rules);
-            let may_discard = caps == Caps::AsDeclared
-                && rules.settings().discard_oldest_when_full
-                && matches!(refusal, Stall::AtCap(_));
-            let victim = may_discard.then(|| self.oldest_waiting(from)).flatten().ok_or(refusal)?;
-            from = victim.plus(1);
-            if let Some(entry) = self.locked.table.get(victim)
-                && !self.acks.contains_key(&victim)
-            {
-                credit += entry.size;
-                self.victims.push(victim);
-            }
-        }
-        self.entered = amount;
-        Ok(())
-    }
-
-    /// The first ready or delayed message from `from` on, moved to the table.
-    fn oldest_waiting(&mut self, from: Seq) -> Option<Seq> {
-        loop {
-            let Locked { queue, guard, .. } = self.locked;
-            let in_table = self.locked.table.oldest_waiting(from);
-            match queue.ring.oldest(guard) {
-                Some(front) if in_table.is_none_or(|seq| front.slot.seq < seq) => {
-                    self.locked.move_to_table(front.slot, front.word);
-                }
-                _ => return in_table,
-            }
-        }
+        Ok((!is_freed).then_some(MessageId { epoch, queue: queue.number, seq: seq.0 }))
     }
 
     /// Each enqueue's outcome in order, once the plan has been committed.
@@ -226,7 +202,7 @@ impl Participant for Plan<'_> {
     fn write(&mut self, writer: &mut Writer<'_>) {
         let Locked { queue, guard, .. } = self.locked;
         for (&seq, window) in &mut self.acks {
-            *window = self.locked.write_ack(seq, self.now, writer);
+            *window = self.locked.ack_records(seq, || self.now).write(writer);
         }
         self.locked.write_discards(&self.victims, writer);
         for &seq in &self.relied_on {
@@ -256,26 +232,26 @@ impl Participant for Plan<'_> {
             match item {
                 Item::New { new, is_plain: true, .. } => arrivals.in_ring.push(Arrival::of(new)),
                 Item::New { new, position, .. } => {
-                    let key = new.attributes().dedupe_key;
-                    let key = key.map(|key| self.locked.table.hashed(key));
-                    self.locked.insert(new, key, *position);
+                    self.locked.insert(
+                        new,
+                        new.attributes().dedupe_key.map(Hashed::new),
+                        *position,
+                    );
                     arrivals.in_table.extend(waits_for_disk.then_some(new.seq));
                 }
                 Item::Duplicate(_) | Item::Repeat(_) => {}
             }
         }
-        if !waits_for_disk {
-            return arrivals.make_visible(&mut self.locked);
+        if waits_for_disk {
+            let queue = queue.this.clone();
+            after_sync
+                .push(Box::new(move || _ = queue.upgrade().map(|it| arrivals.after_sync(&it))));
+        } else if !arrivals.in_ring.is_empty() {
+            // The table's messages are announced before the ring's. A receiver who finds one of the ring's
+            // then sees that the table has an earlier one, and waits for the lock instead of overtaking it.
+            self.locked.publish();
+            make_visible(queue, arrivals.in_ring, None, self.locked.guard);
         }
-        let queue = queue.this.clone();
-        after_sync.push(Box::new(move || {
-            let (queue, guard) = (queue.upgrade(), pin());
-            if let Some(mut locked) =
-                queue.as_ref().and_then(|queue| Locked::new(queue, &guard).ok())
-            {
-                arrivals.make_visible(&mut locked);
-            }
-        }));
     }
 }
 
@@ -288,39 +264,20 @@ impl Drop for Plan<'_> {
 }
 
 impl Arrivals {
-    /// The table's messages are announced before the ring's. A receiver who finds one of the ring's
-    /// then sees that the table has an earlier one, and waits for the lock instead of overtaking it.
-    fn make_visible(self, locked: &mut Locked<'_>) {
-        self.in_table.iter().for_each(|&seq| locked.table.make_visible(seq, locked.rules));
+    /// It runs on the thread that syncs for every queue, so it never waits for this one's lock. As in
+    /// `apply`, the table's messages are announced first.
+    fn after_sync(self, queue: &QueueState) {
+        let guard = pin();
+        if !self.in_table.is_empty() {
+            queue.table.leave_synced(&self.in_table);
+            if Locked::if_free(queue, &guard).is_none() {
+                // A receiver takes the lock and shows them. For producers at a cap the alarm thread does.
+                queue.waiters.deliverable.notify(1);
+                queue.set_alarm();
+            }
+        }
         if !self.in_ring.is_empty() {
-            locked.publish_first();
-            make_visible(locked.queue, self.in_ring, None, locked.guard);
+            make_visible(queue, self.in_ring, None, &guard);
         }
     }
-}
-
-/// What to tell a caller whose `amount` a cap has refused.
-#[cold]
-pub(super) fn refusal(cap: Cap, amount: Amount, rules: &Rules) -> Stall {
-    // Waiting cannot help what would not fit into an empty queue, whichever cap it has met first.
-    let (max_messages, max_bytes) = rules.caps();
-    let for_good = (max_messages.filter(|&limit| amount.messages > limit).map(Cap::Messages))
-        .or(max_bytes.filter(|&limit| amount.payload_bytes > limit).map(Cap::Bytes));
-    let name = rules.spec.name();
-    let (setting, limit, more, unit) = match for_good.as_ref().unwrap_or(&cap) {
-        Cap::Messages(limit) => ("max_messages", limit, amount.messages, "messages"),
-        Cap::Bytes(limit) => ("max_bytes", limit, amount.payload_bytes, "bytes"),
-    };
-    if for_good.is_some() {
-        let text = format!(
-            "{more} {unit} would pass the {setting} of queue {name:?}, which is {limit}, even if it \
-             were empty; send less at once, or raise the cap"
-        );
-        return Stall::Failed(Error::new(ErrorKind::TooLarge, text));
-    }
-    let text = format!(
-        "queue {name:?} is full: {more} more {unit} would pass its {setting} of {limit}; let it \
-         drain, clear its dead letters or raise the cap"
-    );
-    Stall::AtCap(Error::new(ErrorKind::Full, text))
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use crate::api::{Lease, Receipt, ReceiveParts};
 use crate::call::driver::Waitable;
-use crate::call::{Stall, Step};
+use crate::call::{FirstNow, Slice, Stall, Step};
 use crate::clock::{Millis, Moment, span_ms};
 use crate::error::Error;
-use crate::log::{Encode, Position, SpaceClass};
+use crate::log::{Encode, Place, Position, SpaceClass};
 use crate::queue::locked::Locked;
 use crate::queue::record::{Event, QueueRecord};
 use crate::queue::ring::Front;
@@ -26,6 +26,10 @@ struct Receiving<'a, F> {
     queue: &'a QueueState,
     guard: &'a Guard,
     now: Millis,
+    /// The timers that were due by this time have been applied. It is before `now` if that took slices.
+    caught_up_to: Millis,
+    /// For the messages that have expired since.
+    slice: Slice,
     deadline: Millis,
     consumer: Option<&'a str>,
     wanted: usize,
@@ -35,22 +39,34 @@ struct Receiving<'a, F> {
     damage: Option<Error>,
 }
 
+/// A message that has been leased, and not yet read.
+struct Leased<'g> {
+    position: Position,
+    place: Option<Place<'g>>,
+    delivery: u64,
+    attempt: u32,
+    /// The table's, which a redrive moves. The ring's messages have their first.
+    expiry: Option<Millis>,
+}
+
 /// Leases messages for a checked request, and returns how many: at least one.
 #[inline]
 pub(crate) fn receive(
     queue: &QueueState,
     request: ReceiveParts<'_>,
+    first_now: &FirstNow,
     deliver: impl FnMut(Lease),
 ) -> Step<usize> {
     let guard = pin();
     let rules = queue.check(&guard)?;
     let visibility_ms = request.visibility.map_or(rules.visibility_ms, span_ms);
     let now = lease_time(queue, visibility_ms);
-    timers::catch_up(queue, now.millis(), &guard)?;
     let mut receiving = Receiving {
         queue,
         guard: &guard,
         now: now.millis(),
+        caught_up_to: now.millis(),
+        slice: Slice::new(),
         deadline: now.after(visibility_ms),
         consumer: request.consumer,
         wanted: if rules.is_paused { 0 } else { request.count },
@@ -58,7 +74,15 @@ pub(crate) fn receive(
         deliver,
         damage: None,
     };
-    let outcome = receiving.run();
+    let outcome = first_now.during(
+        now.millis(),
+        #[inline(always)]
+        |time| {
+            timers::catch_up(queue, time, &guard)?;
+            receiving.caught_up_to = time;
+            receiving.run()
+        },
+    );
     if receiving.delivered > 0 {
         return Ok(receiving.delivered);
     }
@@ -79,7 +103,7 @@ fn lease_time(queue: &QueueState, visibility_ms: u64) -> Moment {
     queue.log.time.now()
 }
 
-impl<F: FnMut(Lease)> Receiving<'_, F> {
+impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
     #[inline]
     fn run(&mut self) -> Step<()> {
         let Self { queue, guard, .. } = *self;
@@ -92,7 +116,7 @@ impl<F: FnMut(Lease)> Receiving<'_, F> {
                 continue;
             }
             let Some(front) = front else { break };
-            match self.consumer.map_or(Some(0), |name| queue.consumers.number(name, guard)) {
+            match self.consumer.map_or(Some(0), |name| front.slot.consumer_number(name)) {
                 Some(consumer) if front.word.due() > self.now => {
                     self.take_run(front, consumer)?;
                 }
@@ -144,16 +168,31 @@ impl<F: FnMut(Lease)> Receiving<'_, F> {
         // Compaction may move these records meanwhile. Their old segment stays all the same, because
         // nothing is deleted until this extent has been published.
         for slot in first.rest_of_run().take(count) {
-            self.hand_over(slot.position(), first_delivery(queue.log.epoch), 1, None);
+            let (position, delivery) = (slot.position(), first_delivery(queue.log.epoch));
+            let place = queue.log.locate(position, guard);
+            self.hand_over(Leased { position, place, delivery, attempt: 1, expiry: None });
         }
+        self.wanted -= count;
         extent.write(&record(count));
         Ok(())
     }
 
+    /// Leases up to a slice of messages under the lock, and reads them after unlocking.
     fn take_from_table(&mut self) -> Step<()> {
+        // Most calls want one, and allocate nothing.
+        let (mut first, mut rest) = (None, Vec::new());
+        let outcome = self.lease_in_table(|leased| match first {
+            None => first = Some(leased),
+            Some(_) => rest.push(leased),
+        });
+        first.into_iter().chain(rest).for_each(|leased| self.hand_over(leased));
+        outcome
+    }
+
+    fn lease_in_table(&mut self, mut keep: impl FnMut(Leased<'a>)) -> Step<()> {
         let Self { queue, guard, .. } = *self;
         let mut locked = Locked::new(queue, guard)?;
-        locked.catch_up(self.now)?;
+        locked.catch_up(self.caught_up_to)?;
         // Since the caller looked, a producer may have put one message into the ring and then a later
         // one into the table. Look again, so that the later does not go first.
         let ring_first = rank(queue.ring.front(guard));
@@ -161,28 +200,39 @@ impl<F: FnMut(Lease)> Receiving<'_, F> {
         while self.wanted > 0 && locked.table.first() < ring_first {
             let seq = locked.table.first().seq();
             let Some(entry) = locked.table.get(seq) else { break };
+            if entry.state.expires_at <= self.now {
+                locked.run_timer(seq, self.now)?;
+                self.slice.spend(1).inspect_err(|_| locked.table.unlocks_fairly = true)?;
+                continue;
+            }
             let state = entry.state.leased(queue.log.epoch, self.deadline, consumer.clone());
+            locked.change(seq, &state, SpaceClass::Settle)?;
+            locked.table.count_delivery();
+            self.wanted -= 1;
             let (position, delivery, attempt) = (entry.position, state.delivery, state.attempts);
             let expiry = Some(state.expires_at).filter(|&expiry| expiry != Millis::NEVER);
-            locked.change(seq, state, SpaceClass::Settle)?;
-            locked.table.count_delivery();
-            self.hand_over(position, delivery, attempt, expiry);
+            queue.log.prefetch(position, guard);
+            keep(Leased {
+                position,
+                place: queue.log.locate(position, guard),
+                delivery,
+                attempt,
+                expiry,
+            });
+            if locked.slice.spend(1).is_err() {
+                break;
+            }
         }
         Ok(())
     }
 
-    /// `expiry` is the table's, which a redrive moves. The ring's messages have their first.
     #[inline(always)]
-    fn hand_over(
-        &mut self,
-        position: Position,
-        delivery: u64,
-        attempt: u32,
-        expiry: Option<Millis>,
-    ) {
-        let Self { queue, guard, .. } = *self;
-        self.wanted -= 1;
-        match queue.read(position, guard) {
+    fn hand_over(&mut self, Leased { position, place, delivery, attempt, expiry }: Leased<'_>) {
+        let queue = self.queue;
+        match place.and_then(
+            #[inline(always)]
+            |place| queue.read(place),
+        ) {
             Some(message) => {
                 let receipt = Receipt { id: message.id, issuer: queue.log.identity, delivery };
                 let left = expiry.or_else(|| message.first_expiry()).map(|it| it.since(self.now));

@@ -26,7 +26,7 @@ pub(crate) fn ack(
     let rules = queue.check(&guard)?;
     while let Some(&receipt) = receipts.first() {
         let (used, acked) = match ring_slot(queue, receipt, rules, &guard) {
-            Some(first) => ack_run(queue, first, receipts, rules, &guard).map(|n| (n, n))?,
+            Some(first) => ack_run(queue, first, receipts, rules, &guard)?,
             None => (1, ack_in_table(queue, receipt, &guard)?.into()),
         };
         (*receipts, *held) = (&receipts[used..], *held + acked);
@@ -41,7 +41,7 @@ pub(crate) fn extend(queue: &QueueState, receipt: Receipt, visibility_ms: u64) -
     let deadline = queue.log.time.now().after(visibility_ms);
     while let Some((slot, old)) = ring_slot(queue, receipt, rules, &guard) {
         let Some(new) = old.extended(deadline) else { break };
-        let state = queue.ring_lease(new, &guard);
+        let state = queue.ring_lease(slot, new);
         let record = QueueRecord(queue.number, Event::Changed { seq: slot.seq, state: &state });
         let mut extent =
             queue.log.allocate_unordered(SpaceClass::Settle, record.framed_bytes(), &guard)?;
@@ -64,7 +64,7 @@ pub(crate) fn nack(queue: &QueueState, receipt: Receipt, nack: &Nack) -> Step<Do
             state.failed(now.millis(), retry_at, rules)
         }
         Nack::DeadLetter(reason) => {
-            state.dead(now.millis(), limits::cut(reason, limits::TEXT_BYTES))
+            state.dead(now.millis(), limits::cut(reason, limits::TEXT_BYTES).into())
         }
     })
 }
@@ -89,16 +89,16 @@ fn settle(
     guard: &Guard,
     next: impl FnOnce(&State, Moment, &Rules) -> State,
 ) -> Step<bool> {
-    let (mut locked, now) = Locked::caught_up(queue, guard)?;
+    let (mut locked, now) = Locked::with_time(queue, guard)?;
     let rules = locked.rules;
-    let Some(entry) = leased(&mut locked, receipt) else { return Ok(false) };
+    let Some(entry) = leased_at(&mut locked, receipt, now)? else { return Ok(false) };
     let state = next(&entry.state, now, rules);
-    locked.change(Seq(receipt.id.seq), state, SpaceClass::Settle)?;
+    locked.change(Seq(receipt.id.seq), &state, SpaceClass::Settle)?;
     Ok(true)
 }
 
 /// Acknowledges the first receipt and those that follow it in slot order, under one record.
-/// Zero if it lost a race.
+/// Returns how many it has used, which is zero if it lost a race, and how many of those held.
 #[inline]
 fn ack_run(
     queue: &QueueState,
@@ -106,7 +106,7 @@ fn ack_run(
     receipts: &[Receipt],
     rules: &Rules,
     guard: &Guard,
-) -> Step<usize> {
+) -> Step<(usize, usize)> {
     let record = |count| QueueRecord(queue.number, Event::Removed { first: first.seq, count });
     let mut extent =
         queue.log.allocate_unordered(SpaceClass::Free, record(1).framed_bytes(), guard)?;
@@ -114,7 +114,7 @@ fn ack_run(
         queue.log.segments.is_current(&extent) && slot.swap(word, Word::GONE)
     };
     if !take(first, word) {
-        return Ok(0);
+        return Ok((0, 0));
     }
     let mut amount = Amount::from(first.size());
     for (steps, &receipt) in (1..).zip(&receipts[1..]) {
@@ -131,27 +131,28 @@ fn ack_run(
     }
     let count = amount.messages as usize;
     extent.write(&record(count));
-    queue.ring.count_gone(first, count, guard);
+    if !queue.ring.count_gone(first, count, guard) {
+        // A purge has counted these messages as its own (R9).
+        queue.counters.unlease(amount.messages);
+        queue.count_out(amount);
+        return Ok((count, 0));
+    }
     queue.counters.leave_leased(amount);
-    queue.waiters.room.notify_all();
-    Ok(count)
+    queue.offer_room(count);
+    Ok((count, count))
 }
 
 fn ack_in_table(queue: &QueueState, receipt: Receipt, guard: &Guard) -> Step<bool> {
     let mut locked = Locked::new(queue, guard)?;
     let rules = locked.rules;
-    let Some(Entry { state, key, .. }) = leased(&mut locked, receipt) else { return Ok(false) };
-    let has_key = key.is_some();
+    let Some(Entry { state, .. }) = leased(&mut locked, receipt) else { return Ok(false) };
     // As in the ring, the time matters only to a window, or to a lapse that would kill.
-    if state.expires_at != Millis::NEVER || rules.is_last_attempt(state.attempts) {
-        locked.catch_up(queue.log.time.now().millis())?;
-        if leased(&mut locked, receipt).is_none() {
-            return Ok(false);
-        }
+    let may_die = state.expires_at != Millis::NEVER || rules.is_last_attempt(state.attempts);
+    if may_die && leased_at(&mut locked, receipt, queue.log.time.now())?.is_none() {
+        return Ok(false);
     }
     let seq = Seq(receipt.id.seq);
-    let key = has_key.then(|| locked.table.get(seq)?.key.as_ref()).flatten();
-    let ack = locked.ack_records(seq, key, || queue.log.time.now());
+    let ack = locked.ack_records(seq, || queue.log.time.now());
     let window = queue.log.append(
         SpaceClass::Free,
         guard,
@@ -192,10 +193,25 @@ fn has_issued(queue: &QueueState, receipt: Receipt) -> bool {
     receipt.issuer == queue.log.identity && receipt.id.queue == queue.number
 }
 
-/// The entry for which a receipt is good, moved here from the ring if need be.
-pub(super) fn leased<'a>(locked: &'a mut Locked<'_>, receipt: Receipt) -> Option<&'a Entry> {
-    if !has_issued(locked.queue, receipt) {
-        return None;
-    }
-    locked.find(Seq(receipt.id.seq), Stage::Leased).filter(|entry| entry.state.accepts(receipt))
+/// The entry for which a receipt is good, unless its timer has ended that. It is moved from the ring if
+/// need be.
+fn leased(locked: &mut Locked<'_>, receipt: Receipt) -> Option<Entry> {
+    let seq = fetch(locked, receipt)?;
+    locked.table.get(seq).filter(|entry| entry.state.accepts(receipt))
+}
+
+/// As [`leased`], with the entry's timer applied.
+pub(super) fn leased_at(
+    locked: &mut Locked<'_>,
+    receipt: Receipt,
+    now: Moment,
+) -> Step<Option<Entry>> {
+    let Some(seq) = fetch(locked, receipt) else { return Ok(None) };
+    Ok(locked.run_timer(seq, now.millis())?.filter(|entry| entry.state.accepts(receipt)))
+}
+
+/// The number that a receipt of this queue names. If that is leased in the ring, it moves to the table.
+fn fetch(locked: &mut Locked<'_>, receipt: Receipt) -> Option<Seq> {
+    let seq = has_issued(locked.queue, receipt).then_some(Seq(receipt.id.seq));
+    seq.inspect(|&seq| locked.fetch(seq, |word| word.is(Stage::Leased)))
 }

@@ -1,8 +1,12 @@
 //! The ring's storage: slots in runs, and runs in blocks.
 
 use std::array::from_fn;
+use std::sync::Arc;
 
 use super::bound::Bound;
+use super::consumers::Consumers;
+use super::deadlines::least;
+use super::span::Span;
 use super::word::Word;
 use crate::clock::Millis;
 use crate::log::Position;
@@ -15,6 +19,10 @@ pub(crate) const RUN_SLOTS: usize = if MODEL { 2 } else { 64 };
 const _: () = assert!(RUN_SLOTS <= MAX_RUN, "one record leases or removes a whole run");
 /// One bit of a `u64` stands for each.
 pub(super) const MAX_RUNS: usize = 64;
+/// How many slots share their [`Consumers`]: about as many as a word has numbers for.
+const NAMED_SLOTS: usize = 4 * RUN_SLOTS;
+/// The mark in `Block::remaining` (R9), above every count.
+pub(super) const PURGED: usize = 2 * MAX_RUNS * RUN_SLOTS;
 
 /// Consecutive slots, at 22 bytes each. Consumers write only the first three fields.
 #[repr(C)]
@@ -70,7 +78,7 @@ impl Run {
     }
 
     pub(super) fn earliest(&self) -> Millis {
-        (0..RUN_SLOTS).map(|index| self.word(index).due()).fold(Millis::NEVER, Millis::min)
+        least((0..RUN_SLOTS).map(|index| self.word(index).due()))
     }
 }
 
@@ -79,6 +87,10 @@ pub(super) struct Block {
     pub(super) start: Seq,
     pub(super) end: Seq,
     pub(super) runs: Box<[Box<Run>]>,
+    pub(super) span: Arc<Span>,
+    /// A bit for each priority that has been used in it (R8).
+    pub(super) priorities: AtomicU16,
+    consumers: Box<[Consumers]>,
     pub(super) due: Bound,
     /// For each priority, a bit for each run in which no slot is, or will be, ready at that priority (R5).
     pub(super) spent: [AtomicU64; PRIORITIES],
@@ -87,20 +99,30 @@ pub(super) struct Block {
 }
 
 impl Block {
-    pub(super) fn new(start: Seq, runs: Box<[Box<Run>]>, remaining: usize) -> Self {
+    /// It will be listed right after `previous`.
+    pub(super) fn new(
+        start: Seq,
+        runs: Box<[Box<Run>]>,
+        remaining: usize,
+        previous: Option<&Self>,
+    ) -> Self {
+        let slots = runs.len() * RUN_SLOTS;
         let absent_runs = u64::MAX.checked_shl(runs.len() as u32).unwrap_or(0);
         Self {
             start,
-            end: start.plus(runs.len() * RUN_SLOTS),
-            due: Bound::new(runs.iter().map(|run| run.due.get()).fold(Millis::NEVER, Millis::min)),
+            end: start.plus(slots),
+            span: Span::of(start, previous),
+            priorities: AtomicU16::new(0),
+            consumers: (0..slots.div_ceil(NAMED_SLOTS)).map(|_| Consumers::new()).collect(),
+            due: Bound::new(least(runs.iter().map(|run| run.due.get()))),
             spent: from_fn(|_| AtomicU64::new(absent_runs)),
             remaining: AtomicUsize::new(remaining).into(),
             runs,
         }
     }
 
-    pub(super) fn empty(start: Seq, runs: usize) -> Self {
-        Self::new(start, (0..runs).map(|_| Run::new()).collect(), runs * RUN_SLOTS)
+    pub(super) fn empty(start: Seq, runs: usize, previous: Option<&Self>) -> Self {
+        Self::new(start, (0..runs).map(|_| Run::new()).collect(), runs * RUN_SLOTS, previous)
     }
 
     #[inline]
@@ -119,7 +141,7 @@ impl Block {
     }
 
     pub(super) fn earliest(&self) -> Millis {
-        self.runs.iter().map(|run| run.due.get()).fold(Millis::NEVER, Millis::min)
+        least(self.runs.iter().map(|run| run.due.get()))
     }
 }
 
@@ -131,7 +153,7 @@ pub(crate) struct Slot<'g> {
     pub(crate) seq: Seq,
 }
 
-impl Slot<'_> {
+impl<'g> Slot<'g> {
     #[inline]
     pub(crate) fn word(self) -> Word {
         self.run.word(self.index())
@@ -170,6 +192,16 @@ impl Slot<'_> {
         Rank::new(word.priority(), self.seq)
     }
 
+    /// The number that stands for a consumer in the words of this run. `None` if there is no room for it.
+    pub(crate) fn consumer_number(self, name: &str) -> Option<u8> {
+        self.consumers().number(name, self.block.runs.len() * RUN_SLOTS)
+    }
+
+    /// Who has the lease that `word`, a word of this slot, stands for.
+    pub(crate) fn consumer_name(self, word: Word) -> Option<Arc<str>> {
+        self.consumers().name(word.consumer())
+    }
+
     /// Whether the messages of its block would take less memory in the table.
     pub(crate) fn is_in_sparse_block(self) -> bool {
         self.block.remaining.load(SeqCst) * 8 < self.block.runs.len() * RUN_SLOTS
@@ -191,6 +223,10 @@ impl Slot<'_> {
     #[inline]
     pub(crate) fn rest_of_run(self) -> impl Iterator<Item = Self> {
         (0..RUN_SLOTS - self.index()).map(move |step| Self { seq: self.seq.plus(step), ..self })
+    }
+
+    fn consumers(self) -> &'g Consumers {
+        &self.block.consumers[(self.seq.0 - self.block.start.0) as usize / NAMED_SLOTS]
     }
 
     #[inline]

@@ -4,41 +4,48 @@ use std::array::from_fn;
 
 use crossbeam_utils::CachePadded;
 
-use super::block::{Block, MAX_RUNS, Slot};
+use super::block::{Block, MAX_RUNS, PURGED, Slot};
 use super::bound::Bound;
+use super::deadlines::least;
 use super::word::Word;
-use crate::clock::Millis;
 use crate::queue::rules::{PRIORITIES, Seq};
 use crate::sync::rcu_list::RcuList;
 use crate::sync::shim::Ordering::{Relaxed, SeqCst};
 use crate::sync::shim::{AtomicU16, AtomicU64, AtomicUsize, Guard};
 
 /// A slot for each sequence number, in blocks that come as the tail reaches them and go when all
-/// their slots have. Finding the front is in `front.rs`.
+/// their slots have. Finding the front is in `front.rs`, and finding what is due in `deadlines.rs`.
 pub(crate) struct Ring {
     /// In order. There is a hole wherever a block has gone.
     pub(super) blocks: RcuList<Block>,
     /// The end of the last block that has gone, set before it goes (R4).
-    retired_end: AtomicU64,
+    pub(super) retired_end: AtomicU64,
     /// The size of the next block. It grows with traffic, so that a quiet queue stays small.
     next_runs: AtomicUsize,
-    /// A bit for each priority that has been used.
+    /// A bit for each priority that has been used (R8).
     pub(super) priorities: AtomicU16,
     /// For each priority, a number below which no block is worth a look (R5).
     pub(super) cursors: [AtomicU64; PRIORITIES],
-    due: Bound,
+    pub(super) due: Bound,
     tail: CachePadded<AtomicU64>,
 }
 
 impl Ring {
     pub(crate) fn empty() -> Self {
-        Self::new(Vec::new(), Seq(0), 0)
+        Self::new(Vec::new(), Seq(0))
     }
 
     /// `tail` is a multiple of the run size, at or past the end of `blocks`.
-    pub(super) fn new(blocks: Vec<Block>, tail: Seq, priorities: u16) -> Self {
+    pub(super) fn new(blocks: Vec<Block>, tail: Seq) -> Self {
+        let mut priorities = 0;
+        for block in &blocks {
+            let used = block.priorities.load(SeqCst);
+            block.span.priorities.fetch_or(used, SeqCst);
+            block.span.due.cover(block.due.get());
+            priorities |= used;
+        }
         Self {
-            due: Bound::new(earliest(blocks.iter())),
+            due: Bound::new(least(blocks.iter().map(|block| block.due.get()))),
             blocks: RcuList::new(blocks),
             retired_end: AtomicU64::new(tail.0),
             next_runs: AtomicUsize::new(1),
@@ -51,12 +58,6 @@ impl Ring {
     #[inline]
     pub(crate) fn tail(&self) -> Seq {
         Seq(self.tail.load(SeqCst))
-    }
-
-    /// No deadline in the ring is earlier (R6).
-    #[inline]
-    pub(crate) fn due(&self) -> Millis {
-        self.due.get()
     }
 
     /// Takes `count` numbers. The caller must publish or vacate each of their slots (R1).
@@ -93,18 +94,12 @@ impl Ring {
     #[inline]
     pub(crate) fn publish(&self, slot: Slot<'_>, word: Word) -> bool {
         let bit = 1 << word.priority();
-        if self.priorities.load(SeqCst) & bit == 0 {
-            self.priorities.fetch_or(bit, SeqCst);
+        if slot.block.priorities.load(SeqCst) & bit == 0 {
+            for used in [&self.priorities, &slot.block.span.priorities, &slot.block.priorities] {
+                used.fetch_or(bit, SeqCst);
+            }
         }
         slot.swap(Word::UNPUBLISHED, word)
-    }
-
-    /// Covers the deadline just swapped into `slot` (R6). True if it is the ring's earliest.
-    #[inline]
-    pub(crate) fn cover(&self, slot: Slot<'_>, deadline: Millis) -> bool {
-        slot.run.due.cover(deadline);
-        slot.block.due.cover(deadline);
-        self.due.cover(deadline)
     }
 
     /// Makes a slot gone, if its word is still `old`.
@@ -117,16 +112,23 @@ impl Ring {
         is_won
     }
 
-    /// Notes that the caller has swapped `count` slots of the block of `slot` to gone (R4).
+    /// Notes that the caller has swapped `count` slots of the block of `slot` to gone (R4). False if a
+    /// purge has counted them (R9).
     #[inline]
-    pub(crate) fn count_gone(&self, Slot { block, .. }: Slot<'_>, count: usize, guard: &Guard) {
+    pub(crate) fn count_gone(
+        &self,
+        Slot { block, .. }: Slot<'_>,
+        count: usize,
+        guard: &Guard,
+    ) -> bool {
         let remaining = block.remaining.fetch_sub(count, SeqCst);
-        debug_assert!(remaining >= count, "R4");
+        debug_assert!(remaining % PURGED >= count, "R4");
         if remaining == count {
             self.retired_end.fetch_max(block.end.0, SeqCst);
             let index = |all: &[&Block]| all.binary_search_by_key(&block.start, |b| b.start).ok();
             self.blocks.remove_with(guard, index);
         }
+        remaining < PURGED
     }
 
     /// The slots from `from` to the tail, in order.
@@ -147,31 +149,6 @@ impl Ring {
         let retired_end = Seq(self.retired_end.load(SeqCst));
         let next_block = from_seq(self.blocks.load(guard), seq).first();
         next_block.map_or(retired_end, |block| block.start).max(seq)
-    }
-
-    /// The slots whose deadline has come, found through the bounds.
-    pub(crate) fn due_slots<'g>(
-        &'g self,
-        now: Millis,
-        guard: &'g Guard,
-    ) -> impl Iterator<Item = Slot<'g>> {
-        let blocks = self.blocks.load(guard).iter().filter(move |block| block.due.get() <= now);
-        let runs = blocks.flat_map(|block| block.first_slots());
-        let slots =
-            runs.filter(move |first| first.run.due.get() <= now).flat_map(Slot::rest_of_run);
-        slots.filter(move |slot| slot.word().due() <= now)
-    }
-
-    /// Tightens every bound that the clock has reached. If one is still not after `now`, a deadline
-    /// has really come.
-    pub(crate) fn tighten(&self, now: Millis, guard: &Guard) {
-        for block in self.blocks.load(guard).iter().filter(|block| block.due.get() <= now) {
-            for run in block.runs.iter().filter(|run| run.due.get() <= now) {
-                run.due.tighten(|| run.earliest());
-            }
-            block.due.tighten(|| block.earliest());
-        }
-        self.due.tighten(|| earliest(self.blocks.load(guard).iter().copied()));
     }
 
     /// Frees a large last block that holds nothing, by skipping its unused numbers.
@@ -199,7 +176,7 @@ impl Ring {
                 // Only a hint, so it needs no ordering.
                 let runs = self.next_runs.load(Relaxed);
                 self.next_runs.store((runs + runs.div_ceil(4)).min(MAX_RUNS), Relaxed);
-                Block::empty(start, runs)
+                Block::empty(start, runs, blocks.last().copied())
             })
         });
     }
@@ -218,8 +195,4 @@ pub(super) fn from_seq<'a, 'g>(blocks: &'a [&'g Block], seq: Seq) -> &'a [&'g Bl
         Some(first) if seq < first.end => blocks,
         _ => &blocks[blocks.partition_point(|block| block.end <= seq)..],
     }
-}
-
-fn earliest<'a>(blocks: impl Iterator<Item = &'a Block>) -> Millis {
-    blocks.map(|block| block.due.get()).fold(Millis::NEVER, Millis::min)
 }

@@ -25,11 +25,30 @@ impl Bound {
         deadline < self.get() && deadline.0 < self.0.fetch_min(deadline.0, SeqCst)
     }
 
+    /// Runs `work` if the clock has reached the bound, and then tightens it.
+    ///
+    /// It tightens even if `work` fails. `work` tightens the bounds below this one, each of which is too
+    /// high for a moment, and another thread may have raised this one on their word.
+    #[inline]
+    pub(super) fn if_reached<E>(
+        &self,
+        now: Millis,
+        work: impl FnOnce() -> Result<(), E>,
+        earliest: impl Fn() -> Millis,
+    ) -> Result<(), E> {
+        if self.get() > now {
+            return Ok(());
+        }
+        let outcome = work();
+        self.tighten(earliest);
+        outcome
+    }
+
     /// Raises the bound to the `earliest` deadline.
     ///
     /// A deadline stored meanwhile may have been covered by the old bound. So look again afterwards:
     /// either that look sees the deadline, or its `cover` sees the new bound.
-    pub(super) fn tighten(&self, earliest: impl Fn() -> Millis) {
+    fn tighten(&self, earliest: impl Fn() -> Millis) {
         self.0.swap(earliest().0, SeqCst);
         write_then_read();
         self.0.fetch_min(earliest().0, SeqCst);

@@ -7,10 +7,14 @@
 
 use super::block::{Block, RUN_SLOTS, Slot};
 use super::blocks::{Ring, from_seq};
+use super::span::by_span;
 use super::word::{Stage, Word};
 use crate::queue::rules::Seq;
-use crate::sync::shim::Guard;
 use crate::sync::shim::Ordering::{Acquire, Release, SeqCst};
+use crate::sync::shim::{AtomicU16, Guard, MODEL};
+
+/// How many blocks a pass reads slot by slot, before it leaps over those that lack its priority.
+const READ_BLOCKS: usize = if MODEL { 1 } else { 2 };
 
 /// A ready slot, and the word that it had.
 #[derive(Clone, Copy)]
@@ -29,7 +33,8 @@ enum Look<'g> {
 struct Pass<'g> {
     ring: &'g Ring,
     priority: u8,
-    /// Read at the first unpublished slot, since it lies on the producers' cache line.
+    /// Read at the first unpublished slot, since it lies on the producers' cache line. A leap sets
+    /// it too, since it may pass one.
     tail: Option<Seq>,
 }
 
@@ -84,14 +89,16 @@ impl<'g> Pass<'g> {
     fn run(&mut self, guard: &'g Guard) -> Option<Front<'g>> {
         let cursor = &self.ring.cursors[usize::from(self.priority)];
         let from = Seq(cursor.load(Acquire));
-        for block in from_seq(self.ring.blocks.load(guard), from) {
-            let mut open = !block.spent[usize::from(self.priority)].load(Acquire);
-            while open != 0 {
-                match self.look_in(block, open.trailing_zeros() as usize) {
-                    Look::Found(front) => return Some(front),
-                    Look::ReachedTail => return None,
-                    Look::GoOn => open &= open - 1,
-                }
+        let (blocks, mut read) = (from_seq(self.ring.blocks.load(guard), from), 0);
+        for (index, block) in blocks.iter().enumerate() {
+            if read == READ_BLOCKS {
+                return self.leap(&blocks[index..]);
+            }
+            let open = self.open_runs(block);
+            match self.look_in_runs(block, open) {
+                Look::Found(front) => return Some(front),
+                Look::ReachedTail => return None,
+                Look::GoOn => read += usize::from(open != 0),
             }
             if self.tail.is_none() {
                 cursor.store(block.end.0, Release);
@@ -100,7 +107,42 @@ impl<'g> Pass<'g> {
         None
     }
 
-    #[inline]
+    /// Looks only in the blocks where the priority has been used (R8). A slot in the others may yet be
+    /// published, so the cursor stays. Each pass moves it by `READ_BLOCKS`, until none has to leap.
+    #[cold]
+    fn leap(&mut self, blocks: &[&'g Block]) -> Option<Front<'g>> {
+        self.tail.get_or_insert_with(|| self.ring.tail());
+        let bit = 1 << self.priority;
+        let is_used = |priorities: &AtomicU16| priorities.load(SeqCst) & bit != 0;
+        let spans = by_span(blocks).filter(|blocks| is_used(&blocks[0].span.priorities));
+        for block in spans.flatten().filter(|block| is_used(&block.priorities)) {
+            match self.look_in_runs(block, self.open_runs(block)) {
+                Look::Found(front) => return Some(front),
+                Look::ReachedTail => return None,
+                Look::GoOn => {}
+            }
+        }
+        None
+    }
+
+    /// A bit for each run that is worth a look.
+    #[inline(always)]
+    fn open_runs(&self, block: &Block) -> u64 {
+        !block.spent[usize::from(self.priority)].load(Acquire)
+    }
+
+    #[inline(always)]
+    fn look_in_runs(&mut self, block: &'g Block, mut open: u64) -> Look<'g> {
+        while open != 0 {
+            match self.look_in(block, open.trailing_zeros() as usize) {
+                Look::GoOn => open &= open - 1,
+                end => return end,
+            }
+        }
+        Look::GoOn
+    }
+
+    #[inline(always)]
     fn look_in(&mut self, block: &'g Block, run_index: usize) -> Look<'g> {
         let run = &*block.runs[run_index];
         let skip = &run.skip[usize::from(self.priority)];

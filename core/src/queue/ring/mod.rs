@@ -15,21 +15,29 @@
 //!   will ever be, ready at one priority. Any receiver may store one. By R3 the statement stays true, so
 //!   a racing store can only make a hint less useful.
 //! - **R6.** Whoever swaps a deadline into a word then calls [`Ring::cover`]. From then on the bounds of
-//!   its run, its block and the ring are no later than that deadline.
+//!   its run, its block, its span and the ring are no later than that deadline.
 //! - **R7.** Only compaction changes the position of a published slot. It holds the table's lock, and
 //!   first bumps the word's version.
+//! - **R8.** Before a slot is published, its priority's bit is set in the ring, its span and its block, in
+//!   that order. No bit is ever cleared.
+//! - **R9.** A purge unlinks blocks, and then marks `Block::remaining` of each, which gives it the count of
+//!   their messages. An ack that lowers a marked count has come after the purge, and answers so. Whoever
+//!   swaps a word to `Gone` still takes its message off the queue's counters.
 
 mod block;
 mod blocks;
 mod bound;
 mod consumers;
+mod deadlines;
 mod front;
+mod purge;
 mod replay_run;
+mod span;
 mod word;
 
 pub(crate) use block::{RUN_SLOTS, Slot};
 pub(crate) use blocks::Ring;
-pub(crate) use consumers::Consumers;
 pub(crate) use front::Front;
+pub(crate) use purge::PurgedBlock;
 pub(crate) use replay_run::ReplayRun;
 pub(crate) use word::{Stage, Word};

@@ -1,14 +1,12 @@
 //! A run of the ring while the log is replayed. One thread owns it, so its atomics need no ordering.
 
-use std::collections::BTreeMap;
-
 use super::block::{Block, MAX_RUNS, RUN_SLOTS, Run};
 use super::blocks::Ring;
 use super::word::Word;
 use crate::clock::Millis;
 use crate::log::Position;
 use crate::queue::record::Stored;
-use crate::queue::rules::{Amount, Seq, set_bits};
+use crate::queue::rules::{Amount, Seq, Size, set_bits};
 use crate::sync::shim::Ordering::Relaxed;
 
 pub(crate) struct ReplayRun {
@@ -73,23 +71,25 @@ impl ReplayRun {
     }
 
     /// Takes out the messages that belong in the table. With `if_sparse` that is all of them, if so few
-    /// would stay that the run wastes memory.
+    /// would stay that the run wastes memory. Gives each one's index, position, size and priority.
     pub(crate) fn take_tabled(
         &mut self,
         if_sparse: bool,
-    ) -> impl Iterator<Item = (usize, Position)> {
+    ) -> impl Iterator<Item = (usize, Position, Size, u8)> {
         let is_sparse = (self.live & !self.tabled).count_ones() as usize * 8 < RUN_SLOTS;
         let moving = self.live & if is_sparse && if_sparse { u64::MAX } else { self.tabled };
         self.live &= !moving;
-        set_bits(moving).map(|index| (index, self.run.position(index)))
+        let run = &self.run;
+        set_bits(moving)
+            .map(|index| (index, run.position(index), run.size(index), run.word(index).priority()))
     }
 
     /// Gathers neighbouring runs into the blocks of a ring, whose numbers go on from `next`.
-    pub(crate) fn into_ring(runs: BTreeMap<Seq, Self>, next: Seq) -> Ring {
-        let mut rest = runs.into_iter().filter(|(_, run)| !run.is_empty()).peekable();
-        let (mut blocks, mut used_priorities) = (Vec::new(), 0);
+    pub(crate) fn into_ring(runs: impl Iterator<Item = (Seq, Self)>, next: Seq) -> Ring {
+        let mut rest = runs.filter(|(_, run)| !run.is_empty()).peekable();
+        let mut blocks = Vec::new();
         while let Some(&(start, _)) = rest.peek() {
-            let (mut runs, mut remaining) = (Vec::new(), 0);
+            let (mut runs, mut remaining, mut used_priorities) = (Vec::new(), 0, 0);
             while runs.len() < MAX_RUNS
                 && let Some((_, Self { run, live, due, priorities, .. })) =
                     rest.next_if(|next| next.0 == start.plus(runs.len() * RUN_SLOTS))
@@ -102,8 +102,10 @@ impl ReplayRun {
                 used_priorities |= priorities;
                 runs.push(run);
             }
-            blocks.push(Block::new(start, runs.into(), remaining));
+            let block = Block::new(start, runs.into(), remaining, blocks.last());
+            block.priorities.store(used_priorities, Relaxed);
+            blocks.push(block);
         }
-        Ring::new(blocks, Seq(next.0.next_multiple_of(RUN_SLOTS as u64)), used_priorities)
+        Ring::new(blocks, Seq(next.0.next_multiple_of(RUN_SLOTS as u64)))
     }
 }

@@ -23,7 +23,7 @@ pub(crate) enum Stage {
 /// | 4 | the priority |
 /// | 1 | whether the message has a time to live |
 /// | 7 | a version, raised by each extension and each move of the record |
-/// | 8 | the consumer's number among the queue's `Consumers` |
+/// | 8 | the consumer's number among the slot's `Consumers` |
 /// | 42 | when a ready message expires, or a lease lapses |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Word(pub(super) u64);

@@ -39,6 +39,19 @@ impl Rules {
         (self.settings().max_messages, self.settings().max_bytes)
     }
 
+    /// Whether a timer can remove a message, and so change how much the queue holds.
+    pub(crate) fn discards_by_time(&self) -> bool {
+        self.settings().discard_expired || self.dead_age_ms.is_some()
+    }
+
+    /// Whether the clock does the same to every message under `other`.
+    pub(crate) fn times_alike(&self, other: &Self) -> bool {
+        let timing = |rules: &Self| {
+            (rules.settings().max_attempts, rules.settings().discard_expired, rules.dead_age_ms)
+        };
+        timing(self) == timing(other)
+    }
+
     #[inline]
     pub(crate) fn is_last_attempt(&self, attempt: u32) -> bool {
         self.settings().max_attempts.is_some_and(|max_attempts| attempt >= max_attempts)

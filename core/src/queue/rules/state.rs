@@ -1,10 +1,14 @@
 //! The full state of a message, and the rules by which it changes.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::settings::Rules;
 use crate::api::{DeadLetter, Receipt};
 use crate::clock::Millis;
+
+/// The reasons that the engine gives, allocated once.
+static MAX_ATTEMPTS: LazyLock<Arc<str>> = LazyLock::new(|| DeadLetter::MAX_ATTEMPTS.into());
+static EXPIRED: LazyLock<Arc<str>> = LazyLock::new(|| DeadLetter::EXPIRED.into());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -16,6 +20,20 @@ pub(crate) enum Phase {
     Leased,
     /// Since `at`.
     Dead,
+}
+
+impl Phase {
+    /// When the clock ends this phase of a state with these times. `NEVER` for a dead letter, whose end
+    /// the settings decide.
+    #[inline]
+    pub(crate) fn ends_at(self, at: Millis, expires_at: Millis) -> Millis {
+        match self {
+            Self::Ready => expires_at,
+            Self::Delayed => at.min(expires_at),
+            Self::Leased => at,
+            Self::Dead => Millis::NEVER,
+        }
+    }
 }
 
 /// A record holds the whole state and not a change to it. So replay keeps the highest `version`, and it
@@ -85,7 +103,7 @@ impl State {
     /// After an attempt that failed at `now`, with the next one due at `retry_at`.
     pub(crate) fn failed(&self, now: Millis, retry_at: Option<Millis>, rules: &Rules) -> Self {
         if rules.is_last_attempt(self.attempts) {
-            return self.dead(now, DeadLetter::MAX_ATTEMPTS);
+            return self.dead(now, MAX_ATTEMPTS.clone());
         }
         self.given_back(now, retry_at)
     }
@@ -94,8 +112,8 @@ impl State {
         Self { attempts: self.attempts.saturating_sub(1), ..self.given_back(now, None) }
     }
 
-    pub(crate) fn dead(&self, now: Millis, reason: &str) -> Self {
-        let note = Some(reason.into());
+    pub(crate) fn dead(&self, now: Millis, reason: Arc<str>) -> Self {
+        let note = Some(reason);
         Self { has_receipt: false, holds_group: false, note, ..self.next(Phase::Dead, now) }
     }
 
@@ -105,11 +123,9 @@ impl State {
 
     /// When the clock next changes this state.
     pub(crate) fn due(&self, rules: &Rules) -> Millis {
-        match self.phase {
-            Phase::Ready => self.expires_at,
-            Phase::Delayed => self.at.min(self.expires_at),
-            Phase::Leased => self.at,
-            Phase::Dead => rules.dead_age_ms.map_or(Millis::NEVER, |age_ms| self.at.plus(age_ms)),
+        match (self.phase, rules.dead_age_ms) {
+            (Phase::Dead, Some(age_ms)) => self.at.plus(age_ms),
+            (phase, _) => phase.ends_at(self.at, self.expires_at),
         }
     }
 
@@ -120,7 +136,7 @@ impl State {
     pub(crate) fn when_due(&self, rules: &Rules) -> Option<Self> {
         match self.phase {
             Phase::Leased if rules.is_last_attempt(self.attempts) => {
-                Some(self.dead(self.at, DeadLetter::MAX_ATTEMPTS))
+                Some(self.dead(self.at, MAX_ATTEMPTS.clone()))
             }
             // The receipt stays good, and an extension takes the lease up again under its old name.
             Phase::Leased => Some(Self {
@@ -130,7 +146,7 @@ impl State {
             }),
             Phase::Delayed if self.at < self.expires_at => Some(self.next(Phase::Ready, self.at)),
             Phase::Ready | Phase::Delayed if rules.settings().discard_expired => None,
-            Phase::Ready | Phase::Delayed => Some(self.dead(self.expires_at, DeadLetter::EXPIRED)),
+            Phase::Ready | Phase::Delayed => Some(self.dead(self.expires_at, EXPIRED.clone())),
             Phase::Dead => None,
         }
     }

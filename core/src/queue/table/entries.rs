@@ -1,254 +1,255 @@
 //! The table's entries, and every change to them.
 
-use std::collections::HashMap;
 use std::mem;
-use std::sync::Arc;
 
-use foldhash::fast::FixedState;
-
-use super::entry::{Entry, Key};
+use super::entry::{Entry, NewEntry, PackedEntry};
 use super::index::Index;
-use super::key_map::Hashed;
-use super::keys::{Holder, Keys};
-use super::seq_set::SeqSet;
+use super::keys::{Holder, Key, Keys};
+use super::notes::Notes;
+use super::pages::{Pages, Time};
 use crate::clock::Millis;
+use crate::collections::Hashed;
 use crate::log::Position;
-use crate::queue::rules::{Amount, Rank, Rules, Seq, Size, State, Totals};
-
-/// How many boxes of removed entries are kept for new ones.
-const SPARE_ENTRIES: usize = 1024;
+use crate::queue::rules::{Amount, Rank, Rules, Seq, Size, State};
 
 #[derive(Default)]
-pub(crate) struct Table {
-    /// The queue chooses the numbers, so the hash needs no secret.
-    entries: HashMap<Seq, Box<Entry>, FixedState>,
-    #[allow(clippy::vec_box, reason = "the boxes are what is kept")]
-    spare: Vec<Box<Entry>>,
-    /// The entries' numbers, hidden ones included.
-    order: SeqSet,
+pub(crate) struct Entries {
+    pages: Pages,
     index: Index,
     keys: Keys,
-    /// Where the queue's declaration is.
-    pub(crate) declared_at: Position,
-    pub(crate) discarded: u64,
-    /// The deliveries and acks that went through the table.
-    passed: Totals,
-    /// The totals last reported. Calls in flight blur a reading, and a counter must never fall.
-    reported: Totals,
+    notes: Notes,
+    held: Amount,
 }
 
-impl Table {
+/// Finding entries.
+impl Entries {
     #[inline]
-    pub(crate) fn get(&self, seq: Seq) -> Option<&Entry> {
-        self.entries.get(&seq).map(|entry| &**entry)
+    pub(crate) fn get(&self, seq: Seq) -> Option<Entry> {
+        self.pages.get(seq).map(|entry| self.unpack(entry))
     }
 
     /// Hidden entries included.
-    pub(crate) fn from(&self, seq: Seq) -> impl Iterator<Item = (Seq, &Entry)> {
-        self.order.from(seq).filter_map(|seq| Some((seq, self.get(seq)?)))
+    pub(crate) fn from(&self, seq: Seq) -> impl Iterator<Item = (Seq, Entry)> {
+        self.pages.from(seq).map(|(seq, entry)| (seq, self.unpack(entry)))
     }
 
-    pub(crate) fn dead_from(&self, seq: Seq) -> impl Iterator<Item = (Seq, &Entry)> {
-        self.index.dead.from(seq).filter_map(|seq| Some((seq, self.get(seq)?)))
+    /// Bit `i` is set if number `page * 64 + i` has an entry, hidden or not.
+    #[allow(dead_code, reason = "for compaction")]
+    pub(crate) fn present(&self, page: u64) -> u64 {
+        self.pages.present(page)
     }
 
-    /// The first message that has been ready since its enqueue, and when the first of the others became so.
-    pub(crate) fn longest_ready(&self) -> (Option<&Entry>, Option<Millis>) {
-        let fresh = self.index.ready.first().filter(|first| first.0 == Millis(0));
-        (fresh.and_then(|first| self.get(first.1)), self.index.ready.first_prefix_from(Millis(1)))
-    }
-
-    /// The first ready or delayed message from `from` on.
-    pub(crate) fn oldest_waiting(&self, from: Seq) -> Option<Seq> {
-        self.index.oldest_ready(from).into_iter().chain(self.index.delayed.from(from).next()).min()
-    }
-
-    /// How many messages are delayed, leased and dead.
-    pub(crate) fn counts(&self) -> [u64; 3] {
-        [self.index.delayed.len(), self.index.leased, self.index.dead.len()]
-    }
-
-    pub(crate) fn count_delivery(&mut self) {
-        self.passed.delivered += 1;
-    }
-
-    pub(crate) fn count_ack(&mut self) {
-        self.passed.acked += 1;
-    }
-
-    /// Adds the table's own totals to those of the ring.
-    pub(crate) fn totals(&mut self, ring: Totals) -> Totals {
-        let Self { passed, reported, .. } = self;
-        *reported = Totals {
-            enqueued: ring.enqueued.max(reported.enqueued),
-            delivered: (ring.delivered + passed.delivered).max(reported.delivered),
-            acked: (ring.acked + passed.acked).max(reported.acked),
-        };
-        *reported
-    }
-
-    /// Since the last call: how many messages have become deliverable, and whether any has become
-    /// ready or delayed.
-    #[inline]
-    pub(crate) fn take_news(&mut self) -> (usize, bool) {
-        (mem::take(&mut self.index.offers), mem::take(&mut self.index.has_new_waiter))
-    }
-
-    #[inline]
-    pub(crate) fn hashed<'k>(&self, key: &'k str) -> Hashed<&'k str> {
-        self.keys.hashed(key)
-    }
-
-    /// Who has a dedupe key.
-    #[inline]
-    pub(crate) fn key_holder(&mut self, key: Hashed<&str>, now: Millis) -> Option<Holder> {
-        self.keys.holder(key, now)
-    }
-
-    /// Keeps the key of a message that was acknowledged in an earlier run taken.
-    pub(crate) fn restore_window(&mut self, key: Arc<str>, holder: Holder) {
-        self.keys.open_window(self.keys.hashed(key), holder);
-    }
-
-    /// Forgets up to `most` windows that have ended. True if more are left.
-    pub(crate) fn prune_windows(&mut self, now: Millis, most: usize) -> bool {
-        self.keys.prune(now, most)
-    }
-
-    /// An entry that is not in the table yet.
-    #[inline]
-    pub(crate) fn entry(
-        &mut self,
-        position: Position,
-        size: Size,
-        priority: u8,
-        state: State,
-    ) -> Box<Entry> {
-        let (group, key, is_hidden, is_logged) = (None, None, false, true);
-        let entry = Entry { position, size, priority, state, group, key, is_hidden, is_logged };
-        let Some(mut spare) = self.spare.pop() else { return Box::new(entry) };
-        *spare = entry;
-        spare
-    }
-
-    /// Gives a new entry its place in its group, and its dedupe key.
-    #[inline]
-    pub(crate) fn register_group_and_key(
-        &mut self,
-        seq: Seq,
-        epoch: u32,
-        entry: &mut Entry,
-        group: Option<&str>,
-        key: Option<Hashed<&str>>,
-    ) {
-        if let Some(name) = key.map(Hashed::shared) {
-            self.keys.take(&name, Holder { seq, epoch, until: Millis::NEVER });
-            entry.key = Some(Key { name, epoch });
-        }
-        entry.group = group.map(|name| self.index.groups.join(name));
-    }
-
-    pub(crate) fn insert(&mut self, seq: Seq, entry: Box<Entry>, rules: &Rules) {
-        if !entry.is_hidden {
-            self.index.link(seq, &entry, rules);
-        }
-        self.order.insert((), seq);
-        self.entries.insert(seq, entry);
-    }
-
-    pub(crate) fn make_visible(&mut self, seq: Seq, rules: &Rules) {
-        if let Some(entry) = self.entries.get_mut(&seq).filter(|entry| entry.is_hidden) {
-            entry.is_hidden = false;
-            self.index.link(seq, entry, rules);
-        }
-    }
-
-    pub(crate) fn set_state(&mut self, seq: Seq, state: State, is_logged: bool, rules: &Rules) {
-        if let Some(entry) = self.entries.get_mut(&seq) {
-            self.index.unlink(seq, entry, rules);
-            (entry.state, entry.is_logged) = (state, is_logged);
-            self.index.link(seq, entry, rules);
-        }
-    }
-
-    /// Notes that the message and its state have been written again.
-    pub(crate) fn move_record(&mut self, seq: Seq, to: Position) {
-        if let Some(entry) = self.entries.get_mut(&seq) {
-            (entry.position, entry.is_logged) = (to, true);
-        }
-    }
-
-    /// Frees the entry's group. Its key is freed too, or stays taken until the end of `window`.
-    pub(crate) fn remove(
-        &mut self,
-        seq: Seq,
-        window: Option<Millis>,
-        rules: &Rules,
-    ) -> Option<Size> {
-        let mut entry = self.entries.remove(&seq)?;
-        self.order.remove((), seq);
-        self.index.unlink(seq, &entry, rules);
-        if let Some(group) = entry.group {
-            self.index.offer_from(group);
-            self.index.groups.leave(group);
-        }
-        match (entry.key.take(), window) {
-            (Some(Key { name, epoch }), Some(until)) => {
-                self.keys.open_window(name, Holder { seq, epoch, until });
-            }
-            (Some(key), None) => self.keys.free(key.name.borrowed(), seq),
-            (None, _) => {}
-        }
-        let size = entry.size;
-        if self.spare.len() < SPARE_ENTRIES {
-            self.spare.push(entry);
-        }
-        Some(size)
-    }
-
-    /// Removes every entry, key and window, and returns what the entries took.
-    pub(crate) fn clear(&mut self) -> Amount {
-        (self.order, self.index, self.keys) = Default::default();
-        mem::take(&mut self.entries).into_values().map(|entry| entry.size).sum()
-    }
-
-    /// Sets the timers again for other rules.
-    pub(crate) fn retime(&mut self, rules: &Rules) {
-        let visible = self.entries.iter().filter(|(_, entry)| !entry.is_hidden);
-        self.index.retime(visible.map(|(&seq, entry)| (seq, &entry.state)), rules);
-    }
-
-    /// Gives memory back after a burst.
-    pub(crate) fn shrink(&mut self) {
-        if self.entries.len() < self.entries.capacity() / 8 {
-            self.entries.shrink_to(self.entries.len() * 2);
-        }
-        self.spare = Vec::new();
-        self.keys.shrink();
+    /// The version in the newest state record of an entry. `None` if there is no entry, or its message's
+    /// own record is all that replay needs.
+    #[allow(dead_code, reason = "for compaction")]
+    pub(crate) fn logged_version(&self, seq: Seq) -> Option<u64> {
+        self.pages.get(seq).map(PackedEntry::logged_version).filter(|&version| version > 0)
     }
 
     /// The best rank that may be delivered.
     #[inline]
     pub(crate) fn first(&self) -> Rank {
-        self.index.deliverable.first().map_or(Rank::NONE, |((), rank)| Rank(rank.0))
+        self.index.deliverable.first().map_or(Rank::NONE, |rank| Rank(rank.0))
+    }
+
+    /// The first message that has been ready since its enqueue.
+    pub(crate) fn first_fresh(&self) -> Option<Seq> {
+        self.index.fresh.first()
+    }
+
+    pub(crate) fn first_leased(&self) -> Option<Seq> {
+        self.index.leased.first()
+    }
+
+    /// The first message whose state the clock has changed since its last record.
+    pub(crate) fn first_unlogged(&self) -> Option<Seq> {
+        self.index.unlogged.first()
+    }
+
+    /// The first dead letter from `from` on.
+    pub(crate) fn next_dead(&self, from: Seq) -> Option<Seq> {
+        self.index.dead.from(from).next()
+    }
+
+    /// The first ready or delayed message from `from` on.
+    pub(crate) fn next_waiting(&self, from: Seq) -> Option<Seq> {
+        self.index.oldest_ready(from).into_iter().chain(self.index.delayed.from(from).next()).min()
+    }
+
+    /// The first message from `from` on that is neither dead nor hidden.
+    pub(crate) fn next_alive(&self, from: Seq) -> Option<Seq> {
+        self.next_waiting(from).into_iter().chain(self.index.leased.from(from).next()).min()
     }
 
     #[inline]
-    pub(crate) fn next_timer(&self) -> Option<(Millis, Seq)> {
-        self.index.timers.first()
+    fn unpack(&self, entry: &PackedEntry) -> Entry {
+        entry.unpack(self.notes.text(entry.note))
     }
+}
 
-    #[inline]
-    pub(crate) fn due(&self) -> Millis {
-        self.next_timer().map_or(Millis::NEVER, |timer| timer.0)
-    }
-
+/// Counting them.
+impl Entries {
     pub(crate) fn len(&self) -> u64 {
-        self.entries.len() as u64
+        self.held.messages
+    }
+
+    /// How many entries and windows there are.
+    pub(crate) fn items(&self) -> usize {
+        self.held.messages as usize + self.keys.windows()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.len() == 0 && self.keys.is_empty()
+    }
+
+    /// What all entries take.
+    pub(crate) fn held(&self) -> Amount {
+        self.held
+    }
+
+    /// What the ready and the delayed take.
+    pub(crate) fn waiting(&self) -> Amount {
+        self.index.waiting
+    }
+
+    /// How many messages are delayed, leased and dead.
+    pub(crate) fn counts(&self) -> [u64; 3] {
+        [self.index.delayed.len(), self.index.leased.len(), self.index.dead.len()]
     }
 
     /// The space that a fresh copy of the states and the windows would take.
     pub(crate) fn stored_bytes(&self) -> u64 {
-        self.len() * 80 + self.index.note_bytes + self.keys.stored_bytes()
+        self.len() * 80 + self.notes.stored_bytes() + self.keys.stored_bytes()
+    }
+
+    #[inline]
+    pub(super) fn take_news(&mut self) -> (usize, bool) {
+        (mem::take(&mut self.index.offers), mem::take(&mut self.index.has_new_waiter))
+    }
+}
+
+/// Changing them.
+impl Entries {
+    #[inline]
+    pub(crate) fn insert(&mut self, seq: Seq, NewEntry { entry, priority, group, key }: NewEntry) {
+        let mut packed = PackedEntry::new(&entry, priority);
+        packed.note = entry.state.note.as_deref().map(|note| self.notes.take(note));
+        packed.group = group.map(|name| self.index.groups.join(name));
+        packed.key = key
+            .map(|(key, epoch)| self.keys.take(key, Holder { seq, epoch, until: Millis::NEVER }));
+        self.index.link(seq, &packed);
+        self.pages.insert(seq, packed);
+        self.held += entry.size;
+    }
+
+    pub(crate) fn make_visible(&mut self, seq: Seq) {
+        self.pages.update(seq, |entry| {
+            if entry.is_hidden() {
+                entry.show();
+                self.index.link(seq, entry);
+            }
+        });
+    }
+
+    /// `is_logged` is false for a state that the clock has made, which has no record.
+    pub(crate) fn set_state(&mut self, seq: Seq, state: &State, is_logged: bool) {
+        self.pages.update(seq, |entry| {
+            self.index.unlink(seq, entry);
+            entry.set_state(state, is_logged);
+            let note = state.note.as_deref().map(|note| self.notes.take(note));
+            if let Some(old) = mem::replace(&mut entry.note, note) {
+                self.notes.release(old);
+            }
+            self.index.link(seq, entry);
+        });
+    }
+
+    /// Notes that a message has been written again at `to`, if its record is still the one at `from`.
+    pub(crate) fn move_record(&mut self, seq: Seq, from: Position, to: Position) {
+        self.pages.update(seq, |entry| {
+            if from == { entry.position } {
+                entry.position = to;
+            }
+        });
+    }
+
+    /// Frees the entry's group. Its key is freed too, or stays taken until the end of `window`.
+    pub(crate) fn remove(&mut self, seq: Seq, window: Option<Millis>) -> Option<Size> {
+        let entry = self.pages.remove(seq)?;
+        self.index.unlink(seq, &entry);
+        if let Some(group) = entry.group {
+            self.index.offer_from(group);
+            self.index.groups.leave(group);
+        }
+        if let Some(key) = entry.key {
+            self.keys.release(key, seq, window);
+        }
+        if let Some(note) = entry.note {
+            self.notes.release(note);
+        }
+        self.held -= entry.size();
+        Some(entry.size())
+    }
+}
+
+/// Their times.
+impl Entries {
+    /// No entry's timer is earlier.
+    #[inline]
+    pub(super) fn timers_due(&self, rules: &Rules) -> Millis {
+        let timer = self.pages.bound(Time::Timer);
+        rules
+            .dead_age_ms
+            .map_or(timer, |age_ms| timer.min(self.pages.bound(Time::Death).plus(age_ms)))
+    }
+
+    /// Reads a page in which a timer may be due. Returns its first number, and a bit for each entry that is
+    /// due. `None` once no such page is left.
+    pub(crate) fn scan_for_due(&mut self, now: Millis, rules: &Rules) -> Option<(Seq, u64)> {
+        if self.pages.bound(Time::Timer) <= now {
+            return Some(self.pages.scan_first(Time::Timer, now));
+        }
+        let died_by = Millis(now.0.checked_sub(rules.dead_age_ms?)?);
+        (self.pages.bound(Time::Death) <= died_by)
+            .then(|| self.pages.scan_first(Time::Death, died_by))
+    }
+
+    /// No message that became ready after its enqueue did so earlier.
+    pub(crate) fn earliest_return(&self) -> Option<Millis> {
+        Some(self.pages.bound(Time::Return)).filter(|&at| at != Millis::NEVER)
+    }
+
+    /// Reads one page. True if it has a message that became ready at `earliest_return`, and otherwise
+    /// that may have risen.
+    pub(crate) fn confirm_earliest_return(&mut self) -> bool {
+        self.pages.scan_first(Time::Return, self.pages.bound(Time::Return)).1 != 0
+    }
+}
+
+/// Their dedupe keys.
+impl Entries {
+    /// Who has a key. It may be a message that its timer is about to discard.
+    #[inline]
+    pub(crate) fn key_holder(&mut self, key: Hashed<'_>, now: Millis) -> Option<Holder> {
+        self.keys.holder(key, now)
+    }
+
+    pub(crate) fn key_of(&self, seq: Seq) -> Option<Key<'_>> {
+        self.keys.held_by(self.pages.get(seq)?.key?, seq)
+    }
+
+    /// Keeps the key of a message that was acknowledged in an earlier run taken.
+    pub(crate) fn restore_window(&mut self, key: &str, holder: Holder) {
+        self.keys.take(Hashed::new(key), holder);
+    }
+
+    /// The earliest end among the windows that have not been forgotten. It may have passed.
+    pub(crate) fn earliest_window(&self) -> Option<Millis> {
+        self.keys.earliest_window()
+    }
+
+    /// Forgets the window that ends first, if it has ended.
+    pub(crate) fn forget_window(&mut self, now: Millis) {
+        self.keys.forget_window(now);
     }
 }

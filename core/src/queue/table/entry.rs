@@ -2,26 +2,170 @@
 
 use std::sync::Arc;
 
-use super::groups::GroupId;
-use super::key_map::Hashed;
+use crate::clock::Millis;
+use crate::collections::{Hashed, Id};
 use crate::log::Position;
-use crate::queue::rules::{Size, State};
+use crate::queue::rules::{Phase, Size, State};
 
+/// A copy of an entry, as calls read it.
 pub(crate) struct Entry {
     pub(crate) position: Position,
     pub(crate) size: Size,
-    pub(crate) priority: u8,
     pub(crate) state: State,
-    pub(super) group: Option<GroupId>,
-    pub(crate) key: Option<Key>,
-    /// Whether it waits for the sync of its enqueue. Until then it is in no index.
+    /// Whether it waits for the sync of its enqueue. Until then it is in no index, and has no timer.
     pub(crate) is_hidden: bool,
-    /// False if the clock has changed the state since its last record.
-    pub(crate) is_logged: bool,
 }
 
-/// A message's dedupe key, with the epoch of its id.
-pub(crate) struct Key {
-    pub(crate) name: Hashed<Arc<str>>,
-    pub(crate) epoch: u32,
+/// A message that comes to the table. The log has its `state`.
+pub(crate) struct NewEntry<'a> {
+    pub(crate) entry: Entry,
+    pub(crate) priority: u8,
+    pub(crate) group: Option<&'a str>,
+    /// Its dedupe key, and the epoch of its id.
+    pub(crate) key: Option<(Hashed<'a>, u32)>,
+}
+
+/// An entry as a page holds it.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub(super) struct PackedEntry {
+    pub(super) position: Position,
+    version: u64,
+    delivery: u64,
+    attempts: u32,
+    payload_bytes: u32,
+    pub(super) note: Option<Id>,
+    pub(super) group: Option<Id>,
+    pub(super) key: Option<Id>,
+    at: ShortTime,
+    expires_at: ShortTime,
+    attribute_words: u16,
+    pub(super) priority: u8,
+    /// From the low end: 2 bits of the phase, the three flags below, and 3 bits that count the versions
+    /// which the clock has made since the last record. The clock makes at most two in a row.
+    flags: u8,
+}
+
+const _: () = assert!(size_of::<PackedEntry>() == 60);
+
+const HAS_RECEIPT: u8 = 1 << 2;
+const HOLDS_GROUP: u8 = 1 << 3;
+const IS_HIDDEN: u8 = 1 << 4;
+const UNLOGGED_SHIFT: u32 = 5;
+
+#[derive(Clone, Copy, Default)]
+struct ShortTime([u16; 3]);
+
+impl ShortTime {
+    #[inline]
+    fn new(time: Millis) -> Self {
+        Self([0, 16, 32].map(|shift| (time.min(Millis::NEVER).0 >> shift) as u16))
+    }
+
+    #[inline]
+    fn get(self) -> Millis {
+        let [low, middle, high] = self.0.map(u64::from);
+        Millis(low | middle << 16 | high << 32)
+    }
+}
+
+impl PackedEntry {
+    /// It has no note, group or key yet.
+    #[inline]
+    pub(super) fn new(entry: &Entry, priority: u8) -> Self {
+        let mut this = Self {
+            position: entry.position,
+            version: 0,
+            delivery: 0,
+            attempts: 0,
+            payload_bytes: entry.size.payload_bytes,
+            note: None,
+            group: None,
+            key: None,
+            at: ShortTime::default(),
+            expires_at: ShortTime::default(),
+            attribute_words: entry.size.attribute_words as u16,
+            priority,
+            flags: if entry.is_hidden { IS_HIDDEN } else { 0 },
+        };
+        this.set_state(&entry.state, true);
+        this
+    }
+
+    /// Takes all of `state` but its note.
+    #[inline]
+    pub(super) fn set_state(&mut self, state: &State, is_logged: bool) {
+        let unlogged = if is_logged { 0 } else { state.version - self.logged_version() };
+        debug_assert!(unlogged <= 2, "the clock can only make a message ready, and then dead");
+        (self.version, self.delivery, self.attempts) =
+            (state.version, state.delivery, state.attempts);
+        (self.at, self.expires_at) = (ShortTime::new(state.at), ShortTime::new(state.expires_at));
+        self.flags = self.flags & IS_HIDDEN
+            | state.phase as u8
+            | if state.has_receipt { HAS_RECEIPT } else { 0 }
+            | if state.holds_group { HOLDS_GROUP } else { 0 }
+            | (unlogged as u8) << UNLOGGED_SHIFT;
+    }
+
+    #[inline]
+    pub(super) fn unpack(&self, note: Option<Arc<str>>) -> Entry {
+        let state = State {
+            version: self.version,
+            phase: self.phase(),
+            at: self.at(),
+            expires_at: self.expires_at.get(),
+            attempts: self.attempts,
+            delivery: self.delivery,
+            has_receipt: self.flags & HAS_RECEIPT != 0,
+            holds_group: self.holds_group(),
+            note,
+        };
+        Entry { position: self.position, size: self.size(), state, is_hidden: self.is_hidden() }
+    }
+
+    #[inline]
+    pub(super) fn phase(&self) -> Phase {
+        [Phase::Ready, Phase::Delayed, Phase::Leased, Phase::Dead][usize::from(self.flags & 3)]
+    }
+
+    #[inline]
+    pub(super) fn at(&self) -> Millis {
+        self.at.get()
+    }
+
+    /// See [`Phase::ends_at`].
+    #[inline]
+    pub(super) fn phase_ends_at(&self) -> Millis {
+        self.phase().ends_at(self.at(), self.expires_at.get())
+    }
+
+    #[inline]
+    pub(super) fn size(&self) -> Size {
+        Size { payload_bytes: self.payload_bytes, attribute_words: self.attribute_words.into() }
+    }
+
+    #[inline]
+    pub(super) fn holds_group(&self) -> bool {
+        self.flags & HOLDS_GROUP != 0
+    }
+
+    #[inline]
+    pub(super) fn is_hidden(&self) -> bool {
+        self.flags & IS_HIDDEN != 0
+    }
+
+    pub(super) fn show(&mut self) {
+        self.flags &= !IS_HIDDEN;
+    }
+
+    /// False if the clock has changed the state since its last record.
+    #[inline]
+    pub(super) fn is_logged(&self) -> bool {
+        self.flags >> UNLOGGED_SHIFT == 0
+    }
+
+    #[inline]
+    pub(super) fn logged_version(&self) -> u64 {
+        self.version - u64::from(self.flags >> UNLOGGED_SHIFT)
+    }
 }

@@ -1,90 +1,77 @@
 //! Groups: which one member of each may go out next.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use super::entry::PackedEntry;
+use super::few::Few;
+use crate::collections::{Hashed, Id, StringMap};
+use crate::queue::rules::{Phase, Rank};
 
-use crate::queue::rules::{Phase, Rank, State};
-
-/// Groups that have a member, by a small number that their members hold.
+/// Groups that have a member, by an id that their members hold.
 #[derive(Default)]
-pub(super) struct Groups {
-    numbers: HashMap<Arc<str>, GroupId>,
-    groups: Vec<Group>,
-    unused: Vec<GroupId>,
-}
+pub(super) struct Groups(StringMap<Group>);
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct GroupId(u32);
-
-#[derive(Default)]
 struct Group {
-    name: Option<Arc<str>>,
-    members: usize,
-    /// Members that have been delivered. Only lost records can leave more than one.
-    holders: Vec<(Rank, Phase)>,
+    members: u64,
+    /// Members that have been delivered, and whether each is ready. Only lost records can leave more than
+    /// one.
+    holders: Few<(Rank, bool)>,
+    /// How many of those are leased.
+    leased: u32,
     /// Ready members that hold nothing.
-    waiting: BTreeSet<Rank>,
-    /// The member that is among the table's deliverable messages.
-    offered: Option<Rank>,
+    waiting: Few<Rank>,
+    /// The member that is among the table's deliverable messages, or `Rank::NONE`.
+    offered: Rank,
 }
 
 impl Groups {
-    pub(super) fn join(&mut self, name: &str) -> GroupId {
-        let id = self.numbers.get(name).copied().unwrap_or_else(|| {
-            let id = self.unused.pop().unwrap_or_else(|| {
-                self.groups.push(Group::default());
-                GroupId(self.groups.len() as u32 - 1)
-            });
-            let name = Arc::<str>::from(name);
-            self.group(id).name = Some(name.clone());
-            self.numbers.insert(name, id);
-            id
-        });
-        self.group(id).members += 1;
+    pub(super) fn join(&mut self, name: &str) -> Id {
+        let (holders, waiting) = (Few::None, Few::None);
+        let empty = || Group { members: 0, holders, leased: 0, waiting, offered: Rank::NONE };
+        let (id, group) = self.0.find_or_insert_with(Hashed::new(name), empty);
+        group.members += 1;
         id
     }
 
-    pub(super) fn leave(&mut self, id: GroupId) {
+    pub(super) fn leave(&mut self, id: Id) {
         let group = self.group(id);
         group.members -= 1;
-        if let Some(name) = group.name.take_if(|_| group.members == 0) {
-            self.numbers.remove(&name);
-            self.unused.push(id);
-        }
-        if self.numbers.is_empty() && self.groups.len() > 64 {
-            *self = Self::default();
+        if group.members == 0 {
+            self.0.remove(id);
         }
     }
 
-    pub(super) fn link(&mut self, id: GroupId, rank: Rank, state: &State) {
-        if state.holds_group {
-            self.group(id).holders.push((rank, state.phase));
-        } else if state.phase == Phase::Ready {
-            self.group(id).waiting.insert(rank);
+    pub(super) fn link(&mut self, id: Id, rank: Rank, entry: &PackedEntry) {
+        let (group, is_ready) = (self.group(id), entry.phase() == Phase::Ready);
+        if entry.holds_group() {
+            group.holders.insert((rank, is_ready));
+            group.leased += u32::from(entry.phase() == Phase::Leased);
+        } else if is_ready {
+            group.waiting.insert(rank);
         }
     }
 
-    pub(super) fn unlink(&mut self, id: GroupId, rank: Rank, state: &State) {
-        if state.holds_group {
-            self.group(id).holders.retain(|holder| holder.0 != rank);
-        } else if state.phase == Phase::Ready {
-            self.group(id).waiting.remove(&rank);
+    pub(super) fn unlink(&mut self, id: Id, rank: Rank, entry: &PackedEntry) {
+        let (group, is_ready) = (self.group(id), entry.phase() == Phase::Ready);
+        if entry.holds_group() {
+            group.holders.remove((rank, is_ready));
+            group.leased -= u32::from(entry.phase() == Phase::Leased);
+        } else if is_ready {
+            group.waiting.remove(rank);
         }
     }
 
     /// Chooses the member to offer. If that changed, returns the old choice and the new.
-    pub(super) fn reconsider(&mut self, id: GroupId) -> Option<(Option<Rank>, Option<Rank>)> {
+    pub(super) fn reconsider(&mut self, id: Id) -> Option<[Option<Rank>; 2]> {
         let group = self.group(id);
-        let new = match group.holders.iter().min_by_key(|holder| holder.0) {
-            None => group.waiting.first().copied(),
-            Some(_) if group.holders.iter().any(|holder| holder.1 == Phase::Leased) => None,
-            Some(&(rank, phase)) => (phase == Phase::Ready).then_some(rank),
+        let new = match group.holders.first() {
+            None => group.waiting.first(),
+            Some((rank, is_ready)) => (is_ready && group.leased == 0).then_some(rank),
         };
-        let old = std::mem::replace(&mut group.offered, new);
-        (old != new).then_some((old, new))
+        let old = std::mem::replace(&mut group.offered, new.unwrap_or(Rank::NONE));
+        let old = (old != Rank::NONE).then_some(old);
+        (old != new).then_some([old, new])
     }
 
-    fn group(&mut self, id: GroupId) -> &mut Group {
-        &mut self.groups[id.0 as usize]
+    fn group(&mut self, id: Id) -> &mut Group {
+        self.0.get_mut(id).expect("a group stays until its last member has left").1
     }
 }

@@ -1,27 +1,30 @@
 //! The table's entries by what calls look for.
 
-use super::entry::Entry;
-use super::groups::{GroupId, Groups};
+use super::entry::PackedEntry;
+use super::groups::Groups;
 use super::seq_set::SeqSet;
 use crate::clock::Millis;
+use crate::collections::Id;
 use crate::limits::HIGHEST_PRIORITY;
-use crate::queue::rules::{Phase, Rank, Rules, Seq, State};
+use crate::queue::rules::{Amount, Phase, Rank, Seq};
 
-/// It follows the entries through `link` and `unlink`.
+/// It follows the entries that are not hidden through `link` and `unlink`.
 #[derive(Default)]
 pub(super) struct Index {
     /// The ranks of those that are ready, and not waiting for a group.
     pub(super) deliverable: SeqSet,
     /// The ready members of groups, whether deliverable or not.
     ready_in_groups: SeqSet,
-    /// All that are ready, by when they became so, or zero if they have been since their enqueue.
-    pub(super) ready: SeqSet<Millis>,
+    /// Those that have been ready since their enqueue.
+    pub(super) fresh: SeqSet,
     pub(super) delayed: SeqSet,
+    pub(super) leased: SeqSet,
     pub(super) dead: SeqSet,
-    pub(super) leased: u64,
-    pub(super) timers: SeqSet<Millis>,
+    /// Those whose state the clock has changed since its last record.
+    pub(super) unlogged: SeqSet,
     pub(super) groups: Groups,
-    pub(super) note_bytes: u64,
+    /// What the ready and the delayed take.
+    pub(super) waiting: Amount,
     /// How many messages have become deliverable since receivers were last woken.
     pub(super) offers: usize,
     /// Whether a message has become ready or delayed since producers were last woken.
@@ -38,76 +41,65 @@ impl Index {
         firsts.chain(self.ready_in_groups.from(from).next()).min()
     }
 
-    /// Sets the timers of all entries again, for other rules.
-    pub(super) fn retime<'a>(
-        &mut self,
-        states: impl Iterator<Item = (Seq, &'a State)>,
-        rules: &Rules,
-    ) {
-        self.timers = SeqSet::default();
-        for (seq, state) in states {
-            timer(state, rules).inspect(|&due| self.timers.insert(due, seq));
+    pub(super) fn link(&mut self, seq: Seq, entry: &PackedEntry) {
+        if entry.is_hidden() {
+            return;
         }
-    }
-
-    pub(super) fn link(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
-        let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
-        if let Some(members) = self.members(entry) {
-            members.insert((), seq);
+        let (phase, rank) = (entry.phase(), Rank::new(entry.priority, seq));
+        self.for_each_set(entry, |set| set.insert(seq));
+        if matches!(phase, Phase::Ready | Phase::Delayed) {
+            self.waiting += entry.size();
+            self.has_new_waiter = true;
         }
-        if state.phase == Phase::Ready {
-            self.ready.insert(state.at, seq);
-        }
-        self.leased += u64::from(state.phase == Phase::Leased);
-        self.has_new_waiter |= matches!(state.phase, Phase::Ready | Phase::Delayed);
-        if let Some(due) = timer(state, rules) {
-            self.timers.insert(due, seq);
-        }
-        self.note_bytes += note_bytes(state);
         match entry.group {
             Some(group) => {
-                self.groups.link(group, rank, state);
+                self.groups.link(group, rank, entry);
                 self.offer_from(group);
             }
-            None if state.phase == Phase::Ready => self.offer(rank),
+            None if phase == Phase::Ready => self.offer(rank),
             None => {}
         }
     }
 
-    /// Leaves the group's offer as it is, for `link` or `remove` to settle.
-    pub(super) fn unlink(&mut self, seq: Seq, entry: &Entry, rules: &Rules) {
-        let (state, rank) = (&entry.state, Rank::new(entry.priority, seq));
-        if let Some(members) = self.members(entry) {
-            members.remove((), seq);
+    /// Leaves the group's offer as it is, for `link` or `offer_from` to settle.
+    pub(super) fn unlink(&mut self, seq: Seq, entry: &PackedEntry) {
+        if entry.is_hidden() {
+            return;
         }
-        if state.phase == Phase::Ready {
-            self.ready.remove(state.at, seq);
+        let (phase, rank) = (entry.phase(), Rank::new(entry.priority, seq));
+        self.for_each_set(entry, |set| set.remove(seq));
+        if matches!(phase, Phase::Ready | Phase::Delayed) {
+            self.waiting -= entry.size();
         }
-        self.leased -= u64::from(state.phase == Phase::Leased);
-        if let Some(due) = timer(state, rules) {
-            self.timers.remove(due, seq);
-        }
-        self.note_bytes -= note_bytes(state);
         match entry.group {
-            Some(group) => self.groups.unlink(group, rank, state),
-            None if state.phase == Phase::Ready => self.deliverable.remove((), Seq(rank.0)),
+            Some(group) => self.groups.unlink(group, rank, entry),
+            None if phase == Phase::Ready => self.deliverable.remove(Seq(rank.0)),
             None => {}
         }
     }
 
-    fn members(&mut self, entry: &Entry) -> Option<&mut SeqSet> {
-        match entry.state.phase {
-            Phase::Ready => entry.group.map(|_| &mut self.ready_in_groups),
-            Phase::Delayed => Some(&mut self.delayed),
-            Phase::Dead => Some(&mut self.dead),
-            Phase::Leased => None,
+    /// Visits the sets of numbers that `entry` belongs in.
+    #[inline]
+    fn for_each_set(&mut self, entry: &PackedEntry, visit: impl Fn(&mut SeqSet)) {
+        match entry.phase() {
+            Phase::Ready if entry.group.is_some() => visit(&mut self.ready_in_groups),
+            Phase::Ready => {}
+            Phase::Delayed => visit(&mut self.delayed),
+            Phase::Leased => visit(&mut self.leased),
+            Phase::Dead => visit(&mut self.dead),
+        }
+        if entry.phase() == Phase::Ready && entry.at() == Millis(0) {
+            visit(&mut self.fresh);
+        }
+        if !entry.is_logged() {
+            visit(&mut self.unlogged);
         }
     }
 
-    pub(super) fn offer_from(&mut self, group: GroupId) {
-        let Some((old, new)) = self.groups.reconsider(group) else { return };
+    pub(super) fn offer_from(&mut self, group: Id) {
+        let Some([old, new]) = self.groups.reconsider(group) else { return };
         if let Some(old) = old {
-            self.deliverable.remove((), Seq(old.0));
+            self.deliverable.remove(Seq(old.0));
         }
         if let Some(new) = new {
             self.offer(new);
@@ -115,15 +107,7 @@ impl Index {
     }
 
     fn offer(&mut self, rank: Rank) {
-        self.deliverable.insert((), Seq(rank.0));
+        self.deliverable.insert(Seq(rank.0));
         self.offers += 1;
     }
-}
-
-fn timer(state: &State, rules: &Rules) -> Option<Millis> {
-    Some(state.due(rules)).filter(|&due| due != Millis::NEVER)
-}
-
-fn note_bytes(state: &State) -> u64 {
-    state.note.as_deref().map_or(0, |note| note.len().next_multiple_of(16) as u64)
 }

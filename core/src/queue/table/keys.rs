@@ -1,91 +1,114 @@
 //! Dedupe keys: taken while their message exists, and for a window after its ack.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use super::key_map::{Hashed, KeyMap};
 use crate::clock::Millis;
+use crate::collections::{Hashed, Id, StringMap};
 use crate::log::framed;
 use crate::queue::rules::Seq;
 
 #[derive(Default)]
 pub(super) struct Keys {
-    taken: KeyMap<Holder>,
-    /// The keys whose message has been acknowledged, as their windows opened. One that is out
-    /// of order, after a change of the setting, ends on time and is only forgotten later.
-    windows: VecDeque<(Millis, Seq, Arc<str>)>,
+    taken: StringMap<Holder>,
+    /// The keys whose message has been acknowledged, by the end of their window.
+    windows: BTreeSet<(Millis, Id)>,
     window_bytes: u64,
 }
 
-/// The message that took a key.
+/// The message that took a key. Packed, so that the key's hash fits beside it.
 #[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
 pub(crate) struct Holder {
     pub(crate) seq: Seq,
-    pub(crate) epoch: u32,
     /// `NEVER` while the message exists.
     pub(crate) until: Millis,
+    pub(crate) epoch: u32,
+}
+
+/// A message's dedupe key, with the epoch of its id.
+#[derive(Clone, Copy)]
+pub(crate) struct Key<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) epoch: u32,
 }
 
 impl Keys {
-    #[inline]
-    pub(super) fn hashed<T: AsRef<str>>(&self, text: T) -> Hashed<T> {
-        self.taken.hashed(text)
-    }
-
     /// Who has a key, asked for a message that wants it.
     #[inline]
-    pub(super) fn holder(&mut self, key: Hashed<&str>, now: Millis) -> Option<Holder> {
+    pub(super) fn holder(&mut self, key: Hashed<'_>, now: Millis) -> Option<Holder> {
         // More windows end here than can begin, so they never pile up.
-        self.prune(now, 2);
-        self.taken.get(key).copied().filter(|holder| now < holder.until)
+        _ = self.forget_window(now) && self.forget_window(now);
+        let (_, &holder) = self.taken.get(self.taken.find(key)?)?;
+        (now < { holder.until }).then_some(holder)
     }
 
-    /// Gives a key to a message. Of two that want one, after lost records, the later keeps it.
-    pub(super) fn take(&mut self, key: &Hashed<Arc<str>>, holder: Holder) {
-        self.taken.insert(key, holder, |current, new| {
-            if current.seq <= new.seq {
-                *current = new;
-            }
-        });
-    }
-
-    /// Frees a key, if that message still has it.
-    pub(super) fn free(&mut self, key: Hashed<&str>, seq: Seq) {
-        self.taken.remove_if(key, |holder| holder.seq == seq);
-    }
-
-    /// Keeps a key taken until `holder.until`.
-    pub(super) fn open_window(&mut self, key: Hashed<Arc<str>>, holder: Holder) {
-        self.take(&key, holder);
-        self.window_bytes += window_bytes(&key.text);
-        self.windows.push_back((holder.until, holder.seq, key.text));
-    }
-
-    /// Forgets up to `most` windows that have ended. True if more are left.
-    #[inline]
-    pub(super) fn prune(&mut self, now: Millis, most: usize) -> bool {
-        for _ in 0..most {
-            let has_ended = self.windows.front().is_some_and(|first| first.0 <= now);
-            let Some((_, seq, key)) = has_ended.then(|| self.windows.pop_front()).flatten() else {
-                return false;
-            };
-            self.window_bytes -= window_bytes(&key);
-            self.free(self.hashed(&*key), seq);
+    /// Gives a key to a message or a window. Of two that want one, after lost records, the later keeps it.
+    pub(super) fn take(&mut self, key: Hashed<'_>, new: Holder) -> Id {
+        let untimed = Holder { until: Millis::NEVER, ..new };
+        let (id, &mut old) = self.taken.find_or_insert_with(key, || untimed);
+        if old.seq.0 < new.seq.0 || old.seq.0 == new.seq.0 && old.until.0 != new.until.0 {
+            self.set_holder(id, new);
         }
+        id
+    }
+
+    /// The key at `id`, if the message `seq` still has it.
+    pub(super) fn held_by(&self, id: Id, seq: Seq) -> Option<Key<'_>> {
+        let (name, holder) = self.taken.get(id)?;
+        (holder.seq.0 == seq.0).then_some(Key { name, epoch: holder.epoch })
+    }
+
+    /// Frees the key of a message that goes, or keeps it taken until the end of `window`.
+    pub(super) fn release(&mut self, id: Id, seq: Seq, window: Option<Millis>) {
+        let Some(Key { epoch, .. }) = self.held_by(id, seq) else { return };
+        match window {
+            Some(until) => self.set_holder(id, Holder { seq, until, epoch }),
+            None => drop(self.taken.remove(id)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn earliest_window(&self) -> Option<Millis> {
+        self.windows.first().map(|first| first.0)
+    }
+
+    /// Forgets the window that ends first. False if none has ended.
+    #[inline]
+    pub(super) fn forget_window(&mut self, now: Millis) -> bool {
+        let has_ended = self.earliest_window().is_some_and(|until| until <= now);
+        let Some((_, id)) = has_ended.then(|| self.windows.pop_first()).flatten() else {
+            return false;
+        };
+        #[cfg(test)]
+        super::touched::count(1);
+        self.window_bytes -= self.taken.remove(id).map_or(0, |(key, _)| window_bytes(&key));
         true
     }
 
-    /// Gives memory back after a burst.
-    pub(super) fn shrink(&mut self) {
-        self.taken.shrink();
-        if self.windows.len() < self.windows.capacity() / 8 {
-            self.windows.shrink_to(self.windows.len() * 2);
-        }
+    pub(super) fn is_empty(&self) -> bool {
+        self.taken.is_empty()
+    }
+
+    pub(super) fn windows(&self) -> usize {
+        self.windows.len()
     }
 
     /// The space that the windows' records take.
     pub(super) fn stored_bytes(&self) -> u64 {
         self.window_bytes
+    }
+
+    fn set_holder(&mut self, id: Id, new: Holder) {
+        let Some((key, holder)) = self.taken.get_mut(id) else { return };
+        let (old_until, new_until) = (std::mem::replace(holder, new).until, new.until);
+        if old_until != Millis::NEVER {
+            self.windows.remove(&(old_until, id));
+            self.window_bytes -= window_bytes(key);
+        }
+        if new_until != Millis::NEVER {
+            self.windows.insert((new_until, id));
+            self.window_bytes += window_bytes(key);
+        }
     }
 }
 

@@ -1,20 +1,27 @@
 //! The locked half of a queue: every message that is not plain, or is past its first delivery.
 //!
 //! [`Table`] is a plain, single-threaded structure. It keeps its indexes, timers, groups and dedupe keys
-//! in step with its entries, and nothing outside this folder touches those. [`SharedTable`] puts it
-//! behind the queue's lock, with the two facts that lock-free calls need of it.
+//! in step with its entries, and nothing outside this folder touches those. No method's work grows with
+//! the number of entries, beyond a search in a tree. [`SharedTable`] puts it behind the queue's lock, with
+//! the two facts that lock-free calls need of it.
 
 mod entries;
 mod entry;
+mod facade;
+mod few;
 mod groups;
 mod index;
-mod key_map;
 mod keys;
+mod notes;
+mod pages;
 mod seq_set;
 mod shared;
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+pub(crate) mod touched;
 
-pub(crate) use entries::Table;
-pub(crate) use entry::{Entry, Key};
-pub(crate) use key_map::Hashed;
-pub(crate) use keys::Holder;
-pub(crate) use shared::SharedTable;
+pub(crate) use entry::{Entry, NewEntry};
+pub(crate) use facade::Table;
+pub(crate) use keys::{Holder, Key};
+pub(crate) use shared::{SharedTable, TableGuard};

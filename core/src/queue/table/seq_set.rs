@@ -5,33 +5,25 @@ use std::collections::btree_map::Entry;
 
 use crate::queue::rules::{Seq, set_bits};
 
-/// A prefix, and the number of a word of 64 members.
-type WordKey<P> = (P, u64);
-
-/// A tree of 64-bit maps, which stays shallow where a tree of the numbers would not. Members are
-/// ordered by a prefix, such as a time, and then by number.
+/// A tree of 64-bit maps, which stays shallow where a tree of the numbers would not. A map's key is the
+/// number of its first member divided by 64.
 ///
 /// Members mostly come at the back and go at the front, so the words at both ends are kept out of the
 /// tree. No word is zero.
-pub(super) struct SeqSet<P = ()> {
+#[derive(Default)]
+pub(super) struct SeqSet {
     /// Before all others. `None` only if the set is empty.
-    front: Option<(WordKey<P>, u64)>,
-    middle: BTreeMap<WordKey<P>, u64>,
+    front: Option<(u64, u64)>,
+    middle: BTreeMap<u64, u64>,
     /// After all others. It is not refilled from the tree.
-    back: Option<(WordKey<P>, u64)>,
+    back: Option<(u64, u64)>,
     len: u64,
 }
 
-impl<P> Default for SeqSet<P> {
-    fn default() -> Self {
-        Self { front: None, middle: BTreeMap::new(), back: None, len: 0 }
-    }
-}
-
-impl<P: Ord + Copy> SeqSet<P> {
+impl SeqSet {
     #[inline]
-    pub(super) fn insert(&mut self, prefix: P, seq: Seq) {
-        let key = (prefix, seq.0 / 64);
+    pub(super) fn insert(&mut self, seq: Seq) {
+        let key = seq.0 / 64;
         let word = match &mut self.front {
             None => &mut self.front.insert((key, 0)).1,
             Some((front, word)) if *front == key => word,
@@ -43,7 +35,7 @@ impl<P: Ord + Copy> SeqSet<P> {
     }
 
     /// The word at `key`, which is not that of the front. It is made if need be.
-    fn another_word(&mut self, key: WordKey<P>) -> &mut u64 {
+    fn another_word(&mut self, key: u64) -> &mut u64 {
         if let Some((front, word)) = self.front.take_if(|front| key < front.0) {
             self.middle.insert(front, word);
             return &mut self.front.insert((key, 0)).1;
@@ -59,8 +51,8 @@ impl<P: Ord + Copy> SeqSet<P> {
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, prefix: P, seq: Seq) {
-        let key = (prefix, seq.0 / 64);
+    pub(super) fn remove(&mut self, seq: Seq) {
+        let key = seq.0 / 64;
         let mut empties = |word: &mut u64| {
             self.len -= u64::from(*word & bit(seq) != 0);
             *word &= !bit(seq);
@@ -83,31 +75,22 @@ impl<P: Ord + Copy> SeqSet<P> {
     }
 
     #[inline]
-    pub(super) fn first(&self) -> Option<(P, Seq)> {
-        let ((prefix, index), word) = self.front?;
-        Some((prefix, Seq(index * 64 + u64::from(word.trailing_zeros()))))
-    }
-
-    /// The least prefix of any member, from `from` on.
-    pub(super) fn first_prefix_from(&self, from: P) -> Option<P> {
-        let middle = self.middle.range((from, 0)..).next().map(|(&key, &word)| (key, word));
-        let words = self.front.into_iter().chain(middle).chain(self.back);
-        words.map(|((prefix, _), _)| prefix).find(|&prefix| prefix >= from)
+    pub(super) fn first(&self) -> Option<Seq> {
+        let (index, word) = self.front?;
+        Some(Seq(index * 64 + u64::from(word.trailing_zeros())))
     }
 
     pub(super) fn len(&self) -> u64 {
         self.len
     }
-}
 
-impl SeqSet {
     /// The members from `from` on, in order.
     pub(super) fn from(&self, from: Seq) -> impl Iterator<Item = Seq> {
-        let start = ((), from.0 / 64);
+        let start = from.0 / 64;
         let middle = self.middle.range(start..).map(|(&key, &word)| (key, word));
         let words = self.front.into_iter().chain(middle).chain(self.back);
-        words.filter(move |word| word.0 >= start).flat_map(move |(((), index), word)| {
-            let rest = if index == from.0 / 64 { word & !(bit(from) - 1) } else { word };
+        words.filter(move |word| word.0 >= start).flat_map(move |(index, word)| {
+            let rest = if index == start { word & !(bit(from) - 1) } else { word };
             set_bits(rest).map(move |offset| Seq(index * 64).plus(offset))
         })
     }
@@ -128,20 +111,20 @@ mod tests {
     fn behaves_as_a_plain_ordered_set() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut set, mut plain) = (SeqSet::<()>::default(), BTreeSet::new());
+            let (mut set, mut plain) = (SeqSet::default(), BTreeSet::new());
             let words = random.u64(1..8);
             for _ in 0..300 {
                 let seq = Seq(random.u64(..words) * 64 + random.u64(..2) * 63);
                 if random.bool() {
-                    set.insert((), seq);
+                    set.insert(seq);
                     plain.insert(seq);
                 } else {
-                    set.remove((), seq);
+                    set.remove(seq);
                     plain.remove(&seq);
                 }
                 let from = Seq(random.u64(..words * 64));
                 assert!(set.from(from).eq(plain.range(from..).copied()), "seed {seed}");
-                assert_eq!(set.first().map(|first| first.1), plain.first().copied(), "seed {seed}");
+                assert_eq!(set.first(), plain.first().copied(), "seed {seed}");
                 assert_eq!(set.len(), plain.len() as u64, "seed {seed}");
             }
         }

@@ -12,6 +12,7 @@ use super::coverage::Kind;
 use super::disk::Disk;
 use super::world::World;
 use crate::call::driver::Waitable;
+use crate::sync::line::Room;
 
 /// A task that sleeps, and is never polled again.
 pub(super) type Sleeper = Pin<Box<dyn Future<Output = ()>>>;
@@ -34,8 +35,10 @@ impl World {
         let choice = self.dice.below(3);
         let mut sleeper: Sleeper = Box::pin(async move {
             let syncs = &shared.log.status().sync_ended;
-            let signal = if choice == 0 { syncs } else { queue.signal(choice == 1) };
-            signal.listen().wait_async(None).await;
+            let mut place = (choice == 1).then(|| queue.producers().join(Room::default()));
+            let signal = if choice == 0 { syncs } else { queue.deliverable() };
+            let in_line = place.as_mut().and_then(|place| place.sleeper.take());
+            in_line.unwrap_or_else(|| signal.listen()).wait_async(None).await;
         });
         let waker = Waker::from(Arc::new(Panicking(self.disk.clone())));
         assert!(sleeper.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());

@@ -23,6 +23,7 @@ pub(super) enum Kind {
     Crash(Fault, Activity),
     CrashInDiskMode,
     CrashInProcessMode,
+    CrashBetweenSlices,
     Failure(Fault),
     LostSector,
     TornSector,
@@ -62,7 +63,7 @@ impl Coverage {
         let activities = [Nothing, Call, Upkeep, Compaction, Recovery, Close];
         let crashes = Fault::CRASHES.map(|fault| activities.map(|during| Crash(fault, during)));
         let all = crashes.into_iter().flatten().chain(Fault::FAILURES.map(Failure));
-        let all = all.chain([CrashInDiskMode, CrashInProcessMode]);
+        let all = all.chain([CrashInDiskMode, CrashInProcessMode, CrashBetweenSlices]);
         let all = all.chain([LostSector, TornSector, LostSize, LostDirectoryChange]);
         let all = all.chain([
             PanickingWaker,

@@ -3,10 +3,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::coverage::{Activity, Kind};
+use super::disk::Fault;
 use super::listings::assert_same_message;
 use super::model::{Name, Part, Serial, Subject};
 use super::plain_queue::{Letter, Phase, PlainQueue};
-use super::world::{Remark, World};
+use super::world::{Guarantee, Remark, Restarted, World};
+use crate::call::{Done, FirstNow, Stall, Step};
+use crate::queue::calls::{self, Redriving};
 use crate::{Enqueued, ErrorKind, Receipt, Receive, Result};
 
 impl World {
@@ -210,5 +214,55 @@ impl World {
         }
         receipts.truncate(count);
         receipts
+    }
+}
+
+/// Long calls that are abandoned between two slices, as by a dropped future or a crash.
+impl World {
+    pub(super) fn abandon_a_long_call(&mut self, name: Name) -> Result<(), Restarted> {
+        let (slices, is_redrive) = (1 + self.dice.below(4), self.dice.one_in(2));
+        self.note(format_args!(
+            "abandon a redrive ({is_redrive}) or stats of {name} after {slices}"
+        ));
+        let mut is_unfinished = false;
+        if is_redrive {
+            self.call(Guarantee::SomeUnawaited, |world| {
+                let (queue, mut redriving) = (world.queue(name), Redriving::default());
+                let outcome =
+                    world.run_slices(slices, || calls::redrive_all(&queue.state, &mut redriving));
+                let is_done = |serial| {
+                    outcome.is_err() || world.ids.by_serial[&serial].seq < redriving.from.0
+                };
+                world.model.queue(name).redrive(is_done);
+                outcome.map(|unfinished| is_unfinished = unfinished)
+            })?;
+        } else {
+            let by_ms = self.dice.span_ms();
+            self.move_clock(by_ms);
+            self.call(Guarantee::Nothing(Activity::Call), |world| {
+                let (queue, first_now) = (world.queue(name), FirstNow::default());
+                let outcome = world.run_slices(slices, || calls::stats(&queue.state, &first_now));
+                outcome.map(|unfinished| is_unfinished = unfinished)
+            })?;
+        }
+        if !is_unfinished || self.dice.one_in(2) {
+            return Ok(());
+        }
+        self.disk.count(|coverage| coverage.count(Kind::CrashBetweenSlices));
+        let fault = self.dice.pick(&[Fault::PowerCut, Fault::Kill]);
+        self.crash(fault);
+        Err(Restarted)
+    }
+
+    /// Runs up to `count` slices of a call. True if it has more.
+    fn run_slices<T>(&self, mut count: usize, mut step: impl FnMut() -> Step<T>) -> Result<bool> {
+        self.engine().shared().run(|| match step() {
+            Ok(_) => Ok(Done::now(false)),
+            Err(Stall::Yield) => {
+                count -= 1;
+                if count == 0 { Ok(Done::now(true)) } else { Err(Stall::Yield) }
+            }
+            Err(stall) => Err(stall),
+        })
     }
 }

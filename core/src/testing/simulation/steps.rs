@@ -35,6 +35,7 @@ const ON_A_QUEUE: Menu<NamedStep> = &[
     (42, |world, name| world.call(Guarantee::Some, |world| world.ack(name))),
     (14, |world, name| world.call(Guarantee::Whole, |world| world.give_back(name))),
     (10, World::extend),
+    (4, World::abandon_a_long_call),
     (2, |world, name| world.call(Guarantee::Some, |world| world.redrive_all(name))),
     (8, |world, name| world.call(Guarantee::Whole, |world| world.redrive_or_discard(name))),
     (8, |world, name| world.look(|world| world.compare_a_listing(name))),

@@ -5,6 +5,7 @@ use std::panic::catch_unwind;
 
 use super::coverage::Coverage;
 use super::{Dice, World};
+use crate::call::slice::{Slice, TEST_LENGTH};
 
 const SEEDS: u64 = 200;
 
@@ -12,9 +13,10 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("a number"))
 }
 
-/// One seed in sixteen has long lives, in which backlogs grow.
+/// One seed in sixteen has long lives, in which backlogs grow. Two in three have tiny slices.
 fn run(seed: u64, is_verbose: bool) -> World {
     let is_calm = seed.is_multiple_of(16);
+    TEST_LENGTH.set([1, 7, Slice::LENGTH][seed as usize % 3]);
     let mut world = World::new(Dice::new(seed, is_calm), is_verbose);
     (0..if is_calm { 1200 } else { 300 }).for_each(|_| world.step());
     world.finish();

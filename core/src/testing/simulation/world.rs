@@ -53,6 +53,8 @@ pub(super) enum Guarantee {
     Parts,
     /// The same, and even a call that fails may have done some.
     Some,
+    /// The same, with no wait.
+    SomeUnawaited,
     /// No wait. The model follows the engine's answer, where otherwise it goes first.
     Lease,
     /// It changes nothing that a caller can see.
@@ -178,7 +180,9 @@ impl World {
         if outcome.is_ok() && self.disk.crashed().is_none() {
             self.keep(guarantee);
         }
-        if is_running && (outcome.is_ok() || guarantee != Guarantee::Some) {
+        if is_running
+            && (outcome.is_ok() || !matches!(guarantee, Guarantee::Some | Guarantee::SomeUnawaited))
+        {
             self.ledger.returned = self.ledger.attempted;
             return Ok(());
         }
@@ -225,7 +229,7 @@ impl World {
         }
         let is_durable = match guarantee {
             Guarantee::Whole | Guarantee::Parts | Guarantee::Some => waits && has_changed,
-            Guarantee::Lease | Guarantee::Nothing(_) => false,
+            Guarantee::SomeUnawaited | Guarantee::Lease | Guarantee::Nothing(_) => false,
             Guarantee::Sync(_) => true,
         };
         if is_durable {

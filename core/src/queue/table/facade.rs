@@ -1,0 +1,94 @@
+//! All that the queue's lock guards.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
+
+use super::entries::Entries;
+use crate::clock::Millis;
+use crate::log::Position;
+use crate::queue::ring::PurgedBlock;
+use crate::queue::rules::{Rules, Seq, Totals};
+
+static NO_ENTRIES: LazyLock<Entries> = LazyLock::new(Entries::default);
+
+/// It has the methods of its [`Entries`] too.
+#[derive(Default)]
+pub(crate) struct Table {
+    /// Allocated by the first change, so that a queue of plain messages does not pay for it.
+    entries: Option<Box<Entries>>,
+    /// Blocks that a purge has taken out of the ring. The queue's counters include their messages until
+    /// each block has been emptied.
+    pub(crate) purged_blocks: Vec<PurgedBlock>,
+    /// Every message and window below this number has been purged.
+    pub(crate) purged_below: Seq,
+    /// Where the queue's declaration is.
+    pub(crate) declared_at: Position,
+    pub(crate) discarded: u64,
+    /// The deliveries and acks that went through the table.
+    passed: Totals,
+    /// The totals last reported. Calls in flight blur a reading, and a counter must never fall.
+    reported: Totals,
+}
+
+impl Deref for Table {
+    type Target = Entries;
+
+    #[inline]
+    fn deref(&self) -> &Entries {
+        self.entries.as_deref().unwrap_or_else(|| &NO_ENTRIES)
+    }
+}
+
+impl DerefMut for Table {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Entries {
+        self.entries.get_or_insert_default()
+    }
+}
+
+impl Table {
+    /// The [`due`](Self::due) of a table with work that waits for no time.
+    pub(crate) const AT_ONCE: Millis = Millis(0);
+
+    /// No timer is earlier. Purged blocks count as due, so whoever needs exact counts empties them.
+    #[inline]
+    pub(crate) fn due(&self, rules: &Rules) -> Millis {
+        if self.purged_blocks.is_empty() { self.timers_due(rules) } else { Self::AT_ONCE }
+    }
+
+    pub(crate) fn count_delivery(&mut self) {
+        self.passed.delivered += 1;
+    }
+
+    pub(crate) fn count_ack(&mut self) {
+        self.passed.acked += 1;
+    }
+
+    /// Adds the table's own totals to those of the ring.
+    pub(crate) fn totals(&mut self, ring: Totals) -> Totals {
+        let Self { passed, reported, .. } = self;
+        *reported = Totals {
+            enqueued: ring.enqueued.max(reported.enqueued),
+            delivered: (ring.delivered + passed.delivered).max(reported.delivered),
+            acked: (ring.acked + passed.acked).max(reported.acked),
+        };
+        *reported
+    }
+
+    /// Since the last call: how many messages have become deliverable, and whether any has become
+    /// ready or delayed.
+    #[inline]
+    pub(crate) fn take_news(&mut self) -> (usize, bool) {
+        self.entries.as_deref_mut().map_or((0, false), Entries::take_news)
+    }
+
+    /// Takes out every entry, key and window. Freeing them takes time in proportion.
+    pub(crate) fn take_entries(&mut self) -> Option<Box<Entries>> {
+        self.entries.take()
+    }
+
+    /// Gives back the memory of a table that has become empty.
+    pub(crate) fn shrink(&mut self) {
+        self.entries.take_if(|entries| entries.is_empty());
+    }
+}
