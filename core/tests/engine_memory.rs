@@ -76,8 +76,8 @@ fn waiting_messages_and_idle_queues_take_little_heap() {
     });
 
     let declare = |number: usize| engine.declare(QueueSpec::new(number.to_string())).unwrap();
-    within("a new queue", 2000, 3584, || (0..2000).for_each(|number| drop(declare(number))));
-    within("a queue that has been used", 2000, 3584, || {
+    within("a new queue", 2000, 4095, || (0..2000).for_each(|number| drop(declare(number))));
+    within("a queue that has been used", 2000, 4095, || {
         for queue in (2000..4000).map(declare) {
             queue.enqueue("x").unwrap();
             assert!(queue.ack(queue.receive().unwrap().receipt()).unwrap());

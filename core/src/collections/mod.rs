@@ -9,4 +9,4 @@ mod string_map;
 
 pub(crate) use packed::Packed;
 pub(crate) use slab::Id;
-pub(crate) use string_map::{Hashed, StringMap};
+pub(crate) use string_map::{Hashed, StringMap, Unindexed};

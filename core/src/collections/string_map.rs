@@ -57,6 +57,10 @@ struct Bucket {
     id: Id,
 }
 
+/// The entries that [`StringMap::load`] has added.
+#[derive(Default)]
+pub(crate) struct Unindexed(Vec<Bucket>);
+
 impl<V, K> Default for StringMap<V, K> {
     fn default() -> Self {
         Self { shards: Vec::new(), entries: Slab::default(), len: 0 }
@@ -120,6 +124,54 @@ impl<V, K: Deref<Target = str> + for<'a> From<&'a str>> StringMap<V, K> {
             self.merge();
         }
         Some((key, value))
+    }
+
+    /// Adds an entry to a new map, which has only `get` and `get_mut` until [`index`](Self::index).
+    ///
+    /// A key's place in a large index is in no cache. So a map is filled much sooner if its index is built
+    /// afterwards, shard by shard.
+    pub(crate) fn load(
+        &mut self,
+        Hashed { text, hash }: Hashed<'_>,
+        value: V,
+        unindexed: &mut Unindexed,
+    ) -> Id {
+        let (id, _) = self.entries.insert(Entry { key: text.into(), hash, value });
+        unindexed.0.push(Bucket { hash, id });
+        id
+    }
+
+    /// Ends the loading, in time that grows with the map. Of two entries with one key the later stays if it
+    /// `replaces` the earlier. Returns the entries that have not stayed.
+    pub(crate) fn index(
+        &mut self,
+        Unindexed(buckets): Unindexed,
+        replaces: impl Fn(&V, &V) -> bool,
+    ) -> Vec<(Id, K, V)> {
+        debug_assert!(self.shards.is_empty(), "only a new map is loaded");
+        self.shards.resize_with(buckets.len().div_ceil(SPLIT_ABOVE), HashTable::new);
+        let mut by_shard = vec![Vec::new(); self.shards.len()];
+        buckets.into_iter().for_each(|bucket| by_shard[self.shard_of(bucket.hash)].push(bucket));
+        let mut replaced = Vec::new();
+        for (shard, buckets) in self.shards.iter_mut().zip(by_shard) {
+            shard.reserve(buckets.len(), rehash);
+            for new in buckets {
+                let pair = |old: &Bucket| self.entries.get(new.id).zip(self.entries.get(old.id));
+                let is_same = |old: &Bucket| {
+                    old.hash == new.hash && pair(old).is_some_and(|(new, old)| *new.key == *old.key)
+                };
+                let Some(old) = shard.find_mut(widen(new.hash), is_same) else {
+                    add(shard, new);
+                    self.len += 1;
+                    continue;
+                };
+                let is_replaced =
+                    pair(old).is_some_and(|(new, old)| replaces(&new.value, &old.value));
+                let id = if is_replaced { std::mem::replace(&mut old.id, new.id) } else { new.id };
+                replaced.extend(self.entries.remove(id).map(|entry| (id, entry.key, entry.value)));
+            }
+        }
+        replaced
     }
 
     /// Zero if there is no shard.
@@ -217,6 +269,24 @@ mod tests {
                 assert_eq!(map.get_mut(*id), Some((&text.as_str().into(), value)), "seed {seed}");
             }
         }
+    }
+
+    #[test]
+    fn loaded_map_keeps_the_preferred_of_each_key() {
+        let (mut map, mut unindexed) = (StringMap::<u32>::default(), Unindexed::default());
+        let (mut random, mut plain) = (fastrand::Rng::with_seed(1), HashMap::new());
+        for _ in 0..5000 {
+            let (text, value) = (random.u32(..3000).to_string(), random.u32(..4));
+            let id = map.load(Hashed::new(&text), value, &mut unindexed);
+            let kept = plain.entry(text).or_insert((value, id));
+            *kept = (value, id).max(*kept);
+        }
+        assert_eq!(map.index(unindexed, |new, old| new >= old).len(), 5000 - plain.len());
+        for (text, (value, id)) in plain {
+            assert_eq!(map.find(Hashed::new(&text)), Some(id));
+            assert_eq!(map.remove(id), Some((text.into(), value)));
+        }
+        assert!(map.is_empty());
     }
 
     #[test]

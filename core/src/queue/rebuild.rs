@@ -171,21 +171,21 @@ impl Rebuild {
             );
             return Err(Error::new(ErrorKind::Damaged, text));
         }
-        let mut table = Table::default();
-        (table.declared_at, table.discarded) = (declared_at, self.discarded);
-        table.purged_below = self.purged_below;
         let now = log.time.now().millis();
-        for (key, holder) in std::mem::take(&mut self.windows).into_values() {
-            if now < { holder.until } {
+        let (mut table, held) = Table::load(|table| {
+            let windows = std::mem::take(&mut self.windows).into_values();
+            for (key, holder) in windows.filter(|(_, holder)| now < { holder.until }) {
                 table.restore_window(&key, holder);
             }
-        }
-        let held = self.fill_table(&mut table, log)?;
+            self.fill_table(table, log)
+        });
+        (table.declared_at, table.discarded) = (declared_at, self.discarded);
+        table.purged_below = self.purged_below;
         let ring = ReplayRun::into_ring(
             self.runs.into_iter().map(|(start, run)| (start, run.slots)),
             self.next_seq,
         );
-        let contents = Contents { ring, table, held };
+        let contents = Contents { ring, table, held: held? };
         Ok(Some(QueueState::with(number, *rules, contents, log.clone(), alarms.clone())))
     }
 
@@ -207,7 +207,6 @@ impl Rebuild {
                 self.runs.insert(start, run);
             }
         }
-        table.take_news();
         Ok(held)
     }
 

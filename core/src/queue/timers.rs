@@ -41,7 +41,7 @@ impl Locked<'_> {
             }
             self.slice.spend(SCAN_COST)?;
         }
-        queue.ring.sweep(time, guard, |first| {
+        let swept = queue.ring.sweep(time, guard, |first| {
             for slot in first.rest_of_run() {
                 if self.move_if(slot, |word| word.due() <= time) {
                     self.run_timer(slot.seq, time)?;
@@ -49,7 +49,12 @@ impl Locked<'_> {
                 }
             }
             self.slice.spend(SCAN_COST)
-        })
+        });
+        if swept.is_err() {
+            // Moves the ring's hints past this slice's slots, so that no later search has to pass them all.
+            queue.ring.oldest(guard);
+        }
+        swept
     }
 
     /// Applies to one entry what is due by `time`, and returns it unless it is then gone or hidden.

@@ -203,8 +203,9 @@ fn order_holds_when_a_sync_finds_the_table_locked() {
             rig.stats();
             rig.get()
         });
-        rig.put_within(Message::new("a").group("g"), Duration::ZERO).unwrap();
-        rig.put("b");
+        let (batch, first_now) =
+            ([Message::new("a").group("g"), Message::new("b")], FirstNow::default());
+        rig.run(|| calls::enqueue(&rig.queue, &batch, &first_now, drop).map(Done::from));
         let mine = text(&rig.get().unwrap());
         let theirs = other.join().unwrap().as_ref().map(text);
         assert!(mine == "a" || theirs.as_deref() == Some("a"), "{mine} and {theirs:?}");

@@ -16,7 +16,7 @@ use crate::queue::rules::{Amount, Rank, Rules, Seq, Size, State};
 pub(crate) struct Entries {
     pages: Pages,
     index: Index,
-    keys: Keys,
+    pub(super) keys: Keys,
     notes: Notes,
     held: Amount,
 }

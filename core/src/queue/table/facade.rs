@@ -56,6 +56,17 @@ impl Table {
         if self.purged_blocks.is_empty() { self.timers_due(rules) } else { Self::AT_ONCE }
     }
 
+    /// A table that `fill` has inserted entries and restored windows into. It may do nothing else.
+    pub(crate) fn load<T>(fill: impl FnOnce(&mut Self) -> T) -> (Self, T) {
+        let mut table = Self::default();
+        table.keys.begin_loading();
+        let outcome = fill(&mut table);
+        table.keys.end_loading();
+        table.take_news();
+        table.shrink();
+        (table, outcome)
+    }
+
     pub(crate) fn count_delivery(&mut self) {
         self.passed.delivered += 1;
     }

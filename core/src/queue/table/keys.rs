@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::clock::Millis;
-use crate::collections::{Hashed, Id, StringMap};
+use crate::collections::{Hashed, Id, StringMap, Unindexed};
 use crate::log::framed;
 use crate::queue::rules::Seq;
 
@@ -13,6 +13,8 @@ pub(super) struct Keys {
     /// The keys whose message has been acknowledged, by the end of their window.
     windows: BTreeSet<(Millis, Id)>,
     window_bytes: u64,
+    /// Set while a queue is rebuilt.
+    loading: Option<Unindexed>,
 }
 
 /// The message that took a key. Packed, so that the key's hash fits beside it.
@@ -45,11 +47,30 @@ impl Keys {
     /// Gives a key to a message or a window. Of two that want one, after lost records, the later keeps it.
     pub(super) fn take(&mut self, key: Hashed<'_>, new: Holder) -> Id {
         let untimed = Holder { until: Millis::NEVER, ..new };
-        let (id, &mut old) = self.taken.find_or_insert_with(key, || untimed);
-        if old.seq.0 < new.seq.0 || old.seq.0 == new.seq.0 && old.until.0 != new.until.0 {
+        let (id, old_seq) = match &mut self.loading {
+            Some(unindexed) => (self.taken.load(key, untimed, unindexed), new.seq),
+            None => {
+                let (id, old) = self.taken.find_or_insert_with(key, || untimed);
+                (id, old.seq)
+            }
+        };
+        if old_seq <= { new.seq } {
             self.set_holder(id, new);
         }
         id
+    }
+
+    pub(super) fn begin_loading(&mut self) {
+        self.loading = Some(Unindexed::default());
+    }
+
+    pub(super) fn end_loading(&mut self) {
+        let unindexed = self.loading.take().unwrap_or_default();
+        for (id, key, holder) in self.taken.index(unindexed, |new, old| old.seq.0 <= new.seq.0) {
+            if self.windows.remove(&(holder.until, id)) {
+                self.window_bytes -= window_bytes(&key);
+            }
+        }
     }
 
     /// The key at `id`, if the message `seq` still has it.

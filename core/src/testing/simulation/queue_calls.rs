@@ -11,7 +11,7 @@ use super::plain_queue::{Letter, Phase, PlainQueue};
 use super::world::{Guarantee, Remark, Restarted, World};
 use crate::call::{Done, FirstNow, Stall, Step};
 use crate::queue::calls::{self, Redriving};
-use crate::{Enqueued, ErrorKind, Receipt, Receive, Result};
+use crate::{Enqueued, ErrorKind, QueueSettings, Receipt, Receive, Result};
 
 impl World {
     pub(super) fn any_queue(&mut self) -> Option<Name> {
@@ -24,11 +24,15 @@ impl World {
         self.note(format_args!("declare {spec:?}"));
         let (settings, now) = (Rc::new(spec.0.clone()), self.model.now);
         let known = self.model.queues.entry(name);
-        if known.or_insert_with(|| PlainQueue::new(settings.clone(), now).into()).settings
-            != settings
-        {
-            self.model.queue(name).settings = settings;
+        let old =
+            known.or_insert_with(|| PlainQueue::new(settings.clone(), now).into()).settings.clone();
+        let timing =
+            |it: &QueueSettings| (it.max_attempts, it.discard_expired, it.discard_dead_after);
+        if timing(&old) != timing(&settings) {
             self.remarks.push(Remark::Restates(Subject::Queue(name)));
+        }
+        if old != settings {
+            self.model.queue(name).settings = settings;
         }
         assert_eq!(self.engine().declare(spec.clone())?.spec(), spec);
         Ok(())
