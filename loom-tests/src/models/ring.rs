@@ -151,9 +151,9 @@ fn purge_of_a_whole_block_takes_a_racing_enqueue_or_lease_with_it() {
 
 #[test]
 fn leap_to_a_new_priority_keeps_a_producers_order() {
-    check(2, || {
+    check(3, || {
         let rig = Rig::new();
-        // The two urgent messages end the second block and start the third, which is in another span.
+        // "a" may get the last slot of a block that the receiver leaps over, and "b" one in the next block.
         let urgent = |payload| Message::new(payload).priority(1);
         rig.put_within(urgent("first"), Duration::ZERO).unwrap();
         (0..4).for_each(|_| rig.put("low"));
@@ -161,6 +161,7 @@ fn leap_to_a_new_priority_keeps_a_producers_order() {
         let producer = rig.spawn(move |rig| {
             ["a", "b"].map(|payload| rig.put_within(urgent(payload), Duration::ZERO).unwrap())
         });
+        rig.put("low");
         let mut got = Vec::from_iter(rig.get().as_ref().map(text));
         producer.join().unwrap();
         got.extend(rig.get_all());
