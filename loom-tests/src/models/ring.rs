@@ -200,16 +200,14 @@ fn racing_consumers_each_lease_under_their_own_name() {
 fn order_holds_when_a_sync_finds_the_table_locked() {
     check(2, || {
         let rig = Rig::with(QueueSpec::new("q"), Durability::Disk, 1024);
-        let other = rig.spawn(|rig| {
-            rig.stats();
-            rig.get()
-        });
-        let (batch, first_now) =
-            ([Message::new("a").group("g"), Message::new("b")], FirstNow::default());
-        rig.run(|| calls::enqueue(&rig.queue, &batch, &first_now, drop).map(Done::from));
-        let mine = text(&rig.get().unwrap());
-        let theirs = other.join().unwrap().as_ref().map(text);
-        assert!(mine == "a" || theirs.as_deref() == Some("a"), "{mine} and {theirs:?}");
+        let batch = [Message::new("a").group("g"), Message::new("b")];
+        let ticket = rig
+            .run(|| calls::enqueue(&rig.queue, &batch, &FirstNow::default(), drop).map(Done::now));
+        let receiver = rig.spawn(Rig::get_all);
+        rig.queue.with_table(|_| rig.log.wait(ticket.unwrap()).unwrap());
+        let mut got = receiver.join().unwrap();
+        got.extend(rig.get_all());
+        assert_eq!(got, ["a", "b"]);
     });
 }
 

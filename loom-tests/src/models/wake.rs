@@ -1,12 +1,14 @@
 //! No lost wake-up: in each model a sleeper that is not woken leaves a deadlock.
 
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use super::check;
 use super::rig::{Rig, VISIBILITY};
 use crate::api::Durability;
 use crate::api::{Message, QueueSpec};
-use crate::call::Done;
+use crate::call::driver::{self, WaitLimit};
+use crate::call::{Done, FirstNow};
 use crate::error::ErrorKind;
 use crate::queue::calls;
 
@@ -81,15 +83,20 @@ fn ack_wakes_a_producer_at_the_cap() {
 }
 
 #[test]
-fn woken_producer_hands_on_the_room_that_it_leaves() {
-    check(1, || {
-        let rig = Rig::with(QueueSpec::new("q").max_bytes(2), Durability::Process, 1024);
-        rig.put("aa");
+fn woken_producer_who_gives_up_hands_the_room_on() {
+    check(3, || {
+        let rig = Rig::with(QueueSpec::new("q").max_messages(1), Durability::Process, 1024);
+        rig.put("a");
         let receipt = rig.get().unwrap().receipt();
-        let producers =
-            [(); 2].map(|()| rig.spawn(|rig| rig.put_within(Message::new("b"), Duration::MAX)));
+        let (messages, first_now) = ([Message::new("b")], FirstNow::default());
+        let step = || calls::enqueue(&rig.queue, &messages, &first_now, drop).map(Done::from);
+        let limit = WaitLimit::on(&*rig.queue, Duration::MAX);
+        let mut first = Box::pin(driver::run_async(&rig, limit, step));
+        assert!(first.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        let second = rig.spawn(|rig| rig.put_within(Message::new("c"), Duration::MAX));
         assert!(rig.ack(receipt));
-        producers.into_iter().for_each(|producer| producer.join().unwrap().unwrap());
+        drop(first);
+        second.join().unwrap().unwrap();
     });
 }
 
