@@ -116,11 +116,6 @@ impl Log {
         }
     }
 
-    /// Whether the segment of `position` has been deleted.
-    pub(crate) fn is_deleted(&self, position: Position, guard: &Guard) -> bool {
-        self.segments.get(position.segment(), guard).is_none()
-    }
-
     /// The error for a reader of the record at `position`.
     pub(crate) fn damaged(&self, position: Position) -> Error {
         self.segments.damaged(position)

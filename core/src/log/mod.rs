@@ -42,7 +42,7 @@ pub(crate) use facade::Log;
 pub(crate) use format::frame::framed;
 pub use format::is_log_file;
 pub(crate) use format::keep_list::KeepList;
-pub(crate) use format::record::Record;
+pub(crate) use format::record::{Place, Record};
 pub(crate) use format::segment::is_cold;
 pub(crate) use format::{Position, Summary, preview};
 pub(crate) use keep::ColdWriter;

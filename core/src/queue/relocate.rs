@@ -1,10 +1,10 @@
 //! A queue's side of compaction: which of its records it needs, and following them to their copies.
 
+use super::calls;
 use super::locked::Locked;
 use super::record::{self, Counts, Decoded, Event, WINDOW_KEY_MS};
 use super::rules::Seq;
 use super::state::QueueState;
-use super::timers;
 use crate::call::Step;
 use crate::clock::Millis;
 use crate::log::{Encode, Position, Record, SpaceClass};
@@ -17,24 +17,17 @@ impl Subject for QueueState {
     }
 
     fn tidy(&self) -> Step<Option<Millis>> {
-        let guard = pin();
-        let now = self.log.time.now().millis();
-        timers::catch_up(self, now, &guard)?;
-        while Locked::new(self, &guard)?.table.prune_windows(now, 1024) {}
-        Locked::new(self, &guard)?.table.shrink();
-        super::calls::shrink(self);
-        let window = self.table.lock().earliest_window();
-        Ok(Some(self.due().min(window.unwrap_or(Millis::NEVER))))
+        calls::tidy(self)
     }
 
     fn restate(&self) -> Step<()> {
         let guard = pin();
-        let locked = Locked::yielding(self, &guard)?;
-        let (counts, mut logged) = (counts(&locked), self.logged_counts.lock());
-        if counts != *logged {
+        let mut locked = Locked::yielding(self, &guard)?;
+        let counts = counts(&locked);
+        if counts != locked.table.logged_counts {
             let record = locked.record(Event::Counted(counts));
             self.log.allocate(SpaceClass::Free, record.framed_bytes(), &guard)?.write(&record);
-            *logged = counts;
+            locked.table.logged_counts = counts;
         }
         Ok(())
     }
@@ -89,7 +82,7 @@ impl Subject for QueueState {
 }
 
 fn counts(locked: &Locked<'_>) -> Counts {
-    let (next_seq, purged_below) = (locked.queue.ring.tail(), *locked.queue.purged_below.lock());
+    let (next_seq, purged_below) = (locked.queue.ring.tail(), locked.table.purged_below);
     Counts { next_seq, discarded: locked.table.discarded, purged_below }
 }
 

@@ -53,8 +53,9 @@ impl Census {
         self.agenda.first().filter(|first| first.0 <= self.round).map(|first| first.1)
     }
 
-    /// Has a subject tidied at `time`, but in no earlier round than the next.
+    /// Has a subject that has just been tidied visited again at `time`, but in no earlier round than the next.
     pub(super) fn schedule(&mut self, subject: u32, time: Option<Millis>) {
+        self.changed.remove(&subject);
         let is_past = time.is_some_and(|time| time <= self.round);
         self.set_time(subject, time.filter(|&time| !is_past && time != Millis::NEVER));
         self.changed.extend(is_past.then_some(subject));

@@ -103,7 +103,11 @@ impl Cleaner {
             self.stale.insert(number);
             let tidy = |subject: std::sync::Arc<dyn Subject>| attempt(log, || subject.tidy());
             match subjects.numbered(number).map_or(Ok(Outcome::Dropped), tidy)? {
-                Outcome::Done(next) => self.census.schedule(number, next),
+                Outcome::Done(next) => {
+                    // A purge leaves its messages to be counted out here.
+                    self.count(log, subjects, [number], self.survey.cursor);
+                    self.census.schedule(number, next);
+                }
                 Outcome::Yielded => {}
                 Outcome::Dropped => self.census.forget(number),
                 Outcome::NoRoom => self.census.schedule(number, Some(Default::default())),

@@ -323,3 +323,21 @@ fn duplicate_never_relies_on_a_copy_that_no_keep_list_names() {
         assert!(held("in") || held("out"), "seed {seed}");
     }
 }
+
+#[test]
+fn declaration_never_outlives_the_deaths_that_came_before_it() {
+    for seed in 0..40 {
+        let clock = ManualClock::new();
+        let (machine, engine) = Machine::start(seed, process_mode(64 << 10).clock(clock.clone()));
+        let jobs = engine.declare(QueueSpec::new("jobs")).unwrap();
+        jobs.enqueue_batch(vec![Message::new("late").ttl(WINDOW); 40]).unwrap();
+        engine.sync().unwrap();
+        clock.advance(WINDOW);
+        assert_eq!(jobs.stats().unwrap().dead, 40);
+        engine.declare(QueueSpec::new("jobs").discard_expired(true)).unwrap();
+        drop(jobs);
+
+        let jobs = machine.after_power_cut(engine).queue("jobs").unwrap();
+        assert_eq!(jobs.stats().unwrap().dead, 40, "seed {seed}");
+    }
+}

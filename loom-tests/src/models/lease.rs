@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::check;
 use super::rig::{Rig, VISIBILITY};
-use crate::api::Lease;
+use crate::api::{Lease, Message, QueueSpec};
 
 fn lapsed_lease() -> (Rig, Lease) {
     let rig = Rig::new();
@@ -46,6 +46,22 @@ fn lapsed_message_goes_to_exactly_one_of_two_receivers() {
         let (rig, _) = lapsed_lease();
         let other = rig.spawn(Rig::get);
         assert_ne!(rig.get().is_some(), other.join().unwrap().is_some());
+    });
+}
+
+/// A slice is one timer here.
+#[test]
+fn receiver_between_two_slices_overtakes_no_lapsed_message() {
+    check(2, || {
+        let rig = Rig::new();
+        for (payload, priority) in [("a", 0), ("b", 1)] {
+            rig.put_within(Message::new(payload).priority(priority), Duration::ZERO).unwrap();
+            rig.get().unwrap();
+        }
+        rig.clock.advance(VISIBILITY);
+        let other = rig.spawn(Rig::stats);
+        assert_eq!(rig.get().unwrap().payload(), "b");
+        other.join().unwrap();
     });
 }
 

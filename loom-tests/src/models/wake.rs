@@ -1,12 +1,14 @@
 //! No lost wake-up: in each model a sleeper that is not woken leaves a deadlock.
 
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use super::check;
 use super::rig::{Rig, VISIBILITY};
 use crate::api::Durability;
 use crate::api::{Message, QueueSpec};
-use crate::call::Done;
+use crate::call::driver::{self, WaitLimit};
+use crate::call::{Done, FirstNow};
 use crate::error::ErrorKind;
 use crate::queue::calls;
 
@@ -77,6 +79,36 @@ fn ack_wakes_a_producer_at_the_cap() {
         let producer = rig.spawn(|rig| rig.put_within(Message::new("b"), Duration::MAX));
         assert!(rig.ack(receipt));
         producer.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn woken_producer_who_gives_up_hands_the_room_on() {
+    check(3, || {
+        let rig = Rig::with(QueueSpec::new("q").max_messages(1), Durability::Process, 1024);
+        rig.put("a");
+        let receipt = rig.get().unwrap().receipt();
+        let (messages, first_now) = ([Message::new("b")], FirstNow::default());
+        let step = || calls::enqueue(&rig.queue, &messages, &first_now, drop).map(Done::from);
+        let limit = WaitLimit::on(&*rig.queue, Duration::MAX);
+        let mut first = Box::pin(driver::run_async(&rig, limit, step));
+        assert!(first.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        let second = rig.spawn(|rig| rig.put_within(Message::new("c"), Duration::MAX));
+        assert!(rig.ack(receipt));
+        drop(first);
+        second.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn sync_that_finds_the_table_locked_wakes_a_receiver() {
+    check(2, || {
+        let rig = Rig::with(QueueSpec::new("q"), Durability::Disk, 1024);
+        let receiver = rig.spawn(Rig::await_one);
+        let holder = rig.spawn(Rig::stats);
+        rig.put_within(Message::new("a").group("g"), Duration::ZERO).unwrap();
+        holder.join().unwrap();
+        receiver.join().unwrap().unwrap();
     });
 }
 
