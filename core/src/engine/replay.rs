@@ -110,7 +110,9 @@ impl Replay {
     }
 
     fn apply(&mut self, record: &Record<'_>) {
-        if let Some((Decoded::Event(event), queue)) = decode(record).zip(self.queue(record)) {
+        if let Some(Decoded::Event(event)) = decode(record)
+            && let Some(queue) = self.queue(record)
+        {
             queue.apply(event, record);
         }
     }
@@ -134,6 +136,9 @@ impl Replay {
 
     /// As `take`, for what is no message.
     fn take_other<'a>(&mut self, record: Record<'a>, deferred: &mut Deferred<'a>) {
+        if queue_record::is_state(record.kind()) {
+            return deferred.changes.push(record);
+        }
         match decode(&record) {
             None | Some(Decoded::Message(_)) => {
                 if let Some(change) = stream::record::decode(&record) {
@@ -152,8 +157,7 @@ impl Replay {
             }
             Some(Decoded::Event(event)) => match event {
                 Event::Removed { .. } => deferred.removals.push(record),
-                Event::Leased { .. } | Event::Changed { .. } => deferred.changes.push(record),
-                Event::ReliedOn { .. } => {}
+                Event::Leased { .. } | Event::Changed { .. } | Event::ReliedOn { .. } => {}
                 Event::Purged { .. } | Event::Counted(_) => deferred.purges.push(record),
                 Event::Dropped => self.drop_subject(record.subject()),
                 // A window counts at once, since a later batch of this segment may rely on it.

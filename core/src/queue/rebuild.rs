@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::record::{Counts, Event, Stored};
+use super::record::{Counts, Event, ReadEvent, Stored};
 use super::ring::{RUN_SLOTS, ReplayRun};
 use super::rules::{Amount, Rules, Seq, Size, State};
 use super::state::{Contents, QueueState};
@@ -34,6 +34,8 @@ pub(crate) struct Rebuild {
     purged_below: Seq,
     discarded: u64,
     logged_counts: Counts,
+    /// The note last read, which the next state most likely has as well.
+    note: Arc<str>,
 }
 
 struct Run {
@@ -85,7 +87,7 @@ impl Rebuild {
 
     /// Whether the message that an event removes or relies on is there, and the original of a copy.
     /// A message whose queue's declaration was lost is not.
-    pub(crate) fn supports(&mut self, event: &Event<'_, Box<Rules>, State>, is_copy: bool) -> bool {
+    pub(crate) fn supports(&mut self, event: &ReadEvent<'_>, is_copy: bool) -> bool {
         match *event {
             Event::Removed { .. } | Event::ReliedOn { .. } if self.declared.is_none() => false,
             Event::Removed { first, .. } => self.live_run(first).is_some(),
@@ -104,18 +106,21 @@ impl Rebuild {
     }
 
     /// Takes in an event. Those that change or remove messages wait until their segment's messages are in.
-    pub(crate) fn apply(&mut self, event: Event<'_, Box<Rules>, State>, record: &Record<'_>) {
+    pub(crate) fn apply(&mut self, event: ReadEvent<'_>, record: &Record<'_>) {
         match event {
             Event::Removed { first, count } => {
                 self.mention(first, count);
                 (0..count).for_each(|step| self.remove(first.plus(step)));
             }
             Event::Leased { first, count, deadline, consumer } => {
-                let consumer = (!consumer.is_empty()).then(|| Arc::from(consumer));
+                let consumer = (!consumer.is_empty()).then(|| self.share(consumer));
                 let state = State::first_lease(record.epoch(), deadline, consumer);
                 (0..count).for_each(|step| self.change(first.plus(step), state.clone()));
             }
-            Event::Changed { seq, state } => self.change(seq, state),
+            Event::Changed { seq, state } => {
+                let state = state.owned(|note| self.share(note));
+                self.change(seq, state);
+            }
             Event::Declared { rules, next_seq, discarded } => {
                 self.mention(next_seq, 0);
                 self.discarded = self.discarded.max(discarded);
@@ -195,11 +200,13 @@ impl Rebuild {
         // Each run is freed as soon as it is empty, so that the table can have its memory.
         for (start, mut run) in std::mem::take(&mut self.runs) {
             held += run.slots.held();
-            let (states, guard) = (std::mem::take(&mut run.states), pin());
-            for (index, position, size, priority) in run.slots.take_tabled(Some(start) != last) {
-                let new = new_entry(log, (position, size, priority), states.get(index), &guard)?;
-                table.insert(start.plus(index), new);
-            }
+            let (mut states, guard) = (std::mem::take(&mut run.states), pin());
+            let tabled = run.slots.take_tabled(Some(start) != last);
+            let read = tabled.into_iter().map(|(index, position, size, priority)| {
+                let new = new_entry(log, (position, size, priority), states.remove(index), &guard)?;
+                Ok((start.plus(index), new))
+            });
+            table.insert_all(read.collect::<Result<_>>()?);
             if !run.slots.is_empty() {
                 self.runs.insert(start, run);
             }
@@ -211,6 +218,13 @@ impl Rebuild {
     #[inline]
     fn mention(&mut self, first: Seq, count: usize) {
         self.next_seq = self.next_seq.max(first.plus(count));
+    }
+
+    fn share(&mut self, note: &str) -> Arc<str> {
+        if *self.note != *note {
+            self.note = note.into();
+        }
+        self.note.clone()
     }
 
     fn live_run(&mut self, seq: Seq) -> Option<&mut Run> {
@@ -262,7 +276,7 @@ impl Rebuild {
 fn new_entry<'g>(
     log: &'g Log,
     (position, size, priority): (Position, Size, u8),
-    state: Option<&State>,
+    state: Option<State>,
     guard: &'g Guard,
 ) -> Result<NewEntry<'g>> {
     let (mut initial, mut group, mut key) = (State::new(None, None), None, None);
@@ -273,7 +287,7 @@ fn new_entry<'g>(
         group = attributes.group();
         key = attributes.dedupe_key().map(|key| (Hashed::new(key), epoch));
     }
-    let state = match state.cloned() {
+    let state = match state {
         Some(state) if state.expires_at == Millis(0) => {
             State { expires_at: initial.expires_at, ..state }
         }

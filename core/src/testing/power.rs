@@ -298,7 +298,7 @@ fn cut_syncs_none_of_the_segments_that_it_deletes_and_serves_as_a_flush() {
 #[test]
 fn duplicate_never_relies_on_a_copy_that_no_keep_list_names() {
     for seed in 0..120 {
-        let (machine, engine) = Machine::start(seed, process_mode(4096));
+        let (machine, engine) = Machine::start(seed, process_mode(8192));
         let [inbound, outbound] =
             ["in", "out"].map(|name| engine.declare(with_window(name)).unwrap());
         let receipt = synced_lease(&engine);

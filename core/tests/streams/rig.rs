@@ -67,12 +67,14 @@ pub(crate) fn segments(dir: &std::path::Path) -> Vec<std::path::PathBuf> {
     segments
 }
 
-/// Passes garbage through the log until every segment that exists now has been reclaimed.
+/// Passes garbage through the log until the head has passed every segment that exists now.
 pub(crate) fn compact(rig: &Rig) {
     let newest = segments(rig.dir.path()).pop().unwrap();
+    let mut later = None;
     let garbage = rig.engine.declare(leaseq::QueueSpec::new("garbage")).unwrap();
     for _ in 0..5000 {
-        if !newest.exists() {
+        later = later.or(segments(rig.dir.path()).into_iter().filter(|it| *it > newest).nth(2));
+        if later.as_ref().is_some_and(|later| !later.exists()) {
             return;
         }
         garbage.enqueue_batch([&[0_u8; 1000][..]; 7]).unwrap();
@@ -81,5 +83,5 @@ pub(crate) fn compact(rig: &Rig) {
         let backlog = segments(rig.dir.path()).len() as u64;
         std::thread::sleep(std::time::Duration::from_micros(backlog.pow(2).min(1000) * 10));
     }
-    panic!("{} was never reclaimed", newest.display());
+    panic!("{} was never passed", newest.display());
 }

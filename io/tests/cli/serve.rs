@@ -108,7 +108,7 @@ fn sigterm_ends_a_server_that_hangs_on_a_log_that_nobody_reads() {
 fn a_manifest_that_has_no_room_waits_while_the_server_is_drained() {
     let mut rig = Rig::serving("--durability process --max-disk-bytes 1MiB");
     rig.run("declare jobs").text();
-    rig.feed("put jobs", &format!("{}\n", "a".repeat(200)).repeat(3000).into_bytes()).text();
+    rig.feed("put jobs", &format!("{}\n", "a".repeat(200)).repeat(2500).into_bytes()).text();
     rig.stop(Signal::TERM);
 
     rig.write("queues.json", manifest("mail"));

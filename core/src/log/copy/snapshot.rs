@@ -37,7 +37,7 @@ pub(crate) fn snapshot(
         let bytes = if number == end.segment() { end.offset() } else { whole };
         files.push_back((
             segment::file_name(number),
-            segment.lender.loans.lend_whole().slice(..bytes as usize),
+            segment.lender.lend_whole().slice(..bytes as usize),
         ));
     }
     if let Some(name) = checkpoint.keep_list.map(keep_list::file_name) {

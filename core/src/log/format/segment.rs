@@ -81,7 +81,7 @@ pub(crate) struct Segment {
     side_chunk: CachePadded<AtomicU64>,
     /// Also shows when a deleted segment has been dropped. It is the last field, so by then `mapping`
     /// has been dropped too.
-    pub(crate) lender: Lender,
+    pub(crate) lender: Arc<Lender>,
 }
 
 impl Segment {
@@ -99,7 +99,7 @@ impl Segment {
             number: header.number,
             epoch: header.epoch,
             salt: header.salt,
-            lender: Lender::new(mapping.clone(), !is_sealed),
+            lender: Lender::new(mapping.clone(), !is_sealed).into(),
             copies_payloads: false.into(),
             mapping,
             least_first_bytes: 0,

@@ -279,7 +279,7 @@ impl Recovery {
             headers.extend(self.header(number)?);
         }
         // Runs that wrote nothing left no segment, and issued nothing under their epochs.
-        let Some(newest) = headers.iter().max_by_key(|it| (it.epoch, !is_cold(it.number))) else {
+        let Some(newest) = headers.iter().max_by_key(|it| (!is_cold(it.number), it.number)) else {
             return Ok(());
         };
         let numbers: Vec<_> =

@@ -193,7 +193,7 @@ impl<'a> Allocator<'a> {
 
     /// Counts a file that was created for compaction with `size` as a segment from now on.
     pub(crate) fn add_cold(&mut self, mut cold: Segment, size: u64) {
-        cold.lender = Lender::new(cold.mapping.clone(), true);
+        cold.lender = Lender::new(cold.mapping.clone(), true).into();
         cold.copies_payloads = self.space.is_much_pinned().into();
         self.segments.add_cold(cold);
         self.space.other_bytes.fetch_sub(size.next_multiple_of(BLOCK_BYTES), SeqCst);

@@ -14,7 +14,7 @@ use crate::sync::shim::{Mutex, pin, yield_now};
 /// The counts are for sizing and metrics, and order nothing, so the loom models leave them out.
 pub(crate) struct Deleted {
     /// Those that a thread which was pinned at the deletion may still read, with their sizes.
-    readable: Mutex<Vec<(Lender, usize)>>,
+    readable: Mutex<Vec<(Arc<Lender>, usize)>>,
     readable_bytes: AtomicU64,
     /// Those that only payloads point into.
     lent: Mutex<Vec<Lent>>,
@@ -23,7 +23,7 @@ pub(crate) struct Deleted {
 }
 
 struct Lent {
-    loans: Arc<Loans>,
+    loans: Loans,
     size: usize,
     /// The ranges that still have blocks.
     ranges: Vec<Range<usize>>,
@@ -85,13 +85,15 @@ impl Deleted {
     /// Shrinks the segments that no thread reads to their payloads. True if no other is left.
     fn release_unread(&self, storage: &dyn Storage) -> bool {
         let mut readable = self.readable.lock();
-        let unread: Vec<_> = readable.extract_if(.., |one| one.0.is_alone()).collect();
+        let unread: Vec<_> =
+            readable.extract_if(.., |one| Arc::strong_count(&one.0) == 1).collect();
         let is_done = readable.is_empty();
         drop(readable);
-        for (lender, size) in unread {
+        for (lender, size) in
+            unread.into_iter().filter_map(|it| Some((Arc::into_inner(it.0)?, it.1)))
+        {
             let ranges = std::iter::once(0..size).collect();
-            let mut one = Lent { loans: lender.loans.clone(), size, ranges };
-            drop(lender);
+            let mut one = Lent { loans: lender.into_loans(), size, ranges };
             if one.shrink(storage) {
                 let mut lent = self.lent.lock();
                 self.lent_bytes.fetch_add(one.bytes(), SeqCst);
@@ -112,7 +114,7 @@ impl Lent {
 
     /// Punches out what has been given back since the last call. False if that is all of it.
     fn shrink(&mut self, storage: &dyn Storage) -> bool {
-        if Arc::strong_count(&self.loans) == 1 {
+        if self.loans.is_over() {
             return false;
         }
         let mut held = self.loans.held(&self.ranges);

@@ -16,8 +16,12 @@ pub(crate) fn check_round_trip(kind: u8, flags: u8, body: &[u8]) {
         }
         None => return,
     };
+    let owned;
     let borrowed = match event {
-        Event::Changed { seq, ref state } => Event::Changed { seq, state },
+        Event::Changed { seq, ref state } => {
+            owned = state.clone().owned(|note| note.into());
+            Event::Changed { seq, state: &owned }
+        }
         Event::Declared { ref rules, next_seq, discarded } => {
             Event::Declared { rules: &**rules, next_seq, discarded }
         }

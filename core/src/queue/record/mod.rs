@@ -37,7 +37,7 @@ pub(crate) const MAX_RUN: usize = 64;
 pub(crate) const NOTE_BYTES: usize = 23;
 const _: () = assert!(framed(41 + NOTE_BYTES) + framed(0) == STATE_BYTES as usize);
 
-/// Everything that can be said of a queue but a message. `R` and `S` are owned when read.
+/// Everything that can be said of a queue but a message. `R` and `S` differ in a [`ReadEvent`].
 #[derive(Debug)]
 pub(crate) enum Event<'a, R = &'a Rules, S = &'a State> {
     /// Consecutive messages are gone for good.
@@ -170,10 +170,12 @@ impl Encode for QueueRecord<'_> {
     }
 }
 
+pub(crate) type ReadEvent<'a> = Event<'a, Box<Rules>, State<&'a str>>;
+
 /// A record as it is read.
 pub(crate) enum Decoded<'a> {
     Message(Stored<'a>),
-    Event(Event<'a, Box<Rules>, State>),
+    Event(ReadEvent<'a>),
 }
 
 /// `None` if the record is of no known kind, or is malformed.
@@ -191,6 +193,12 @@ pub(crate) fn decode_body(kind: u8, flags: u8, epoch: u32, body: &[u8]) -> Optio
     }
 }
 
+/// Whether a record of this kind gives messages a new state.
+#[inline]
+pub(crate) fn is_state(kind: u8) -> bool {
+    matches!(kind, LEASED | CHANGED)
+}
+
 /// Whether this message or window is a copy, which format 1 has at the tail. An original window is in its ack's batch.
 pub(crate) fn is_copy(record: &Record<'_>) -> bool {
     match record.kind() {
@@ -201,7 +209,7 @@ pub(crate) fn is_copy(record: &Record<'_>) -> bool {
 }
 
 #[inline]
-fn decode_event(kind: u8, mut body: &[u8]) -> Option<Event<'_, Box<Rules>, State>> {
+fn decode_event(kind: u8, mut body: &[u8]) -> Option<ReadEvent<'_>> {
     let body = &mut body;
     let run = |count: u64| Some(count as usize).filter(|count| (1..=MAX_RUN).contains(count));
     let event = match kind {

@@ -20,7 +20,8 @@ pub(super) fn encode_state(seq: Seq, state: &State, mut body: &mut [u8]) {
     }
 }
 
-pub(super) fn decode_state(body: &mut &[u8]) -> Option<State> {
+#[inline]
+pub(super) fn decode_state<'a>(body: &mut &'a [u8]) -> Option<State<&'a str>> {
     let version = number(body)?;
     let flags = body.try_get_u8().ok().filter(|flags| flags >> 4 == 0)?;
     Some(State {
@@ -32,6 +33,6 @@ pub(super) fn decode_state(body: &mut &[u8]) -> Option<State> {
         expires_at: time(body, 6)?,
         attempts: body.try_get_u32_le().ok()?,
         delivery: number(body)?,
-        note: Some(rest(body)?).filter(|note| !note.is_empty()).map(Into::into),
+        note: Some(rest(body)?).filter(|note| !note.is_empty()),
     })
 }

@@ -39,7 +39,7 @@ impl Phase {
 /// A record holds the whole state and not a change to it. So replay keeps the highest `version`, and it
 /// does not matter if the others were lost or come out of order.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct State {
+pub(crate) struct State<Note = Arc<str>> {
     pub(crate) version: u64,
     pub(crate) phase: Phase,
     pub(crate) at: Millis,
@@ -52,7 +52,27 @@ pub(crate) struct State {
     pub(crate) has_receipt: bool,
     pub(crate) holds_group: bool,
     /// The consumer's name while leased, and the reason once dead.
-    pub(crate) note: Option<Arc<str>>,
+    pub(crate) note: Option<Note>,
+}
+
+impl State<&str> {
+    /// A state as it was read, with a note that `share` makes of its text.
+    #[inline]
+    pub(crate) fn owned(self, share: impl FnOnce(&str) -> Arc<str>) -> State {
+        let Self {
+            version,
+            phase,
+            at,
+            expires_at,
+            attempts,
+            delivery,
+            has_receipt,
+            holds_group,
+            note,
+        } = self;
+        let note = note.map(share);
+        State { version, phase, at, expires_at, attempts, delivery, has_receipt, holds_group, note }
+    }
 }
 
 /// The `delivery` of a first lease made in `epoch`.

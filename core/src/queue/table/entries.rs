@@ -130,6 +130,12 @@ impl Entries {
         self.held += entry.size;
     }
 
+    /// Inserts some dozens of entries. Their groups are looked up first, so that the cache misses overlap.
+    pub(crate) fn insert_all(&mut self, entries: Vec<(Seq, NewEntry<'_>)>) {
+        self.index.groups.prefetch(entries.iter().filter_map(|(_, new)| new.group));
+        entries.into_iter().for_each(|(seq, new)| self.insert(seq, new));
+    }
+
     pub(crate) fn make_visible(&mut self, seq: Seq) {
         self.pages.update(seq, |entry| {
             if entry.is_hidden() {

@@ -31,6 +31,12 @@ impl Groups {
         id
     }
 
+    pub(super) fn prefetch<'a>(&self, names: impl Iterator<Item = &'a str>) {
+        // All hashes first, or their instructions would fill the processor's window between two misses.
+        let names: Vec<_> = names.map(Hashed::new).collect();
+        names.into_iter().for_each(|name| _ = std::hint::black_box(self.0.find(name)));
+    }
+
     pub(super) fn leave(&mut self, id: Id) {
         let group = self.group(id);
         group.members -= 1;

@@ -36,8 +36,13 @@ fn delays_end_in_slices_and_in_order() {
     let site = Site::new(spec());
     site.fill(MANY, |message, number| message.delay(Duration::from_millis(MANY - number)));
     site.clock.advance(Duration::from_millis(MANY));
-    let leases = within(ONE_SLICE, || site.jobs.receive_batch(Receive::up_to(10_000)));
-    assert_eq!(leases.len(), 10_000);
+    let mut leases = Vec::new();
+    // A batch ends where the log needs a new segment.
+    while let rest @ 1.. = 10_000 - leases.len() {
+        let batch = within(ONE_SLICE, || site.jobs.receive_batch(Receive::up_to(rest)));
+        assert!(!batch.is_empty());
+        leases.extend(batch);
+    }
     assert!(leases.iter().zip(0..).all(|(lease, number)| *lease.payload() == format!("{number}")));
     let age = within(ONE_SLICE, || site.jobs.stats()).oldest_ready_age;
     assert_eq!(age, Some(Duration::from_millis(MANY - 1)));

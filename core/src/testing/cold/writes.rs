@@ -124,7 +124,7 @@ fn states_counts_and_receipts_outlast_the_segments_and_the_run_that_wrote_them()
     jobs.purge().unwrap();
     jobs.enqueue(Message::new("acked").dedupe_key("acked")).unwrap();
     ack_next(&jobs, 1);
-    let last = (0..3).map(|number| jobs.enqueue(payload(number)).unwrap().id()).last().unwrap();
+    let [.., last] = [0, 1, 2].map(|number| jobs.enqueue(payload(number)).unwrap().id());
     let leases = jobs.receive_batch(Receive::up_to(3)).unwrap();
     let receipts: Vec<_> = leases.into_iter().map(|lease| lease.receipt()).collect();
     jobs.nack(receipts[0], Nack::DeadLetter("why".into())).unwrap();
