@@ -193,8 +193,8 @@ impl<'a> Message<'a> {
     }
 
     /// Returns the bytes that count towards a batch's limit.
-    #[inline]
-    fn check(&self, max_payload_bytes: usize) -> Result<usize> {
+    #[inline(always)]
+    pub(crate) fn check(&self, max_payload_bytes: usize) -> Result<usize> {
         let payload_bytes = self.payload().len();
         limits::at_most("a payload", payload_bytes, max_payload_bytes, "bytes")?;
         if self.priority > limits::HIGHEST_PRIORITY {

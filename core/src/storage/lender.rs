@@ -56,7 +56,7 @@ impl Lender {
     }
 
     /// The range lies in a published record.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lend(&self, Range { start, end }: Range<usize>) -> Bytes {
         let Chunks { bytes, reach } = self.chunks.get_or_init(|| self.make_chunks());
         let mut index = start / CHUNK_BYTES;

@@ -54,7 +54,7 @@ impl Mapping {
     }
 
     /// The memory of the record that starts at `offset`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn frame(&self, offset: u32) -> Frame<'_> {
         let offset = offset as usize;
         assert!(offset.is_multiple_of(8));
@@ -134,7 +134,7 @@ impl Mapping {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_of(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len());
         self.raw.as_mut_ptr().wrapping_add(range.start)

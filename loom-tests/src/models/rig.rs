@@ -70,6 +70,9 @@ impl Rig {
     }
 
     pub(super) fn put_within(&self, message: Message<'_>, wait: Duration) -> Result<()> {
+        if calls::single::enqueue(&self.queue, &message).is_some() {
+            return Ok(());
+        }
         let (messages, first_now) = ([message], FirstNow::default());
         let step = || calls::enqueue(&self.queue, &messages, &first_now, drop).map(Done::from);
         driver::run(self, WaitLimit::on(&*self.queue, wait), step).map(drop)
@@ -90,6 +93,9 @@ impl Rig {
     }
 
     pub(super) fn ack(&self, receipt: Receipt) -> bool {
+        if let Some(has_held) = calls::single::ack(&self.queue, receipt) {
+            return has_held;
+        }
         let (receipts, mut held) = ([receipt], 0);
         let mut rest = &receipts[..];
         self.run(|| calls::ack(&self.queue, &mut rest, &mut held).map(Done::from));
@@ -113,6 +119,9 @@ impl Rig {
     }
 
     fn get_within(&self, wait: Duration) -> Result<Option<Lease>> {
+        if let Some(lease) = calls::single::receive(&self.queue, || Ok(None))? {
+            return Ok(Some(lease));
+        }
         let (request, first_now, mut lease) = (Receive::up_to(1), FirstNow::default(), None);
         let step = || {
             calls::receive(&self.queue, request.parts(), &first_now, |one| lease = Some(one))

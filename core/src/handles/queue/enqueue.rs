@@ -85,6 +85,17 @@ impl Queue {
     }
 
     fn enqueue_one(&self, message: &Message<'_>, wait: Duration) -> Result<Enqueued> {
+        if !message.has_options()
+            && message.check(self.shared().max_payload_bytes()).is_ok()
+            && let Some(id) = calls::single::enqueue(&self.state, message)
+        {
+            return Ok(Enqueued::new(id, false));
+        }
+        self.enqueue_in_steps(message, wait)
+    }
+
+    #[inline(never)]
+    fn enqueue_in_steps(&self, message: &Message<'_>, wait: Duration) -> Result<Enqueued> {
         answered(self.run(wait, self.enqueue_step(message)))
     }
 

@@ -29,13 +29,14 @@ impl Queue {
 
     /// Leases the next message, waiting up to `timeout` of real time for one.
     pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Lease>> {
-        let (mut lease, first_now) = (None, FirstNow::default());
-        self.run(timeout, || self.receive_step(&first_now, &mut lease))?;
-        Ok(lease)
+        calls::single::receive(&self.state, || self.receive_in_steps(timeout))
     }
 
     /// The async twin of [`receive_timeout`](Self::receive_timeout).
     pub async fn receive_timeout_async(&self, timeout: Duration) -> Result<Option<Lease>> {
+        if let Some(lease) = calls::single::receive(&self.state, || Ok(None))? {
+            return Ok(Some(lease));
+        }
         let (mut lease, first_now) = (None, FirstNow::default());
         self.run_async(timeout, || self.receive_step(&first_now, &mut lease)).await?;
         Ok(lease)
@@ -77,7 +78,7 @@ impl Queue {
 
     /// Removes a message for good. False, with nothing changed, if the receipt is no longer good.
     pub fn ack(&self, receipt: Receipt) -> Result<bool> {
-        self.shared().run(self.ack_step(slice::from_ref(&receipt))).map(|held| held == 1)
+        calls::single::ack(&self.state, receipt).map_or_else(|| self.ack_in_steps(receipt), Ok)
     }
 
     /// The async twin of [`ack`](Self::ack).
@@ -138,6 +139,18 @@ impl Queue {
         self.shared()
             .run_async(|| calls::extend(&self.state, receipt, visibility_ms).map(Done::now))
             .await
+    }
+
+    #[inline(never)]
+    fn receive_in_steps(&self, timeout: Duration) -> Result<Option<Lease>> {
+        let (mut lease, first_now) = (None, FirstNow::default());
+        self.run(timeout, || self.receive_step(&first_now, &mut lease))?;
+        Ok(lease)
+    }
+
+    #[inline(never)]
+    fn ack_in_steps(&self, receipt: Receipt) -> Result<bool> {
+        self.shared().run(self.ack_step(slice::from_ref(&receipt))).map(|held| held == 1)
     }
 
     #[inline]

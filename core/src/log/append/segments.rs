@@ -42,7 +42,7 @@ impl Segments {
         self.list.load(guard)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get<'g>(&'g self, number: u64, guard: &'g Guard) -> Option<&'g Segment> {
         let list = self.list.load(guard);
         // Numbers are consecutive from the head on, so most are found by their distance from the last.

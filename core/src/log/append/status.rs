@@ -43,6 +43,12 @@ impl Status {
         self.is_stopped.load(SeqCst)
     }
 
+    /// Whether [`check`](Self::check) would pass.
+    #[inline(always)]
+    pub(crate) fn is_running(&self) -> bool {
+        self.process.is_current() && !self.is_stopped()
+    }
+
     /// Fails in a forked child. That comes before any lock, which a thread of the parent may have held.
     #[inline]
     pub(crate) fn check_process(&self) -> Result<()> {

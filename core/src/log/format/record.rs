@@ -50,7 +50,7 @@ pub(crate) fn is_published(segment: &Segment, offset: u32) -> bool {
 }
 
 /// The words at `offset`, if they have been published. Nothing in them has been checked.
-#[inline]
+#[inline(always)]
 fn header(segment: &Segment, offset: u32) -> Option<(Frame<'_>, [u64; 2])> {
     segment.size().checked_sub(offset)?.checked_sub(HEADER_BYTES)?;
     let frame = segment.mapping.frame(offset);
@@ -110,7 +110,7 @@ impl<'a> Record<'a> {
     }
 
     /// A part of the body, as bytes that keep the segment mapped unless they are a copy.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn share(&self, part: &'a [u8]) -> Bytes {
         // Only a hint, so it needs no ordering.
         if part.is_empty() || self.segment.copies_payloads.load(Relaxed) {

@@ -24,7 +24,7 @@ impl Arrival {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn fill_slot<'g>(
     queue: &'g QueueState,
     new: &NewMessage<'_>,
@@ -35,7 +35,7 @@ pub(super) fn fill_slot<'g>(
 }
 
 /// Publishes slots, and wakes as many receivers. A slot that is `known` need not be looked up.
-#[inline]
+#[inline(always)]
 pub(super) fn make_visible(
     queue: &QueueState,
     arrivals: impl IntoIterator<Item = Arrival>,

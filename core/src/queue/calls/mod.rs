@@ -14,6 +14,7 @@ mod list;
 pub(crate) mod plan;
 mod receive;
 mod settle;
+pub(crate) mod single;
 mod tidy;
 
 pub(crate) use admin::{

@@ -6,11 +6,11 @@ use crate::api::{Lease, Receipt, ReceiveParts};
 use crate::call::driver::Waitable;
 use crate::call::{FirstNow, Slice, Stall, Step};
 use crate::clock::{Millis, Moment, span_ms};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::log::{Encode, Place, Position, SpaceClass};
 use crate::queue::locked::Locked;
 use crate::queue::record::{Event, QueueRecord};
-use crate::queue::ring::Front;
+use crate::queue::ring::{Front, Slot};
 use crate::queue::rules::{Rank, Size, first_delivery};
 use crate::queue::state::QueueState;
 use crate::queue::timers;
@@ -42,7 +42,7 @@ struct Receiving<'a, F> {
 }
 
 /// A message that has been leased, and not yet read.
-struct Leased<'g> {
+pub(super) struct Leased<'g> {
     position: Position,
     place: Option<Place<'g>>,
     delivery: u64,
@@ -96,7 +96,7 @@ pub(crate) fn receive(
 /// The time at which leases start. The exact clock is a tenth of a cycle's cost, so it is read only
 /// if a scheduler tick could matter: for a short lease, or with a timer near.
 #[inline(always)]
-fn lease_time(queue: &QueueState, visibility_ms: u64) -> Moment {
+pub(super) fn lease_time(queue: &QueueState, visibility_ms: u64) -> Moment {
     if visibility_ms >= LONG_LEASE_MS {
         let roughly_now = queue.log.time.roughly_now();
         if queue.due().0 > roughly_now.millis().0 + NEAR_MS {
@@ -176,21 +176,9 @@ impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
         if count == 0 {
             return Ok(());
         }
-        queue.counters.lease(count as u64);
-        if queue.ring.cover(first, deadline) {
-            queue.set_alarm();
-        }
-        // The records of a backlog are in no cache.
-        if let Some(later) = first.later(count + LOOK_AHEAD_SLOTS).filter(|it| it.word().is_live())
-        {
-            queue.log.prefetch(later.position(), guard);
-        }
-        // Compaction may move these records meanwhile. Their old segment stays all the same, because
-        // nothing is deleted until this extent has been published.
+        note_ring_leases(queue, first, count, deadline, guard);
         for slot in first.rest_of_run().take(count) {
-            let (position, delivery) = (slot.position(), first_delivery(queue.log.epoch));
-            let place = queue.log.locate(position, guard);
-            self.hand_over(Leased { position, place, delivery, attempt: 1, expiry: None });
+            self.hand_over(Leased::in_ring(queue, slot, guard));
         }
         self.wanted -= count;
         extent.write(&record(count));
@@ -248,25 +236,70 @@ impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
     }
 
     #[inline(always)]
-    fn hand_over(&mut self, Leased { position, place, delivery, attempt, expiry }: Leased<'_>) {
-        let queue = self.queue;
-        match place.and_then(
-            #[inline(always)]
-            |place| queue.read(place),
-        ) {
-            Some(message) => {
-                let receipt = Receipt { id: message.id, issuer: queue.log.identity, delivery };
-                let left = expiry.or_else(|| message.first_expiry()).map(|it| it.since(self.now));
-                (self.deliver)(Lease::new(message, receipt.token(), attempt).with_ttl_left(left));
-                self.delivered += 1;
-            }
-            None => {
-                let error = queue.log.damaged(position);
-                contain(|| tracing::error!(%error, "a damaged message was not delivered"));
-                self.damage = Some(error);
-            }
+    fn hand_over(&mut self, leased: Leased<'_>) {
+        match leased.read(self.queue, self.now, &mut self.deliver) {
+            Ok(()) => self.delivered += 1,
+            Err(error) => self.damage = Some(error),
         }
     }
+}
+
+/// Follows the swaps that have leased `count` slots from `first` on.
+#[inline(always)]
+pub(super) fn note_ring_leases(
+    queue: &QueueState,
+    first: Slot<'_>,
+    count: usize,
+    deadline: Millis,
+    guard: &Guard,
+) {
+    queue.counters.lease(count as u64);
+    if queue.ring.cover(first, deadline) {
+        queue.set_alarm();
+    }
+    // The records of a backlog are in no cache.
+    if let Some(later) = first.later(count + LOOK_AHEAD_SLOTS).filter(|it| it.word().is_live()) {
+        queue.log.prefetch(later.position(), guard);
+    }
+}
+
+impl<'g> Leased<'g> {
+    /// The caller has yet to publish the record of the lease. Compaction may move the message meanwhile,
+    /// but deletes nothing until then (K4).
+    #[inline(always)]
+    pub(super) fn in_ring(queue: &'g QueueState, slot: Slot<'_>, guard: &'g Guard) -> Self {
+        let (position, delivery) = (slot.position(), first_delivery(queue.log.epoch));
+        Self {
+            position,
+            place: queue.log.locate(position, guard),
+            delivery,
+            attempt: 1,
+            expiry: None,
+        }
+    }
+
+    /// `wrap` takes the lease where it is made, since each move of one is a dozen instructions.
+    #[inline(always)]
+    pub(super) fn read<T>(
+        self,
+        queue: &QueueState,
+        now: Millis,
+        wrap: impl FnOnce(Lease) -> T,
+    ) -> Result<T> {
+        let Self { position, place, delivery, attempt, expiry } = self;
+        let Some(place) = place else { return Err(damaged(queue, position)) };
+        let Some(message) = queue.read(place) else { return Err(damaged(queue, position)) };
+        let receipt = Receipt { id: message.id, issuer: queue.log.identity, delivery };
+        let left = expiry.or_else(|| message.first_expiry()).map(|it| it.since(now));
+        Ok(wrap(Lease::new(message, receipt.token(), attempt).with_ttl_left(left)))
+    }
+}
+
+#[cold]
+fn damaged(queue: &QueueState, position: Position) -> Error {
+    let error = queue.log.damaged(position);
+    contain(|| tracing::error!(%error, "a damaged message was not delivered"));
+    error
 }
 
 #[inline]

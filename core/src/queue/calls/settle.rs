@@ -100,8 +100,8 @@ fn settle(
 
 /// Acknowledges the first receipt and those that follow it in slot order, under one record.
 /// Returns how many it has used, which is zero if it lost a race, and how many of those held.
-#[inline]
-fn ack_run(
+#[inline(always)]
+pub(super) fn ack_run(
     queue: &QueueState,
     (first, word): (Slot<'_>, Word),
     receipts: &[Receipt],
@@ -164,8 +164,8 @@ fn ack_in_table(queue: &QueueState, receipt: Receipt, guard: &Guard) -> Step<boo
 }
 
 /// The slot for which a receipt is good, if the ring can tell.
-#[inline]
-fn ring_slot<'g>(
+#[inline(always)]
+pub(super) fn ring_slot<'g>(
     queue: &'g QueueState,
     receipt: Receipt,
     rules: &Rules,

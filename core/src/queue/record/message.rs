@@ -32,10 +32,11 @@ pub(crate) struct NewMessage<'a> {
 }
 
 impl<'a> NewMessage<'a> {
-    #[inline]
-    pub(crate) fn of(queue: u32, message: &'a Message<'a>, now: Moment, rules: &Rules) -> Self {
+    /// For a message with no options, in a queue with no time to live.
+    #[inline(always)]
+    pub(crate) fn bare(queue: u32, message: &'a Message<'a>, now: Moment) -> Self {
         let (seq, enqueued_at, unset) = (Seq(0), now.millis(), Millis(0));
-        let bare = Self {
+        Self {
             message,
             seq,
             enqueued_at,
@@ -43,7 +44,12 @@ impl<'a> NewMessage<'a> {
             expires_at: unset,
             queue,
             attribute_bytes: 0,
-        };
+        }
+    }
+
+    #[inline]
+    pub(crate) fn of(queue: u32, message: &'a Message<'a>, now: Moment, rules: &Rules) -> Self {
+        let (bare, unset) = (Self::bare(queue, message, now), Millis(0));
         if !message.has_options() && rules.ttl_ms.is_none() {
             return bare;
         }
@@ -134,7 +140,7 @@ pub(crate) struct Stored<'a> {
 }
 
 impl<'a> Stored<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(record: &Record<'a>) -> Option<Self> {
         if record.kind() != KIND {
             return None;
@@ -142,7 +148,7 @@ impl<'a> Stored<'a> {
         Self::decode(record.flags(), record.epoch(), record.body())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode(flags: u8, segment_epoch: u32, mut body: &'a [u8]) -> Option<Self> {
         let priority = flags & !(HAS_ATTRIBUTES | HAS_EPOCH);
         let (seq, enqueued_at) = (fields::seq(&mut body)?, fields::time(&mut body, 8)?);

@@ -67,7 +67,7 @@ impl Ring {
     }
 
     /// The slot of `seq`, unless its block has gone or has not come.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn slot<'g>(&'g self, seq: Seq, guard: &'g Guard) -> Option<Slot<'g>> {
         let blocks = self.blocks.load(guard);
         let block = match blocks.last() {
