@@ -152,7 +152,7 @@ impl Catalog {
 }
 
 impl reclaim::Subjects for Catalog {
-    #[inline]
+    #[inline(always)]
     fn need(record: &Record<'_>) -> Need {
         replay::need(record)
     }

@@ -222,7 +222,7 @@ fn unless_dropped<'a, T: Default>(entry: Entry<'a, u32, T>, dropped: &KeySet) ->
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn need(record: &Record<'_>) -> Need {
     match record.kind() {
         kind if stream::record::is_ours(kind) => stream::record::need(record),

@@ -278,6 +278,12 @@ impl Log {
         }
     }
 
+    /// Says that a walk has found all up to the end of segment `number` published, which spares
+    /// [`published`](Self::published) that walk.
+    pub(crate) fn note_published(&self, number: u64) {
+        self.prefix.raise_published(Position::start_of(number + 1));
+    }
+
     /// See [`Prefix::published`].
     pub(crate) fn published(&self) -> Result<Position> {
         self.prefix.published(&self.segments)
@@ -364,13 +370,18 @@ impl Log {
 
     /// Gives back the blocks of deleted segments that nothing points into.
     pub(crate) fn release_deleted(&self) {
-        self.space.deleted.release(&*self.segments.storage);
+        self.space.deleted.release(&self.segments);
         self.space.choose_lending(&self.segments);
+    }
+
+    /// Removes the files that have waited to be reused since the last call.
+    pub(crate) fn shrink_pool(&self) -> Result<()> {
+        self.space.deleted.pool.shrink(&self.segments)
     }
 
     /// As [`release_deleted`](Self::release_deleted), once the threads that are reading have moved on.
     pub(crate) fn await_deleted(&self) {
-        self.space.deleted.await_readers(&*self.segments.storage);
+        self.space.deleted.await_readers(&self.segments);
         self.space.choose_lending(&self.segments);
     }
 
@@ -393,7 +404,9 @@ impl Log {
         if self.waits_for_disk() {
             segment.mapping.expect_reading();
         }
-        let Some(size) = segment.end().filter(|end| segment.size() - end >= 4096) else {
+        // One that has been trimmed cannot be reused.
+        let is_worth_it = |end: &u32| segment.size() - end >= (segment.size() / 128).max(4096);
+        let Some(size) = segment.end().filter(is_worth_it) else {
             return Ok(());
         };
         segment.set_size(size);
@@ -423,8 +436,9 @@ impl Log {
         // on a stopped log, so only one that is under way is left to wait for.
         self.checkpointer.await_write();
         self.release_deleted();
+        let removed = self.space.deleted.remove_files(&self.segments);
         self.segments.storage.unlock();
-        closed
+        closed.and(removed)
     }
 
     fn seal_and_sync(&self) -> Result<()> {

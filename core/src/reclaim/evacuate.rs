@@ -10,7 +10,7 @@ use super::keys::{Family, Keys, place_key};
 use super::sheet::Sheet;
 use super::sieve::Sieve;
 use super::subject::{Move, Subjects, finish};
-use super::survey::walk;
+use super::survey::{Until, walk};
 use crate::error::{ErrorKind, Result};
 use crate::log::{ColdWriter, Log, Position};
 use crate::sync::shim::{Ordering::SeqCst, fence, pin};
@@ -69,7 +69,7 @@ fn pick<S: Subjects>(log: &Log, sieve: &mut Sieve, victim: u64) -> Result<Vec<Pi
     let mut picks = Vec::<Pick>::new();
     // The version and index of each message's newest state. A side chunk may put that before an older one.
     let mut states = HashMap::<(u32, u64), (u64, usize)>::default();
-    walk::<S>(log, Position::start_of(victim), Position(u64::MAX), |record, keys| {
+    walk::<S>(log, Position::start_of(victim), Until::End, |record, keys| {
         let Some(keys) = keys else { return };
         for first in sieve.live(record, keys) {
             let (from, subject) = (record.position(), record.subject());

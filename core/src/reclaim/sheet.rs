@@ -30,7 +30,7 @@ struct Row {
 }
 
 impl Sheet {
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, subject: u32, Keys { family, first, count, bytes }: Keys) {
         let heading = Heading { subject, family, size_class: (bytes | 1).ilog2() as u8 / 2 };
         let recent = self.recent[family as usize];

@@ -29,54 +29,85 @@ impl Survey {
     ) -> Result<BTreeSet<u32>> {
         let mut met = BTreeSet::new();
         while let Some(&number) = self.unlisted.last() {
-            let sheet = read::<S>(log, Position::start_of(number), Position(u64::MAX), &mut met)?;
+            let (sheet, _) = read::<S>(log, Position::start_of(number), Until::End, &mut met)?;
             sheet.into_shares(number).for_each(|(subject, share)| inventory.add(subject, share));
             self.unlisted.pop();
         }
+        // This walk can tell for itself that a segment is wholly published, so `published` need not.
+        for number in self.cursor.segment()..log.segments.active_number() {
+            log.segments.get(number, &pin()).inspect(|segment| segment.close_side_chunk());
+            self.step::<S>(log, inventory, Until::Unreadable, &mut met)?;
+            if self.cursor.segment() == number {
+                break;
+            }
+            log.note_published(number);
+        }
         let end = log.published()?;
         while self.cursor < end {
-            let number = self.cursor.segment();
-            for (subject, share) in read::<S>(log, self.cursor, end, &mut met)?.into_shares(number)
-            {
-                inventory.add_newest(subject, share);
-            }
-            self.cursor = end.min(Position::start_of(number + 1));
+            self.step::<S>(log, inventory, Until::Position(end), &mut met)?;
         }
         Ok(met)
     }
+
+    fn step<S: Subjects>(
+        &mut self,
+        log: &Log,
+        inventory: &mut Inventory,
+        until: Until,
+        met: &mut BTreeSet<u32>,
+    ) -> Result<()> {
+        let (sheet, end) = read::<S>(log, self.cursor, until, met)?;
+        let shares = sheet.into_shares(std::mem::replace(&mut self.cursor, end).segment());
+        shares.for_each(|(subject, share)| inventory.add_newest(subject, share));
+        Ok(())
+    }
+}
+
+/// Where a walk stops, if that comes before the end of its segment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Until {
+    End,
+    Position(Position),
+    /// At a record that is unpublished, or damaged.
+    Unreadable,
 }
 
 fn read<S: Subjects>(
     log: &Log,
     from: Position,
-    end: Position,
+    until: Until,
     met: &mut BTreeSet<u32>,
-) -> Result<Sheet> {
+) -> Result<(Sheet, Position)> {
     let (mut sheet, mut recent) = (Sheet::default(), [None; 64]);
-    walk::<S>(log, from, end, |record, keys| {
+    let end = walk::<S>(log, from, until, |record, keys| {
         let subject = record.subject();
         if !record.is_own() && recent[subject as usize % 64].replace(subject) != Some(subject) {
             met.insert(subject);
         }
         keys.into_iter().for_each(|keys| sheet.add(subject, keys));
     })?;
-    Ok(sheet)
+    Ok((sheet, end))
 }
 
-/// Shows `each` the published records from `from` to `end` or the end of their segment, with their keys.
-/// Damage stops the log.
+/// Shows `each` the records from `from` on with their keys, and returns where it has stopped. Damage
+/// that it has to pass stops the log.
 #[inline]
 pub(super) fn walk<S: Subjects>(
     log: &Log,
     mut from: Position,
-    end: Position,
+    until: Until,
     mut each: impl FnMut(&Record<'_>, Option<Keys>),
-) -> Result<()> {
-    let end = end.min(Position::start_of(from.segment() + 1));
+) -> Result<Position> {
+    let next = Position::start_of(from.segment() + 1);
+    let end = if let Until::Position(end) = until { end.min(next) } else { next };
     while from < end {
         let guard = pin();
         for record in log.segments.walk(from, &guard).take(STRETCH_RECORDS) {
-            let record = record.map_err(|error| log.status().fail(&error))?;
+            let record = match record {
+                Ok(record) => record,
+                Err(_) if until == Until::Unreadable => return Ok(from),
+                Err(error) => return Err(log.status().fail(&error)),
+            };
             let keys = match S::need(&record) {
                 Need::Never => None,
                 Need::While(keys) => Some(keys),
@@ -89,5 +120,5 @@ pub(super) fn walk<S: Subjects>(
             }
         }
     }
-    Ok(())
+    Ok(from)
 }

@@ -58,7 +58,7 @@ impl Lender {
     /// The range lies in a published record.
     #[inline(always)]
     pub(crate) fn lend(&self, Range { start, end }: Range<usize>) -> Bytes {
-        let Chunks { bytes, reach } = self.chunks.get_or_init(|| self.make_chunks());
+        let Chunks { bytes, reach } = self.chunks();
         let mut index = start / CHUNK_BYTES;
         if end > (index + 1) * CHUNK_BYTES {
             let covers_next = end >= (index + 2) * CHUNK_BYTES;
@@ -75,10 +75,25 @@ impl Lender {
         self.loan(Part::Whole { _whole })
     }
 
+    /// Makes now what the first payload would have to.
+    pub(crate) fn expect_payloads(&self) {
+        self.chunks();
+    }
+
+    /// Whether the file was made in this run.
+    pub(crate) fn is_new(&self) -> bool {
+        self.is_new
+    }
+
     /// Ends the lending.
     pub(crate) fn into_loans(self) -> Loans {
         let reach = self.chunks.get().map(|chunks| chunks.reach.clone()).unwrap_or_default();
         Loans { reach, ..self.loans }
+    }
+
+    #[inline(always)]
+    fn chunks(&self) -> &Chunks {
+        self.chunks.get_or_init(|| self.make_chunks())
     }
 
     #[cold]
@@ -98,6 +113,15 @@ impl Loans {
     /// Whether nobody else has the mapping.
     pub(crate) fn is_over(&self) -> bool {
         Arc::strong_count(&self.mapping) == 1
+    }
+
+    /// The mapping, if nobody else can read it, not even a forked child.
+    pub(crate) fn into_mapping(self) -> Result<Mapping, Self> {
+        if children() != self.children {
+            return Err(self);
+        }
+        let Self { mapping, reach, whole, children } = self;
+        Arc::try_unwrap(mapping).map_err(|mapping| Self { mapping, reach, whole, children })
     }
 
     /// The parts of the ranges `among` that may still be read, in order and in whole pages.

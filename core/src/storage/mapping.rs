@@ -4,8 +4,8 @@
 //!
 //! Every byte has one writer, once: the holder of the log's `Extent` that covers it. Readers
 //! reach a record's body only through its header, whose second word the writer stores last, with
-//! release. So nobody holds a reference to bytes that are changing. A segment is never reused, and is
-//! cut only past its last record. Payloads keep the mapping alive by a reference count. Holes are punched
+//! release. So nobody holds a reference to bytes that are changing. A mapping is reused only once nobody else
+//! has it, and is cut only past its last record. Payloads keep the mapping alive by a reference count. Holes are punched
 //! only in a deleted segment, and only where [`Loans`](super::Loans) knows that nobody can read again.
 //!
 //! A payload is a `Bytes`, and slicing one from another is the only way to get that without allocating.
@@ -22,21 +22,46 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use memmap2::MmapRaw;
 
 use crate::sync::shim::{AtomicU64, Words};
 
 pub(crate) struct Mapping {
-    raw: MmapRaw,
+    /// This and the next are those of `raw`, one load nearer.
+    start: *mut u8,
+    len: usize,
+    raw: Arc<MmapRaw>,
     /// The same file again, if `raw` is written to.
     view: Option<MmapRaw>,
     words: Words,
 }
 
+// SAFETY: `start` points into `raw`, which may be sent.
+unsafe impl Send for Mapping {}
+// SAFETY: `start` points into `raw`, which may be shared.
+unsafe impl Sync for Mapping {}
+
 impl Mapping {
     pub(crate) fn new(raw: MmapRaw) -> Self {
-        Self { words: Words::new(raw.len()), raw, view: None }
+        Self::over(raw.into())
+    }
+
+    /// The same memory, as a simulated disk sees it.
+    #[cfg(any(test, feature = "testing"))]
+    pub(crate) fn alias(&self) -> Self {
+        Self::over(self.raw.clone())
+    }
+
+    fn over(raw: Arc<MmapRaw>) -> Self {
+        Self {
+            start: raw.as_mut_ptr(),
+            len: raw.len(),
+            words: Words::new(raw.len()),
+            raw,
+            view: None,
+        }
     }
 
     pub(super) fn with_view(raw: MmapRaw, view: MmapRaw) -> Self {
@@ -46,7 +71,7 @@ impl Mapping {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.raw.len()
+        self.len
     }
 
     pub(crate) fn raw(&self) -> &MmapRaw {
@@ -68,7 +93,7 @@ impl Mapping {
     /// Where in the mapping `part` starts, which is a part of a record's body.
     #[inline]
     pub(crate) fn offset_of(&self, part: &[u8]) -> usize {
-        part.as_ptr().addr() - self.raw.as_ptr().addr()
+        part.as_ptr().addr() - self.start.addr()
     }
 
     /// # Safety
@@ -94,9 +119,9 @@ impl Mapping {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            let line = self.raw.as_ptr().wrapping_add(_offset);
+            let line = self.start.wrapping_add(_offset);
             // SAFETY: a prefetch never faults, and every x86-64 has the instruction.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) };
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast_const().cast()) };
         }
     }
 
@@ -126,9 +151,16 @@ impl Mapping {
         unsafe { std::slice::from_raw_parts(memory.as_ptr(), memory.len()) }
     }
 
+    /// Fills it with zeros, for use as a new segment. The borrow shows that nothing points into it.
+    pub(crate) fn clear(&mut self) {
+        // SAFETY: the bytes are the mapping's own, and nobody else has it.
+        unsafe { self.start.write_bytes(0, self.len()) };
+        self.words = Words::new(self.len());
+    }
+
     /// Undoes the advice for a file that is synced often, under which each page is read in alone.
     pub(crate) fn expect_reading(&self) {
-        for memory in [&self.raw].into_iter().chain(&self.view) {
+        for memory in [&*self.raw].into_iter().chain(&self.view) {
             // Advice is a hint, which may be refused.
             let _ = memory.advise(memmap2::Advice::Normal);
         }
@@ -137,7 +169,7 @@ impl Mapping {
     #[inline(always)]
     fn start_of(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len());
-        self.raw.as_mut_ptr().wrapping_add(range.start)
+        self.start.wrapping_add(range.start)
     }
 }
 

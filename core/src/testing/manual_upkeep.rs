@@ -29,16 +29,19 @@ impl Engine {
 
     #[cfg(test)]
     pub(crate) fn reclaim_manually(&self) -> Result<()> {
-        self.reclaim_manually_at(Urgency::Tidying)
+        self.reclaim_manually_at(Urgency::Tidying)?;
+        (0..2).try_for_each(|_| self.shared().log.shrink_pool())
     }
 
     pub(crate) fn reclaim_manually_at(&self, urgency: Urgency) -> Result<()> {
         let (log, reclaimer) = (&self.shared().log, &self.shared().reclaimer);
         log.trash.empty();
+        log.shrink_pool()?;
         reclaimer.begin_tidying()?;
         while reclaimer.tidy()? {}
         while reclaimer.reclaim(urgency, false)? {}
-        log.release_deleted();
+        // What is reused must not depend on other threads' pins.
+        log.await_deleted();
         Ok(())
     }
 }

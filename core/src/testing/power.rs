@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use crate::reclaim::Urgency;
 use crate::testing::simulation::disk::{Disk, Fault};
 use crate::{
     Durability, Engine, EngineOptions, ManualClock, Message, Page, QueueSpec, Receipt, Result,
@@ -339,5 +340,24 @@ fn declaration_never_outlives_the_deaths_that_came_before_it() {
 
         let jobs = machine.after_power_cut(engine).queue("jobs").unwrap();
         assert_eq!(jobs.stats().unwrap().dead, 40, "seed {seed}");
+    }
+}
+
+#[test]
+fn nothing_of_a_reused_segments_earlier_life_comes_back() {
+    for seed in 0..100 {
+        let (machine, engine) = Machine::start(seed, process_mode(4096));
+        let pooled = || machine.disk.files().keys().filter(|name| name.ends_with(".free")).count();
+        fill_segments(&engine).and_then(|()| engine.sync()).unwrap();
+        engine.reclaim_manually_at(Urgency::Routine).unwrap();
+        let (before, traffic) = (pooled(), engine.queue("traffic").unwrap());
+        (0..seed % 30).for_each(|_| _ = traffic.enqueue(&[1; 300]).unwrap());
+        assert!(seed % 30 < 25 || pooled() < before, "seed {seed} reuses nothing");
+        machine.disk.write_back();
+        drop(traffic);
+
+        let held = machine.after_power_cut(engine).queue("traffic").unwrap().peek(Page::first(99));
+        assert!(held.unwrap().iter().all(|it| it.payload()[..] == [1; 300]), "seed {seed}");
+        assert_eq!(pooled(), 0);
     }
 }

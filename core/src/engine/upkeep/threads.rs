@@ -78,7 +78,7 @@ fn reclaim(shared: &Shared) {
             tidy_at = Instant::now() + TIDY_INTERVAL;
             log.trash.empty();
             log.release_deleted();
-            report(log.unshare().and(reclaimer.begin_tidying()));
+            report(log.unshare().and(log.shrink_pool()).and(reclaimer.begin_tidying()));
         }
         let was_tidying = is_tidying || is_new_round;
         is_tidying = was_tidying && report(reclaimer.tidy());

@@ -18,7 +18,7 @@ pub(crate) trait Encode {
     fn encode(&self, body: &mut [u8]);
 
     /// The space that it takes in the log.
-    #[inline]
+    #[inline(always)]
     fn framed_bytes(&self) -> usize {
         framed(self.body_bytes())
     }

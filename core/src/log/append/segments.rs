@@ -208,6 +208,11 @@ impl Segments {
         }
     }
 
+    /// A failure stops the log.
+    pub(crate) fn remove_file(&self, name: &str) -> Result<()> {
+        self.storage.remove(name).map_err(|error| self.fail("remove", name, error))
+    }
+
     /// Stops the log after a call on the file `name` has failed, and returns the reason to give.
     #[cold]
     pub(crate) fn fail(&self, action: &str, name: &str, source: io::Error) -> Error {

@@ -40,6 +40,11 @@ impl Prefix {
         self.synced.fetch_max(to.0, SeqCst);
     }
 
+    /// The caller has seen every record before `to` published.
+    pub(crate) fn raise_published(&self, to: Position) {
+        self.published.fetch_max(to.0, SeqCst);
+    }
+
     /// Waits for a sync that is under way.
     pub(crate) fn await_sync(&self) {
         drop(self.syncing.lock());

@@ -180,7 +180,8 @@ impl Source {
             let (file, mut block) = (self.storage.open(&name)?, [0; 64]);
             let size = file.size()?;
             file.read_at(0, &mut block[..size.min(64) as usize])?;
-            Ok((number, size, SegmentHeader::decode(&block)))
+            let is_current = |it: &_| self.checkpoint.is_none_or(|own| !own.predates(number, it));
+            Ok((number, size, SegmentHeader::decode(&block).filter(is_current)))
         };
         look().map_err(|error| self.storage.error("read", &name, error))
     }

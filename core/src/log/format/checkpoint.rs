@@ -65,6 +65,16 @@ impl Checkpoint {
         }
     }
 
+    /// Whether `header` is left from an earlier use of the file of segment `number`. Power loss can keep a
+    /// reused file's new name, and lose its new header.
+    pub(crate) fn predates(&self, number: u64, header: &SegmentHeader) -> bool {
+        let is_unsynced = Position::start_of(number) >= self.synced && !is_cold(number);
+        is_unsynced
+            && header.version > 1
+            && header.identity == self.identity
+            && header.number < self.head
+    }
+
     /// Why the file of segment `number`, which starts with `header`, is no part of this log.
     ///
     /// A backup that is copied over its directory leaves the later segments there. Replayed behind the

@@ -35,6 +35,15 @@ pub(crate) fn number_of(file_name: &str) -> Option<u64> {
     number_in(file_name, "log").or_else(cold)
 }
 
+/// The name of the file of segment `number` while it waits to be reused.
+pub(crate) fn reusable_name(number: u64) -> String {
+    numbered_name(number, "free")
+}
+
+pub(crate) fn is_reusable(file_name: &str) -> bool {
+    number_in(file_name, "free").is_some()
+}
+
 pub(super) fn numbered_name(number: u64, extension: &str) -> String {
     format!("leaseq-{number:012}.{extension}")
 }
@@ -91,10 +100,12 @@ impl Segment {
         header: SegmentHeader,
         purpose: Purpose,
     ) -> io::Result<Self> {
-        let mapping = file.map(purpose)?;
+        Ok(Self::over(file.map(purpose)?, header, purpose == Purpose::Read))
+    }
+
+    pub(crate) fn over(mapping: Arc<Mapping>, header: SegmentHeader, is_sealed: bool) -> Self {
         let size = mapping.len().min(MAX_BYTES as usize) as u32 / frame::ALIGN * frame::ALIGN;
-        let is_sealed = purpose == Purpose::Read;
-        Ok(Self {
+        Self {
             version: header.version,
             number: header.number,
             epoch: header.epoch,
@@ -109,7 +120,7 @@ impl Segment {
             capacity: size.saturating_sub(frame::HEADER_BYTES),
             tail: AtomicU64::new(if is_sealed { SEALED } else { HEADER_BYTES.into() }).into(),
             side_chunk: AtomicU64::new(0).into(),
-        })
+        }
     }
 
     #[inline]

@@ -42,6 +42,8 @@ pub(crate) struct Recovery {
     has_checkpoint: bool,
     checkpoint: Checkpoint,
     numbers: BTreeSet<u64>,
+    /// The names of files that were waiting to be reused.
+    reusable: Vec<String>,
     kept: Kept,
     /// The segments of the keep list, in rising order, once they have been replayed.
     examined_kept: Option<Vec<Examined>>,
@@ -62,6 +64,7 @@ impl Recovery {
             checkpoint_file,
             has_checkpoint,
             numbers: names.iter().filter_map(|name| segment::number_of(name)).collect(),
+            reusable: names.iter().filter(|name| segment::is_reusable(name)).cloned().collect(),
             kept: Kept::new(&names),
             examined_kept: None,
             examined: Vec::new(),
@@ -184,6 +187,9 @@ impl Recovery {
     /// Makes what was accepted durable, wipes the rest, and raises the epoch.
     pub(crate) fn finish(mut self, timeline: &Timeline) -> Result<Recovered> {
         let storage = &*self.storage;
+        for name in &self.reusable {
+            storage.remove(name).map_err(|error| storage.error("remove", name, error))?;
+        }
         // Before any checkpoint is written, since one without its list would disown the kept segments.
         let listed = self.kept.repair(storage, &self.checkpoint)?;
         self.checkpoint.keep_list = listed.serial;
@@ -249,7 +255,9 @@ impl Recovery {
         let name = segment::file_name(number);
         let mut block = [0; 64];
         match self.storage.open(&name).and_then(|file| file.read_at(0, &mut block)) {
-            Ok(()) => Ok(SegmentHeader::decode(&block)),
+            Ok(()) => {
+                Ok(SegmentHeader::decode(&block).filter(|it| !self.checkpoint.predates(number, it)))
+            }
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
             Err(error) => Err(self.storage.error("read", &name, error)),
         }

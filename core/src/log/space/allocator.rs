@@ -3,6 +3,7 @@
 use std::io;
 
 use super::class::{Demand, SpaceClass};
+use super::pool::Reusable;
 use super::reserve;
 use super::sizes::{
     BLOCK_BYTES, Config, FIXED_BYTES, Lengths, MOST_CHARGE, STATE_BYTES, Sizes, fitting,
@@ -163,6 +164,9 @@ impl<'a> Allocator<'a> {
     ) -> Result<Box<dyn File>> {
         self.segments.status.check()?;
         let bytes = size.next_multiple_of(BLOCK_BYTES);
+        if bytes > self.free_bytes() {
+            self.empty_pool()?;
+        }
         let keep_bytes = if frees_segments { 0 } else { self.sizes.last_reserve_bytes() };
         let lacking_bytes = bytes.saturating_sub(self.free_bytes());
         if !frees_segments && lacking_bytes > self.reserve_bytes().saturating_sub(keep_bytes) {
@@ -188,7 +192,7 @@ impl<'a> Allocator<'a> {
     /// Undoes [`create_for_compaction`](Self::create_for_compaction). A failure stops the log.
     pub(crate) fn remove_for_compaction(&mut self, name: &str, size: u64) -> Result<()> {
         self.space.other_bytes.fetch_sub(size.next_multiple_of(BLOCK_BYTES), SeqCst);
-        self.remove_file(name)
+        self.segments.remove_file(name)
     }
 
     /// Counts a file that was created for compaction with `size` as a segment from now on.
@@ -242,7 +246,11 @@ impl<'a> Allocator<'a> {
     fn lag(&self) -> (u64, u64) {
         let total_bytes = Space::lengths(self.segments).total_bytes;
         let lag_bytes = self.owned.level_bytes.map_or(0, |level| total_bytes.saturating_sub(level));
-        (lag_bytes, self.most_lag_bytes().min(lag_bytes.saturating_add(self.free_bytes())))
+        (
+            lag_bytes,
+            self.most_lag_bytes()
+                .min(self.free_bytes().saturating_add(lag_bytes + self.space.deleted.pool.bytes())),
+        )
     }
 
     fn pace(&mut self) {
@@ -316,7 +324,7 @@ impl<'a> Allocator<'a> {
                 let shrunk = self
                     .drop_spare()
                     .and_then(|()| self.resize_reserve(bytes.saturating_sub(step_bytes)));
-                self.space.deleted.release(storage);
+                self.space.deleted.release(segments);
                 shrunk.map(|()| bytes > 0).map_err(io::Error::other)
             });
             match unshared {
@@ -336,10 +344,25 @@ impl<'a> Allocator<'a> {
     pub(crate) fn delete_segment(&mut self, number: u64) -> Result<()> {
         let (segments, guard) = (self.segments, pin());
         let Some(segment) = segments.get(number, &guard) else { return Ok(()) };
-        self.space.deleted.add(segment);
+        let (name, new_name) = (segment::file_name(number), segment::reusable_name(number));
+        let is_pooled = self.is_worth_pooling(segment);
+        let (lender, size) = (segment.lender.clone(), segment.size());
         segments.remove(number, &guard);
         drop(guard);
-        self.remove_file(&segment::file_name(number))
+        let is_pooled = is_pooled && segments.storage.rename(&name, &new_name).is_ok();
+        self.space.deleted.add(lender, size, is_pooled.then_some(new_name));
+        if is_pooled { Ok(()) } else { segments.remove_file(&name) }
+    }
+
+    /// Only a segment before the active one qualifies: that lies before the head in both checkpoints, which
+    /// is how recovery knows its header if power loss brings that back.
+    fn is_worth_pooling(&self, segment: &Segment) -> bool {
+        self.config.durability == Durability::Process
+            && segment.number < self.segments.active_number()
+            && segment.lender.is_new()
+            && [segment.size().into(), segment.mapping.len() as u64]
+                == [self.owned.next_segment_bytes; 2]
+            && self.space.allows(SpaceClass::Grow)
     }
 
     /// The size of segment that the reserve can give. Small segments waste space and syncs, but compaction
@@ -398,8 +421,10 @@ impl<'a> Allocator<'a> {
         let mut size = self.owned.next_segment_bytes.min(most).max(least);
         loop {
             let growth = self.growth(size, demand);
-            match self.fit_reserve(growth, demand.class).and_then(|()| self.create_spare(growth)) {
+            let pooled = self.space.deleted.pool.take(size);
+            match self.fit_and_create(growth, demand.class, pooled) {
                 Ok(()) => break,
+                Err(error) if error.kind() == ErrorKind::Full && self.empty_pool()? => {}
                 Err(error) if error.kind() != ErrorKind::Full || size <= least => {
                     return Err(error);
                 }
@@ -409,6 +434,26 @@ impl<'a> Allocator<'a> {
         let usual_bytes = self.sizes.usual_segment_bytes(Space::lengths(self.segments));
         self.owned.next_segment_bytes = (2 * size).min(usual_bytes);
         Ok(())
+    }
+
+    fn fit_and_create(
+        &mut self,
+        growth: Growth,
+        class: SpaceClass,
+        pooled: Option<Reusable>,
+    ) -> Result<()> {
+        match (self.fit_reserve(growth, class), pooled) {
+            (Ok(()), Some(pooled)) => self.reuse_as_spare(pooled),
+            (Ok(()), None) => self.create_spare(growth),
+            (Err(error), pooled) => {
+                pooled.into_iter().for_each(|pooled| self.space.deleted.pool.put(pooled));
+                Err(error)
+            }
+        }
+    }
+
+    fn empty_pool(&self) -> Result<bool> {
+        self.space.deleted.pool.empty(self.segments)
     }
 
     /// Under a limit a new segment is charged as if it would be filled with the smallest messages. One
@@ -422,7 +467,10 @@ impl<'a> Allocator<'a> {
     /// Lets in as many classes as the reserve can be made whole for. Fails unless that is all of them.
     fn restore_reserve(&mut self) -> Result<()> {
         self.segments.status.check()?;
-        let restored = self.fit_reserve(Growth::default(), SpaceClass::Grow);
+        let mut restored = self.fit_reserve(Growth::default(), SpaceClass::Grow);
+        if restored.is_err() && self.empty_pool()? {
+            restored = self.fit_reserve(Growth::default(), SpaceClass::Grow);
+        }
         if restored.is_ok() {
             self.allow_from(SpaceClass::Grow);
             self.pace();
@@ -472,7 +520,8 @@ impl<'a> Allocator<'a> {
     /// Sizes the reserve for the log after `growth`, or fails as full.
     fn fit_reserve(&mut self, growth: Growth, class: SpaceClass) -> Result<()> {
         let (reserve_bytes, needed_bytes) = self.plan(growth, class);
-        let needed_bytes = needed_bytes + self.space.deleted.bytes();
+        let needed_bytes =
+            needed_bytes + self.space.deleted.bytes() + self.space.deleted.pool.bytes();
         if self.config.max_disk_bytes.is_some_and(|limit| needed_bytes > limit) {
             return Err(self.full(needed_bytes));
         }
@@ -529,16 +578,45 @@ impl<'a> Allocator<'a> {
     fn create_spare(&mut self, Growth { size, only_for }: Growth) -> Result<()> {
         let number = self.segments.active_number() + 1;
         let (_, mut spare) = self.create_file(&segment::file_name(number), |file| {
-            if number > Position::LAST_SEGMENT {
-                return Err(io::Error::other("the directory has used all its segment numbers"));
-            }
             self.fill_segment(file, number, size)
         })?;
         spare.least_first_bytes = only_for.map_or(0, |demand| demand.bytes);
+        self.offer_spare(spare);
+        Ok(())
+    }
+
+    /// A new salt would make the old records fail their checksums, but not read as unpublished (L2).
+    fn reuse_as_spare(&mut self, Reusable { name, mut mapping }: Reusable) -> Result<()> {
+        let (storage, number) = (&*self.segments.storage, self.segments.active_number() + 1);
+        let renamed = self.new_header(number).and_then(|header| {
+            if storage.shares_blocks() {
+                storage.unshare(&name)?;
+            }
+            mapping.clear();
+            storage.open(&name)?.write_at(0, &header.encode())?;
+            storage.rename(&name, &segment::file_name(number)).map(|()| header)
+        });
+        let header = renamed.or_else(|error| {
+            self.segments.remove_file(&name).and(Err(storage.error("reuse", &name, error)))
+        })?;
+        let spare = Segment::over(mapping.into(), header, false);
+        // Segments are reused where messages leave as fast as they come.
+        spare.lender.expect_payloads();
+        self.offer_spare(spare);
+        Ok(())
+    }
+
+    fn offer_spare(&mut self, mut spare: Segment) {
         spare.copies_payloads = self.space.is_much_pinned().into();
         self.segments.add_spare(spare);
         self.pace();
-        Ok(())
+    }
+
+    fn new_header(&self, number: u64) -> io::Result<SegmentHeader> {
+        if number > Position::LAST_SEGMENT {
+            return Err(io::Error::other("the directory has used all its segment numbers"));
+        }
+        SegmentHeader::new(&*self.segments.storage, self.owned.epoch, self.owned.identity, number)
     }
 
     /// Creates a file and has it filled, or leaves none.
@@ -552,20 +630,12 @@ impl<'a> Allocator<'a> {
         match fill(&*file) {
             Ok(filled) => Ok((file, filled)),
             // A file that stayed would block its name for good.
-            Err(error) => self.remove_file(name).and(Err(failed(error))),
+            Err(error) => self.segments.remove_file(name).and(Err(failed(error))),
         }
     }
 
-    fn remove_file(&self, name: &str) -> Result<()> {
-        self.segments
-            .storage
-            .remove(name)
-            .map_err(|error| self.segments.fail("remove", name, error))
-    }
-
     fn fill_segment(&self, file: &dyn File, number: u64, size: u64) -> io::Result<Segment> {
-        let Owned { epoch, identity, .. } = *self.owned;
-        let header = SegmentHeader::new(&*self.segments.storage, epoch, identity, number)?;
+        let header = self.new_header(number)?;
         let is_synced_often = self.config.durability == Durability::Disk;
         file.resize(size)?;
         let purpose = if is_synced_often { Purpose::AppendAndSync } else { Purpose::Append };

@@ -1,11 +1,13 @@
-//! Segments whose files are gone, and which keep blocks until they are unmapped.
+//! Segments that have been deleted, and keep blocks until they are unmapped or reused.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::log::format::segment::Segment;
+use super::pool::{Pool, Reusable};
+use crate::error::Result;
+use crate::log::append::Segments;
 use crate::storage::{Lender, Loans, Storage};
 use crate::sync::shim::{Mutex, pin, yield_now};
 
@@ -13,13 +15,21 @@ use crate::sync::shim::{Mutex, pin, yield_now};
 ///
 /// The counts are for sizing and metrics, and order nothing, so the loom models leave them out.
 pub(crate) struct Deleted {
-    /// Those that a thread which was pinned at the deletion may still read, with their sizes.
-    readable: Mutex<Vec<(Arc<Lender>, usize)>>,
+    /// Those that a thread which was pinned at the deletion may still read.
+    readable: Mutex<Vec<Readable>>,
     readable_bytes: AtomicU64,
     /// Those that only payloads point into.
     lent: Mutex<Vec<Lent>>,
     lent_bytes: AtomicU64,
     lent_count: AtomicU64,
+    pub(crate) pool: Pool,
+}
+
+struct Readable {
+    lender: Arc<Lender>,
+    size: usize,
+    /// The name that its file still has, if it is meant for the pool.
+    name: Option<String>,
 }
 
 struct Lent {
@@ -33,15 +43,23 @@ impl Deleted {
     pub(super) fn new() -> Self {
         let [readable_bytes, lent_bytes, lent_count] = Default::default();
         let (readable, lent) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
-        Self { readable, readable_bytes, lent, lent_bytes, lent_count }
+        Self { readable, readable_bytes, lent, lent_bytes, lent_count, pool: Pool::new() }
     }
 
-    pub(super) fn add(&self, segment: &Segment) {
-        self.readable_bytes.fetch_add(segment.size().into(), SeqCst);
-        self.readable.lock().push((segment.lender.clone(), segment.size() as usize));
+    pub(super) fn add(&self, lender: Arc<Lender>, size: u32, name: Option<String>) {
+        self.readable_bytes.fetch_add(size.into(), SeqCst);
+        self.readable.lock().push(Readable { lender, size: size as usize, name });
     }
 
-    /// All that they take of the disk.
+    /// Removes every file that is meant for the pool, or is in it.
+    pub(crate) fn remove_files(&self, segments: &Segments) -> Result<()> {
+        let names: Vec<_> =
+            self.readable.lock().iter_mut().filter_map(|one| one.name.take()).collect();
+        names.iter().try_for_each(|name| segments.remove_file(name))?;
+        self.pool.empty(segments).map(drop)
+    }
+
+    /// All that they take of the disk, but for the pool.
     pub(super) fn bytes(&self) -> u64 {
         self.readable_bytes.load(SeqCst) + self.pinned_bytes()
     }
@@ -56,54 +74,74 @@ impl Deleted {
     }
 
     /// Gives back the blocks that nothing points into.
-    pub(crate) fn release(&self, storage: &dyn Storage) {
+    pub(crate) fn release(&self, segments: &Segments) {
         // Readers that were pinned are gone within a few turns of the epoch.
         for _ in 0..16 {
-            if self.release_unread(storage) {
+            if self.release_unread(segments) {
                 break;
             }
             pin().flush();
             yield_now();
         }
         let mut lent = self.lent.lock();
-        lent.retain_mut(|one| one.shrink(storage));
+        lent.retain_mut(|one| one.shrink(&*segments.storage));
         self.lent_bytes.store(lent.iter().map(Lent::bytes).sum(), SeqCst);
         self.lent_count.store(lent.len() as u64, SeqCst);
     }
 
     /// Waits for the pinned threads that keep segments mapped, so that a full disk has their blocks
     /// back. It gives up on one that is frozen, and never waits for a payload that a user holds.
-    pub(crate) fn await_readers(&self, storage: &dyn Storage) {
+    pub(crate) fn await_readers(&self, segments: &Segments) {
         let deadline = Instant::now() + Duration::from_millis(500);
-        self.release(storage);
+        self.release(segments);
         while !self.readable.lock().is_empty() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(200));
-            self.release(storage);
+            self.release(segments);
         }
     }
 
-    /// Shrinks the segments that no thread reads to their payloads. True if no other is left.
-    fn release_unread(&self, storage: &dyn Storage) -> bool {
+    /// Pools the segments that no thread reads, or shrinks them to their payloads. True if no other is left.
+    fn release_unread(&self, segments: &Segments) -> bool {
         let mut readable = self.readable.lock();
         let unread: Vec<_> =
-            readable.extract_if(.., |one| Arc::strong_count(&one.0) == 1).collect();
+            readable.extract_if(.., |one| Arc::strong_count(&one.lender) == 1).collect();
         let is_done = readable.is_empty();
         drop(readable);
-        for (lender, size) in
-            unread.into_iter().filter_map(|it| Some((Arc::into_inner(it.0)?, it.1)))
-        {
-            let ranges = std::iter::once(0..size).collect();
-            let mut one = Lent { loans: lender.into_loans(), size, ranges };
-            if one.shrink(storage) {
-                let mut lent = self.lent.lock();
-                self.lent_bytes.fetch_add(one.bytes(), SeqCst);
-                lent.push(one);
-            } else {
-                drop(one);
+        for Readable { lender, size, name } in unread {
+            let loans = Arc::into_inner(lender).map(Lender::into_loans);
+            if let Some(loans) = loans.and_then(|loans| self.pool_or_remove(loans, name, segments))
+            {
+                let mut one = Lent { loans, size, ranges: std::iter::once(0..size).collect() };
+                if one.shrink(&*segments.storage) {
+                    let mut lent = self.lent.lock();
+                    self.lent_bytes.fetch_add(one.bytes(), SeqCst);
+                    lent.push(one);
+                }
             }
             self.readable_bytes.fetch_sub(size as u64, SeqCst);
         }
         is_done
+    }
+
+    /// Gives `loans` back, with no file left, unless that has gone to the pool.
+    fn pool_or_remove(
+        &self,
+        loans: Loans,
+        name: Option<String>,
+        segments: &Segments,
+    ) -> Option<Loans> {
+        let Some(name) = name else { return Some(loans) };
+        match loans.into_mapping() {
+            Ok(mapping) => {
+                self.pool.put(Reusable { name, mapping });
+                None
+            }
+            Err(loans) => {
+                // A failure has stopped the log, and the next open removes the file.
+                let _ = segments.remove_file(&name);
+                Some(loans)
+            }
+        }
     }
 }
 

@@ -8,6 +8,7 @@ mod allocator;
 mod class;
 mod deleted;
 mod pace;
+mod pool;
 pub(crate) mod reserve;
 mod sizes;
 mod usage;

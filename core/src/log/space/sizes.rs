@@ -92,7 +92,7 @@ impl Sizes {
         let small_bytes = self.small_segment_bytes();
         // Only steps that acknowledge may use this part, so a pipeline moves when its producers cannot.
         let advance_bytes = match class {
-            SpaceClass::Grow => log.total_bytes / 32 + (1 + MOST_CHARGE) * small_bytes,
+            SpaceClass::Grow => log.total_bytes / 64 + (1 + MOST_CHARGE) * small_bytes,
             _ => 0,
         };
         small_bytes + self.last_reserve_bytes() + settling_bytes + advance_bytes

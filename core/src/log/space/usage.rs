@@ -99,7 +99,7 @@ impl Space {
     /// The size of the directory's files.
     pub(crate) fn file_bytes(&self, segments: &Segments) -> u64 {
         let rest_bytes = self.reserve_bytes.load(SeqCst) + self.other_bytes.load(SeqCst);
-        FIXED_BYTES + rest_bytes + Self::lengths(segments).total_bytes
+        FIXED_BYTES + rest_bytes + self.deleted.pool.bytes() + Self::lengths(segments).total_bytes
     }
 
     /// What counts against `max_disk_bytes`.
@@ -107,9 +107,14 @@ impl Space {
         self.file_bytes(segments) + self.deleted.bytes()
     }
 
+    /// The same without the pool, which is given up first.
+    pub(super) fn used_bytes(&self, segments: &Segments) -> u64 {
+        self.disk_bytes(segments).saturating_sub(self.deleted.pool.bytes())
+    }
+
     /// Whether room is worth winning at a higher cost than usual.
     pub(crate) fn is_short(&self, segments: &Segments) -> bool {
-        let is_near = |limit| self.disk_bytes(segments) > limit - limit / 8;
+        let is_near = |limit| self.used_bytes(segments) > limit - limit / 8;
         !self.allows(SpaceClass::Grow) || self.sizes.config.max_disk_bytes.is_some_and(is_near)
     }
 

@@ -45,11 +45,14 @@ pub(super) fn make_visible(
     let mut count = 0;
     for Arrival { seq, word, size } in arrivals {
         let slot = known.filter(|slot| slot.seq == seq).or_else(|| queue.ring.slot(seq, guard));
-        match slot.filter(|&slot| queue.ring.publish(slot, word)) {
-            Some(slot) if word.expires() && queue.ring.cover(slot, word.due()) => queue.set_alarm(),
-            Some(_) => {}
+        match slot {
+            Some(slot) if queue.ring.publish(slot, word) => {
+                if word.expires() && queue.ring.cover(slot, word.due()) {
+                    queue.set_alarm();
+                }
+            }
             // A purge has taken it, and could not know its size.
-            None => queue.count_out(size.into()),
+            _ => queue.count_out(size.into()),
         }
         count += 1;
     }

@@ -173,7 +173,8 @@ pub(super) fn ring_slot<'g>(
 ) -> Option<(Slot<'g>, Word)> {
     let slot = is_first_delivery(queue, receipt)
         .then(|| queue.ring.slot(Seq(receipt.id.seq), guard))??;
-    Some((slot, slot.word())).filter(|&(_, word)| is_good(queue, word, rules))
+    let word = slot.word();
+    is_good(queue, word, rules).then_some((slot, word))
 }
 
 /// A receipt outlasts its deadline unless the lapse kills the message, so most acks read no clock.

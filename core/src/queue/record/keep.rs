@@ -13,7 +13,7 @@ pub(crate) const WINDOW_KEY_MS: u64 = 16;
 const LEASE_TO_STATE_BYTES: usize = 25;
 
 /// A message's number is the start of the body, which the record's guard covers.
-#[inline]
+#[inline(always)]
 pub(crate) fn need(record: &Record<'_>) -> Need {
     let keys = |family, count, more_bytes| {
         let bytes = framed(record.body().len() + more_bytes) as u32;

@@ -96,7 +96,7 @@ pub(crate) struct Counts {
 pub(crate) struct QueueRecord<'a>(pub(crate) u32, pub(crate) Event<'a>);
 
 impl Encode for QueueRecord<'_> {
-    #[inline]
+    #[inline(always)]
     fn tag(&self) -> (u8, u8, u32) {
         let kind = match self.1 {
             Event::Removed { .. } => REMOVED,
@@ -113,7 +113,7 @@ impl Encode for QueueRecord<'_> {
         (kind, 0, self.0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn body_bytes(&self) -> usize {
         match self.1 {
             Event::Removed { .. } => 16,

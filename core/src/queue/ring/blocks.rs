@@ -91,7 +91,7 @@ impl Ring {
     }
 
     /// Makes a filled slot visible to receivers. False if a purge got there first.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn publish(&self, slot: Slot<'_>, word: Word) -> bool {
         let bit = 1 << word.priority();
         if slot.block.priorities.load(SeqCst) & bit == 0 {

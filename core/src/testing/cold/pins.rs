@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 
-use super::{Site, declare};
+use super::{Site, declare, payload};
 use crate::Engine;
+use crate::reclaim::Urgency;
 
 const SEGMENT_BYTES: u64 = 256 << 10;
 
@@ -83,4 +84,26 @@ fn payload_of_an_earlier_run_outlasts_what_the_next_does_to_its_segment() {
     let later = receive(&engine);
     assert!(pinned_bytes(&engine) >= 2 * 99_000);
     assert!(earlier[..] == [1; 99_000] && later[..] == [2; 99_000]);
+}
+
+#[test]
+fn segment_is_reused_only_if_no_payload_points_into_it() {
+    let site = Site::new();
+    let engine = site.open_with(&site.options.clone().segment_bytes(SEGMENT_BYTES)).unwrap();
+    let jobs = declare(&engine, "jobs");
+    let (mut kept, mut most_pooled) = (Vec::new(), 0);
+    for number in 0..6000 {
+        jobs.enqueue(payload(number)).unwrap();
+        let lease = jobs.try_receive().unwrap().unwrap();
+        assert!(jobs.ack(lease.receipt()).unwrap());
+        kept.extend((number % 1000 == 0).then(|| (number, lease.payload().clone())));
+        if number % 500 == 499 {
+            engine.reclaim_manually_at(Urgency::Routine).unwrap();
+            most_pooled = most_pooled.max(site.files(".free").len());
+        }
+    }
+    assert!((1..5).contains(&most_pooled), "{most_pooled}");
+    assert!(kept.iter().all(|(number, kept)| *kept == payload(*number)));
+    engine.close().unwrap();
+    assert!(site.files(".free").is_empty());
 }

@@ -29,6 +29,7 @@ pub(super) enum Kind {
     TornSector,
     LostSize,
     LostDirectoryChange,
+    ReusedSegment,
     PanickingWaker,
     PanickingSubscriber,
     /// A call that changed something and returned, to which every later open is held.
@@ -64,7 +65,7 @@ impl Coverage {
         let crashes = Fault::CRASHES.map(|fault| activities.map(|during| Crash(fault, during)));
         let all = crashes.into_iter().flatten().chain(Fault::FAILURES.map(Failure));
         let all = all.chain([CrashInDiskMode, CrashInProcessMode, CrashBetweenSlices]);
-        let all = all.chain([LostSector, TornSector, LostSize, LostDirectoryChange]);
+        let all = all.chain([LostSector, TornSector, LostSize, LostDirectoryChange, ReusedSegment]);
         let all = all.chain([
             PanickingWaker,
             PanickingSubscriber,

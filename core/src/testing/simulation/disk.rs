@@ -84,7 +84,7 @@ impl Disk {
         (state.crash, state.armed, state.capacity) = (None, None, None);
     }
 
-    pub(super) fn write_back(&self) {
+    pub(crate) fn write_back(&self) {
         let State { entries, rng, .. } = &mut *self.0.lock();
         entries.values().for_each(|inode| inode.lock().write_back(rng));
     }
@@ -233,6 +233,9 @@ impl Storage for Disk {
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let mut state = self.call(Fault::Naming)?;
+        if from.ends_with(".free") {
+            state.coverage.count(Kind::ReusedSegment);
+        }
         let inode = state.find(from)?;
         state.link(from, None);
         state.link(to, Some(inode));

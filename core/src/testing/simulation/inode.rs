@@ -20,7 +20,7 @@ pub(super) const WHOLE: Range<usize> = 0..usize::MAX;
 pub(super) struct Inode {
     cached: Vec<u8>,
     /// Where the engine appends. It is newer than `cached` until that is refreshed.
-    mapping: Option<Arc<Mapping>>,
+    mapping: Option<Mapping>,
     durable: Vec<u8>,
     /// Sectors whose sync failed. As Linux does, the cache keeps them and calls them clean.
     forgotten: BTreeSet<usize>,
@@ -67,7 +67,7 @@ impl Inode {
         memory.copy_from_slice(self.read(WHOLE));
         let mapping = Arc::new(Mapping::new(memory.into()));
         if purpose != Purpose::Read {
-            self.mapping = Some(mapping.clone());
+            self.mapping = Some(mapping.alias());
         }
         Ok(mapping)
     }
