@@ -15,7 +15,7 @@ use super::format::segment::Segment;
 use super::format::{Position, segment};
 use super::keep::{ColdWriter, Keeper};
 use super::recovery::{OpenReport, Recovered, Recovery};
-use super::space::{Allocator, Config, Demand, Space, SpaceClass};
+use super::space::{Allocator, Budget, Config, Demand, Space, SpaceClass};
 use super::trash::Trash;
 use crate::api::Durability;
 use crate::clock::Timeline;
@@ -54,13 +54,14 @@ impl Log {
         let Recovered { storage, checkpoint_file, segments, listed, report } =
             recovery.finish(&time)?;
         let Checkpoint { epoch, identity, synced, .. } = checkpoint_file.checkpoint;
+        let segments = Segments::new(storage, segments, synced.segment());
         let log = Self {
             config,
             time,
             epoch,
             identity,
-            space: Space::open(&*storage, config, (epoch, identity), listed.file_bytes)?,
-            segments: Segments::new(storage, segments, synced.segment()),
+            space: Space::open(&segments, config, (epoch, identity), listed.file_bytes)?,
+            segments,
             trash: Trash::default(),
             prefix: Prefix::new(synced),
             rounds: Rounds::new(),
@@ -313,6 +314,10 @@ impl Log {
 impl Log {
     pub(crate) fn allocator(&self) -> Allocator<'_> {
         self.space.lock(&self.segments)
+    }
+
+    pub(crate) fn budget(&self) -> Budget<'_> {
+        self.allocator().budget()
     }
 
     /// See [`Allocator::unshare`].

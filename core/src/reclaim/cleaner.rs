@@ -134,7 +134,7 @@ impl Cleaner {
             self.catch_up(log, subjects)?;
         }
         let layout = self.layout(log);
-        let is_resting = is_resting && !log.allocator().is_much_to_reclaim(layout.excess_bytes());
+        let is_resting = is_resting && !log.budget().is_much_to_reclaim(layout.excess_bytes());
         let passed = match is_resting {
             true => Some(Passed::default()),
             false => self.reclaim(log, subjects, &layout, urgency)?,
@@ -189,12 +189,12 @@ impl Cleaner {
         layout: &Layout,
         urgency: Urgency,
     ) -> Result<Option<Passed>> {
-        let plan = layout.plan(urgency);
+        let plan = layout.plan(urgency, log.budget().cold_room_bytes());
         let rewrites_list =
             !plan.victims.is_empty() || self.needs_new_list(log, layout.next_head());
         let is_dear = rewrites_list
             && plan.gain_bytes < LIST_SHARE * self.list_bytes
-            && !log.allocator().is_much_to_reclaim(layout.excess_bytes());
+            && !log.budget().is_much_to_reclaim(layout.excess_bytes());
         if plan.gain_bytes == 0 || is_dear && urgency < Urgency::Refused {
             return Ok(Some(Passed::default()));
         }
@@ -244,6 +244,7 @@ impl Cleaner {
     }
 
     fn layout(&self, log: &Log) -> Layout {
+        let segment_bytes = log.budget().segment_bytes();
         let (open, guard) = (self.survey.cursor.segment(), pin());
         let all = log.segments.all(&guard).iter();
         let ended = all.filter(|it| it.number < open || is_cold(it.number)).map(|segment| Ended {
@@ -252,7 +253,6 @@ impl Cleaner {
             size: segment.end().unwrap_or(segment.size()).into(),
             live_bytes: self.inventory.live_bytes(segment.number),
         });
-        let segment_bytes = log.space.segment_bytes(&log.segments);
         Layout { ended: ended.collect(), head: log.head(), open, segment_bytes }
     }
 

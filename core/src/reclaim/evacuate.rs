@@ -12,7 +12,7 @@ use super::sieve::Sieve;
 use super::subject::{Move, Subjects, finish};
 use super::survey::{Until, walk};
 use crate::error::{ErrorKind, Result};
-use crate::log::{ColdWriter, Log, Position};
+use crate::log::{BLOCK_BYTES, ColdWriter, Log, Position};
 use crate::sync::shim::{Ordering::SeqCst, fence, pin};
 
 /// How many records a subject is shown under one hold of its lock.
@@ -49,6 +49,13 @@ pub(super) fn evacuate<S: Subjects>(
         if bytes == 0 {
             break None;
         }
+        let size = |number| log.segments.get(number, &pin()).map_or(0, |it| it.size().into());
+        let freed_bytes: u64 =
+            picked.iter().map(|it| u64::next_multiple_of(size(it.0), BLOCK_BYTES)).sum();
+        if ColdWriter::file_bytes(bytes).next_multiple_of(BLOCK_BYTES) >= freed_bytes {
+            correct_estimates(inventory, picked);
+            return Ok(());
+        }
         match (bytes <= ColdWriter::MOST_BYTES).then(|| log.create_cold(bytes)) {
             Some(Ok(cold)) => break Some(cold),
             Some(Err(error)) if error.kind() != ErrorKind::Full => return Err(error),
@@ -63,6 +70,17 @@ pub(super) fn evacuate<S: Subjects>(
     }
     inventory.remove_segments(&emptied);
     Ok(())
+}
+
+/// Gives segments that were not worth emptying after all their exact shares, so that no plan tries again.
+fn correct_estimates(inventory: &mut Inventory, mut picked: Vec<(u64, Vec<Pick>)>) {
+    picked.sort_by_key(|it| it.0);
+    inventory.remove_segments(&picked.iter().map(|it| it.0).collect::<Vec<_>>());
+    for (segment, picks) in picked {
+        let mut sheet = Sheet::default();
+        picks.into_iter().for_each(|pick| sheet.add(pick.subject, pick.keys));
+        sheet.into_shares(segment).for_each(|(subject, share)| inventory.add(subject, share));
+    }
 }
 
 fn pick<S: Subjects>(log: &Log, sieve: &mut Sieve, victim: u64) -> Result<Vec<Pick>> {

@@ -76,7 +76,8 @@ impl Layout {
             + garbage_bytes.saturating_sub(self.allowed_garbage_bytes())
     }
 
-    pub(super) fn plan(&self, urgency: Urgency) -> Plan {
+    /// A cold segment may take `room_bytes`.
+    pub(super) fn plan(&self, urgency: Urgency, room_bytes: u64) -> Plan {
         let dead = self.ended.iter().filter(|one| one.live_bytes == 0);
         let dead_bytes = dead.map(Ended::blocks_bytes).sum();
         let mut plan = Plan { gain_bytes: dead_bytes, ..Plan::default() };
@@ -85,10 +86,11 @@ impl Layout {
             return plan;
         }
         let (mut copied_bytes, mut freed_bytes) = (0, 0);
-        for victim in self.worth_emptying(urgency) {
+        let room_bytes = room_bytes.min(ColdWriter::MOST_BYTES);
+        let fits = |one: &Ended| ColdWriter::file_bytes(one.live_bytes) <= room_bytes;
+        for victim in self.worth_emptying(urgency).into_iter().filter(fits) {
             let file_bytes = ColdWriter::file_bytes(copied_bytes + victim.live_bytes);
-            plan.has_more =
-                copied_bytes > 0 && file_bytes > ColdWriter::MOST_BYTES.min(2 * self.segment_bytes);
+            plan.has_more = copied_bytes > 0 && file_bytes > room_bytes.min(2 * self.segment_bytes);
             if plan.has_more {
                 break;
             }

@@ -48,7 +48,7 @@ impl<S: Subjects> Reclaimer<S> {
         let (log, is_draining) = (&*self.log, demand.class >= SpaceClass::Settle);
         if demand.class == SpaceClass::Grow {
             log.space.await_pace();
-            if log.allocator().is_at_most_lag() {
+            if log.budget().is_at_most_lag() {
                 self.pass(Urgency::Routine, false)?;
             }
         }
@@ -80,7 +80,7 @@ impl<S: Subjects> Reclaimer<S> {
             true => log.allocator().grow_from_reserve(demand),
             false => {
                 let is_drained = self.cleaner.lock().is_drained(log);
-                log.allocator().check_could_fit(demand, is_drained).and(result)
+                log.budget().check_could_fit(demand, is_drained).and(result)
             }
         }
     }

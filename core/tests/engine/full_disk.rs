@@ -298,7 +298,7 @@ fn messages_fill_most_of_a_small_disk() {
         let count = fill_past(&jobs, free * least_percent / 100 / PAYLOAD_BYTES as u64);
         drain_singly(&jobs, count, || {});
         assert_eq!(
-            jobs.enqueue(vec![0; free.min(16 << 20) as usize]).unwrap_err().kind(),
+            jobs.enqueue_batch([&vec![0; free as usize / 2]; 2]).unwrap_err().kind(),
             ErrorKind::TooLarge
         );
     }

@@ -5,8 +5,10 @@
 //! This folder keeps invariant L6.
 
 mod allocator;
+mod budget;
 mod class;
 mod deleted;
+mod maker;
 mod pace;
 mod pool;
 pub(crate) mod reserve;
@@ -14,6 +16,7 @@ mod sizes;
 mod usage;
 
 pub(crate) use allocator::Allocator;
+pub(crate) use budget::Budget;
 pub(crate) use class::{Demand, SpaceClass};
 pub(crate) use sizes::{BLOCK_BYTES, Config, STATE_BYTES};
 pub(crate) use usage::Space;

@@ -29,22 +29,6 @@ pub(crate) struct Config {
     pub(crate) max_disk_bytes: Option<u64>,
 }
 
-/// The segments of a log, as far as its reserve depends on them.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Lengths {
-    pub(crate) total_bytes: u64,
-    pub(crate) largest_bytes: u64,
-}
-
-impl Lengths {
-    pub(super) fn with(self, segment_bytes: u64) -> Self {
-        Self {
-            total_bytes: self.total_bytes + segment_bytes.next_multiple_of(BLOCK_BYTES),
-            largest_bytes: self.largest_bytes.max(segment_bytes),
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
     pub(super) config: Config,
@@ -66,33 +50,28 @@ impl Sizes {
     }
 
     /// The size that new segments grow to.
-    pub(super) fn usual_segment_bytes(self, log: Lengths) -> u64 {
-        let share_bytes = log.total_bytes / SEGMENTS_IN_LOG / BLOCK_BYTES * BLOCK_BYTES;
+    pub(super) fn usual_segment_bytes(self, log_bytes: u64) -> u64 {
+        let share_bytes = log_bytes / SEGMENTS_IN_LOG / BLOCK_BYTES * BLOCK_BYTES;
         share_bytes.clamp(self.config.segment_bytes.into(), segment::MAX_BYTES.into())
     }
 
-    /// As far as they have grown.
-    pub(super) fn reached_segment_bytes(self, log: Lengths) -> u64 {
-        log.largest_bytes.min(self.usual_segment_bytes(log)).max(self.small_segment_bytes())
-    }
-
     /// Room for one round of compaction: a cold segment, and a keep list beside the old one.
-    pub(super) fn compaction_bytes(self, log: Lengths, list_bytes: u64) -> u64 {
-        2 * self.reached_segment_bytes(log) + list_bytes.max(2 * BLOCK_BYTES)
+    pub(super) fn compaction_bytes(self, segment_bytes: u64, list_bytes: u64) -> u64 {
+        2 * segment_bytes + list_bytes.max(2 * BLOCK_BYTES)
     }
 
     /// What the reserve must hold, beyond the room to compact, for the log to take `class`. Giving every
     /// message a state would take `settling_bytes`.
     pub(super) fn draining_bytes(
         self,
-        log: Lengths,
+        log_bytes: u64,
         settling_bytes: u64,
         class: SpaceClass,
     ) -> u64 {
         let small_bytes = self.small_segment_bytes();
         // Only steps that acknowledge may use this part, so a pipeline moves when its producers cannot.
         let advance_bytes = match class {
-            SpaceClass::Grow => log.total_bytes / 64 + (1 + MOST_CHARGE) * small_bytes,
+            SpaceClass::Grow => log_bytes / 64 + (1 + MOST_CHARGE) * small_bytes,
             _ => 0,
         };
         small_bytes + self.last_reserve_bytes() + settling_bytes + advance_bytes

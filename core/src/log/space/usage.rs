@@ -3,15 +3,17 @@
 use std::sync::atomic::AtomicU64 as Figure;
 
 use super::allocator::{Allocator, Owned};
+use super::budget::Books;
 use super::class::{Demand, SpaceClass};
 use super::deleted::Deleted;
+use super::maker::Maker;
 use super::pace::Pace;
 use super::reserve;
-use super::sizes::{Config, FIXED_BYTES, Lengths, STATE_BYTES, Sizes};
+use super::sizes::{BLOCK_BYTES, Config, FIXED_BYTES, STATE_BYTES, Sizes};
 use crate::error::Result;
 use crate::log::append::Segments;
 use crate::log::format::Position;
-use crate::storage::Storage;
+use crate::log::format::segment::is_cold;
 use crate::sync::shim::Ordering::SeqCst;
 use crate::sync::shim::{AtomicU8, AtomicU64, Mutex, pin};
 
@@ -37,11 +39,20 @@ pub(crate) struct Space {
 
 impl Space {
     pub(crate) fn open(
-        storage: &dyn Storage,
+        segments: &Segments,
         config: Config,
         (epoch, identity): (u32, u64),
         list_bytes: u64,
     ) -> Result<Self> {
+        let (storage, guard) = (&*segments.storage, pin());
+        let sizes =
+            segments.all(&guard).iter().filter(|it| !is_cold(it.number)).map(|it| it.size());
+        let books = Books {
+            largest_bytes: sizes.max().unwrap_or(0).into(),
+            list_bytes,
+            ..Books::default()
+        };
+        let maker = Maker { epoch, identity, durability: config.durability };
         let failed = |error| storage.error("open", reserve::FILE_NAME, error);
         let reserve = reserve::open(storage).map_err(failed)?;
         Ok(Self {
@@ -52,7 +63,7 @@ impl Space {
             other_bytes: list_bytes.into(),
             messages: 0.into(),
             counted_to: 0.into(),
-            owned: Mutex::new(Owned::new(reserve, config, epoch, identity, list_bytes)),
+            owned: Mutex::new(Owned::new(reserve, config, maker, books)),
             deleted: Deleted::new(),
         })
     }
@@ -99,7 +110,7 @@ impl Space {
     /// The size of the directory's files.
     pub(crate) fn file_bytes(&self, segments: &Segments) -> u64 {
         let rest_bytes = self.reserve_bytes.load(SeqCst) + self.other_bytes.load(SeqCst);
-        FIXED_BYTES + rest_bytes + self.deleted.pool.bytes() + Self::lengths(segments).total_bytes
+        FIXED_BYTES + rest_bytes + self.deleted.pool.bytes() + Self::log_bytes(segments)
     }
 
     /// What counts against `max_disk_bytes`.
@@ -116,11 +127,6 @@ impl Space {
     pub(crate) fn is_short(&self, segments: &Segments) -> bool {
         let is_near = |limit| self.used_bytes(segments) > limit - limit / 8;
         !self.allows(SpaceClass::Grow) || self.sizes.config.max_disk_bytes.is_some_and(is_near)
-    }
-
-    /// The size of the segments that the log has reached.
-    pub(crate) fn segment_bytes(&self, segments: &Segments) -> u64 {
-        self.sizes.reached_segment_bytes(Self::lengths(segments))
     }
 
     /// Has every segment lend its payloads, or copy them, as the pinned bytes now call for.
@@ -140,9 +146,13 @@ impl Space {
             || self.deleted.pinned_segments() >= MOST_PINNED_SEGMENTS
     }
 
-    pub(super) fn lengths(segments: &Segments) -> Lengths {
+    /// The size of all segments, in whole blocks.
+    pub(super) fn log_bytes(segments: &Segments) -> u64 {
         let guard = pin();
-        let sizes = segments.all(&guard).iter().map(|segment| segment.size().into());
-        sizes.fold(Lengths::default(), Lengths::with)
+        segments
+            .all(&guard)
+            .iter()
+            .map(|it| u64::from(it.size()).next_multiple_of(BLOCK_BYTES))
+            .sum()
     }
 }
