@@ -4,6 +4,7 @@
 //! Dropping one frees each item, so a large one goes to the log's trash.
 
 mod packed;
+mod row;
 mod slab;
 mod string_map;
 

@@ -30,47 +30,63 @@ impl<T> Packed<T> {
         self.present
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, index: usize) -> Option<&T> {
-        self.items.get(self.find(index).ok()?)
+        self.items.get(self.find(index)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut T> {
-        self.items.get_mut(self.find(index).ok()?)
+        self.items.get_mut(self.find(index)?)
     }
 
-    /// The item at `index`, which `make` supplies if the place is empty.
-    #[inline]
-    pub(crate) fn get_or_insert_with(&mut self, index: usize, make: impl FnOnce() -> T) -> &mut T {
-        let offset = self.find(index).unwrap_or_else(|offset| {
-            let len = self.items.len();
-            if len == self.items.capacity() {
-                self.items.reserve_exact(capacity_for(len + 1) - len);
-            }
-            if offset == len {
-                self.items.push_back(make());
-            } else {
-                self.items.insert(offset, make());
-            }
-            self.present |= 1 << index;
-            offset
-        });
+    /// Fills the empty place at `index`.
+    #[inline(always)]
+    pub(crate) fn insert(&mut self, index: usize, item: T) -> &mut T {
+        debug_assert!(self.find(index).is_none(), "a place has one item");
+        if self.items.len() == self.items.capacity() {
+            self.resize();
+        }
+        let is_last = self.present >> index == 0;
+        let offset = if is_last { self.items.len() } else { self.offset(index) };
+        if is_last {
+            self.items.push_back(item)
+        } else {
+            self.items.insert(offset, item)
+        }
+        self.present |= 1 << index;
         &mut self.items[offset]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, index: usize) -> Option<T> {
-        let item = match self.find(index).ok()? {
+        let item = match self.find(index)? {
             0 => self.items.pop_front(),
             offset => self.items.remove(offset),
         };
         self.present &= !(1 << index);
-        // Whoever owns an empty one drops it.
-        if (1..self.items.capacity().div_ceil(2)).contains(&self.items.len()) {
-            self.items.shrink_to(capacity_for(self.items.len() + 1));
+        // Whoever owns an empty one drops it, or fills it again.
+        if self.present != 0 && self.items.capacity() > 4.max(2 * self.items.len()) {
+            self.resize();
         }
         item
+    }
+
+    /// Leaves room for one more item, and for few others.
+    #[cold]
+    fn resize(&mut self) {
+        let capacity = capacity_for(self.items.len() + 1);
+        self.items.reserve_exact(capacity - self.items.len());
+        self.items.shrink_to(capacity);
+    }
+
+    /// How many items there is room for.
+    pub(crate) fn capacity(&self) -> usize {
+        self.items.capacity()
+    }
+
+    pub(crate) fn items_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.items.iter_mut()
     }
 
     /// The items with their places, in order.
@@ -84,11 +100,20 @@ impl<T> Packed<T> {
         })
     }
 
-    /// The offset in `items` of the item at `index`. Fails with the offset that it would have.
-    #[inline]
-    fn find(&self, index: usize) -> Result<usize, usize> {
-        let offset = (self.present & ((1 << index) - 1)).count_ones() as usize;
-        if self.present >> index & 1 == 1 { Ok(offset) } else { Err(offset) }
+    /// The offset in `items` of the item at `index`.
+    #[inline(always)]
+    fn find(&self, index: usize) -> Option<usize> {
+        (self.present >> index & 1 == 1).then(|| self.offset(index))
+    }
+
+    /// How many items come before `index`.
+    #[inline(always)]
+    fn offset(&self, index: usize) -> usize {
+        // Counting takes a dozen instructions on baseline x86-64, and the first item is wanted most.
+        match self.present & ((1 << index) - 1) {
+            0 => 0,
+            before => before.count_ones() as usize,
+        }
     }
 }
 
@@ -110,7 +135,8 @@ mod tests {
             for step in 0..600 {
                 let index = random.usize(..64);
                 if (random.u8(..10) == 0) == (step >= 300) {
-                    let item = *packed.get_or_insert_with(index, || step);
+                    let item =
+                        packed.get(index).copied().unwrap_or_else(|| *packed.insert(index, step));
                     assert_eq!(item, *plain.entry(index).or_insert(step), "seed {seed}");
                 } else {
                     assert_eq!(packed.remove(index), plain.remove(&index), "seed {seed}");

@@ -1,7 +1,6 @@
 //! A map from strings that grows and shrinks a shard at a time.
 
 use std::hash::{BuildHasher, Hasher, RandomState};
-use std::ops::Deref;
 use std::sync::LazyLock;
 
 use hashbrown::HashTable;
@@ -9,7 +8,8 @@ use hashbrown::HashTable;
 use super::slab::{Id, Slab};
 
 /// The mean length of a shard above which one more is made. None gets much longer than twice this.
-const SPLIT_ABOVE: usize = 512;
+/// Twice this still fits in a table of 1,024 buckets.
+const SPLIT_ABOVE: usize = 400;
 /// The mean length below which the last shard is given up.
 const MERGE_BELOW: usize = SPLIT_ABOVE / 4;
 
@@ -33,19 +33,19 @@ impl<'a> Hashed<'a> {
 }
 
 /// Each entry has an [`Id`] of 4 bytes, by which other structures refer to it without a copy of its key.
-/// `K` is how a key is kept: `Arc<str>` lets callers share it.
 ///
 /// The index uses linear hashing. With `n` shards, a key's shard is given by as many low bits of its hash
 /// as `n - 1` has, or by one bit fewer if that shard does not exist yet. So a new shard takes keys from
 /// only one other.
-pub(crate) struct StringMap<V, K = Box<str>> {
+pub(crate) struct StringMap<V> {
     shards: Vec<HashTable<Bucket>>,
-    entries: Slab<Entry<V, K>>,
+    /// As many low bits as the number of the last shard has.
+    mask: usize,
+    entries: Slab<Entry<V>>,
     len: usize,
 }
 
-struct Entry<V, K> {
-    key: K,
+struct Entry<V> {
     hash: u32,
     value: V,
 }
@@ -61,56 +61,57 @@ struct Bucket {
 #[derive(Default)]
 pub(crate) struct Unindexed(Vec<Bucket>);
 
-impl<V, K> Default for StringMap<V, K> {
+impl<V> Default for StringMap<V> {
     fn default() -> Self {
-        Self { shards: Vec::new(), entries: Slab::default(), len: 0 }
+        Self { shards: Vec::new(), mask: 0, entries: Slab::default(), len: 0 }
     }
 }
 
-impl<V, K: Deref<Target = str> + for<'a> From<&'a str>> StringMap<V, K> {
+impl<V> StringMap<V> {
     pub(crate) fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, Hashed { text, hash }: Hashed<'_>) -> Option<Id> {
-        let has_key = |id| self.entries.get(id).is_some_and(|entry| *entry.key == *text);
-        let shard = self.shards.get(self.shard_of(hash))?;
+        let shard = self.shards.get(self.shard_of(hash)).filter(|shard| !shard.is_empty())?;
+        let has_key = |id| self.entries.get(id).is_some_and(|(key, _)| key == text);
         Some(shard.find(widen(hash), |bucket| bucket.hash == hash && has_key(bucket.id))?.id)
     }
 
-    #[inline]
-    pub(crate) fn get(&self, id: Id) -> Option<(&K, &V)> {
-        self.entries.get(id).map(|entry| (&entry.key, &entry.value))
+    #[inline(always)]
+    pub(crate) fn get(&self, id: Id) -> Option<(&str, &V)> {
+        self.entries.get(id).map(|(key, entry)| (key, &entry.value))
     }
 
-    #[inline]
-    pub(crate) fn get_mut(&mut self, id: Id) -> Option<(&K, &mut V)> {
-        self.entries.get_mut(id).map(|entry| (&entry.key, &mut entry.value))
+    #[inline(always)]
+    pub(crate) fn get_mut(&mut self, id: Id) -> Option<(&str, &mut V)> {
+        self.entries.get_mut(id).map(|(key, entry)| (key, &mut entry.value))
     }
 
     /// The entry of `key`, whose value `make` supplies if there is none.
+    #[inline]
     pub(crate) fn find_or_insert_with(
         &mut self,
         key: Hashed<'_>,
         make: impl FnOnce() -> V,
     ) -> (Id, &mut V) {
         if let Some(id) = self.find(key) {
-            let entry = self.entries.get_mut(id).expect("`find` has just read this entry");
-            return (id, &mut entry.value);
+            return (id, self.get_mut(id).expect("`find` has just read this entry").1);
         }
         if self.len >= self.shards.len() * SPLIT_ABOVE {
             self.split();
         }
         let (hash, shard) = (key.hash, self.shard_of(key.hash));
-        let (id, entry) = self.entries.insert(Entry { key: key.text.into(), hash, value: make() });
+        let (id, entry) = self.entries.insert(key.text, Entry { hash, value: make() });
         add(&mut self.shards[shard], Bucket { hash, id });
         self.len += 1;
         (id, &mut entry.value)
     }
 
-    pub(crate) fn remove(&mut self, id: Id) -> Option<(K, V)> {
-        let Entry { key, hash, value } = self.entries.remove(id)?;
+    #[inline]
+    pub(crate) fn remove(&mut self, id: Id) -> Option<V> {
+        let Entry { hash, value } = self.entries.remove(id)?;
         let index = self.shard_of(hash);
         let shard = &mut self.shards[index];
         if let Ok(bucket) = shard.find_entry(widen(hash), |bucket| bucket.id == id) {
@@ -123,7 +124,7 @@ impl<V, K: Deref<Target = str> + for<'a> From<&'a str>> StringMap<V, K> {
         if self.shards.len() > 1 && self.len < self.shards.len() * MERGE_BELOW {
             self.merge();
         }
-        Some((key, value))
+        Some(value)
     }
 
     /// Adds an entry to a new map, which has only `get` and `get_mut` until [`index`](Self::index).
@@ -136,29 +137,34 @@ impl<V, K: Deref<Target = str> + for<'a> From<&'a str>> StringMap<V, K> {
         value: V,
         unindexed: &mut Unindexed,
     ) -> Id {
-        let (id, _) = self.entries.insert(Entry { key: text.into(), hash, value });
+        let (id, _) = self.entries.insert(text, Entry { hash, value });
         unindexed.0.push(Bucket { hash, id });
         id
     }
 
     /// Ends the loading, in time that grows with the map. Of two entries with one key the later stays if it
-    /// `replaces` the earlier. Returns the entries that have not stayed.
+    /// `replaces` the earlier. The other is removed.
     pub(crate) fn index(
         &mut self,
         Unindexed(buckets): Unindexed,
         replaces: impl Fn(&V, &V) -> bool,
-    ) -> Vec<(Id, K, V)> {
+    ) {
         debug_assert!(self.shards.is_empty(), "only a new map is loaded");
-        self.shards.resize_with(buckets.len().div_ceil(SPLIT_ABOVE), HashTable::new);
-        let mut by_shard = vec![Vec::new(); self.shards.len()];
+        self.resize(buckets.len().div_ceil(SPLIT_ABOVE));
+        let room = |shard: usize| {
+            // A shard that has not been split yet has twice the keys. A sixth more covers chance.
+            let all = self.mask + 1;
+            let shares = if shard | all / 2 < self.shards.len() { 1 } else { 2 };
+            Vec::with_capacity(buckets.len() / all * shares * 7 / 6)
+        };
+        let mut by_shard: Vec<_> = (0..self.shards.len()).map(room).collect();
         buckets.into_iter().for_each(|bucket| by_shard[self.shard_of(bucket.hash)].push(bucket));
-        let mut replaced = Vec::new();
         for (shard, buckets) in self.shards.iter_mut().zip(by_shard) {
             shard.reserve(buckets.len(), rehash);
             for new in buckets {
                 let pair = |old: &Bucket| self.entries.get(new.id).zip(self.entries.get(old.id));
                 let is_same = |old: &Bucket| {
-                    old.hash == new.hash && pair(old).is_some_and(|(new, old)| *new.key == *old.key)
+                    old.hash == new.hash && pair(old).is_some_and(|(new, old)| new.0 == old.0)
                 };
                 let Some(old) = shard.find_mut(widen(new.hash), is_same) else {
                     add(shard, new);
@@ -166,27 +172,25 @@ impl<V, K: Deref<Target = str> + for<'a> From<&'a str>> StringMap<V, K> {
                     continue;
                 };
                 let is_replaced =
-                    pair(old).is_some_and(|(new, old)| replaces(&new.value, &old.value));
+                    pair(old).is_some_and(|(new, old)| replaces(&new.1.value, &old.1.value));
                 let id = if is_replaced { std::mem::replace(&mut old.id, new.id) } else { new.id };
-                replaced.extend(self.entries.remove(id).map(|entry| (id, entry.key, entry.value)));
+                self.entries.remove(id);
             }
         }
-        replaced
     }
 
     /// Zero if there is no shard.
     #[inline]
     fn shard_of(&self, hash: u32) -> usize {
-        let mask = self.shards.len().next_power_of_two() - 1;
-        let index = hash as usize & mask;
-        if index < self.shards.len() { index } else { index & mask >> 1 }
+        let index = hash as usize & self.mask;
+        if index < self.shards.len() { index } else { index & self.mask >> 1 }
     }
 
     /// Adds a shard, and gives it its keys.
     #[cold]
     fn split(&mut self) {
         let new = self.shards.len();
-        self.shards.push(HashTable::new());
+        self.resize(new + 1);
         let Some(top_bit) = new.checked_ilog2() else { return };
         let old = new ^ 1 << top_bit;
         let buckets = std::mem::take(&mut self.shards[old]);
@@ -200,10 +204,16 @@ impl<V, K: Deref<Target = str> + for<'a> From<&'a str>> StringMap<V, K> {
     #[cold]
     fn merge(&mut self) {
         let buckets = self.shards.pop().unwrap_or_default();
+        self.resize(self.shards.len());
         self.spread(buckets);
         if self.shards.len() < self.shards.capacity() / 4 {
             self.shards.shrink_to(self.shards.len() * 2);
         }
+    }
+
+    fn resize(&mut self, shards: usize) {
+        self.shards.resize_with(shards, HashTable::new);
+        self.mask = shards.next_power_of_two() - 1;
     }
 
     fn spread(&mut self, buckets: HashTable<Bucket>) {
@@ -214,7 +224,7 @@ impl<V, K: Deref<Target = str> + for<'a> From<&'a str>> StringMap<V, K> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn add(shard: &mut HashTable<Bucket>, bucket: Bucket) {
     shard.insert_unique(rehash(&bucket), bucket, rehash);
 }
@@ -260,13 +270,13 @@ mod tests {
                     let (id, &mut value) = map.find_or_insert_with(key, || step);
                     assert_eq!((id, value), *plain.entry(text).or_insert((id, step)));
                 } else if let Some((id, value)) = plain.remove(&text) {
-                    assert_eq!(map.remove(id), Some((text.into(), value)), "seed {seed}");
+                    assert_eq!(map.remove(id), Some(value), "seed {seed}");
                     assert!(map.get(id).is_none() && map.remove(id).is_none(), "seed {seed}");
                 }
                 assert_eq!((map.len, map.is_empty()), (plain.len(), plain.is_empty()));
             }
             for (text, (id, value)) in &mut plain {
-                assert_eq!(map.get_mut(*id), Some((&text.as_str().into(), value)), "seed {seed}");
+                assert_eq!(map.get_mut(*id), Some((text.as_str(), value)), "seed {seed}");
             }
         }
     }
@@ -281,10 +291,11 @@ mod tests {
             let kept = plain.entry(text).or_insert((value, id));
             *kept = (value, id).max(*kept);
         }
-        assert_eq!(map.index(unindexed, |new, old| new >= old).len(), 5000 - plain.len());
+        map.index(unindexed, |new, old| new >= old);
+        assert_eq!(map.len, plain.len());
         for (text, (value, id)) in plain {
             assert_eq!(map.find(Hashed::new(&text)), Some(id));
-            assert_eq!(map.remove(id), Some((text.into(), value)));
+            assert_eq!(map.remove(id), Some(value));
         }
         assert!(map.is_empty());
     }

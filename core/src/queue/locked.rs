@@ -83,7 +83,7 @@ impl<'g> Locked<'g> {
     }
 
     /// Who has a dedupe key at `now`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn key_holder(&mut self, key: Hashed<'_>, now: Millis) -> Step<Option<Holder>> {
         let holder = self.table.key_holder(key, now);
         match holder.filter(|_| self.rules.discards_by_time()) {
@@ -105,9 +105,14 @@ impl<'g> Locked<'g> {
         let Self { queue, guard, .. } = *self;
         let attributes = new.attributes();
         let state = State::new(attributes.deliver_at, attributes.expires_at);
-        let entry =
-            Entry { position, size: new.size(), state, is_hidden: queue.log.waits_for_disk() };
-        let (group, key) = (attributes.group, key.map(|key| (key, queue.log.epoch)));
+        let entry = Entry {
+            position,
+            size: new.size(),
+            state: state.borrowed(),
+            is_hidden: queue.log.waits_for_disk(),
+        };
+        let (group, key) =
+            (attributes.group.map(Hashed::new), key.map(|key| (key, queue.log.epoch)));
         self.table.insert(new.seq, NewEntry { entry, priority: new.priority(), group, key });
         if let Some(slot) = queue.ring.taken_slot(new.seq, guard) {
             queue.ring.vacate(slot, Word::UNPUBLISHED, guard);
@@ -136,7 +141,8 @@ impl<'g> Locked<'g> {
                 ..queue.ring_lease(slot, word)
             }
         };
-        let entry = Entry { position, size: slot.size(), state, is_hidden: false };
+        let entry =
+            Entry { position, size: slot.size(), state: state.borrowed(), is_hidden: false };
         self.table.insert(
             slot.seq,
             NewEntry { entry, priority: word.priority(), group: None, key: None },
@@ -164,10 +170,10 @@ impl<'g> Locked<'g> {
     }
 
     /// Stores and applies a new state.
-    #[inline]
     pub(super) fn change(&mut self, seq: Seq, state: &State, class: SpaceClass) -> Step<()> {
         let record = self.record(Event::Changed { seq, state });
-        self.queue.log.append(
+        let log = &self.queue.log;
+        log.append(
             class,
             self.guard,
             #[inline(always)]
@@ -178,7 +184,7 @@ impl<'g> Locked<'g> {
     }
 
     /// The records that acknowledge a message.
-    #[inline]
+    #[inline(always)]
     pub(super) fn ack_records(&self, seq: Seq, now: impl FnOnce() -> Moment) -> Ack<'_> {
         let window = (self.rules.window_ms > 0).then(|| self.table.key_of(seq)).flatten();
         let window = window.map(|key| (key, now().after(self.rules.window_ms)));
@@ -197,6 +203,7 @@ impl<'g> Locked<'g> {
     }
 
     /// Removes a message after its [`Ack`] has been published, and frees what it held.
+    #[inline]
     pub(super) fn remove(&mut self, seq: Seq, window: Window) {
         self.table.count_ack();
         self.take_out(seq, window);
@@ -232,6 +239,7 @@ impl<'g> Locked<'g> {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn record<'a>(&self, event: Event<'a>) -> QueueRecord<'a> {
         QueueRecord(self.queue.number, event)
     }

@@ -6,6 +6,7 @@
 //! bring a message before the records that change or remove it.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::record::{Counts, Event, ReadEvent, Stored};
@@ -35,13 +36,13 @@ pub(crate) struct Rebuild {
     discarded: u64,
     logged_counts: Counts,
     /// The note last read, which the next state most likely has as well.
-    note: Arc<str>,
+    note: Rc<str>,
 }
 
 struct Run {
     slots: ReplayRun,
     /// The newest state of each live message that has one.
-    states: Packed<State>,
+    states: Packed<State<Rc<str>>>,
 }
 
 /// The start of a number's run, and its index there.
@@ -114,11 +115,11 @@ impl Rebuild {
             }
             Event::Leased { first, count, deadline, consumer } => {
                 let consumer = (!consumer.is_empty()).then(|| self.share(consumer));
-                let state = State::first_lease(record.epoch(), deadline, consumer);
+                let state = State::first_lease(record.epoch(), deadline, None).with_note(consumer);
                 (0..count).for_each(|step| self.change(first.plus(step), state.clone()));
             }
             Event::Changed { seq, state } => {
-                let state = state.owned(|note| self.share(note));
+                let state = state.with_note(state.note.map(|note| self.share(note)));
                 self.change(seq, state);
             }
             Event::Declared { rules, next_seq, discarded } => {
@@ -200,13 +201,16 @@ impl Rebuild {
         // Each run is freed as soon as it is empty, so that the table can have its memory.
         for (start, mut run) in std::mem::take(&mut self.runs) {
             held += run.slots.held();
-            let (mut states, guard) = (std::mem::take(&mut run.states), pin());
-            let tabled = run.slots.take_tabled(Some(start) != last);
-            let read = tabled.into_iter().map(|(index, position, size, priority)| {
-                let new = new_entry(log, (position, size, priority), states.remove(index), &guard)?;
-                Ok((start.plus(index), new))
-            });
-            table.insert_all(read.collect::<Result<_>>()?);
+            let (states, guard) = (std::mem::take(&mut run.states), pin());
+            let mut tabled = run.slots.take_tabled(Some(start) != last).peekable();
+            let has_tabled = tabled.peek().is_some();
+            let mut entries = Vec::with_capacity(if has_tabled { RUN_SLOTS } else { 0 });
+            for (index, position, size, priority) in tabled {
+                let state = states.get(index).map(State::borrowed);
+                let new = new_entry(log, (position, size, priority), state, &guard)?;
+                entries.push((start.plus(index), new));
+            }
+            table.insert_all(entries);
             if !run.slots.is_empty() {
                 self.runs.insert(start, run);
             }
@@ -220,7 +224,7 @@ impl Rebuild {
         self.next_seq = self.next_seq.max(first.plus(count));
     }
 
-    fn share(&mut self, note: &str) -> Arc<str> {
+    fn share(&mut self, note: &str) -> Rc<str> {
         if *self.note != *note {
             self.note = note.into();
         }
@@ -236,7 +240,8 @@ impl Rebuild {
         run.slots.is_live(index).then_some(run)
     }
 
-    fn change(&mut self, seq: Seq, state: State) {
+    #[inline(always)]
+    fn change(&mut self, seq: Seq, state: State<Rc<str>>) {
         self.mention(seq, 1);
         if self.live_run(seq).is_none() {
             return;
@@ -244,9 +249,10 @@ impl Rebuild {
         let (start, index) = locate(seq);
         let run = self.newest_at(start);
         run.slots.send_to_table(index);
-        let known = run.states.get_or_insert_with(index, || State::new(None, None));
-        if known.version <= state.version {
-            *known = state;
+        match run.states.get_mut(index) {
+            Some(known) if known.version > state.version => {}
+            Some(known) => *known = state,
+            None => _ = run.states.insert(index, state),
         }
     }
 
@@ -273,10 +279,11 @@ impl Rebuild {
 }
 
 /// The entry of a message, with its newest `state` if it has one.
+#[inline(always)]
 fn new_entry<'g>(
     log: &'g Log,
     (position, size, priority): (Position, Size, u8),
-    state: Option<State>,
+    state: Option<State<&'g str>>,
     guard: &'g Guard,
 ) -> Result<NewEntry<'g>> {
     let (mut initial, mut group, mut key) = (State::new(None, None), None, None);
@@ -284,14 +291,14 @@ fn new_entry<'g>(
         let stored = log.read_unverified(position, guard).and_then(|record| Stored::read(&record));
         let Stored { attributes, epoch, .. } = stored.ok_or_else(|| log.damaged(position))?;
         initial = State::new(attributes.deliver_at(), attributes.expires_at());
-        group = attributes.group();
+        group = attributes.group().map(Hashed::new);
         key = attributes.dedupe_key().map(|key| (Hashed::new(key), epoch));
     }
     let state = match state {
         Some(state) if state.expires_at == Millis(0) => {
             State { expires_at: initial.expires_at, ..state }
         }
-        state => state.unwrap_or(initial),
+        state => state.unwrap_or(initial.with_note(None)),
     };
     Ok(NewEntry { entry: Entry { position, size, state, is_hidden: false }, priority, group, key })
 }

@@ -35,10 +35,11 @@ impl Locked<'_> {
         while self.table.due(rules) <= time
             && let Some((first, due)) = self.table.scan_for_due(time, rules)
         {
-            for index in set_bits(due) {
+            let ran = set_bits(due).try_for_each(|index| {
                 self.run_timer(first.plus(index), time)?;
-                self.slice.spend(1)?;
-            }
+                self.slice.spend(1)
+            });
+            ran.inspect_err(|_| self.table.break_off_scan(first))?;
             self.slice.spend(SCAN_COST)?;
         }
         let swept = queue.ring.sweep(time, guard, |first| {
@@ -58,7 +59,7 @@ impl Locked<'_> {
     }
 
     /// Applies to one entry what is due by `time`, and returns it unless it is then gone or hidden.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_timer(&mut self, seq: Seq, time: Millis) -> Step<Option<Entry>> {
         match self.table.get(seq).filter(|entry| !entry.is_hidden) {
             Some(entry) if entry.state.due(self.rules) <= time => self.advance(seq, entry, time),

@@ -205,7 +205,11 @@ impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
             None => first = Some(leased),
             Some(_) => rest.push(leased),
         });
-        first.into_iter().chain(rest).for_each(|leased| self.hand_over(leased));
+        let mut rest = rest.into_iter();
+        while let Some(leased) = first {
+            self.hand_over(leased);
+            first = rest.next();
+        }
         outcome
     }
 
@@ -219,7 +223,7 @@ impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
         let consumer: Option<Arc<str>> = self.consumer.map(Arc::from);
         while self.wants_more() && locked.table.first() < ring_first {
             let seq = locked.table.first().seq();
-            let Some(entry) = locked.table.get(seq) else { break };
+            let Some(entry) = locked.table.get_bare(seq) else { break };
             if entry.state.expires_at <= self.now {
                 locked.run_timer(seq, self.now)?;
                 self.slice.spend(1).inspect_err(|_| locked.table.unlocks_fairly = true)?;

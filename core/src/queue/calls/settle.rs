@@ -194,10 +194,11 @@ fn has_issued(queue: &QueueState, receipt: Receipt) -> bool {
 }
 
 /// The entry for which a receipt is good, unless its timer has ended that. It is moved from the ring if
-/// need be.
+/// need be. It comes without its note.
+#[inline(always)]
 fn leased(locked: &mut Locked<'_>, receipt: Receipt) -> Option<Entry> {
     let seq = fetch(locked, receipt)?;
-    locked.table.get(seq).filter(|entry| entry.state.accepts(receipt))
+    locked.table.get_bare(seq).filter(|entry| entry.state.accepts(receipt))
 }
 
 /// As [`leased`], with the entry's timer applied.
@@ -211,6 +212,7 @@ pub(super) fn leased_at(
 }
 
 /// The number that a receipt of this queue names. If that is leased in the ring, it moves to the table.
+#[inline(always)]
 fn fetch(locked: &mut Locked<'_>, receipt: Receipt) -> Option<Seq> {
     let seq = has_issued(locked.queue, receipt).then_some(Seq(receipt.id.seq));
     seq.inspect(|&seq| locked.fetch(seq, |word| word.is(Stage::Leased)))

@@ -19,7 +19,7 @@ pub(crate) fn check_round_trip(kind: u8, flags: u8, body: &[u8]) {
     let owned;
     let borrowed = match event {
         Event::Changed { seq, ref state } => {
-            owned = state.clone().owned(|note| note.into());
+            owned = state.with_note(state.note.map(Into::into));
             Event::Changed { seq, state: &owned }
         }
         Event::Declared { ref rules, next_seq, discarded } => {

@@ -7,14 +7,21 @@ use crate::queue::rules::{Phase, Seq, State};
 
 const PHASES: [Phase; 4] = [Phase::Ready, Phase::Delayed, Phase::Leased, Phase::Dead];
 
-pub(super) fn encode_state(seq: Seq, state: &State, mut body: &mut [u8]) {
-    body.put_u64_le(seq.0);
-    body.put_u64_le(state.version);
-    body.put_u8(state.phase as u8 | bits([false, false, state.has_receipt, state.holds_group]));
-    body.put_uint_le(state.at.0, 6);
-    body.put_uint_le(state.expires_at.0, 6);
-    body.put_u32_le(state.attempts);
-    body.put_u64_le(state.delivery);
+/// The bytes before the note.
+const FIXED_BYTES: usize = 41;
+
+#[inline(always)]
+pub(super) fn encode_state(seq: Seq, state: &State, body: &mut [u8]) {
+    // Split off first, so that no field needs a bounds check of its own.
+    let (fixed, mut body) = body.split_at_mut(FIXED_BYTES);
+    let flags = state.phase as u8 | bits([false, false, state.has_receipt, state.holds_group]);
+    fixed[..8].copy_from_slice(&seq.0.to_le_bytes());
+    fixed[8..16].copy_from_slice(&state.version.to_le_bytes());
+    fixed[16] = flags;
+    fixed[17..23].copy_from_slice(&state.at.0.to_le_bytes()[..6]);
+    fixed[23..29].copy_from_slice(&state.expires_at.0.to_le_bytes()[..6]);
+    fixed[29..33].copy_from_slice(&state.attempts.to_le_bytes());
+    fixed[33..].copy_from_slice(&state.delivery.to_le_bytes());
     if let Some(note) = &state.note {
         body.put_slice(note.as_bytes());
     }

@@ -1,5 +1,6 @@
 //! The full state of a message, and the rules by which it changes.
 
+use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
 use super::settings::Rules;
@@ -55,10 +56,10 @@ pub(crate) struct State<Note = Arc<str>> {
     pub(crate) note: Option<Note>,
 }
 
-impl State<&str> {
-    /// A state as it was read, with a note that `share` makes of its text.
-    #[inline]
-    pub(crate) fn owned(self, share: impl FnOnce(&str) -> Arc<str>) -> State {
+impl<Note> State<Note> {
+    /// The same state with another note.
+    #[inline(always)]
+    pub(crate) fn with_note<Other>(&self, note: Option<Other>) -> State<Other> {
         let Self {
             version,
             phase,
@@ -68,10 +69,17 @@ impl State<&str> {
             delivery,
             has_receipt,
             holds_group,
-            note,
-        } = self;
-        let note = note.map(share);
+            ..
+        } = *self;
         State { version, phase, at, expires_at, attempts, delivery, has_receipt, holds_group, note }
+    }
+
+    #[inline(always)]
+    pub(crate) fn borrowed(&self) -> State<&str>
+    where
+        Note: Deref<Target = str>,
+    {
+        self.with_note(self.note.as_deref())
     }
 }
 
@@ -82,6 +90,7 @@ pub(crate) fn first_delivery(epoch: u32) -> u64 {
 }
 
 impl State {
+    #[inline]
     pub(crate) fn new(deliver_at: Option<Millis>, expires_at: Option<Millis>) -> Self {
         Self {
             version: 0,
@@ -101,10 +110,12 @@ impl State {
         Self::new(None, Some(Millis(0))).leased(epoch, deadline, consumer)
     }
 
+    #[inline]
     pub(crate) fn accepts(&self, receipt: Receipt) -> bool {
         self.has_receipt && self.delivery == receipt.delivery
     }
 
+    #[inline]
     pub(crate) fn leased(&self, epoch: u32, deadline: Millis, consumer: Option<Arc<str>>) -> Self {
         Self {
             attempts: self.attempts.saturating_add(1),
@@ -116,6 +127,7 @@ impl State {
         }
     }
 
+    #[inline]
     pub(crate) fn extended(&self, deadline: Millis) -> Self {
         Self { note: self.note.clone(), ..self.next(Phase::Leased, deadline) }
     }
@@ -142,6 +154,7 @@ impl State {
     }
 
     /// When the clock next changes this state.
+    #[inline]
     pub(crate) fn due(&self, rules: &Rules) -> Millis {
         match (self.phase, rules.dead_age_ms) {
             (Phase::Dead, Some(age_ms)) => self.at.plus(age_ms),
@@ -153,6 +166,7 @@ impl State {
     ///
     /// The result depends on the settings alone, not on when anyone looks. So it needs no record:
     /// after a restart the clock does the same again.
+    #[inline]
     pub(crate) fn when_due(&self, rules: &Rules) -> Option<Self> {
         match self.phase {
             Phase::Leased if rules.is_last_attempt(self.attempts) => {
@@ -178,6 +192,7 @@ impl State {
         Self { has_receipt: false, expires_at: self.expires_at.max(now), ..next }
     }
 
+    #[inline]
     fn next(&self, phase: Phase, at: Millis) -> Self {
         Self { version: self.version.saturating_add(1), phase, at, note: None, ..*self }
     }

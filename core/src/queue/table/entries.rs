@@ -1,8 +1,10 @@
 //! The table's entries, and every change to them.
 
 use std::mem;
+use std::sync::Arc;
 
 use super::entry::{Entry, NewEntry, PackedEntry};
+use super::groups::Groups;
 use super::index::Index;
 use super::keys::{Holder, Key, Keys};
 use super::notes::Notes;
@@ -16,6 +18,7 @@ use crate::queue::rules::{Amount, Rank, Rules, Seq, Size, State};
 pub(crate) struct Entries {
     pages: Pages,
     index: Index,
+    groups: Groups,
     pub(super) keys: Keys,
     notes: Notes,
     held: Amount,
@@ -23,9 +26,15 @@ pub(crate) struct Entries {
 
 /// Finding entries.
 impl Entries {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, seq: Seq) -> Option<Entry> {
-        self.pages.get(seq).map(|entry| self.unpack(entry))
+        Some(self.unpack(self.pages.get(seq)?))
+    }
+
+    /// As `get`, without the note.
+    #[inline(always)]
+    pub(crate) fn get_bare(&self, seq: Seq) -> Option<Entry> {
+        Some(self.pages.get(seq)?.unpack(None))
     }
 
     /// Hidden entries included.
@@ -74,9 +83,9 @@ impl Entries {
         self.next_waiting(from).into_iter().chain(self.index.leased.from(from).next()).min()
     }
 
-    #[inline]
+    #[inline(always)]
     fn unpack(&self, entry: &PackedEntry) -> Entry {
-        entry.unpack(self.notes.text(entry.note))
+        entry.unpack(entry.note.and_then(|note| self.notes.text(note)).map(Arc::from))
     }
 }
 
@@ -118,21 +127,22 @@ impl Entries {
 
 /// Changing them.
 impl Entries {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, seq: Seq, NewEntry { entry, priority, group, key }: NewEntry) {
         let mut packed = PackedEntry::new(&entry, priority);
-        packed.note = entry.state.note.as_deref().map(|note| self.notes.take(note));
-        packed.group = group.map(|name| self.index.groups.join(name));
+        packed.note = entry.state.note.map(|note| self.notes.take(note));
         packed.key = key
             .map(|(key, epoch)| self.keys.take(key, Holder { seq, epoch, until: Millis::NEVER }));
-        self.index.link(seq, &packed);
+        let (id, group) = group.map(|name| self.groups.join(name)).unzip();
+        packed.group = id;
+        self.index.link(seq, &packed, group);
         self.pages.insert(seq, packed);
         self.held += entry.size;
     }
 
     /// Inserts some dozens of entries. Their groups are looked up first, so that the cache misses overlap.
     pub(crate) fn insert_all(&mut self, entries: Vec<(Seq, NewEntry<'_>)>) {
-        self.index.groups.prefetch(entries.iter().filter_map(|(_, new)| new.group));
+        entries.iter().filter_map(|(_, new)| new.group).for_each(|name| self.groups.prefetch(name));
         entries.into_iter().for_each(|(seq, new)| self.insert(seq, new));
     }
 
@@ -140,22 +150,28 @@ impl Entries {
         self.pages.update(seq, |entry| {
             if entry.is_hidden() {
                 entry.show();
-                self.index.link(seq, entry);
+                self.index.link(seq, entry, entry.group.map(|id| self.groups.get(id)));
             }
         });
     }
 
     /// `is_logged` is false for a state that the clock has made, which has no record.
+    #[inline(always)]
     pub(crate) fn set_state(&mut self, seq: Seq, state: &State, is_logged: bool) {
-        self.pages.update(seq, |entry| {
-            self.index.unlink(seq, entry);
-            entry.set_state(state, is_logged);
-            let note = state.note.as_deref().map(|note| self.notes.take(note));
-            if let Some(old) = mem::replace(&mut entry.note, note) {
-                self.notes.release(old);
-            }
-            self.index.link(seq, entry);
-        });
+        self.pages.update(
+            seq,
+            #[inline(always)]
+            |entry| {
+                let mut group = entry.group.map(|id| self.groups.get(id));
+                self.index.unlink(seq, entry, group.as_deref_mut());
+                entry.set_state(state, is_logged);
+                let note = state.note.as_deref().map(|note| self.notes.take(note));
+                if let Some(old) = mem::replace(&mut entry.note, note) {
+                    self.notes.release(old);
+                }
+                self.index.link(seq, entry, group);
+            },
+        );
     }
 
     /// Notes that a message has been written again at `to`, if its record is still the one at `from`.
@@ -168,12 +184,16 @@ impl Entries {
     }
 
     /// Frees the entry's group. Its key is freed too, or stays taken until the end of `window`.
+    #[inline(always)]
     pub(crate) fn remove(&mut self, seq: Seq, window: Option<Millis>) -> Option<Size> {
         let entry = self.pages.remove(seq)?;
-        self.index.unlink(seq, &entry);
-        if let Some(group) = entry.group {
+        let mut group = entry.group.map(|id| self.groups.get(id));
+        self.index.unlink(seq, &entry, group.as_deref_mut());
+        if let Some((id, group)) = entry.group.zip(group) {
             self.index.offer_from(group);
-            self.index.groups.leave(group);
+            if group.leave() {
+                self.groups.remove(id);
+            }
         }
         if let Some(key) = entry.key {
             self.keys.release(key, seq, window);
@@ -199,6 +219,9 @@ impl Entries {
 
     /// Reads a page in which a timer may be due. Returns its first number, and a bit for each entry that is
     /// due. `None` once no such page is left.
+    ///
+    /// The table no longer counts those entries as due. So the caller gives each a new state or removes it,
+    /// or else calls [`break_off_scan`](Self::break_off_scan).
     pub(crate) fn scan_for_due(&mut self, now: Millis, rules: &Rules) -> Option<(Seq, u64)> {
         if self.pages.bound(Time::Timer) <= now {
             return Some(self.pages.scan_first(Time::Timer, now));
@@ -206,6 +229,11 @@ impl Entries {
         let died_by = Millis(now.0.checked_sub(rules.dead_age_ms?)?);
         (self.pages.bound(Time::Death) <= died_by)
             .then(|| self.pages.scan_first(Time::Death, died_by))
+    }
+
+    /// Has the entries of the page that starts at `first` count as due again, if they are.
+    pub(crate) fn break_off_scan(&mut self, first: Seq) {
+        self.pages.cover_all(first);
     }
 
     /// No message that became ready after its enqueue did so earlier.
@@ -216,7 +244,9 @@ impl Entries {
     /// Reads one page. True if it has a message that became ready at `earliest_return`, and otherwise
     /// that may have risen.
     pub(crate) fn confirm_earliest_return(&mut self) -> bool {
-        self.pages.scan_first(Time::Return, self.pages.bound(Time::Return)).1 != 0
+        let (first, reached) = self.pages.scan_first(Time::Return, self.pages.bound(Time::Return));
+        self.pages.cover_all(first);
+        reached != 0
     }
 }
 
@@ -228,6 +258,7 @@ impl Entries {
         self.keys.holder(key, now)
     }
 
+    #[inline(always)]
     pub(crate) fn key_of(&self, seq: Seq) -> Option<Key<'_>> {
         self.keys.held_by(self.pages.get(seq)?.key?, seq)
     }

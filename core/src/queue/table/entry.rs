@@ -8,19 +8,19 @@ use crate::log::Position;
 use crate::queue::rules::{Phase, Size, State};
 
 /// A copy of an entry, as calls read it.
-pub(crate) struct Entry {
+pub(crate) struct Entry<Note = Arc<str>> {
     pub(crate) position: Position,
     pub(crate) size: Size,
-    pub(crate) state: State,
+    pub(crate) state: State<Note>,
     /// Whether it waits for the sync of its enqueue. Until then it is in no index, and has no timer.
     pub(crate) is_hidden: bool,
 }
 
 /// A message that comes to the table. The log has its `state`.
 pub(crate) struct NewEntry<'a> {
-    pub(crate) entry: Entry,
+    pub(crate) entry: Entry<&'a str>,
     pub(crate) priority: u8,
-    pub(crate) group: Option<&'a str>,
+    pub(crate) group: Option<Hashed<'a>>,
     /// Its dedupe key, and the epoch of its id.
     pub(crate) key: Option<(Hashed<'a>, u32)>,
 }
@@ -54,25 +54,29 @@ const IS_HIDDEN: u8 = 1 << 4;
 const UNLOGGED_SHIFT: u32 = 5;
 
 #[derive(Clone, Copy, Default)]
-struct ShortTime([u16; 3]);
+#[repr(C, packed(2))]
+struct ShortTime {
+    low: u32,
+    high: u16,
+}
 
 impl ShortTime {
-    #[inline]
+    #[inline(always)]
     fn new(time: Millis) -> Self {
-        Self([0, 16, 32].map(|shift| (time.min(Millis::NEVER).0 >> shift) as u16))
+        let time = time.min(Millis::NEVER).0;
+        Self { low: time as u32, high: (time >> 32) as u16 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(self) -> Millis {
-        let [low, middle, high] = self.0.map(u64::from);
-        Millis(low | middle << 16 | high << 32)
+        Millis(u64::from(self.low) | u64::from(self.high) << 32)
     }
 }
 
 impl PackedEntry {
     /// It has no note, group or key yet.
-    #[inline]
-    pub(super) fn new(entry: &Entry, priority: u8) -> Self {
+    #[inline(always)]
+    pub(super) fn new(entry: &Entry<&str>, priority: u8) -> Self {
         let mut this = Self {
             position: entry.position,
             version: 0,
@@ -93,8 +97,8 @@ impl PackedEntry {
     }
 
     /// Takes all of `state` but its note.
-    #[inline]
-    pub(super) fn set_state(&mut self, state: &State, is_logged: bool) {
+    #[inline(always)]
+    pub(super) fn set_state<Note>(&mut self, state: &State<Note>, is_logged: bool) {
         let unlogged = if is_logged { 0 } else { state.version - self.logged_version() };
         debug_assert!(unlogged <= 2, "the clock can only make a message ready, and then dead");
         (self.version, self.delivery, self.attempts) =
@@ -107,8 +111,8 @@ impl PackedEntry {
             | (unlogged as u8) << UNLOGGED_SHIFT;
     }
 
-    #[inline]
-    pub(super) fn unpack(&self, note: Option<Arc<str>>) -> Entry {
+    #[inline(always)]
+    pub(super) fn unpack<Note>(&self, note: Option<Note>) -> Entry<Note> {
         let state = State {
             version: self.version,
             phase: self.phase(),
@@ -123,33 +127,38 @@ impl PackedEntry {
         Entry { position: self.position, size: self.size(), state, is_hidden: self.is_hidden() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn phase(&self) -> Phase {
-        [Phase::Ready, Phase::Delayed, Phase::Leased, Phase::Dead][usize::from(self.flags & 3)]
+        match self.flags & 3 {
+            0 => Phase::Ready,
+            1 => Phase::Delayed,
+            2 => Phase::Leased,
+            _ => Phase::Dead,
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn at(&self) -> Millis {
         self.at.get()
     }
 
     /// See [`Phase::ends_at`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn phase_ends_at(&self) -> Millis {
         self.phase().ends_at(self.at(), self.expires_at.get())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn size(&self) -> Size {
         Size { payload_bytes: self.payload_bytes, attribute_words: self.attribute_words.into() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn holds_group(&self) -> bool {
         self.flags & HOLDS_GROUP != 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_hidden(&self) -> bool {
         self.flags & IS_HIDDEN != 0
     }
@@ -159,12 +168,12 @@ impl PackedEntry {
     }
 
     /// False if the clock has changed the state since its last record.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_logged(&self) -> bool {
         self.flags >> UNLOGGED_SHIFT == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn logged_version(&self) -> u64 {
         self.version - u64::from(self.flags >> UNLOGGED_SHIFT)
     }

@@ -13,14 +13,24 @@ pub(super) enum Few<T> {
 }
 
 impl<T: Ord + Copy> Few<T> {
+    #[inline(always)]
     pub(super) fn insert(&mut self, new: T) {
         match self {
             Self::None => *self = Self::One(new),
-            Self::One(old) => *self = Self::Many(Box::new([*old, new].into())),
-            Self::Many(all) => _ = all.insert(new),
+            Self::One(_) | Self::Many(_) => self.insert_another(new),
         }
     }
 
+    #[inline(never)]
+    fn insert_another(&mut self, new: T) {
+        match self {
+            Self::Many(all) => _ = all.insert(new),
+            Self::One(old) => *self = Self::Many(Box::new([*old, new].into())),
+            Self::None => *self = Self::One(new),
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn remove(&mut self, member: T) {
         match self {
             Self::One(only) if *only == member => *self = Self::None,
@@ -34,6 +44,7 @@ impl<T: Ord + Copy> Few<T> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn first(&self) -> Option<T> {
         match self {
             Self::None => None,

@@ -9,7 +9,7 @@ use crate::queue::rules::{Phase, Rank};
 #[derive(Default)]
 pub(super) struct Groups(StringMap<Group>);
 
-struct Group {
+pub(super) struct Group {
     members: u64,
     /// Members that have been delivered, and whether each is ready. Only lost records can leave more than
     /// one.
@@ -23,61 +23,69 @@ struct Group {
 }
 
 impl Groups {
-    pub(super) fn join(&mut self, name: &str) -> Id {
-        let (holders, waiting) = (Few::None, Few::None);
-        let empty = || Group { members: 0, holders, leased: 0, waiting, offered: Rank::NONE };
-        let (id, group) = self.0.find_or_insert_with(Hashed::new(name), empty);
+    #[inline(always)]
+    pub(super) fn join(&mut self, name: Hashed<'_>) -> (Id, &mut Group) {
+        let (id, group) = self.0.find_or_insert_with(name, || {
+            let (holders, waiting) = (Few::None, Few::None);
+            Group { members: 0, holders, leased: 0, waiting, offered: Rank::NONE }
+        });
         group.members += 1;
-        id
+        (id, group)
     }
 
-    pub(super) fn prefetch<'a>(&self, names: impl Iterator<Item = &'a str>) {
-        // All hashes first, or their instructions would fill the processor's window between two misses.
-        let names: Vec<_> = names.map(Hashed::new).collect();
-        names.into_iter().for_each(|name| _ = std::hint::black_box(self.0.find(name)));
+    pub(super) fn prefetch(&self, name: Hashed<'_>) {
+        std::hint::black_box(self.0.find(name));
     }
 
-    pub(super) fn leave(&mut self, id: Id) {
-        let group = self.group(id);
-        group.members -= 1;
-        if group.members == 0 {
-            self.0.remove(id);
-        }
-    }
-
-    pub(super) fn link(&mut self, id: Id, rank: Rank, entry: &PackedEntry) {
-        let (group, is_ready) = (self.group(id), entry.phase() == Phase::Ready);
-        if entry.holds_group() {
-            group.holders.insert((rank, is_ready));
-            group.leased += u32::from(entry.phase() == Phase::Leased);
-        } else if is_ready {
-            group.waiting.insert(rank);
-        }
-    }
-
-    pub(super) fn unlink(&mut self, id: Id, rank: Rank, entry: &PackedEntry) {
-        let (group, is_ready) = (self.group(id), entry.phase() == Phase::Ready);
-        if entry.holds_group() {
-            group.holders.remove((rank, is_ready));
-            group.leased -= u32::from(entry.phase() == Phase::Leased);
-        } else if is_ready {
-            group.waiting.remove(rank);
-        }
-    }
-
-    /// Chooses the member to offer. If that changed, returns the old choice and the new.
-    pub(super) fn reconsider(&mut self, id: Id) -> Option<[Option<Rank>; 2]> {
-        let group = self.group(id);
-        let new = match group.holders.first() {
-            None => group.waiting.first(),
-            Some((rank, is_ready)) => (is_ready && group.leased == 0).then_some(rank),
-        };
-        let old = std::mem::replace(&mut group.offered, new.unwrap_or(Rank::NONE));
-        let old = (old != Rank::NONE).then_some(old);
-        (old != new).then_some([old, new])
-    }
-
-    fn group(&mut self, id: Id) -> &mut Group {
+    #[inline(always)]
+    pub(super) fn get(&mut self, id: Id) -> &mut Group {
         self.0.get_mut(id).expect("a group stays until its last member has left").1
+    }
+
+    /// Forgets a group whose last member has left.
+    pub(super) fn remove(&mut self, id: Id) {
+        self.0.remove(id);
+    }
+}
+
+impl Group {
+    /// True if that was the last member.
+    #[inline]
+    pub(super) fn leave(&mut self) -> bool {
+        self.members -= 1;
+        self.members == 0
+    }
+
+    #[inline(always)]
+    pub(super) fn link(&mut self, rank: Rank, entry: &PackedEntry) {
+        let is_ready = entry.phase() == Phase::Ready;
+        if entry.holds_group() {
+            self.holders.insert((rank, is_ready));
+            self.leased += u32::from(entry.phase() == Phase::Leased);
+        } else if is_ready {
+            self.waiting.insert(rank);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn unlink(&mut self, rank: Rank, entry: &PackedEntry) {
+        let is_ready = entry.phase() == Phase::Ready;
+        if entry.holds_group() {
+            self.holders.remove((rank, is_ready));
+            self.leased -= u32::from(entry.phase() == Phase::Leased);
+        } else if is_ready {
+            self.waiting.remove(rank);
+        }
+    }
+
+    /// Chooses the member to offer. Returns the old choice and the new, either of which may be `Rank::NONE`.
+    #[inline(always)]
+    pub(super) fn reconsider(&mut self) -> [Rank; 2] {
+        let new = match self.holders.first() {
+            None => self.waiting.first(),
+            Some((rank, is_ready)) => (is_ready && self.leased == 0).then_some(rank),
+        };
+        let new = new.unwrap_or(Rank::NONE);
+        [std::mem::replace(&mut self.offered, new), new]
     }
 }

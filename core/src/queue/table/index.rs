@@ -1,10 +1,9 @@
 //! The table's entries by what calls look for.
 
 use super::entry::PackedEntry;
-use super::groups::Groups;
+use super::groups::Group;
 use super::seq_set::SeqSet;
 use crate::clock::Millis;
-use crate::collections::Id;
 use crate::limits::HIGHEST_PRIORITY;
 use crate::queue::rules::{Amount, Phase, Rank, Seq};
 
@@ -22,7 +21,6 @@ pub(super) struct Index {
     pub(super) dead: SeqSet,
     /// Those whose state the clock has changed since its last record.
     pub(super) unlogged: SeqSet,
-    pub(super) groups: Groups,
     /// What the ready and the delayed take.
     pub(super) waiting: Amount,
     /// How many messages have become deliverable since receivers were last woken.
@@ -41,19 +39,21 @@ impl Index {
         firsts.chain(self.ready_in_groups.from(from).next()).min()
     }
 
-    pub(super) fn link(&mut self, seq: Seq, entry: &PackedEntry) {
+    /// `group` is the entry's, here and in `unlink`.
+    #[inline(always)]
+    pub(super) fn link(&mut self, seq: Seq, entry: &PackedEntry, group: Option<&mut Group>) {
         if entry.is_hidden() {
             return;
         }
         let (phase, rank) = (entry.phase(), Rank::new(entry.priority, seq));
-        self.for_each_set(entry, |set| set.insert(seq));
+        self.set_membership::<true>(seq, entry);
         if matches!(phase, Phase::Ready | Phase::Delayed) {
             self.waiting += entry.size();
             self.has_new_waiter = true;
         }
-        match entry.group {
+        match group {
             Some(group) => {
-                self.groups.link(group, rank, entry);
+                group.link(rank, entry);
                 self.offer_from(group);
             }
             None if phase == Phase::Ready => self.offer(rank),
@@ -62,50 +62,56 @@ impl Index {
     }
 
     /// Leaves the group's offer as it is, for `link` or `offer_from` to settle.
-    pub(super) fn unlink(&mut self, seq: Seq, entry: &PackedEntry) {
+    #[inline(always)]
+    pub(super) fn unlink(&mut self, seq: Seq, entry: &PackedEntry, group: Option<&mut Group>) {
         if entry.is_hidden() {
             return;
         }
         let (phase, rank) = (entry.phase(), Rank::new(entry.priority, seq));
-        self.for_each_set(entry, |set| set.remove(seq));
+        self.set_membership::<false>(seq, entry);
         if matches!(phase, Phase::Ready | Phase::Delayed) {
             self.waiting -= entry.size();
         }
-        match entry.group {
-            Some(group) => self.groups.unlink(group, rank, entry),
+        match group {
+            Some(group) => group.unlink(rank, entry),
             None if phase == Phase::Ready => self.deliverable.remove(Seq(rank.0)),
             None => {}
         }
     }
 
-    /// Visits the sets of numbers that `entry` belongs in.
-    #[inline]
-    fn for_each_set(&mut self, entry: &PackedEntry, visit: impl Fn(&mut SeqSet)) {
+    /// Puts `seq` into the sets of numbers that `entry` belongs in, or takes it out of them.
+    #[inline(always)]
+    fn set_membership<const IS_MEMBER: bool>(&mut self, seq: Seq, entry: &PackedEntry) {
         match entry.phase() {
-            Phase::Ready if entry.group.is_some() => visit(&mut self.ready_in_groups),
-            Phase::Ready => {}
-            Phase::Delayed => visit(&mut self.delayed),
-            Phase::Leased => visit(&mut self.leased),
-            Phase::Dead => visit(&mut self.dead),
-        }
-        if entry.phase() == Phase::Ready && entry.at() == Millis(0) {
-            visit(&mut self.fresh);
+            Phase::Ready => {
+                if entry.group.is_some() {
+                    self.ready_in_groups.set(seq, IS_MEMBER);
+                }
+                if entry.at() == Millis(0) {
+                    self.fresh.set(seq, IS_MEMBER);
+                }
+            }
+            Phase::Delayed => self.delayed.set(seq, IS_MEMBER),
+            Phase::Leased => self.leased.set(seq, IS_MEMBER),
+            Phase::Dead => self.dead.set(seq, IS_MEMBER),
         }
         if !entry.is_logged() {
-            visit(&mut self.unlogged);
+            self.unlogged.set(seq, IS_MEMBER);
         }
     }
 
-    pub(super) fn offer_from(&mut self, group: Id) {
-        let Some([old, new]) = self.groups.reconsider(group) else { return };
-        if let Some(old) = old {
+    #[inline(always)]
+    pub(super) fn offer_from(&mut self, group: &mut Group) {
+        let [old, new] = group.reconsider();
+        if old != new && old != Rank::NONE {
             self.deliverable.remove(Seq(old.0));
         }
-        if let Some(new) = new {
+        if old != new && new != Rank::NONE {
             self.offer(new);
         }
     }
 
+    #[inline(always)]
     fn offer(&mut self, rank: Rank) {
         self.deliverable.insert(Seq(rank.0));
         self.offers += 1;

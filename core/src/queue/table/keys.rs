@@ -1,7 +1,6 @@
 //! Dedupe keys: taken while their message exists, and for a window after its ack.
 
-use std::collections::BTreeSet;
-
+use super::windows::{Window, Windows};
 use crate::clock::Millis;
 use crate::collections::{Hashed, Id, StringMap, Unindexed};
 use crate::queue::rules::Seq;
@@ -10,7 +9,8 @@ use crate::queue::rules::Seq;
 pub(super) struct Keys {
     taken: StringMap<Holder>,
     /// The keys whose message has been acknowledged, by the end of their window.
-    windows: BTreeSet<(Millis, Id)>,
+    /// A key that is taken again leaves its old window here, which then frees nothing.
+    windows: Windows,
     /// Set while a queue is rebuilt.
     loading: Option<Unindexed>,
 }
@@ -43,17 +43,20 @@ impl Keys {
     }
 
     /// Gives a key to a message or a window. Of two that want one, after lost records, the later keeps it.
+    #[inline]
     pub(super) fn take(&mut self, key: Hashed<'_>, new: Holder) -> Id {
-        let untimed = Holder { until: Millis::NEVER, ..new };
-        let (id, old_seq) = match &mut self.loading {
-            Some(unindexed) => (self.taken.load(key, untimed, unindexed), new.seq),
+        let id = match &mut self.loading {
+            Some(unindexed) => self.taken.load(key, new, unindexed),
             None => {
-                let (id, old) = self.taken.find_or_insert_with(key, || untimed);
-                (id, old.seq)
+                let (id, old) = self.taken.find_or_insert_with(key, || new);
+                if old.seq.0 <= new.seq.0 {
+                    *old = new;
+                }
+                id
             }
         };
-        if old_seq <= { new.seq } {
-            self.set_holder(id, new);
+        if new.until.0 != Millis::NEVER.0 {
+            self.windows.insert(Window { until: new.until, key: id });
         }
         id
     }
@@ -64,12 +67,11 @@ impl Keys {
 
     pub(super) fn end_loading(&mut self) {
         let unindexed = self.loading.take().unwrap_or_default();
-        for (id, _, holder) in self.taken.index(unindexed, |new, old| old.seq.0 <= new.seq.0) {
-            self.windows.remove(&(holder.until, id));
-        }
+        self.taken.index(unindexed, |new, old| old.seq.0 <= new.seq.0);
     }
 
     /// The key at `id`, if the message `seq` still has it.
+    #[inline(always)]
     pub(super) fn held_by(&self, id: Id, seq: Seq) -> Option<Key<'_>> {
         let (name, holder) = self.taken.get(id)?;
         (holder.seq.0 == seq.0).then_some(Key { name, epoch: holder.epoch })
@@ -77,29 +79,42 @@ impl Keys {
 
     /// Frees the key of a message that goes, or keeps it taken until the end of `window`.
     pub(super) fn release(&mut self, id: Id, seq: Seq, window: Option<Millis>) {
-        let Some(Key { epoch, .. }) = self.held_by(id, seq) else { return };
+        let Some((_, holder)) = self.taken.get_mut(id).filter(|it| it.1.seq.0 == seq.0) else {
+            return;
+        };
         match window {
-            Some(until) => self.set_holder(id, Holder { seq, until, epoch }),
-            None => drop(self.taken.remove(id)),
+            Some(Millis::NEVER) => {}
+            Some(until) => {
+                holder.until = until;
+                self.windows.insert(Window { until, key: id });
+            }
+            None => _ = self.taken.remove(id),
         }
     }
 
     #[inline]
     pub(super) fn earliest_window(&self) -> Option<Millis> {
-        self.windows.first().map(|first| first.0)
+        self.windows.earliest()
     }
 
     /// Forgets the window that ends first. False if none has ended.
     #[inline]
     pub(super) fn forget_window(&mut self, now: Millis) -> bool {
         let has_ended = self.earliest_window().is_some_and(|until| until <= now);
-        let Some((_, id)) = has_ended.then(|| self.windows.pop_first()).flatten() else {
-            return false;
-        };
+        if has_ended {
+            self.forget_first();
+        }
+        has_ended
+    }
+
+    fn forget_first(&mut self) {
         #[cfg(test)]
         super::touched::count(1);
-        self.taken.remove(id);
-        true
+        if let Some(Window { until, key }) = self.windows.pop()
+            && self.taken.get(key).is_some_and(|(_, holder)| holder.until.0 == until.0)
+        {
+            self.taken.remove(key);
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -108,16 +123,5 @@ impl Keys {
 
     pub(super) fn windows(&self) -> usize {
         self.windows.len()
-    }
-
-    fn set_holder(&mut self, id: Id, new: Holder) {
-        let Some((_, holder)) = self.taken.get_mut(id) else { return };
-        let (old_until, new_until) = (std::mem::replace(holder, new).until, new.until);
-        if old_until != Millis::NEVER {
-            self.windows.remove(&(old_until, id));
-        }
-        if new_until != Millis::NEVER {
-            self.windows.insert((new_until, id));
-        }
     }
 }

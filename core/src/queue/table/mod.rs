@@ -5,6 +5,8 @@
 //! the number of entries, beyond a search in a tree. [`SharedTable`] puts it behind the queue's lock, with
 //! the two facts that lock-free calls need of it.
 
+mod bounds;
+mod directory;
 mod entries;
 mod entry;
 mod facade;
@@ -20,6 +22,7 @@ mod shared;
 mod tests;
 #[cfg(test)]
 pub(crate) mod touched;
+mod windows;
 
 pub(crate) use entry::{Entry, NewEntry};
 pub(crate) use facade::Table;

@@ -1,8 +1,7 @@
 //! Entries in pages of 64 numbers, and the pages in the order of their entries' times.
 
-use std::collections::BTreeSet;
-use std::collections::btree_map::{self, BTreeMap};
-
+use super::bounds::Bounds;
+use super::directory::Directory;
 use super::entry::PackedEntry;
 use crate::clock::Millis;
 use crate::collections::Packed;
@@ -19,17 +18,17 @@ pub(super) enum Time {
     Return,
 }
 
-const TIMES: [Time; 3] = [Time::Timer, Time::Death, Time::Return];
-
 /// A tree with a node for each entry's time would take half as much memory again as the entries. So
 /// only pages are kept in order, each by a bound. An entry that changes or goes leaves the bound alone, so
 /// it may be too low until it is tightened.
 #[derive(Default)]
 pub(super) struct Pages {
     /// No page is empty.
-    by_number: BTreeMap<u64, Page>,
-    /// For each [`Time`], the bounds that are not `NEVER`, with their pages' numbers.
-    by_bound: [BTreeSet<(Millis, u64)>; 3],
+    by_number: Directory<Page>,
+    /// For each [`Time`].
+    by_bound: [Bounds; 3],
+    /// A small page that has become empty. In a queue that keeps up, that happens with every ack.
+    spare: Option<Box<Page>>,
 }
 
 struct Page {
@@ -40,7 +39,7 @@ struct Page {
 
 impl Time {
     /// `NEVER` if the entry has no such time.
-    #[inline]
+    #[inline(always)]
     fn of(self, entry: &PackedEntry) -> Millis {
         match (self, entry.phase()) {
             _ if entry.is_hidden() => Millis::NEVER,
@@ -53,120 +52,112 @@ impl Time {
 }
 
 impl Pages {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, seq: Seq) -> Option<&PackedEntry> {
         let (number, index) = locate(seq);
-        self.by_number.get(&number)?.entries.get(index)
+        self.by_number.get(number)?.entries.get(index)
     }
 
     /// A bit for each entry of a page.
     pub(super) fn present(&self, number: u64) -> u64 {
-        self.by_number.get(&number).map_or(0, |page| page.entries.present())
+        self.by_number.get(number).map_or(0, |page| page.entries.present())
     }
 
     #[cfg(test)]
     pub(super) fn from(&self, from: Seq) -> impl Iterator<Item = (Seq, &PackedEntry)> {
-        let entries = self.by_number.range(locate(from).0..).flat_map(|(&number, page)| {
+        let pages: std::collections::BTreeMap<_, _> = self.by_number.iter().collect();
+        let entries = pages.into_iter().flat_map(|(number, page)| {
             page.entries.iter().map(move |(index, entry)| (Seq(number * 64).plus(index), entry))
         });
         entries.skip_while(move |&(seq, _)| seq < from)
     }
 
     /// There is no entry at `seq` yet.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, seq: Seq, entry: PackedEntry) {
         let (number, index) = locate(seq);
-        let page = match self.by_number.last_entry().filter(|last| *last.key() == number) {
-            Some(last) => last.into_mut(),
-            None => self.by_number.entry(number).or_insert_with(Page::new),
-        };
-        debug_assert!(page.entries.get(index).is_none(), "a number has one entry");
-        page.entries.get_or_insert_with(index, || entry);
-        page.cover(number, &entry, &mut self.by_bound);
+        if !self.by_number.has(number) {
+            // At the start of a page, `new_page` may know that the spare is too small.
+            let page =
+                self.spare.take().filter(|_| index > 0).unwrap_or_else(|| self.new_page(number));
+            self.by_number.insert(number, page);
+        }
+        let Some(Page { entries, bounds }) = self.by_number.get_mut(number) else { return };
+        cover(number, bounds, &entry, &mut self.by_bound);
+        entries.insert(index, entry);
+    }
+
+    #[cold]
+    fn new_page(&self, number: u64) -> Box<Page> {
+        // A page that follows a full one is likely to fill too.
+        let capacity = if self.present(number.wrapping_sub(1)) == u64::MAX { 64 } else { 0 };
+        Box::new(Page { entries: Packed::with_capacity(capacity), bounds: [Millis::NEVER; 3] })
     }
 
     /// Runs `change` on the entry at `seq`, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update(&mut self, seq: Seq, change: impl FnOnce(&mut PackedEntry)) {
         let (number, index) = locate(seq);
-        let Some(page) = self.by_number.get_mut(&number) else { return };
-        let Some(entry) = page.entries.get_mut(index) else { return };
+        let Some(Page { entries, bounds }) = self.by_number.get_mut(number) else { return };
+        let Some(entry) = entries.get_mut(index) else { return };
         change(entry);
-        let entry = *entry;
-        page.cover(number, &entry, &mut self.by_bound);
+        cover(number, bounds, entry, &mut self.by_bound);
     }
 
+    #[inline(always)]
     pub(super) fn remove(&mut self, seq: Seq) -> Option<PackedEntry> {
         let (number, index) = locate(seq);
-        let btree_map::Entry::Occupied(mut page) = self.by_number.entry(number) else {
-            return None;
-        };
-        let entry = page.get_mut().entries.remove(index);
-        if page.get().entries.present() == 0 {
-            let mut page = page.remove();
-            for time in TIMES {
-                page.set_bound(number, time, Millis::NEVER, &mut self.by_bound);
+        let page = self.by_number.get_mut(number)?;
+        let entry = page.entries.remove(index)?;
+        if page.entries.present() == 0 {
+            for (bounds, bound) in self.by_bound.iter_mut().zip(&mut page.bounds) {
+                bounds.set(number, bound, Millis::NEVER);
             }
+            self.spare = self.by_number.remove(number).filter(|page| page.entries.capacity() == 1);
         }
-        entry
+        Some(entry)
     }
 
     /// No entry has an earlier `time`.
     #[inline]
     pub(super) fn bound(&self, time: Time) -> Millis {
-        self.by_bound[time as usize].first().map_or(Millis::NEVER, |first| first.0)
+        self.by_bound[time as usize].first().0
     }
 
-    /// Tightens the bound of the page that is first by `time`. Returns that page's first number, and a bit
-    /// for each of its entries whose `time` is at most `limit`.
+    /// Reads the page that is first by `time`. Returns its first number, and a bit for each of its entries
+    /// whose `time` is at most `limit`. The page's bound rises to the earliest of the others, so each of
+    /// these must be updated or removed, or else the page given to [`cover_all`](Self::cover_all).
+    #[inline(always)]
     pub(super) fn scan_first(&mut self, time: Time, limit: Millis) -> (Seq, u64) {
-        let first = self.by_bound[time as usize].first().map(|first| first.1);
-        let page = first.and_then(|number| Some((number, self.by_number.get_mut(&number)?)));
-        let Some((number, page)) = page else { return (Seq(0), 0) };
+        let (_, number) = self.by_bound[time as usize].first();
+        let Some(page) = self.by_number.get_mut(number) else { return (Seq(0), 0) };
         let (mut earliest, mut reached) = (Millis::NEVER, 0);
-        for (index, entry) in page.entries.iter() {
+        page.entries.iter().for_each(|(index, entry)| {
             let at = time.of(entry);
-            earliest = earliest.min(at);
+            earliest = earliest.min(if at <= limit { Millis::NEVER } else { at });
             reached |= u64::from(at <= limit) << index;
-        }
+        });
         #[cfg(test)]
         super::touched::count(page.entries.present().count_ones() as usize);
-        page.set_bound(number, time, earliest, &mut self.by_bound);
+        self.by_bound[time as usize].set(number, &mut page.bounds[time as usize], earliest);
         (Seq(number * 64), reached)
+    }
+
+    /// Lowers the bounds of the page that starts at `first` to cover all its entries.
+    pub(super) fn cover_all(&mut self, first: Seq) {
+        let number = first.0 / 64;
+        let Some(Page { entries, bounds }) = self.by_number.get_mut(number) else { return };
+        entries.iter().for_each(|(_, entry)| cover(number, bounds, entry, &mut self.by_bound));
     }
 }
 
-impl Page {
-    fn new() -> Self {
-        Self { entries: Packed::default(), bounds: [Millis::NEVER; 3] }
-    }
-
-    #[inline]
-    fn cover(
-        &mut self,
-        number: u64,
-        entry: &PackedEntry,
-        by_bound: &mut [BTreeSet<(Millis, u64)>],
-    ) {
-        for time in TIMES {
-            self.set_bound(number, time, time.of(entry).min(self.bounds[time as usize]), by_bound);
-        }
-    }
-
-    #[inline]
-    fn set_bound(
-        &mut self,
-        number: u64,
-        time: Time,
-        new: Millis,
-        by_bound: &mut [BTreeSet<(Millis, u64)>],
-    ) {
-        let old = std::mem::replace(&mut self.bounds[time as usize], new);
-        if old != new && old != Millis::NEVER {
-            by_bound[time as usize].remove(&(old, number));
-        }
-        if old != new && new != Millis::NEVER {
-            by_bound[time as usize].insert((new, number));
+/// Lowers the `bounds` of a page to cover one of its entries.
+#[inline(always)]
+fn cover(number: u64, bounds: &mut [Millis; 3], entry: &PackedEntry, by_bound: &mut [Bounds; 3]) {
+    for time in [Time::Timer, Time::Death, Time::Return] {
+        let at = time.of(entry);
+        if at != Millis::NEVER && at < bounds[time as usize] {
+            by_bound[time as usize].set(number, &mut bounds[time as usize], at);
         }
     }
 }

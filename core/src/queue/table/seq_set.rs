@@ -21,13 +21,21 @@ pub(super) struct SeqSet {
 }
 
 impl SeqSet {
-    #[inline]
+    #[inline(always)]
+    pub(super) fn set(&mut self, seq: Seq, is_member: bool) {
+        if is_member { self.insert(seq) } else { self.remove(seq) }
+    }
+
+    #[inline(always)]
     pub(super) fn insert(&mut self, seq: Seq) {
         let key = seq.0 / 64;
-        let word = match &mut self.front {
-            None => &mut self.front.insert((key, 0)).1,
-            Some((front, word)) if *front == key => word,
-            Some(_) => self.another_word(key),
+        let word = match (&mut self.front, &mut self.back) {
+            (None, _) => {
+                (self.front, self.len) = (Some((key, bit(seq))), 1);
+                return;
+            }
+            (Some((end, word)), _) | (_, Some((end, word))) if *end == key => word,
+            _ => self.another_word(key),
         };
         let is_new = *word & bit(seq) == 0;
         *word |= bit(seq);
@@ -35,6 +43,7 @@ impl SeqSet {
     }
 
     /// The word at `key`, which is not that of the front. It is made if need be.
+    #[inline(never)]
     fn another_word(&mut self, key: u64) -> &mut u64 {
         if let Some((front, word)) = self.front.take_if(|front| key < front.0) {
             self.middle.insert(front, word);
@@ -50,8 +59,17 @@ impl SeqSet {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, seq: Seq) {
+        if self.len == 1 && self.front == Some((seq.0 / 64, bit(seq))) {
+            (self.front, self.len) = (None, 0);
+        } else {
+            self.remove_among_others(seq);
+        }
+    }
+
+    #[inline(never)]
+    fn remove_among_others(&mut self, seq: Seq) {
         let key = seq.0 / 64;
         let mut empties = |word: &mut u64| {
             self.len -= u64::from(*word & bit(seq) != 0);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Entry, NewEntry, Table};
 use crate::api::QueueSpec;
 use crate::clock::Millis;
+use crate::collections::Hashed;
 use crate::log::Position;
 use crate::queue::rules::{Phase, Rules, Seq, Size, State, set_bits};
 
@@ -13,6 +14,9 @@ use crate::queue::rules::{Phase, Rules, Seq, Size, State, set_bits};
 type Plain = BTreeMap<Seq, (State, u64, Position)>;
 
 fn apply_timers(table: &mut Table, plain: &mut Plain, now: Millis, rules: &Rules) {
+    if let Some((first, _)) = table.scan_for_due(now, rules) {
+        table.break_off_scan(first);
+    }
     while let Some((first, due)) = table.scan_for_due(now, rules) {
         for seq in set_bits(due).map(|index| first.plus(index)) {
             match table.get(seq).unwrap().state.when_due(rules) {
@@ -65,8 +69,8 @@ fn behaves_as_a_plain_map_of_states() {
                     );
                     plain.insert(seq, (state.clone(), 0, Position(step)));
                     let (position, size) = (Position(step), Size::new(1, 0));
-                    let entry = Entry { position, size, state, is_hidden: false };
-                    let group = random.bool().then_some("g");
+                    let entry = Entry { position, size, state: state.borrowed(), is_hidden: false };
+                    let group = random.bool().then(|| Hashed::new("g"));
                     table.insert(seq, NewEntry { entry, priority: choice, group, key: None });
                 }
                 (Some(_), 0) => {
