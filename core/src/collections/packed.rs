@@ -24,6 +24,11 @@ impl<T> Packed<T> {
         Self { present: 0, items: VecDeque::with_capacity(capacity) }
     }
 
+    /// An empty one. If the one `before` it is full, it is likely to fill too, and gets all its room at once.
+    pub(crate) fn after(before: Option<&Self>) -> Self {
+        Self::with_capacity(if before.is_some_and(|it| it.present == u64::MAX) { 64 } else { 0 })
+    }
+
     /// Bit `i` is set if place `i` has an item.
     #[inline]
     pub(crate) fn present(&self) -> u64 {
@@ -80,11 +85,6 @@ impl<T> Packed<T> {
         self.items.shrink_to(capacity);
     }
 
-    /// How many items there is room for.
-    pub(crate) fn capacity(&self) -> usize {
-        self.items.capacity()
-    }
-
     pub(crate) fn items_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.items.iter_mut()
     }
@@ -109,12 +109,20 @@ impl<T> Packed<T> {
     /// How many items come before `index`.
     #[inline(always)]
     fn offset(&self, index: usize) -> usize {
-        // Counting takes a dozen instructions on baseline x86-64, and the first item is wanted most.
-        match self.present & ((1 << index) - 1) {
+        // Mostly the first item is wanted, or one with no empty place before it.
+        let all = (1 << index) - 1;
+        match self.present & all {
             0 => 0,
-            before => before.count_ones() as usize,
+            before if before == all => index,
+            before => count(before),
         }
     }
+}
+
+/// It takes a dozen instructions on baseline x86-64. If inlined, they run even when a shortcut applies.
+#[inline(never)]
+fn count(bits: u64) -> usize {
+    bits.count_ones() as usize
 }
 
 fn capacity_for(len: usize) -> usize {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::log::{Record, Recovery, Scan};
 use crate::queue::Rebuild;
 use crate::queue::record::{
-    self as queue_record, Decoded, Event, MESSAGE, Stored, decode, is_copy,
+    self as queue_record, Decoded, Event, MESSAGE, Stored, decode, is_copy, read_state,
 };
 use crate::reclaim::{Inventory, KeySet, Need, Sieve};
 use crate::stream::{self, record::StreamRecord};
@@ -110,9 +110,10 @@ impl Replay {
     }
 
     fn apply(&mut self, record: &Record<'_>) {
-        if let Some(Decoded::Event(event)) = decode(record)
-            && let Some(queue) = self.queue(record)
-        {
+        let Some(queue) = self.queue(record) else { return };
+        if let Some((seq, state)) = read_state(record) {
+            queue.apply_state(seq, &state);
+        } else if let Some(Decoded::Event(event)) = decode(record) {
             queue.apply(event, record);
         }
     }
@@ -137,7 +138,10 @@ impl Replay {
     /// As `take`, for what is no message.
     fn take_other<'a>(&mut self, record: Record<'a>, deferred: &mut Deferred<'a>) {
         if queue_record::is_state(record.kind()) {
-            return deferred.changes.push(record);
+            if deferred.is_kept || !self.apply_if_lasting(&record) {
+                deferred.changes.push(record);
+            }
+            return;
         }
         match decode(&record) {
             None | Some(Decoded::Message(_)) => {
@@ -168,6 +172,19 @@ impl Replay {
                 }
             },
         }
+    }
+
+    /// Applies a state that its segment is unlikely to remove, while the record is in the cache. False if it
+    /// is another, or its message has not come yet.
+    #[inline]
+    fn apply_if_lasting(&mut self, record: &Record<'_>) -> bool {
+        read_state(record).is_some_and(|(seq, state)| {
+            Rebuild::is_lasting(&state)
+                && self
+                    .queues
+                    .get_mut(&record.subject())
+                    .is_some_and(|it| it.apply_state(seq, &state))
+        })
     }
 
     /// Whether all that an unsynced record or batch depends on has survived.
@@ -234,6 +251,7 @@ pub(super) fn need(record: &Record<'_>) -> Need {
 #[inline]
 pub(crate) fn is_well_formed(record: &Record<'_>) -> bool {
     Stored::read(record).is_some()
+        || read_state(record).is_some_and(|(_, state)| state.note.is_none_or(<[u8]>::is_ascii))
         || decode(record).is_some()
         || stream::record::decode(record).is_some()
         || claims::record::decode(record).is_some()

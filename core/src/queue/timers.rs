@@ -36,7 +36,10 @@ impl Locked<'_> {
             && let Some((first, due)) = self.table.scan_for_due(time, rules)
         {
             let ran = set_bits(due).try_for_each(|index| {
-                self.run_timer(first.plus(index), time)?;
+                let seq = first.plus(index);
+                if let Some(entry) = self.table.get(seq) {
+                    self.advance(seq, entry, time)?;
+                }
                 self.slice.spend(1)
             });
             ran.inspect_err(|_| self.table.break_off_scan(first))?;
@@ -62,11 +65,20 @@ impl Locked<'_> {
     #[inline(always)]
     pub(super) fn run_timer(&mut self, seq: Seq, time: Millis) -> Step<Option<Entry>> {
         match self.table.get(seq).filter(|entry| !entry.is_hidden) {
-            Some(entry) if entry.state.due(self.rules) <= time => self.advance(seq, entry, time),
+            Some(entry) if entry.state.due(self.rules) <= time => {
+                self.advance_one(seq, entry, time)
+            }
             entry => Ok(entry),
         }
     }
 
+    /// Keeps `advance` out of the calls that mostly find nothing due.
+    #[cold]
+    fn advance_one(&mut self, seq: Seq, entry: Entry, time: Millis) -> Step<Option<Entry>> {
+        self.advance(seq, entry, time)
+    }
+
+    #[inline(always)]
     fn advance(&mut self, seq: Seq, mut entry: Entry, time: Millis) -> Step<Option<Entry>> {
         self.queue.log.keep_time();
         while entry.state.due(self.rules) <= time {

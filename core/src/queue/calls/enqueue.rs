@@ -57,10 +57,18 @@ pub(crate) fn enqueue(
 /// Stores one message for the table, in `Process` mode. `None` if its key is taken or a cap is in
 /// the way, which a plan settles.
 fn try_tabled(queue: &QueueState, message: &Message<'_>, guard: &Guard) -> Step<Option<MessageId>> {
-    let (mut locked, now) = Locked::with_time(queue, guard)?;
+    let mut locked = Locked::new(queue, guard)?;
+    // Only a deadline needs the exact time. A key that seems taken is looked at again by the plan.
+    let parts = message.parts();
+    let has_deadline =
+        !parts.delay.is_zero() || parts.ttl.is_some() || locked.rules.ttl_ms.is_some();
+    let now = if has_deadline { queue.log.time.now() } else { queue.log.time.roughly_now() };
     let new = NewMessage::of(queue.number, message, now, locked.rules);
-    let key = new.attributes().dedupe_key.map(Hashed::new);
-    let holder = key.map(|key| locked.key_holder(key, now.millis())).transpose()?.flatten();
+    let key = parts.dedupe_key.map(Hashed::new);
+    let holder = match key {
+        Some(key) => locked.key_holder(key, now.millis())?,
+        None => None,
+    };
     if holder.is_some()
         || queue.count_in(new.size().into(), Amount::default(), locked.rules).is_err()
     {

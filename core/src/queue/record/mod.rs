@@ -18,6 +18,7 @@ use fields::{number, rest, seq, time};
 pub(crate) use keep::{WINDOW_KEY_MS, copy, need, version};
 pub(crate) use message::{KIND as MESSAGE, NewMessage, Stored, is_plain, message_bytes};
 use rules::{decode_rules, encode_rules, texts};
+pub(crate) use state::read_state;
 use state::{decode_state, encode_state};
 
 const REMOVED: u8 = 17;

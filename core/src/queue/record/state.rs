@@ -1,8 +1,11 @@
 //! A message's state, as a record holds it.
 
-use bytes::{Buf, BufMut};
+use bytes::BufMut;
 
-use super::fields::{bits, number, rest, time};
+use super::CHANGED;
+use super::fields::{self, bits};
+use crate::clock::Millis;
+use crate::log::Record;
 use crate::queue::rules::{Phase, Seq, State};
 
 const PHASES: [Phase; 4] = [Phase::Ready, Phase::Delayed, Phase::Leased, Phase::Dead];
@@ -29,17 +32,34 @@ pub(super) fn encode_state(seq: Seq, state: &State, body: &mut [u8]) {
 
 #[inline]
 pub(super) fn decode_state<'a>(body: &mut &'a [u8]) -> Option<State<&'a str>> {
-    let version = number(body)?;
-    let flags = body.try_get_u8().ok().filter(|flags| flags >> 4 == 0)?;
+    let state = decode_unchecked(std::mem::take(body))?;
+    Some(state.with_note(state.note.map(str::from_utf8).transpose().ok()?))
+}
+
+/// What a record of one message's state says, if it is one. The note has not been checked to be UTF-8,
+/// which takes longer than all the rest.
+#[inline(always)]
+pub(crate) fn read_state<'a>(record: &Record<'a>) -> Option<(Seq, State<&'a [u8]>)> {
+    let mut body = (record.kind() == CHANGED && record.flags() == 0).then(|| record.body())?;
+    Some((fields::seq(&mut body)?, decode_unchecked(body)?))
+}
+
+/// `body` is what follows the message's number.
+#[inline(always)]
+fn decode_unchecked(body: &[u8]) -> Option<State<&[u8]>> {
+    let (fixed, note) = body.split_first_chunk::<{ FIXED_BYTES - 8 }>()?;
+    let number = |at: usize| u64::from_le_bytes(std::array::from_fn(|index| fixed[at + index]));
+    let time = |at| Some(Millis(number(at) & ((1 << 48) - 1))).filter(|&it| it <= Millis::NEVER);
+    let flags = Some(fixed[8]).filter(|flags| flags >> 4 == 0)?;
     Some(State {
-        version,
+        version: number(0),
         phase: PHASES[usize::from(flags & 3)],
         has_receipt: flags & 4 != 0,
         holds_group: flags & 8 != 0,
-        at: time(body, 6)?,
-        expires_at: time(body, 6)?,
-        attempts: body.try_get_u32_le().ok()?,
-        delivery: number(body)?,
-        note: Some(rest(body)?).filter(|note| !note.is_empty()),
+        at: time(9)?,
+        expires_at: time(15)?,
+        attempts: number(21) as u32,
+        delivery: number(25),
+        note: Some(note).filter(|note| !note.is_empty()),
     })
 }

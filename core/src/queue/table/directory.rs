@@ -32,41 +32,23 @@ impl<T> Directory<T> {
     /// It brings the page near.
     #[inline(always)]
     pub(super) fn get_mut(&mut self, number: u64) -> Option<&mut T> {
-        if !self.has(number) {
-            return None;
-        }
         let place = self.place(number);
+        if self.near[place].as_ref().is_none_or(|near| near.0 != number) {
+            return self.bring_near(number);
+        }
         Some(&mut self.near[place].as_mut()?.1)
     }
 
-    /// Whether there is such a page. It is then near.
-    #[inline(always)]
-    pub(super) fn has(&mut self, number: u64) -> bool {
-        self.near[self.place(number)].as_ref().is_some_and(|near| near.0 == number)
-            || !self.far.is_empty() && self.bring_near(number)
-    }
-
     /// There is no page with this `number` yet.
-    #[inline(always)]
-    pub(super) fn insert(&mut self, number: u64, page: Box<T>) {
+    pub(super) fn insert(&mut self, number: u64, page: Box<T>) -> &mut T {
         self.len += 1;
-        self.put_near(number, page);
+        self.put_near(number, page)
     }
 
-    #[inline(always)]
-    fn put_near(&mut self, number: u64, page: Box<T>) {
-        if self.near[self.place(number)].is_some() {
-            self.make_room(number);
-        }
-        let place = self.place(number);
-        self.near[place] = Some((number, page));
-    }
-
-    #[inline(always)]
     pub(super) fn remove(&mut self, number: u64) -> Option<Box<T>> {
-        let place = self.has(number).then(|| self.place(number))?;
-        self.len -= 1;
-        Some(self.near[place].take()?.1)
+        let place = self.place(number);
+        let near = self.near[place].take_if(|near| near.0 == number).map(|near| near.1);
+        near.or_else(|| self.far.remove(&number)).inspect(|_| self.len -= 1)
     }
 
     /// In no order.
@@ -87,22 +69,25 @@ impl<T> Directory<T> {
     }
 
     #[inline(never)]
-    fn bring_near(&mut self, number: u64) -> bool {
-        self.far.remove(&number).map(|page| self.put_near(number, page)).is_some()
+    fn bring_near(&mut self, number: u64) -> Option<&mut T> {
+        let page = self.far.remove(&number)?;
+        Some(self.put_near(number, page))
     }
 
-    /// Empties the place of `number`. `near` grows only while it is shorter than twice the number of pages.
-    #[inline(never)]
-    fn make_room(&mut self, number: u64) {
+    /// If the place is taken, `near` grows, unless it is twice as long as there are pages.
+    fn put_near(&mut self, number: u64, page: Box<T>) -> &mut T {
         let len = self.near.len();
-        if len < MOST_NEAR && len < 2 * self.len {
+        if self.near[self.place(number)].is_some() && len < MOST_NEAR.min(2 * self.len) {
             let longer = (0..2 * len).map(|_| None).collect();
             for (number, page) in std::mem::replace(&mut self.near, longer).into_iter().flatten() {
                 self.put_near(number, page);
             }
         }
         let place = self.place(number);
-        self.far.extend(self.near[place].take());
+        if let Some((number, page)) = self.near[place].take() {
+            self.far.insert(number, page);
+        }
+        &mut self.near[place].insert((number, page)).1
     }
 }
 

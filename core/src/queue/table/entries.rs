@@ -140,10 +140,10 @@ impl Entries {
         self.held += entry.size;
     }
 
-    /// Inserts some dozens of entries. Their groups are looked up first, so that the cache misses overlap.
-    pub(crate) fn insert_all(&mut self, entries: Vec<(Seq, NewEntry<'_>)>) {
-        entries.iter().filter_map(|(_, new)| new.group).for_each(|name| self.groups.prefetch(name));
-        entries.into_iter().for_each(|(seq, new)| self.insert(seq, new));
+    /// Looks up the groups of some dozens of messages that are about to come, so that the cache misses overlap.
+    #[inline]
+    pub(crate) fn prefetch_groups<'a>(&self, names: impl Iterator<Item = Hashed<'a>>) {
+        names.for_each(|name| self.groups.prefetch(name));
     }
 
     pub(crate) fn make_visible(&mut self, seq: Seq) {

@@ -33,6 +33,7 @@ impl Groups {
         (id, group)
     }
 
+    #[inline]
     pub(super) fn prefetch(&self, name: Hashed<'_>) {
         std::hint::black_box(self.0.find(name));
     }

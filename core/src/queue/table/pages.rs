@@ -23,12 +23,12 @@ pub(super) enum Time {
 /// it may be too low until it is tightened.
 #[derive(Default)]
 pub(super) struct Pages {
-    /// No page is empty.
+    /// No page is empty but `idle`.
     by_number: Directory<Page>,
     /// For each [`Time`].
     by_bound: [Bounds; 3],
-    /// A small page that has become empty. In a queue that keeps up, that happens with every ack.
-    spare: Option<Box<Page>>,
+    /// The page that became empty last. It stays, since in a queue that keeps up it has the next entry too.
+    idle: u64,
 }
 
 struct Page {
@@ -76,22 +76,12 @@ impl Pages {
     #[inline(always)]
     pub(super) fn insert(&mut self, seq: Seq, entry: PackedEntry) {
         let (number, index) = locate(seq);
-        if !self.by_number.has(number) {
-            // At the start of a page, `new_page` may know that the spare is too small.
-            let page =
-                self.spare.take().filter(|_| index > 0).unwrap_or_else(|| self.new_page(number));
-            self.by_number.insert(number, page);
-        }
-        let Some(Page { entries, bounds }) = self.by_number.get_mut(number) else { return };
+        let Page { entries, bounds } = match self.by_number.get_mut(number) {
+            Some(page) => page,
+            None => Page::add(&mut self.by_number, number),
+        };
         cover(number, bounds, &entry, &mut self.by_bound);
         entries.insert(index, entry);
-    }
-
-    #[cold]
-    fn new_page(&self, number: u64) -> Box<Page> {
-        // A page that follows a full one is likely to fill too.
-        let capacity = if self.present(number.wrapping_sub(1)) == u64::MAX { 64 } else { 0 };
-        Box::new(Page { entries: Packed::with_capacity(capacity), bounds: [Millis::NEVER; 3] })
     }
 
     /// Runs `change` on the entry at `seq`, if there is one.
@@ -113,9 +103,19 @@ impl Pages {
             for (bounds, bound) in self.by_bound.iter_mut().zip(&mut page.bounds) {
                 bounds.set(number, bound, Millis::NEVER);
             }
-            self.spare = self.by_number.remove(number).filter(|page| page.entries.capacity() == 1);
+            if self.idle != number {
+                self.set_idle(number);
+            }
         }
         Some(entry)
+    }
+
+    #[cold]
+    fn set_idle(&mut self, number: u64) {
+        let old = std::mem::replace(&mut self.idle, number);
+        if self.present(old) == 0 {
+            self.by_number.remove(old);
+        }
     }
 
     /// No entry has an earlier `time`.
@@ -132,11 +132,11 @@ impl Pages {
         let (_, number) = self.by_bound[time as usize].first();
         let Some(page) = self.by_number.get_mut(number) else { return (Seq(0), 0) };
         let (mut earliest, mut reached) = (Millis::NEVER, 0);
-        page.entries.iter().for_each(|(index, entry)| {
+        for (index, entry) in page.entries.iter() {
             let at = time.of(entry);
             earliest = earliest.min(if at <= limit { Millis::NEVER } else { at });
             reached |= u64::from(at <= limit) << index;
-        });
+        }
         #[cfg(test)]
         super::touched::count(page.entries.present().count_ones() as usize);
         self.by_bound[time as usize].set(number, &mut page.bounds[time as usize], earliest);
@@ -148,6 +148,14 @@ impl Pages {
         let number = first.0 / 64;
         let Some(Page { entries, bounds }) = self.by_number.get_mut(number) else { return };
         entries.iter().for_each(|(_, entry)| cover(number, bounds, entry, &mut self.by_bound));
+    }
+}
+
+impl Page {
+    #[cold]
+    fn add(pages: &mut Directory<Self>, number: u64) -> &mut Self {
+        let entries = Packed::after(pages.get(number.wrapping_sub(1)).map(|page| &page.entries));
+        pages.insert(number, Box::new(Self { entries, bounds: [Millis::NEVER; 3] }))
     }
 }
 

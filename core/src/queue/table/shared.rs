@@ -1,5 +1,6 @@
 //! A table behind its lock, and what calls can learn of it or leave for it without the lock.
 
+use std::cmp::Ordering;
 use std::ops::{Deref, DerefMut};
 
 use crossbeam_utils::CachePadded;
@@ -7,7 +8,7 @@ use crossbeam_utils::CachePadded;
 use super::facade::Table;
 use crate::clock::Millis;
 use crate::queue::rules::{Rank, Rules, Seq};
-use crate::sync::shim::Ordering::SeqCst;
+use crate::sync::shim::Ordering::{Release, SeqCst};
 use crate::sync::shim::{AtomicBool, AtomicU64, Mutex, MutexGuard, unlock_fairly};
 
 /// Only the holder of the lock writes `first` and `due`. Either may be too low while the lock is held,
@@ -65,8 +66,12 @@ impl SharedTable {
     pub(crate) fn publish(&self, table: &Table, rules: &Rules) {
         for (published, value) in [(&self.first, table.first().0), (&self.due, table.due(rules).0)]
         {
-            if published.load(SeqCst) != value {
-                published.store(value, SeqCst);
+            match value.cmp(&published.load(SeqCst)) {
+                Ordering::Less => published.store(value, SeqCst),
+                // It pairs with the loads in `first` and `due`. Whoever still reads the old value only
+                // takes the lock, so later reads of this thread may overtake the store.
+                Ordering::Greater => published.store(value, Release),
+                Ordering::Equal => {}
             }
         }
     }
@@ -129,7 +134,7 @@ impl DerefMut for TableGuard<'_> {
 }
 
 impl Drop for TableGuard<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(guard) = self.guard.take_if(|_| self.unlocks_fairly) {
             unlock_fairly(guard);

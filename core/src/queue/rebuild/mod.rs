@@ -5,22 +5,23 @@
 //! Messages and windows may come in any order of their numbers, and more than once. The caller only has to
 //! bring a message before the records that change or remove it.
 
+mod fill;
+mod reader;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::record::{Counts, Event, ReadEvent, Stored};
 use super::ring::{RUN_SLOTS, ReplayRun};
-use super::rules::{Amount, Rules, Seq, Size, State};
+use super::rules::{Phase, Rules, Seq, State};
 use super::state::{Contents, QueueState};
-use super::table::{Entry, Holder, NewEntry, Table};
+use super::table::{Holder, Table};
 use super::waiters::Alarms;
 use crate::api::QueueSpec;
-use crate::clock::Millis;
-use crate::collections::{Hashed, Packed};
+use crate::collections::Packed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Log, Position, Record};
-use crate::sync::shim::{Guard, pin};
 
 /// What the log has said of one queue so far.
 #[derive(Default)]
@@ -39,10 +40,12 @@ pub(crate) struct Rebuild {
     note: Rc<str>,
 }
 
+type States = Packed<State<Rc<str>>>;
+
 struct Run {
     slots: ReplayRun,
     /// The newest state of each live message that has one.
-    states: Packed<State<Rc<str>>>,
+    states: States,
 }
 
 /// The start of a number's run, and its index there.
@@ -114,13 +117,12 @@ impl Rebuild {
                 (0..count).for_each(|step| self.remove(first.plus(step)));
             }
             Event::Leased { first, count, deadline, consumer } => {
-                let consumer = (!consumer.is_empty()).then(|| self.share(consumer));
+                let consumer = (!consumer.is_empty()).then(|| self.share(consumer.as_bytes()));
                 let state = State::first_lease(record.epoch(), deadline, None).with_note(consumer);
-                (0..count).for_each(|step| self.change(first.plus(step), state.clone()));
+                (0..count).for_each(|step| _ = self.change(first.plus(step), &state));
             }
             Event::Changed { seq, state } => {
-                let state = state.with_note(state.note.map(|note| self.share(note)));
-                self.change(seq, state);
+                self.apply_state(seq, &state.with_note(state.note.map(str::as_bytes)));
             }
             Event::Declared { rules, next_seq, discarded } => {
                 self.mention(next_seq, 0);
@@ -144,6 +146,19 @@ impl Rebuild {
             }
             Event::Discarded { total } => self.discarded = self.discarded.max(total),
         }
+    }
+
+    /// Takes in the state from a well-formed record. False if its message is not there.
+    #[inline]
+    pub(crate) fn apply_state(&mut self, seq: Seq, state: &State<&[u8]>) -> bool {
+        let state = state.with_note(state.note.map(|note| self.share(note)));
+        self.change(seq, &state)
+    }
+
+    /// Whether a message with this state mostly stays for long.
+    #[inline]
+    pub(crate) fn is_lasting(state: &State<&[u8]>) -> bool {
+        matches!(state.phase, Phase::Dead | Phase::Delayed)
     }
 
     /// Gives a queue whose declaration was lost to damage another, if it has messages.
@@ -180,7 +195,8 @@ impl Rebuild {
             for (key, holder) in windows.filter(|(_, holder)| now < { holder.until }) {
                 table.restore_window(&key, holder);
             }
-            self.fill_table(table, log)
+            self.runs.extend(self.newest.take());
+            fill::fill_table(&mut self.runs, table, log)
         });
         (table.declared_at, table.discarded) = (declared_at, self.discarded);
         (table.purged_below, table.logged_counts) = (self.purged_below, self.logged_counts);
@@ -192,45 +208,21 @@ impl Rebuild {
         Ok(Some(QueueState::with(number, *rules, contents, log.clone(), alarms.clone())))
     }
 
-    /// Moves to the table what the ring cannot hold, or would waste a run on. Returns all that the
-    /// queue holds.
-    fn fill_table(&mut self, table: &mut Table, log: &Log) -> Result<Amount> {
-        self.runs.extend(self.newest.take());
-        let last = self.runs.last_key_value().map(|last| *last.0);
-        let mut held = Amount::default();
-        // Each run is freed as soon as it is empty, so that the table can have its memory.
-        for (start, mut run) in std::mem::take(&mut self.runs) {
-            held += run.slots.held();
-            let (states, guard) = (std::mem::take(&mut run.states), pin());
-            let mut tabled = run.slots.take_tabled(Some(start) != last).peekable();
-            let has_tabled = tabled.peek().is_some();
-            let mut entries = Vec::with_capacity(if has_tabled { RUN_SLOTS } else { 0 });
-            for (index, position, size, priority) in tabled {
-                let state = states.get(index).map(State::borrowed);
-                let new = new_entry(log, (position, size, priority), state, &guard)?;
-                entries.push((start.plus(index), new));
-            }
-            table.insert_all(entries);
-            if !run.slots.is_empty() {
-                self.runs.insert(start, run);
-            }
-        }
-        Ok(held)
-    }
-
     /// Numbers that any record names are never used again.
     #[inline]
     fn mention(&mut self, first: Seq, count: usize) {
         self.next_seq = self.next_seq.max(first.plus(count));
     }
 
-    fn share(&mut self, note: &str) -> Rc<str> {
-        if *self.note != *note {
-            self.note = note.into();
+    #[inline]
+    fn share(&mut self, note: &[u8]) -> Rc<str> {
+        if self.note.as_bytes() != note {
+            self.note = String::from_utf8_lossy(note).into();
         }
         self.note.clone()
     }
 
+    #[inline]
     fn live_run(&mut self, seq: Seq) -> Option<&mut Run> {
         let (start, index) = locate(seq);
         let run = match &mut self.newest {
@@ -240,20 +232,22 @@ impl Rebuild {
         run.slots.is_live(index).then_some(run)
     }
 
+    /// False if the message is not there.
     #[inline(always)]
-    fn change(&mut self, seq: Seq, state: State<Rc<str>>) {
+    fn change(&mut self, seq: Seq, state: &State<Rc<str>>) -> bool {
         self.mention(seq, 1);
         if self.live_run(seq).is_none() {
-            return;
+            return false;
         }
         let (start, index) = locate(seq);
         let run = self.newest_at(start);
         run.slots.send_to_table(index);
         match run.states.get_mut(index) {
             Some(known) if known.version > state.version => {}
-            Some(known) => *known = state,
-            None => _ = run.states.insert(index, state),
+            Some(known) => *known = state.clone(),
+            None => _ = run.states.insert(index, state.clone()),
         }
+        true
     }
 
     fn remove(&mut self, seq: Seq) {
@@ -276,29 +270,4 @@ impl Rebuild {
         (0..index).for_each(|step| self.remove(start.plus(step)));
         self.windows = self.windows.split_off(&below);
     }
-}
-
-/// The entry of a message, with its newest `state` if it has one.
-#[inline(always)]
-fn new_entry<'g>(
-    log: &'g Log,
-    (position, size, priority): (Position, Size, u8),
-    state: Option<State<&'g str>>,
-    guard: &'g Guard,
-) -> Result<NewEntry<'g>> {
-    let (mut initial, mut group, mut key) = (State::new(None, None), None, None);
-    if size.attribute_words > 0 {
-        let stored = log.read_unverified(position, guard).and_then(|record| Stored::read(&record));
-        let Stored { attributes, epoch, .. } = stored.ok_or_else(|| log.damaged(position))?;
-        initial = State::new(attributes.deliver_at(), attributes.expires_at());
-        group = attributes.group().map(Hashed::new);
-        key = attributes.dedupe_key().map(|key| (Hashed::new(key), epoch));
-    }
-    let state = match state {
-        Some(state) if state.expires_at == Millis(0) => {
-            State { expires_at: initial.expires_at, ..state }
-        }
-        state => state.unwrap_or(initial.with_note(None)),
-    };
-    Ok(NewEntry { entry: Entry { position, size, state, is_hidden: false }, priority, group, key })
 }
