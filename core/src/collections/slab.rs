@@ -9,10 +9,14 @@ use super::row::Row;
 pub(crate) struct Id(NonZeroU32);
 
 impl Id {
+    /// One that no slab gives out.
+    pub(crate) const RESERVED: Self = Self(NonZeroU32::MAX);
+
     #[inline]
     fn new(shelf: usize, row: usize, place: usize) -> Self {
-        let number = u32::try_from((shelf << 12 | row << 6 | place) + 1).ok();
-        Self(number.and_then(NonZeroU32::new).expect("a slab holds fewer than 2^32 items"))
+        let number =
+            u32::try_from((shelf << 12 | row << 6 | place) + 1).ok().filter(|&it| it < u32::MAX);
+        Self(number.and_then(NonZeroU32::new).expect("a slab holds fewer than 2^32 - 1 items"))
     }
 
     /// The shelf, the row on it, and the place in that.

@@ -30,6 +30,11 @@ impl<'a> Hashed<'a> {
         hasher.write(text.as_bytes());
         Self { text, hash: hasher.finish() as u32 }
     }
+
+    #[inline]
+    pub(crate) fn text(self) -> &'a str {
+        self.text
+    }
 }
 
 /// Each entry has an [`Id`] of 4 bytes, by which other structures refer to it without a copy of its key.

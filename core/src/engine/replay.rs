@@ -136,6 +136,7 @@ impl Replay {
     }
 
     /// As `take`, for what is no message.
+    #[inline(never)]
     fn take_other<'a>(&mut self, record: Record<'a>, deferred: &mut Deferred<'a>) {
         if queue_record::is_state(record.kind()) {
             if deferred.is_kept || !self.apply_if_lasting(&record) {
@@ -214,7 +215,7 @@ impl Replay {
     }
 
     /// `None` if it has been dropped.
-    #[inline]
+    #[inline(always)]
     fn queue(&mut self, record: &Record<'_>) -> Option<&mut Rebuild> {
         unless_dropped(self.queues.entry(record.subject()), &self.dropped)
     }
@@ -231,7 +232,7 @@ impl<'a> Deferred<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn unless_dropped<'a, T: Default>(entry: Entry<'a, u32, T>, dropped: &KeySet) -> Option<&'a mut T> {
     match entry {
         Entry::Occupied(known) => Some(known.into_mut()),

@@ -4,7 +4,7 @@ use super::record::{Event, NewMessage, QueueRecord};
 use super::ring::{Slot, Stage, Word};
 use super::rules::{Rank, Rules, Seq, State};
 use super::state::QueueState;
-use super::table::{Entry, Holder, Key, NewEntry, TableGuard};
+use super::table::{Entry, GroupName, Holder, Key, NewEntry, TableGuard};
 use crate::call::driver::Waitable;
 use crate::call::{Slice, Step};
 use crate::clock::{Millis, Moment};
@@ -112,7 +112,7 @@ impl<'g> Locked<'g> {
             is_hidden: queue.log.waits_for_disk(),
         };
         let (group, key) =
-            (attributes.group.map(Hashed::new), key.map(|key| (key, queue.log.epoch)));
+            (attributes.group.map(GroupName::Text), key.map(|key| (key, queue.log.epoch)));
         self.table.insert(new.seq, NewEntry { entry, priority: new.priority(), group, key });
         if let Some(slot) = queue.ring.taken_slot(new.seq, guard) {
             queue.ring.vacate(slot, Word::UNPUBLISHED, guard);
@@ -245,7 +245,7 @@ impl<'g> Locked<'g> {
     }
 
     /// Lets lock-free calls see the table's first message and next timer before the lock is let go.
-    #[inline]
+    #[inline(always)]
     pub(super) fn publish(&self) {
         self.queue.table.publish(&self.table, self.rules);
     }

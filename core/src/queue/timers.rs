@@ -29,6 +29,7 @@ impl Locked<'_> {
         if is_due { self.apply_due(time) } else { Ok(()) }
     }
 
+    #[inline(never)]
     fn apply_due(&mut self, time: Millis) -> Step<()> {
         let Self { queue, guard, rules, .. } = *self;
         self.empty_purged_blocks()?;

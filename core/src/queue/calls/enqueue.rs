@@ -56,6 +56,7 @@ pub(crate) fn enqueue(
 
 /// Stores one message for the table, in `Process` mode. `None` if its key is taken or a cap is in
 /// the way, which a plan settles.
+#[inline(never)]
 fn try_tabled(queue: &QueueState, message: &Message<'_>, guard: &Guard) -> Step<Option<MessageId>> {
     let mut locked = Locked::new(queue, guard)?;
     // Only a deadline needs the exact time. A key that seems taken is looked at again by the plan.

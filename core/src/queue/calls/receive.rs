@@ -198,6 +198,7 @@ impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
     }
 
     /// Leases up to a slice of messages under the lock, and reads them after unlocking.
+    #[inline(never)]
     fn take_from_table(&mut self) -> Step<()> {
         // Most calls want one, and allocate nothing.
         let (mut first, mut rest) = (None, Vec::new());

@@ -9,7 +9,7 @@ use crate::clock::Millis;
 use crate::error::Result;
 use crate::log::{Log, Position};
 use crate::queue::rules::{Amount, Seq, Size, State};
-use crate::queue::table::{Entry, NewEntry, Table};
+use crate::queue::table::{Entry, GroupName, NewEntry, Table};
 use crate::sync::shim::{Guard, MODEL, pin};
 
 /// A batch of this many messages is worth waking the [`Reader`] for.
@@ -101,6 +101,7 @@ impl Batch {
                     state.expires_at = expires_at.unwrap_or(Millis::NEVER);
                 }
                 let entry = Entry { position, size, state, is_hidden: false };
+                let group = group.map(GroupName::Hashed);
                 table.insert(start.plus(index), NewEntry { entry, priority, group, key });
             }
         }

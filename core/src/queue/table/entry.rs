@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::groups::GroupName;
 use crate::clock::Millis;
 use crate::collections::{Hashed, Id};
 use crate::log::Position;
@@ -20,7 +21,7 @@ pub(crate) struct Entry<Note = Arc<str>> {
 pub(crate) struct NewEntry<'a> {
     pub(crate) entry: Entry<&'a str>,
     pub(crate) priority: u8,
-    pub(crate) group: Option<Hashed<'a>>,
+    pub(crate) group: Option<GroupName<'a>>,
     /// Its dedupe key, and the epoch of its id.
     pub(crate) key: Option<(Hashed<'a>, u32)>,
 }

@@ -7,7 +7,20 @@ use crate::queue::rules::{Phase, Rank};
 
 /// Groups that have a member, by an id that their members hold.
 #[derive(Default)]
-pub(super) struct Groups(StringMap<Group>);
+pub(super) struct Groups {
+    /// A group that came when there was no other, with `Id::RESERVED`. In a queue that keeps up, each
+    /// message makes a group and ends it, and here that needs neither a hash nor a place in `others`.
+    lone: Option<Group>,
+    lone_name: String,
+    others: StringMap<Group>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum GroupName<'a> {
+    Text(&'a str),
+    /// By another thread, at a reopen.
+    Hashed(Hashed<'a>),
+}
 
 pub(super) struct Group {
     members: u64,
@@ -24,32 +37,58 @@ pub(super) struct Group {
 
 impl Groups {
     #[inline(always)]
-    pub(super) fn join(&mut self, name: Hashed<'_>) -> (Id, &mut Group) {
-        let (id, group) = self.0.find_or_insert_with(name, || {
-            let (holders, waiting) = (Few::None, Few::None);
-            Group { members: 0, holders, leased: 0, waiting, offered: Rank::NONE }
-        });
+    pub(super) fn join(&mut self, name: GroupName<'_>) -> (Id, &mut Group) {
+        let text = match name {
+            GroupName::Text(text) => text,
+            GroupName::Hashed(hashed) => hashed.text(),
+        };
+        let is_first = self.lone.is_none() && self.others.is_empty();
+        if is_first {
+            text.clone_into(&mut self.lone_name);
+        }
+        let (id, group) = if is_first || self.lone.is_some() && self.lone_name == text {
+            (Id::RESERVED, self.lone.get_or_insert_with(Group::new))
+        } else {
+            let hashed = match name {
+                GroupName::Text(text) => Hashed::new(text),
+                GroupName::Hashed(hashed) => hashed,
+            };
+            self.others.find_or_insert_with(hashed, Group::new)
+        };
         group.members += 1;
         (id, group)
     }
 
     #[inline]
     pub(super) fn prefetch(&self, name: Hashed<'_>) {
-        std::hint::black_box(self.0.find(name));
+        std::hint::black_box(self.others.find(name));
     }
 
     #[inline(always)]
     pub(super) fn get(&mut self, id: Id) -> &mut Group {
-        self.0.get_mut(id).expect("a group stays until its last member has left").1
+        let group = match id {
+            Id::RESERVED => self.lone.as_mut(),
+            _ => self.others.get_mut(id).map(|(_, group)| group),
+        };
+        group.expect("a group stays until its last member has left")
     }
 
     /// Forgets a group whose last member has left.
+    #[inline]
     pub(super) fn remove(&mut self, id: Id) {
-        self.0.remove(id);
+        match id {
+            Id::RESERVED => self.lone = None,
+            _ => _ = self.others.remove(id),
+        }
     }
 }
 
 impl Group {
+    #[inline]
+    fn new() -> Self {
+        Self { members: 0, holders: Few::None, leased: 0, waiting: Few::None, offered: Rank::NONE }
+    }
+
     /// True if that was the last member.
     #[inline]
     pub(super) fn leave(&mut self) -> bool {

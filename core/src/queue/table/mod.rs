@@ -26,5 +26,6 @@ mod windows;
 
 pub(crate) use entry::{Entry, NewEntry};
 pub(crate) use facade::Table;
+pub(crate) use groups::GroupName;
 pub(crate) use keys::{Holder, Key};
 pub(crate) use shared::{SharedTable, TableGuard};

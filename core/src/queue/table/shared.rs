@@ -1,6 +1,5 @@
 //! A table behind its lock, and what calls can learn of it or leave for it without the lock.
 
-use std::cmp::Ordering;
 use std::ops::{Deref, DerefMut};
 
 use crossbeam_utils::CachePadded;
@@ -62,16 +61,17 @@ impl SharedTable {
     }
 
     /// Brings `first` and `due` up to date.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn publish(&self, table: &Table, rules: &Rules) {
         for (published, value) in [(&self.first, table.first().0), (&self.due, table.due(rules).0)]
         {
-            match value.cmp(&published.load(SeqCst)) {
-                Ordering::Less => published.store(value, SeqCst),
+            let old = published.load(SeqCst);
+            if value < old {
+                published.store(value, SeqCst);
+            } else if value > old {
                 // It pairs with the loads in `first` and `due`. Whoever still reads the old value only
                 // takes the lock, so later reads of this thread may overtake the store.
-                Ordering::Greater => published.store(value, Release),
-                Ordering::Equal => {}
+                published.store(value, Release);
             }
         }
     }

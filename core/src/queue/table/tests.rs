@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Entry, NewEntry, Table};
+use super::{Entry, GroupName, NewEntry, Table};
 use crate::api::QueueSpec;
 use crate::clock::Millis;
-use crate::collections::Hashed;
 use crate::log::Position;
 use crate::queue::rules::{Phase, Rules, Seq, Size, State, set_bits};
 
@@ -70,7 +69,8 @@ fn behaves_as_a_plain_map_of_states() {
                     plain.insert(seq, (state.clone(), 0, Position(step)));
                     let (position, size) = (Position(step), Size::new(1, 0));
                     let entry = Entry { position, size, state: state.borrowed(), is_hidden: false };
-                    let group = random.bool().then(|| Hashed::new("g"));
+                    let group =
+                        random.bool().then(|| GroupName::Text(["g", "h"][random.usize(..2)]));
                     table.insert(seq, NewEntry { entry, priority: choice, group, key: None });
                 }
                 (Some(_), 0) => {
