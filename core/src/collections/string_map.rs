@@ -159,7 +159,7 @@ impl<V> StringMap<V> {
         let room = |shard: usize| {
             // A shard that has not been split yet has twice the keys. A sixth more covers chance.
             let all = self.mask + 1;
-            let shares = if shard | all / 2 < self.shards.len() { 1 } else { 2 };
+            let shares = if (shard | (all / 2)) < self.shards.len() { 1 } else { 2 };
             Vec::with_capacity(buckets.len() / all * shares * 7 / 6)
         };
         let mut by_shard: Vec<_> = (0..self.shards.len()).map(room).collect();

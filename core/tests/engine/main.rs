@@ -8,6 +8,7 @@ mod damage;
 mod directory;
 mod fork;
 mod full_disk;
+mod large_table;
 mod limits;
 #[path = "../logged/mod.rs"]
 mod logged;

@@ -125,3 +125,21 @@ impl Keys {
         self.windows.len()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn old_window_of_a_key_that_was_taken_again_frees_nothing() {
+        let (mut keys, key) = (Keys::default(), Hashed::new("order-1"));
+        let holder = |seq| Holder { seq: Seq(seq), until: Millis::NEVER, epoch: 1 };
+        let id = keys.take(key, holder(1));
+        keys.release(id, Seq(1), Some(Millis(10)));
+        let id = keys.take(key, holder(2));
+        assert_eq!(keys.holder(key, Millis(15)).map(|holder| holder.seq), Some(Seq(2)));
+        keys.release(id, Seq(2), Some(Millis(20)));
+        assert_eq!((keys.windows(), keys.earliest_window()), (1, Some(Millis(20))));
+        assert!(keys.holder(key, Millis(20)).is_none() && keys.is_empty());
+    }
+}
