@@ -29,16 +29,21 @@ impl Locked<'_> {
         if is_due { self.apply_due(time) } else { Ok(()) }
     }
 
+    #[inline(never)]
     fn apply_due(&mut self, time: Millis) -> Step<()> {
         let Self { queue, guard, rules, .. } = *self;
         self.empty_purged_blocks()?;
         while self.table.due(rules) <= time
             && let Some((first, due)) = self.table.scan_for_due(time, rules)
         {
-            for index in set_bits(due) {
-                self.run_timer(first.plus(index), time)?;
-                self.slice.spend(1)?;
-            }
+            let ran = set_bits(due).try_for_each(|index| {
+                let seq = first.plus(index);
+                if let Some(entry) = self.table.get(seq) {
+                    self.advance(seq, entry, time)?;
+                }
+                self.slice.spend(1)
+            });
+            ran.inspect_err(|_| self.table.break_off_scan(first))?;
             self.slice.spend(SCAN_COST)?;
         }
         let swept = queue.ring.sweep(time, guard, |first| {
@@ -58,14 +63,23 @@ impl Locked<'_> {
     }
 
     /// Applies to one entry what is due by `time`, and returns it unless it is then gone or hidden.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_timer(&mut self, seq: Seq, time: Millis) -> Step<Option<Entry>> {
         match self.table.get(seq).filter(|entry| !entry.is_hidden) {
-            Some(entry) if entry.state.due(self.rules) <= time => self.advance(seq, entry, time),
+            Some(entry) if entry.state.due(self.rules) <= time => {
+                self.advance_one(seq, entry, time)
+            }
             entry => Ok(entry),
         }
     }
 
+    /// Keeps `advance` out of the calls that mostly find nothing due.
+    #[cold]
+    fn advance_one(&mut self, seq: Seq, entry: Entry, time: Millis) -> Step<Option<Entry>> {
+        self.advance(seq, entry, time)
+    }
+
+    #[inline(always)]
     fn advance(&mut self, seq: Seq, mut entry: Entry, time: Millis) -> Step<Option<Entry>> {
         self.queue.log.keep_time();
         while entry.state.due(self.rules) <= time {

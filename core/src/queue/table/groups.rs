@@ -7,9 +7,22 @@ use crate::queue::rules::{Phase, Rank};
 
 /// Groups that have a member, by an id that their members hold.
 #[derive(Default)]
-pub(super) struct Groups(StringMap<Group>);
+pub(super) struct Groups {
+    /// A group that came when there was no other, with `Id::RESERVED`. In a queue that keeps up, each
+    /// message makes a group and ends it, and here that needs neither a hash nor a place in `others`.
+    lone: Option<Group>,
+    lone_name: String,
+    others: StringMap<Group>,
+}
 
-struct Group {
+#[derive(Clone, Copy)]
+pub(crate) enum GroupName<'a> {
+    Text(&'a str),
+    /// By another thread, at a reopen.
+    Hashed(Hashed<'a>),
+}
+
+pub(super) struct Group {
     members: u64,
     /// Members that have been delivered, and whether each is ready. Only lost records can leave more than
     /// one.
@@ -23,61 +36,96 @@ struct Group {
 }
 
 impl Groups {
-    pub(super) fn join(&mut self, name: &str) -> Id {
-        let (holders, waiting) = (Few::None, Few::None);
-        let empty = || Group { members: 0, holders, leased: 0, waiting, offered: Rank::NONE };
-        let (id, group) = self.0.find_or_insert_with(Hashed::new(name), empty);
-        group.members += 1;
-        id
-    }
-
-    pub(super) fn prefetch<'a>(&self, names: impl Iterator<Item = &'a str>) {
-        // All hashes first, or their instructions would fill the processor's window between two misses.
-        let names: Vec<_> = names.map(Hashed::new).collect();
-        names.into_iter().for_each(|name| _ = std::hint::black_box(self.0.find(name)));
-    }
-
-    pub(super) fn leave(&mut self, id: Id) {
-        let group = self.group(id);
-        group.members -= 1;
-        if group.members == 0 {
-            self.0.remove(id);
-        }
-    }
-
-    pub(super) fn link(&mut self, id: Id, rank: Rank, entry: &PackedEntry) {
-        let (group, is_ready) = (self.group(id), entry.phase() == Phase::Ready);
-        if entry.holds_group() {
-            group.holders.insert((rank, is_ready));
-            group.leased += u32::from(entry.phase() == Phase::Leased);
-        } else if is_ready {
-            group.waiting.insert(rank);
-        }
-    }
-
-    pub(super) fn unlink(&mut self, id: Id, rank: Rank, entry: &PackedEntry) {
-        let (group, is_ready) = (self.group(id), entry.phase() == Phase::Ready);
-        if entry.holds_group() {
-            group.holders.remove((rank, is_ready));
-            group.leased -= u32::from(entry.phase() == Phase::Leased);
-        } else if is_ready {
-            group.waiting.remove(rank);
-        }
-    }
-
-    /// Chooses the member to offer. If that changed, returns the old choice and the new.
-    pub(super) fn reconsider(&mut self, id: Id) -> Option<[Option<Rank>; 2]> {
-        let group = self.group(id);
-        let new = match group.holders.first() {
-            None => group.waiting.first(),
-            Some((rank, is_ready)) => (is_ready && group.leased == 0).then_some(rank),
+    #[inline(always)]
+    pub(super) fn join(&mut self, name: GroupName<'_>) -> (Id, &mut Group) {
+        let text = match name {
+            GroupName::Text(text) => text,
+            GroupName::Hashed(hashed) => hashed.text(),
         };
-        let old = std::mem::replace(&mut group.offered, new.unwrap_or(Rank::NONE));
-        let old = (old != Rank::NONE).then_some(old);
-        (old != new).then_some([old, new])
+        let is_first = self.lone.is_none() && self.others.is_empty();
+        if is_first {
+            text.clone_into(&mut self.lone_name);
+        }
+        let (id, group) = if is_first || self.lone.is_some() && self.lone_name == text {
+            (Id::RESERVED, self.lone.get_or_insert_with(Group::new))
+        } else {
+            let hashed = match name {
+                GroupName::Text(text) => Hashed::new(text),
+                GroupName::Hashed(hashed) => hashed,
+            };
+            self.others.find_or_insert_with(hashed, Group::new)
+        };
+        group.members += 1;
+        (id, group)
     }
 
-    fn group(&mut self, id: Id) -> &mut Group {
-        self.0.get_mut(id).expect("a group stays until its last member has left").1
+    #[inline]
+    pub(super) fn prefetch(&self, name: Hashed<'_>) {
+        std::hint::black_box(self.others.find(name));
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&mut self, id: Id) -> &mut Group {
+        let group = match id {
+            Id::RESERVED => self.lone.as_mut(),
+            _ => self.others.get_mut(id).map(|(_, group)| group),
+        };
+        group.expect("a group stays until its last member has left")
+    }
+
+    /// Forgets a group whose last member has left.
+    #[inline]
+    pub(super) fn remove(&mut self, id: Id) {
+        match id {
+            Id::RESERVED => self.lone = None,
+            _ => _ = self.others.remove(id),
+        }
+    }
+}
+
+impl Group {
+    #[inline]
+    fn new() -> Self {
+        Self { members: 0, holders: Few::None, leased: 0, waiting: Few::None, offered: Rank::NONE }
+    }
+
+    /// True if that was the last member.
+    #[inline]
+    pub(super) fn leave(&mut self) -> bool {
+        self.members -= 1;
+        self.members == 0
+    }
+
+    #[inline(always)]
+    pub(super) fn link(&mut self, rank: Rank, entry: &PackedEntry) {
+        let is_ready = entry.phase() == Phase::Ready;
+        if entry.holds_group() {
+            self.holders.insert((rank, is_ready));
+            self.leased += u32::from(entry.phase() == Phase::Leased);
+        } else if is_ready {
+            self.waiting.insert(rank);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn unlink(&mut self, rank: Rank, entry: &PackedEntry) {
+        let is_ready = entry.phase() == Phase::Ready;
+        if entry.holds_group() {
+            self.holders.remove((rank, is_ready));
+            self.leased -= u32::from(entry.phase() == Phase::Leased);
+        } else if is_ready {
+            self.waiting.remove(rank);
+        }
+    }
+
+    /// Chooses the member to offer. Returns the old choice and the new, either of which may be `Rank::NONE`.
+    #[inline(always)]
+    pub(super) fn reconsider(&mut self) -> [Rank; 2] {
+        let new = match self.holders.first() {
+            None => self.waiting.first(),
+            Some((rank, is_ready)) => (is_ready && self.leased == 0).then_some(rank),
+        };
+        let new = new.unwrap_or(Rank::NONE);
+        [std::mem::replace(&mut self.offered, new), new]
     }
 }

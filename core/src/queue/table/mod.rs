@@ -5,6 +5,8 @@
 //! the number of entries, beyond a search in a tree. [`SharedTable`] puts it behind the queue's lock, with
 //! the two facts that lock-free calls need of it.
 
+mod bounds;
+mod directory;
 mod entries;
 mod entry;
 mod facade;
@@ -20,8 +22,10 @@ mod shared;
 mod tests;
 #[cfg(test)]
 pub(crate) mod touched;
+mod windows;
 
 pub(crate) use entry::{Entry, NewEntry};
 pub(crate) use facade::Table;
+pub(crate) use groups::GroupName;
 pub(crate) use keys::{Holder, Key};
 pub(crate) use shared::{SharedTable, TableGuard};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Entry, NewEntry, Table};
+use super::{Entry, GroupName, NewEntry, Table};
 use crate::api::QueueSpec;
 use crate::clock::Millis;
 use crate::log::Position;
@@ -13,6 +13,9 @@ use crate::queue::rules::{Phase, Rules, Seq, Size, State, set_bits};
 type Plain = BTreeMap<Seq, (State, u64, Position)>;
 
 fn apply_timers(table: &mut Table, plain: &mut Plain, now: Millis, rules: &Rules) {
+    if let Some((first, _)) = table.scan_for_due(now, rules) {
+        table.break_off_scan(first);
+    }
     while let Some((first, due)) = table.scan_for_due(now, rules) {
         for seq in set_bits(due).map(|index| first.plus(index)) {
             match table.get(seq).unwrap().state.when_due(rules) {
@@ -65,8 +68,9 @@ fn behaves_as_a_plain_map_of_states() {
                     );
                     plain.insert(seq, (state.clone(), 0, Position(step)));
                     let (position, size) = (Position(step), Size::new(1, 0));
-                    let entry = Entry { position, size, state, is_hidden: false };
-                    let group = random.bool().then_some("g");
+                    let entry = Entry { position, size, state: state.borrowed(), is_hidden: false };
+                    let group =
+                        random.bool().then(|| GroupName::Text(["g", "h"][random.usize(..2)]));
                     table.insert(seq, NewEntry { entry, priority: choice, group, key: None });
                 }
                 (Some(_), 0) => {
