@@ -66,6 +66,11 @@ impl<'a> Attributes<'a> {
         self.time(EXPIRES_AT)
     }
 
+    /// Whether there is a time of delivery, a group or a dedupe key.
+    pub(crate) fn needs_table(self) -> bool {
+        [DELIVER_AT, GROUP, DEDUPE_KEY].into_iter().any(|tag| self.find(tag).is_some())
+    }
+
     pub(crate) fn group(self) -> Option<&'a str> {
         str::from_utf8(self.find(GROUP)?).ok()
     }

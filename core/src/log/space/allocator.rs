@@ -317,6 +317,7 @@ impl<'a> Allocator<'a> {
             self.segments.storage.capacity(),
             self.space.disk_bytes(self.segments),
         );
+        self.owned.books.most_bytes = most;
         let mut size = self.owned.next_segment_bytes.min(most).max(least);
         loop {
             let growth = self.budget().growth(size, demand);

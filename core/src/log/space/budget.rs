@@ -17,6 +17,8 @@ pub(super) struct Books {
     /// The largest segment that this run has found in the log or has made as a spare. Cold ones are left
     /// out: they take twice as much, so each round of compaction would be larger than the last.
     pub(super) largest_bytes: u64,
+    /// The largest segment that the file system is worth, as of the last spare.
+    pub(super) most_bytes: u64,
     /// The size of the keep list in force.
     pub(super) list_bytes: u64,
     /// What compaction has made since the last cut, which the reserve need not hold meanwhile.
@@ -63,7 +65,8 @@ impl Budget<'_> {
     /// `size`, unless that is oversized or tiny.
     fn regular_bytes(&self, size: u64) -> u64 {
         let sizes = self.space.sizes;
-        size.min(sizes.usual_segment_bytes(Space::log_bytes(self.segments)))
+        size.min(self.books.most_bytes)
+            .min(sizes.usual_segment_bytes(Space::log_bytes(self.segments)))
             .max(sizes.small_segment_bytes())
     }
 

@@ -9,7 +9,7 @@ use super::deleted::Deleted;
 use super::maker::Maker;
 use super::pace::Pace;
 use super::reserve;
-use super::sizes::{BLOCK_BYTES, Config, FIXED_BYTES, STATE_BYTES, Sizes};
+use super::sizes::{BLOCK_BYTES, Config, FIXED_BYTES, STATE_BYTES, Sizes, most_segment_bytes};
 use crate::error::Result;
 use crate::log::append::Segments;
 use crate::log::format::Position;
@@ -50,6 +50,7 @@ impl Space {
         let books = Books {
             largest_bytes: sizes.max().unwrap_or(0).into(),
             list_bytes,
+            most_bytes: most_segment_bytes(storage.capacity(), Self::log_bytes(segments)),
             ..Books::default()
         };
         let maker = Maker { epoch, identity, durability: config.durability };

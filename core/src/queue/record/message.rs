@@ -172,11 +172,7 @@ impl<'a> Stored<'a> {
     /// As [`is_plain`].
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        let Self { attributes, .. } = self;
-        attributes.0.is_empty()
-            || attributes.deliver_at().is_none()
-                && attributes.group().is_none()
-                && attributes.dedupe_key().is_none()
+        self.attributes.0.is_empty() || !self.attributes.needs_table()
     }
 
     /// For a user to hold. `record` is the one that this was read from.
