@@ -50,7 +50,7 @@ pub mod worker;
 pub use api::{
     DeadLetter, Durability, Enqueued, Lease, Message, MessageId, MessageParts, MessageState, Nack,
     Page, PageParts, Peeked, QueueSettings, QueueSpec, QueueStats, Receipt, Receive, ReceiveParts,
-    StoredMessage,
+    StoredMessage, Upkeep, UpkeepBudget, UpkeepLeft,
 };
 pub use bytes::Bytes;
 pub use clock::ManualClock;

@@ -101,3 +101,8 @@ fn too_large(what: &str, value: impl Display, limit: impl Display, unit: &str) -
         format!("{what} of {value} {unit} is past the limit of {limit} {unit}"),
     )
 }
+
+#[inline]
+pub(crate) fn payload(bytes: usize, max_payload_bytes: usize) -> Result<()> {
+    at_most("a payload", bytes, max_payload_bytes, "bytes")
+}

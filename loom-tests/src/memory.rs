@@ -42,7 +42,8 @@ impl Memory {
         durability: Durability,
         segment_bytes: u32,
     ) -> (Arc<Log>, ManualClock) {
-        let config = Config { durability, segment_bytes, max_disk_bytes: None };
+        let config =
+            Config { durability, segment_bytes, max_disk_bytes: None, preallocated_bytes: 0 };
         let clock = ManualClock::new();
         let mut recovery = Recovery::begin(Box::new(self.clone()), false).unwrap();
         recovery.replay(|_| true, |_| {}).unwrap();

@@ -98,7 +98,7 @@ impl Figures {
         PERCENTILES.iter().fold(self, |figures, &(metric, rank)| figures.with(metric, at(rank)))
     }
 
-    pub(super) fn get(&self, metric: Metric) -> Option<f64> {
+    pub(crate) fn get(&self, metric: Metric) -> Option<f64> {
         self.0.iter().find(|figure| figure.0 == metric).map(|figure| figure.1)
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod cycle;
 #[cfg(feature = "stores")]
 mod databases;
 pub(crate) mod large;
+pub(crate) mod paced;
 pub(crate) mod payloads;
 pub(crate) mod stores;
 pub(crate) mod threads;

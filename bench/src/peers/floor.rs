@@ -76,23 +76,37 @@ fn segment(dir: &Path) -> Result<MmapMut> {
     Ok(mapping)
 }
 
-/// Two small writes, each synced, into blocks that were written before, so no metadata changes.
+/// Two small writes, each synced.
 pub(crate) fn two_syncs(round: Round<'_>) -> Result<f64> {
-    const PAGE_BYTES: u64 = 4096;
-    const FILE_BYTES: u64 = 4 << 20;
     const SLOT_BYTES: u64 = 256;
-    let file = File::create(round.dir.join("log"))?;
-    // A page at a time, or the kernel would cache the file in large folios.
-    for page in 0..FILE_BYTES / PAGE_BYTES {
-        file.write_all_at(&[0; PAGE_BYTES as usize], page * PAGE_BYTES)?;
-    }
-    file.sync_all()?;
+    let file = SyncedFile::create(round.dir)?;
     round.short().rate(|number| {
-        let (offset, payload) = (number * SLOT_BYTES % FILE_BYTES, SMALL.get(number));
-        file.write_all_at(payload, offset)?;
-        file.sync_data()?;
-        file.write_all_at(&number.to_le_bytes(), offset + payload.len() as u64)?;
-        file.sync_data()?;
-        Ok(1)
+        let (offset, payload) = (number * SLOT_BYTES, SMALL.get(number));
+        file.write(offset, payload)?;
+        file.write(offset + payload.len() as u64, &number.to_le_bytes()).map(|()| 1)
     })
+}
+
+/// A file whose blocks were written before, so that a sync changes no metadata.
+pub(crate) struct SyncedFile(File);
+
+impl SyncedFile {
+    const PAGE_BYTES: u64 = 4096;
+    const BYTES: u64 = 4 << 20;
+
+    pub(crate) fn create(dir: &Path) -> Result<Self> {
+        let file = File::create(dir.join("log"))?;
+        // A page at a time, or the kernel would cache the file in large folios.
+        for page in 0..=Self::BYTES / Self::PAGE_BYTES {
+            file.write_all_at(&[0; Self::PAGE_BYTES as usize], page * Self::PAGE_BYTES)?;
+        }
+        file.sync_all()?;
+        Ok(Self(file))
+    }
+
+    /// Writes up to a page and syncs it. The offset wraps around.
+    pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.0.write_all_at(bytes, offset % Self::BYTES)?;
+        Ok(self.0.sync_data()?)
+    }
 }

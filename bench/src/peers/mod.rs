@@ -4,6 +4,7 @@ pub(crate) mod beanstalkd;
 pub(crate) mod daemon;
 pub(crate) mod file_queues;
 pub(crate) mod floor;
+pub(crate) mod outside;
 pub(crate) mod redis;
 pub(crate) mod scanned;
 pub(crate) mod serde_envelope;

@@ -2,6 +2,7 @@
 #![expect(unsafe_code, reason = "an allocator")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize};
 
@@ -10,6 +11,10 @@ static ALLOCATOR: Counting = Counting;
 /// Read with `Relaxed`: it guards no data, and the work to count starts after it is set.
 static IS_COUNTING: AtomicBool = AtomicBool::new(false);
 static BYTES: AtomicIsize = AtomicIsize::new(0);
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
 
 /// Runs `work`, and returns its result with the bytes that all threads' heap grew by meanwhile.
 pub(crate) fn growth<T>(work: impl FnOnce() -> T) -> (T, isize) {
@@ -20,12 +25,19 @@ pub(crate) fn growth<T>(work: impl FnOnce() -> T) -> (T, isize) {
     (result, BYTES.load(SeqCst))
 }
 
+/// Runs `work`, and returns its result with the number of allocations that this thread has made meanwhile.
+pub(crate) fn allocations<T>(work: impl FnOnce() -> T) -> (T, u64) {
+    let before = ALLOCATIONS.get();
+    (growth(work).0, ALLOCATIONS.get() - before)
+}
+
 struct Counting;
 
 #[inline]
 fn count(bytes: isize) {
     if IS_COUNTING.load(Relaxed) {
         BYTES.fetch_add(bytes, SeqCst);
+        ALLOCATIONS.set(ALLOCATIONS.get() + u64::from(bytes > 0));
     }
 }
 

@@ -12,6 +12,23 @@ pub(crate) fn of_process() -> Duration {
     read(ClockId::ProcessCPUTime)
 }
 
+pub(crate) fn of_thread() -> Duration {
+    read(ClockId::ThreadCPUTime)
+}
+
+/// How often this thread has slept so far, and how many page faults it has taken. `None` off Linux.
+pub(crate) fn sleeps_and_faults() -> Option<[u64; 2]> {
+    #[cfg(target_os = "linux")]
+    return nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_THREAD).ok().map(
+        |usage| {
+            let faults = usage.minor_page_faults() + usage.major_page_faults();
+            [usage.voluntary_context_switches() as u64, faults as u64]
+        },
+    );
+    #[cfg(not(target_os = "linux"))]
+    return None;
+}
+
 /// The longest stretch for which a call has kept its thread.
 #[derive(Default)]
 pub(crate) struct LongestHold(pub(crate) Duration);

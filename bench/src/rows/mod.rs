@@ -12,6 +12,7 @@ mod footprint;
 mod group_commit;
 mod latency;
 mod process;
+mod quiet;
 mod reopen;
 mod server;
 mod stores;
@@ -27,6 +28,7 @@ const FILES: &[&[Row]] = &[
     disk::ROWS,
     group_commit::ROWS,
     latency::ROWS,
+    quiet::ROWS,
     attributes::ROWS,
     backlog::ROWS,
     reopen::ROWS,

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use commitlog::message::MessageBuf;
@@ -10,7 +10,7 @@ use commitlog::{CommitLog, LogOptions};
 use crossbeam_utils::Backoff;
 use leaseq::{Durability, Engine, Follower, Stream, StreamSpec, Update};
 
-use crate::harness::metric::{P999, RATE};
+use crate::harness::metric::{Metric, P999, RATE};
 use crate::harness::{Chart, Figures, Plan, Round, Row};
 use crate::load::payloads::SMALL;
 use crate::load::threads::{self, WAIT_LIMIT};
@@ -24,6 +24,7 @@ pub(super) const ROWS: &[Row] = &[
     },
 ];
 
+const IN_APPEND: Metric = Metric::seconds("time in an append");
 /// Retention, so that reclaiming runs.
 const KEPT_BYTES: u64 = 64 << 20;
 /// One append in this many is timed. A prime, so that it keeps step with nothing in the engine.
@@ -46,8 +47,10 @@ fn followed() -> Plan {
         .ratio(P999)
         .ours("1 live", |round| live(round, 1))
         .ratio(RATE)
+        .ratio(IN_APPEND)
         .ours("100 live", |round| live(round.short(), 100))
         .ratio(RATE)
+        .ratio(IN_APPEND)
 }
 
 /// It writes each message with one system call, never syncs, and removes nothing.
@@ -71,7 +74,7 @@ fn appends(round: Round<'_>, mut append: impl FnMut(u64) -> Result<()>) -> Resul
         latencies.extend(start.map(|start| start.elapsed()));
         Ok(1)
     })?;
-    Ok(Figures::from(rate).with_percentiles(latencies))
+    Ok(Figures::from(rate).with(IN_APPEND, 1.0 / rate).with_percentiles(latencies))
 }
 
 /// A stream, and followers that have been told that they are live.
@@ -99,7 +102,7 @@ fn stalled(round: Round<'_>, followers: usize) -> Result<Figures> {
 
 /// Events a second that reach every follower. One thread reads for them all, and the producer waits
 /// for it, since a follower that overflowed would no longer be live.
-fn live(round: Round<'_>, followers: usize) -> Result<f64> {
+fn live(round: Round<'_>, followers: usize) -> Result<Figures> {
     let (stream, mut followers) = open(round, followers)?;
     let chunks_read = AtomicU64::new(0);
     thread::scope(|scope| {
@@ -110,18 +113,20 @@ fn live(round: Round<'_>, followers: usize) -> Result<f64> {
                 Ok(CHUNK)
             })
         });
-        let (mut chunk, backoff) = (0, Backoff::new());
+        let (mut chunk, mut appending, backoff) = (0, Duration::ZERO, Backoff::new());
         while !reader.is_finished() {
             if chunk < chunks_read.load(SeqCst) + 2 {
+                let start = Instant::now();
                 (chunk * CHUNK..(chunk + 1) * CHUNK)
                     .try_for_each(|number| append(&stream, number))?;
-                chunk += 1;
+                (chunk, appending) = (chunk + 1, appending + start.elapsed());
                 backoff.reset();
             } else {
                 backoff.snooze();
             }
         }
-        threads::join(reader)
+        let each = appending.as_secs_f64() / (chunk * CHUNK) as f64;
+        Ok(Figures::from(threads::join(reader)?).with(IN_APPEND, each))
     })
 }
 

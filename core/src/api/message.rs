@@ -196,7 +196,7 @@ impl<'a> Message<'a> {
     #[inline(always)]
     pub(crate) fn check(&self, max_payload_bytes: usize) -> Result<usize> {
         let payload_bytes = self.payload().len();
-        limits::at_most("a payload", payload_bytes, max_payload_bytes, "bytes")?;
+        limits::payload(payload_bytes, max_payload_bytes)?;
         if self.priority > limits::HIGHEST_PRIORITY {
             let text = format!("priority {} is not allowed; use 0 to 9", self.priority);
             return Err(Error::invalid(text));

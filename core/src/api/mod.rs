@@ -9,6 +9,7 @@ mod receive;
 mod spec;
 mod stats;
 mod stored;
+mod upkeep;
 
 pub use durability::Durability;
 pub use id::{MessageId, Receipt};
@@ -18,3 +19,4 @@ pub use receive::{Page, PageParts, Receive, ReceiveParts};
 pub use spec::{QueueSettings, QueueSpec};
 pub use stats::QueueStats;
 pub use stored::{DeadLetter, MessageState, Peeked, StoredMessage};
+pub use upkeep::{Upkeep, UpkeepBudget, UpkeepLeft};

@@ -25,6 +25,7 @@ pub struct Receive {
     max_bytes: Option<usize>,
     visibility: Option<Duration>,
     wait: Duration,
+    spin: Duration,
     consumer: Option<Arc<str>>,
 }
 
@@ -40,6 +41,8 @@ pub struct ReceiveParts<'a> {
     pub visibility: Option<Duration>,
     /// How long to wait for the first message.
     pub wait: Duration,
+    /// The first part of `wait`, in which to poll rather than sleep. A store may ignore this.
+    pub spin: Duration,
     /// The consumer's name.
     pub consumer: Option<&'a str>,
 }
@@ -49,7 +52,8 @@ impl Receive {
     /// queue is empty: a store returns what it has rather than wait for more.
     #[inline]
     pub fn up_to(count: usize) -> Self {
-        Self { count, max_bytes: None, visibility: None, wait: Duration::ZERO, consumer: None }
+        let (wait, spin) = (Duration::ZERO, Duration::ZERO);
+        Self { count, max_bytes: None, visibility: None, wait, spin, consumer: None }
     }
 
     /// Bounds the batch in size: without its last message, its payloads and headers come to less than
@@ -75,6 +79,15 @@ impl Receive {
         self
     }
 
+    /// Polls for this long before it sleeps, which keeps a processor busy and spares the producer a wake-up.
+    /// It is the first part of the [`wait`](Self::wait), and makes that at least as long. An async receive
+    /// yields to its executor between polls. A store other than an engine only waits.
+    #[inline]
+    pub fn spin(mut self, spin: Duration) -> Self {
+        self.spin = spin;
+        self
+    }
+
     /// Names the consumer, for `peek` to show.
     pub fn consumer(mut self, name: impl AsRef<str>) -> Self {
         self.consumer = Some(name.as_ref().into());
@@ -84,8 +97,9 @@ impl Receive {
     /// The request's values.
     #[inline]
     pub fn parts(&self) -> ReceiveParts<'_> {
-        let Self { count, max_bytes, visibility, wait, .. } = *self;
-        ReceiveParts { count, max_bytes, visibility, wait, consumer: self.consumer.as_deref() }
+        let Self { count, max_bytes, visibility, wait, spin, .. } = *self;
+        let (wait, consumer) = (wait.max(spin), self.consumer.as_deref());
+        ReceiveParts { count, max_bytes, visibility, wait, spin, consumer }
     }
 
     /// Checks the request against the limits that every store shares.

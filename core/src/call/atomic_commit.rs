@@ -93,7 +93,9 @@ fn store(
     whole.apply(&mut after_sync);
     // A change that wrote nothing waits too: what it relies on may not have been synced yet.
     Ok(log.waits_for_disk().then(|| {
-        log.ticket(Some(Box::new(move || after_sync.into_iter().for_each(|complete| complete()))))
+        log.ticket(Some(Completion::boxed(move || {
+            after_sync.into_iter().for_each(Completion::run)
+        })))
     }))
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::step::{Done, Stall, Step};
+use crate::clock::Millis;
 use crate::error::Result;
 use crate::log::{Demand, Log, Ticket};
 use crate::sync::line::{Line, Place, Room};
@@ -10,12 +11,32 @@ use crate::sync::shim::Backoff;
 use crate::sync::signal::{Signal, Sleeper};
 use crate::sync::wait;
 
+/// A timer that is set while it sleeps is late by the longer of these at most.
+const NAP: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_millis(10);
+
 /// What a call needs from the engine.
 pub(crate) trait Host {
     fn log(&self) -> &Log;
     /// Blocks until an allocation for `demand` is worth another try.
     fn make_room(&self, demand: Demand) -> Result<()>;
     fn make_room_async(&self, demand: Demand) -> impl Future<Output = Result<()>> + Send;
+
+    /// Whether no thread would wake a sleeper for a timer.
+    fn has_no_threads(&self) -> bool {
+        false
+    }
+
+    /// Does upkeep that the program was to run and has forgotten. It may block.
+    fn keep_up(&self) {}
+
+    /// Has another thread do that.
+    fn keep_up_elsewhere(&self) {}
+
+    /// Has another thread do the syncs that tickets have asked for.
+    fn sync_elsewhere(&self) {
+        self.log().status().sync_wanted.notify();
+    }
 }
 
 /// A queue, as a call that has to wait sees it.
@@ -28,6 +49,8 @@ pub(crate) trait Waitable: Sync {
     fn hand_on_room(&self);
     /// Has the sleepers woken when the next timer is due. Follows each sleeper's arrival.
     fn set_alarm(&self);
+    /// No timer is earlier.
+    fn next_timer(&self) -> Millis;
 }
 
 /// How long a call may wait for a message, or for room under a cap.
@@ -35,6 +58,8 @@ pub(crate) trait Waitable: Sync {
 pub(crate) struct WaitLimit<'q> {
     queue: Option<&'q dyn Waitable>,
     wait: Duration,
+    /// The first part of `wait`, in which it polls for a message.
+    spin: Duration,
 }
 
 /// A call that has stalled. Most never do, and pay nothing for this.
@@ -42,6 +67,8 @@ struct Stalled<'q> {
     limit: WaitLimit<'q>,
     /// Set when first needed, so that a call that never waits reads no clock for it.
     deadline: Option<Option<Instant>>,
+    /// The same for the end of `WaitLimit::spin`.
+    spin_until: Option<Option<Instant>>,
     sleeper: Option<Sleeper<'q>>,
     /// The signal whose wake-up this call has taken and not yet used.
     woken_by: Option<&'q Signal>,
@@ -62,18 +89,31 @@ enum Next<'q> {
 impl<'q> WaitLimit<'q> {
     #[inline]
     pub(crate) fn none() -> Self {
-        Self { queue: None, wait: Duration::ZERO }
+        Self { queue: None, wait: Duration::ZERO, spin: Duration::ZERO }
     }
 
     #[inline]
     pub(crate) fn on(queue: &'q dyn Waitable, wait: Duration) -> Self {
-        Self { queue: Some(queue), wait }
+        Self { queue: Some(queue), wait, spin: Duration::ZERO }
+    }
+
+    #[inline]
+    pub(crate) fn spinning(self, spin: Duration) -> Self {
+        Self { spin, ..self }
+    }
+
+    /// When a sleeper has to look again. With no threads, nobody else may notice a timer or an overdue flush.
+    fn nap(self, host: &impl Host, deadline: Option<Instant>) -> Option<Instant> {
+        let Some(queue) = self.queue.filter(|_| host.has_no_threads()) else { return deadline };
+        let nap = queue.next_timer().since(host.log().time.now().millis());
+        let end = Instant::now() + nap.clamp(*NAP.start(), *NAP.end());
+        Some(deadline.map_or(end, |deadline| deadline.min(end)))
     }
 }
 
 impl<'q> Stalled<'q> {
     fn new(limit: WaitLimit<'q>) -> Self {
-        Self { limit, deadline: None, sleeper: None, woken_by: None, place: None }
+        Self { limit, deadline: None, spin_until: None, sleeper: None, woken_by: None, place: None }
     }
 
     /// A message often comes within microseconds, so a thread spins a little before it sleeps.
@@ -91,6 +131,13 @@ impl<'q> Stalled<'q> {
         let Some((queue, deadline)) = self.limit.queue.zip(self.time_left()) else {
             return refusal.map_or(Ok(Next::GiveUp), |(error, _)| Err(error));
         };
+        let spin = self.limit.spin;
+        if !spin.is_zero()
+            && !wait::has_passed(*self.spin_until.get_or_insert_with(|| wait::deadline(spin)))
+        {
+            std::hint::spin_loop();
+            return Ok(Next::Yield);
+        }
         if let Some(backoff) = backoff.filter(|backoff| !backoff.is_completed()) {
             backoff.snooze();
             return Ok(Next::Retry);
@@ -167,6 +214,7 @@ pub(crate) fn run<T>(
     host.log().status().check_process()?;
     let (backoff, mut stalled) = (Backoff::new(), None);
     loop {
+        host.keep_up();
         match step() {
             Ok(Done(value, ticket)) => {
                 if let Some(stalled) = stalled {
@@ -183,7 +231,7 @@ pub(crate) fn run<T>(
                 Next::Retry | Next::Yield => {}
                 Next::MakeRoom(demand) => host.make_room(demand)?,
                 Next::Sync(ticket) => host.log().wait(ticket)?,
-                Next::Sleep(sleeper, deadline) => sleeper.wait(deadline),
+                Next::Sleep(sleeper, deadline) => sleeper.wait(limit.nap(host, deadline)),
                 Next::GiveUp => return Ok(None),
             },
         }
@@ -199,13 +247,14 @@ pub(crate) async fn run_async<T>(
     let mut stalled = None;
     loop {
         host.log().status().check_process()?;
+        host.keep_up_elsewhere();
         match step() {
             Ok(Done(value, ticket)) => {
                 if let Some(stalled) = stalled {
                     Stalled::succeed(stalled);
                 }
                 if let Some(ticket) = ticket {
-                    host.log().wait_async(ticket).await?;
+                    sync_async(host, ticket).await?;
                 }
                 return Ok(Some(value));
             }
@@ -214,13 +263,20 @@ pub(crate) async fn run_async<T>(
                     Next::Retry => {}
                     Next::Yield => futures_lite::future::yield_now().await,
                     Next::MakeRoom(demand) => host.make_room_async(demand).await?,
-                    Next::Sync(ticket) => host.log().wait_async(ticket).await?,
-                    Next::Sleep(sleeper, deadline) => sleeper.wait_async(deadline).await,
+                    Next::Sync(ticket) => sync_async(host, ticket).await?,
+                    Next::Sleep(sleeper, deadline) => {
+                        sleeper.wait_async(limit.nap(host, deadline)).await
+                    }
                     Next::GiveUp => return Ok(None),
                 }
             }
         }
     }
+}
+
+async fn sync_async(host: &impl Host, ticket: Ticket) -> Result<()> {
+    host.sync_elsewhere();
+    host.log().wait_async(ticket).await
 }
 
 /// The outcome of a call that cannot come back empty.

@@ -11,4 +11,4 @@ pub(crate) mod slice;
 mod step;
 
 pub(crate) use slice::{FirstNow, Slice};
-pub(crate) use step::{Done, Stall, Step};
+pub(crate) use step::{Done, InPlace, Stall, Step};

@@ -62,3 +62,10 @@ impl From<Option<Ticket>> for Done<()> {
         Self((), ticket)
     }
 }
+
+/// What has become of a payload that its caller writes itself.
+pub(crate) enum InPlace<T> {
+    Stored(T),
+    /// It could not be stored where it was written. The caller stores this copy as any other payload.
+    Aside(Vec<u8>),
+}

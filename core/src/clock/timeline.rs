@@ -30,6 +30,8 @@ pub(crate) struct Timeline {
     has_stepped: AtomicBool,
     /// The sum of the steps that [`take_step_ms`](Self::take_step_ms) has not yet returned.
     unreported_ms: AtomicI64,
+    /// The instant of `start_ns`, if [`instant`](Self::instant) follows a manual clock.
+    origin: Option<Instant>,
 }
 
 impl Timeline {
@@ -77,9 +79,21 @@ impl Timeline {
             has_stepped: AtomicBool::new(!calibration.offsets().is_empty()),
             calibration: ArcSwap::from_pointee(calibration),
             unreported_ms: AtomicI64::new(0),
+            origin: None,
         };
         this.look_for_a_step();
         this
+    }
+
+    /// Has a manual clock, if there is one, say when upkeep is due too. No thread could sleep by that.
+    pub(crate) fn timing_upkeep(self) -> Self {
+        Self { origin: self.source.0.is_some().then(Instant::now), ..self }
+    }
+
+    /// The time by which upkeep is due.
+    pub(crate) fn instant(&self) -> Instant {
+        let manual = |origin| origin + Duration::from_nanos(self.read().0 - self.start_ns);
+        self.origin.map_or_else(Instant::now, manual)
     }
 
     #[inline]

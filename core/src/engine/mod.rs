@@ -1,4 +1,4 @@
-//! One open directory: its log, the catalog of its queues and streams, replay, and the upkeep threads.
+//! One open directory: its log, the catalog of its queues and streams, replay, and upkeep.
 //!
 //! [`Shared`] is what the handles and the threads have in common. Nothing here knows the handles.
 

@@ -1,21 +1,28 @@
 //! What an engine's handles and its background threads share.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::catalog::Catalog;
 use super::replay::{Replay, is_well_formed};
-use crate::api::QueueSpec;
+use super::upkeep::Manual;
+use crate::api::{QueueSpec, Upkeep};
 use crate::call::driver::{self, Host, WaitLimit, answered};
 use crate::call::{Done, FirstNow, Step};
 use crate::claims::Claims;
 use crate::clock::{ManualClock, Timeline};
 use crate::error::{ErrorKind, Result};
 use crate::log::{Config, Demand, Log, OpenReport, Recovery};
-use crate::queue::{Alarms, calls};
+use crate::queue::{Alarms, QueueState, calls};
 use crate::reclaim::Reclaimer;
 use crate::storage::Storage;
 use crate::stream::StreamSpec;
+
+/// About what the small messages of a ring's block take in the log.
+const LOG_BYTES_IN_BLOCK: u64 = 1 << 20;
+/// Enough for producers and consumers to be in different ones, while two more wait for old readers.
+const BLOCKS_IN_RING: u64 = 4;
 
 /// The options of one run, after they have been checked.
 pub(crate) struct Settings {
@@ -25,6 +32,7 @@ pub(crate) struct Settings {
     pub(crate) flush_interval: Duration,
     pub(crate) release_leases: bool,
     pub(crate) skip_damage: bool,
+    pub(crate) upkeep: Upkeep,
 }
 
 pub(crate) struct Shared {
@@ -34,6 +42,10 @@ pub(crate) struct Shared {
     pub(crate) reclaimer: Reclaimer<Catalog>,
     pub(crate) settings: Settings,
     pub(crate) report: OpenReport,
+    /// Set once an engine under [`Upkeep::Manual`] is open.
+    pub(crate) manual: OnceLock<Manual>,
+    /// How many more blocks the rings of queues may be given beforehand. Only a count.
+    ring_blocks: AtomicU64,
 }
 
 impl Shared {
@@ -44,13 +56,25 @@ impl Shared {
         recovery.replay(is_well_formed, |scan| replay.segment(scan))?;
         let reached = recovery.time().max(replay.time());
         let time = Timeline::resume(settings.clock.clone(), reached, recovery.calibration());
+        let time = if settings.upkeep == Upkeep::Manual { time.timing_upkeep() } else { time };
         let (log, report) = Log::open(recovery, settings.log, time)?;
         let log = Arc::new(log);
         let claims = Claims::new(std::mem::take(&mut replay.claims), log.clone());
         let catalog = Arc::new(Catalog::new(replay.next_number(), claims));
         let (reclaimer, alarms) =
             (Reclaimer::new(log.clone(), catalog.clone(), inventory), Alarms::new().into());
-        let this = Arc::new(Self { log, catalog, alarms, reclaimer, settings, report });
+        let ring_blocks = settings.log.preallocated_bytes.div_ceil(LOG_BYTES_IN_BLOCK).into();
+        let manual = OnceLock::new();
+        let this = Arc::new(Self {
+            log,
+            catalog,
+            alarms,
+            reclaimer,
+            settings,
+            report,
+            manual,
+            ring_blocks,
+        });
         this.restore(replay).map(|()| this)
     }
 
@@ -92,9 +116,21 @@ impl Shared {
         for queue in self.catalog.queues().iter().filter(|_| self.settings.release_leases) {
             self.run(|| calls::end_leases(queue).map(Done::now))?;
         }
-        match self.log.allocator().prepare() {
+        self.catalog.queues().iter().for_each(|queue| self.preallocate_ring(queue));
+        let mut allocator = self.log.allocator();
+        // A full directory has to open, so that it can drain.
+        match allocator.prepare().and_then(|()| allocator.preallocate()) {
             Err(error) if error.kind() != ErrorKind::Full => Err(error),
             _ => Ok(()),
+        }
+    }
+
+    /// Gives a queue its share of the preallocated blocks, while they last.
+    pub(crate) fn preallocate_ring(&self, queue: &QueueState) {
+        let take = |left: u64| (left > 0).then(|| left.saturating_sub(BLOCKS_IN_RING));
+        if !queue.is_preallocated() && self.ring_blocks.fetch_update(Relaxed, Relaxed, take).is_ok()
+        {
+            queue.preallocate(BLOCKS_IN_RING as usize);
         }
     }
 
@@ -144,5 +180,36 @@ impl Host for Arc<Shared> {
     fn make_room_async(&self, demand: Demand) -> impl Future<Output = Result<()>> + Send {
         let this = self.clone();
         blocking::unblock(move || this.make_room(demand))
+    }
+
+    #[inline]
+    fn has_no_threads(&self) -> bool {
+        self.manual.get().is_some()
+    }
+
+    #[inline]
+    fn keep_up(&self) {
+        if let Some(manual) = self.manual.get().filter(|manual| manual.claim_if_overdue(self)) {
+            manual.catch_up(self);
+        }
+    }
+
+    #[inline]
+    fn keep_up_elsewhere(&self) {
+        if self.manual.get().is_some_and(|manual| manual.claim_if_overdue(self)) {
+            let this = self.clone();
+            blocking::unblock(move || _ = this.manual.get().inspect(|it| it.catch_up(&this)))
+                .detach();
+        }
+    }
+
+    fn sync_elsewhere(&self) {
+        if self.has_no_threads() && self.log.status().check_process().is_ok() {
+            let log = self.log.clone();
+            // Those who hold a ticket hear of a failure.
+            blocking::unblock(move || _ = log.serve_tickets()).detach();
+        } else {
+            self.log.status().sync_wanted.notify();
+        }
     }
 }

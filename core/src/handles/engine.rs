@@ -10,10 +10,11 @@ use parking_lot::Mutex;
 use super::options::EngineOptions;
 use super::queue::Queue;
 use super::transaction::Transaction;
-use crate::api::{Durability, QueueSpec};
+use crate::api::{Durability, QueueSpec, Upkeep, UpkeepBudget, UpkeepLeft};
 use crate::call::{Done, FirstNow, Step};
-use crate::engine::{Shared, upkeep};
-use crate::error::Result;
+use crate::engine::Shared;
+use crate::engine::upkeep::{self, Manual, ThreadHook};
+use crate::error::{Error, Result};
 use crate::log::{LogStats, OpenReport};
 use crate::queue::QueueState;
 use crate::queue::calls::Redeclaring;
@@ -72,12 +73,12 @@ impl Engine {
     /// Creates a queue, or replaces the settings of one that exists and keeps its messages.
     /// Waits for the disk in `Disk` mode.
     pub fn declare(&self, spec: QueueSpec) -> Result<Queue> {
-        self.shared().run(self.declare_step(&spec)).map(|state| self.handle(state))
+        self.shared().run(self.declare_step(&spec)).map(|state| self.declared(state))
     }
 
     /// The async twin of [`declare`](Self::declare).
     pub async fn declare_async(&self, spec: QueueSpec) -> Result<Queue> {
-        self.shared().run_async(self.declare_step(&spec)).await.map(|state| self.handle(state))
+        self.shared().run_async(self.declare_step(&spec)).await.map(|state| self.declared(state))
     }
 
     /// A queue that has been declared, in this run or an earlier one.
@@ -151,9 +152,46 @@ impl Engine {
         self.shared().log.stats()
     }
 
-    pub(super) fn start(shared: Arc<Shared>) -> Result<Self> {
+    /// Runs the upkeep that is due, for an engine that was opened with [`Upkeep::Manual`]. With nothing due it
+    /// makes no system call. Several threads may call it at once, and none waits for another's step.
+    ///
+    /// Call it every few milliseconds at least, and as often with a budget that
+    /// [may wait for the disk](UpkeepBudget::may_wait_for_disk), on a thread that can afford to.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use leaseq::{Engine, Upkeep, UpkeepBudget, UpkeepLeft};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let engine = Engine::options().upkeep(Upkeep::Manual).open(dir.path())?;
+    /// if engine.run_upkeep(Duration::from_micros(20))? == UpkeepLeft::DiskSteps {
+    ///     engine.run_upkeep(UpkeepBudget::new(Duration::from_millis(1)).may_wait_for_disk(true))?;
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Invalid`](crate::ErrorKind::Invalid) if the engine has its own threads. A step that finds the disk full
+    /// is only logged: the call that needs the room gets the error.
+    pub fn run_upkeep(&self, budget: impl Into<UpkeepBudget>) -> Result<UpkeepLeft> {
+        let shared = self.shared();
+        shared.log.check()?;
+        let Some(manual) = shared.manual.get() else {
+            return Err(Error::invalid(
+                "this engine runs its own upkeep; open it with Upkeep::Manual",
+            ));
+        };
+        let left = manual.run(shared, budget.into());
+        shared.log.check().map(|()| left)
+    }
+
+    pub(crate) fn start(shared: Arc<Shared>, hook: Option<&ThreadHook>) -> Result<Self> {
         let engine = Self::without_threads(shared);
-        upkeep::start(engine.shared(), &mut engine.0.running.lock().threads)?;
+        let shared = engine.shared();
+        match shared.settings.upkeep {
+            Upkeep::Threads => upkeep::start(shared, hook, &mut engine.0.running.lock().threads)?,
+            Upkeep::Manual => _ = shared.manual.set(Manual::new(shared)),
+        }
         Ok(engine)
     }
 
@@ -168,6 +206,11 @@ impl Engine {
 
     pub(crate) fn handle(&self, state: Arc<QueueState>) -> Queue {
         Queue::new(self.clone(), state)
+    }
+
+    fn declared(&self, state: Arc<QueueState>) -> Queue {
+        self.shared().preallocate_ring(&state);
+        self.handle(state)
     }
 
     fn declare_step(&self, spec: &QueueSpec) -> impl FnMut() -> Step<Done<Arc<QueueState>>> {

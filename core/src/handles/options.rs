@@ -1,11 +1,13 @@
 //! How an engine is opened.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::engine::Engine;
-use crate::api::Durability;
+use crate::api::{Durability, Upkeep};
 use crate::clock::ManualClock;
+use crate::engine::upkeep::ThreadHook;
 use crate::engine::{Settings, Shared};
 use crate::error::{Error, Result};
 use crate::limits;
@@ -41,6 +43,9 @@ pub struct EngineOptions {
     flush_interval: Duration,
     release_leases: bool,
     skip_damage: bool,
+    preallocated_bytes: u64,
+    upkeep: Upkeep,
+    on_thread_start: Option<ThreadHook>,
 }
 
 impl Default for EngineOptions {
@@ -54,6 +59,9 @@ impl Default for EngineOptions {
             flush_interval: Duration::from_secs(1),
             release_leases: false,
             skip_damage: false,
+            preallocated_bytes: 0,
+            upkeep: Upkeep::Threads,
+            on_thread_start: None,
         }
     }
 }
@@ -69,7 +77,8 @@ impl EngineOptions {
         Self { clock: Some(clock), ..self }
     }
 
-    /// Sets the size that the log's files grow to, from 4 KiB to 1 GiB. The default is 32 MiB.
+    /// Sets the size that the log's files grow to, from 4 KiB to 1 GiB. The default is 32 MiB. Past 2 MiB
+    /// they grow only with the log.
     /// Under a size limit it is at most 1/128 of that, and a log of more than 512 such files makes
     /// larger ones.
     pub fn segment_bytes(self, segment_bytes: u64) -> Self {
@@ -104,6 +113,27 @@ impl EngineOptions {
         Self { skip_damage, ..self }
     }
 
+    /// Has the open make this many bytes of segments, with their pages in memory, and keeps them for reuse. A few
+    /// seconds of traffic is a good size, and half of [`max_disk_bytes`](Self::max_disk_bytes) the most. They are
+    /// given up first if the disk fills.
+    ///
+    /// For each 4 MiB, one queue also gets room in memory for 16,384 messages, which takes 360 KiB: first the queues
+    /// that are there at the open, and then those that are declared.
+    pub fn preallocate(self, bytes: u64) -> Self {
+        Self { preallocated_bytes: bytes, ..self }
+    }
+
+    /// Sets who does the work that no caller waits for. The default is [`Upkeep::Threads`].
+    pub fn upkeep(self, upkeep: Upkeep) -> Self {
+        Self { upkeep, ..self }
+    }
+
+    /// Runs `hook` first on each of the four background threads, to set its affinity or its priority. The open
+    /// waits for that, and fails if it panics. The threads' names begin with `leaseq-`.
+    pub fn on_thread_start(self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { on_thread_start: Some(ThreadHook(Arc::new(hook))), ..self }
+    }
+
     /// Opens the engine in `directory`, which is created if need be. Blocks while it reads the log.
     ///
     /// # Errors
@@ -116,7 +146,7 @@ impl EngineOptions {
         for Skipped { file, offset, cause, .. } in &shared.report.skipped {
             contain(|| tracing::warn!(file = %file.display(), offset, cause, "damage was skipped"));
         }
-        Engine::start(shared)
+        Engine::start(shared, self.on_thread_start.as_ref())
     }
 
     /// The async twin of [`open`](Self::open).
@@ -125,13 +155,19 @@ impl EngineOptions {
         blocking::unblock(move || options.open(directory)).await
     }
 
-    /// An engine on `storage` that has no background threads.
+    /// An engine on `storage` that has no background threads. Unless the options say that the program runs
+    /// upkeep, nobody does.
     pub(crate) fn open_manual(&self, storage: Box<dyn Storage>) -> Result<Engine> {
-        Shared::open(storage, self.settings()?).map(Engine::without_threads)
+        let shared = Shared::open(storage, self.settings()?)?;
+        match self.upkeep {
+            Upkeep::Threads => Ok(Engine::without_threads(shared)),
+            Upkeep::Manual => Engine::start(shared, None),
+        }
     }
 
     fn settings(&self) -> Result<Settings> {
-        let Self { durability, segment_bytes, max_disk_bytes, .. } = *self;
+        let Self { durability, segment_bytes, max_disk_bytes, preallocated_bytes, upkeep, .. } =
+            *self;
         if !SEGMENT_BYTES.contains(&segment_bytes) {
             let text =
                 format!("segment_bytes of {segment_bytes} is not allowed; use 4 KiB to 1 GiB");
@@ -140,6 +176,12 @@ impl EngineOptions {
         if let Some(bytes @ ..LEAST_DISK_BYTES) = max_disk_bytes {
             let text = format!("max_disk_bytes of {bytes} is too small; use at least 256 KiB");
             return Err(Error::invalid(text));
+        }
+        if let Some(limit) = max_disk_bytes.filter(|limit| preallocated_bytes > limit / 2) {
+            return Err(Error::invalid(format!(
+                "preallocating {preallocated_bytes} bytes is not allowed; use at most half of the \
+                 max_disk_bytes of {limit}"
+            )));
         }
         limits::at_most(
             "a max_payload_bytes",
@@ -151,8 +193,18 @@ impl EngineOptions {
         let most_bytes = max_disk_bytes.map_or(u64::MAX, |bytes| bytes / SEGMENTS_IN_LIMIT);
         let segment_bytes = (segment_bytes.min(most_bytes) / 4096 * 4096).max(4096) as u32;
         let Self { max_payload_bytes, flush_interval, release_leases, skip_damage, .. } = *self;
-        let (log, clock) =
-            (Config { durability, segment_bytes, max_disk_bytes }, self.clock.clone());
-        Ok(Settings { log, clock, max_payload_bytes, flush_interval, release_leases, skip_damage })
+        let (log, clock) = (
+            Config { durability, segment_bytes, max_disk_bytes, preallocated_bytes },
+            self.clock.clone(),
+        );
+        Ok(Settings {
+            log,
+            clock,
+            max_payload_bytes,
+            flush_interval,
+            release_leases,
+            skip_damage,
+            upkeep,
+        })
     }
 }

@@ -9,7 +9,7 @@ use super::queue::Queue;
 use super::stream::Stream;
 use super::transaction::{Committed, Transaction};
 use crate::api::{Enqueued, Message, Nack, Receipt};
-use crate::call::driver::{self, WaitLimit, answered};
+use crate::call::driver::{self, Host, WaitLimit, answered};
 use crate::call::{Done, Step};
 use crate::engine::Shared;
 use crate::error::{Error, Result};
@@ -156,7 +156,7 @@ impl Drop for Pipeline {
     /// What was written completes without its caller.
     fn drop(&mut self) {
         if self.ticket.is_some() {
-            self.engine.shared().log.status().sync_wanted.notify();
+            self.engine.shared().sync_elsewhere();
         }
     }
 }

@@ -8,10 +8,10 @@ use bytes::Bytes;
 
 use super::engine::Engine;
 use super::follower::Follower;
-use crate::call::{Done, Step};
+use crate::call::{Done, InPlace, Step};
 use crate::delivery::Record;
 use crate::engine::Shared;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits;
 use crate::stream::{Cursor, StreamEvent, StreamPosition, StreamSpec, StreamState, StreamStats};
 
@@ -72,6 +72,35 @@ impl Stream {
     pub async fn append_async(&self, payload: impl AsRef<[u8]>) -> Result<StreamPosition> {
         let payloads = [payload.as_ref()];
         self.shared().run_async(|| self.append_step(&payloads)).await
+    }
+
+    /// Stores an event of `len` bytes, which `fill` writes straight into the log, as
+    /// [`Queue::enqueue_with`](crate::Queue::enqueue_with) does. If another append to this stream finishes while
+    /// `fill` runs, the payload is copied once.
+    #[inline]
+    pub fn append_with<E: From<Error>>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<StreamPosition, E> {
+        match self.shared().run(self.append_with_step(len, fill))?? {
+            InPlace::Stored(position) => Ok(position),
+            InPlace::Aside(payload) => Ok(self.append(payload)?),
+        }
+    }
+
+    /// The async twin of [`append_with`](Self::append_with).
+    pub async fn append_with_async<E: From<Error>>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<StreamPosition, E> {
+        let outcome = self.shared().run_async(self.append_with_step(len, fill)).await;
+        let payload = match outcome?? {
+            InPlace::Stored(position) => return Ok(position),
+            InPlace::Aside(payload) => payload,
+        };
+        Ok(self.append_async(payload).await?)
     }
 
     /// Stores up to 10,000 events with consecutive sequences, all or none, with one wait. Returns the
@@ -204,6 +233,19 @@ impl Stream {
         self.engine.shared()
     }
 
+    #[inline]
+    fn append_with_step<E>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> impl FnMut() -> Step<Done<Result<InPlace<StreamPosition>, E>>> {
+        let mut fill = Some(fill);
+        move || {
+            limits::payload(len, self.shared().max_payload_bytes())?;
+            self.state.append_with(len, |payload| fill.take().map_or(Ok(()), |fill| fill(payload)))
+        }
+    }
+
     fn append_one(&self, payload: &[u8]) -> Result<StreamPosition> {
         self.shared().run(|| self.append_step(slice::from_ref(&payload)))
     }
@@ -229,7 +271,7 @@ impl Stream {
 
     #[inline]
     fn check_payload(&self, payload: &[u8]) -> Result<()> {
-        limits::at_most("a payload", payload.len(), self.shared().max_payload_bytes(), "bytes")
+        limits::payload(payload.len(), self.shared().max_payload_bytes())
     }
 }
 

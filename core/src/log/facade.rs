@@ -20,6 +20,7 @@ use super::trash::Trash;
 use crate::api::Durability;
 use crate::clock::Timeline;
 use crate::error::{Error, ErrorKind, Result};
+use crate::storage::Purpose;
 use crate::sync::contain::contain;
 use crate::sync::shim::Ordering::SeqCst;
 use crate::sync::shim::{AtomicU64, Guard, Mutex, pin};
@@ -34,7 +35,7 @@ pub(crate) struct Log {
     pub(crate) segments: Segments,
     pub(crate) space: Space,
     pub(crate) trash: Trash,
-    prefix: Prefix,
+    pub(crate) prefix: Prefix,
     rounds: Rounds,
     checkpointer: Checkpointer,
     /// Held throughout a cut.
@@ -230,15 +231,18 @@ impl Log {
         })
     }
 
-    /// Has the sync thread do the ticket's sync, and waits for it.
+    /// Waits for another thread to do the ticket's sync.
     pub(crate) async fn wait_async(&self, ticket: Ticket) -> Result<()> {
-        self.status().sync_wanted.notify();
         self.rounds.wait_async(ticket, self.status()).await
     }
 
     /// Does the syncs that tickets have asked for.
     pub(crate) fn serve_tickets(&self) -> Result<()> {
         self.wait(self.rounds.wanted())
+    }
+
+    pub(crate) fn has_tickets(&self) -> bool {
+        self.rounds.is_wanted()
     }
 
     /// Whether the record at `position` is known to be on disk.
@@ -277,12 +281,6 @@ impl Log {
                 );
             });
         }
-    }
-
-    /// Says that a walk has found all up to the end of segment `number` published, which spares
-    /// [`published`](Self::published) that walk.
-    pub(crate) fn note_published(&self, number: u64) {
-        self.prefix.raise_published(Position::start_of(number + 1));
     }
 
     /// See [`Prefix::published`].
@@ -379,11 +377,6 @@ impl Log {
         self.space.choose_lending(&self.segments);
     }
 
-    /// Removes the files that have waited to be reused since the last call.
-    pub(crate) fn shrink_pool(&self) -> Result<()> {
-        self.space.deleted.pool.shrink(&self.segments)
-    }
-
     /// As [`release_deleted`](Self::release_deleted), once the threads that are reading have moved on.
     pub(crate) fn await_deleted(&self) {
         self.space.deleted.await_readers(&self.segments);
@@ -407,7 +400,7 @@ impl Log {
         let guard = pin();
         let Some(segment) = self.segments.get(number, &guard) else { return Ok(()) };
         if self.waits_for_disk() {
-            segment.mapping.expect_reading();
+            segment.mapping.expect(Purpose::Read);
         }
         // One that has been trimmed cannot be reused.
         let is_worth_it = |end: &u32| segment.size() - end >= (segment.size() / 128).max(4096);

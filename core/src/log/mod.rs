@@ -32,9 +32,9 @@ mod recovery;
 mod space;
 mod trash;
 
-pub(crate) use append::{Batch, Encode, Writer};
+pub(crate) use append::{Batch, Encode, Filled, Writer};
 pub use commit::LogStats;
-pub(crate) use commit::{Completion, Ticket};
+pub(crate) use commit::{Completes, Completion, Ticket};
 #[cfg(test)]
 pub(crate) use copy::read_around_faults;
 pub(crate) use copy::{CHUNK_BYTES, Overlay, Source, Target, correct_all};
@@ -42,6 +42,7 @@ pub(crate) use facade::Log;
 pub(crate) use format::frame::framed;
 pub use format::is_log_file;
 pub(crate) use format::keep_list::KeepList;
+pub(crate) use format::marks::Mark;
 pub(crate) use format::record::{Place, Record};
 pub(crate) use format::segment::is_cold;
 pub(crate) use format::{Position, Summary, preview};

@@ -32,6 +32,10 @@ impl Subject for QueueState {
         Ok(())
     }
 
+    fn next_key(&self) -> u64 {
+        self.ring.tail().0
+    }
+
     fn retain(&self, family: Family, pages: &mut [Page]) -> Step<()> {
         let guard = pin();
         // Under the lock no message is on its way from the ring to the table. And a transaction that has

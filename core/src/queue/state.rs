@@ -85,6 +85,15 @@ impl QueueState {
         self.rules(&pin()).is_dropped
     }
 
+    pub(crate) fn is_preallocated(&self) -> bool {
+        self.ring.is_preallocated()
+    }
+
+    /// Gives the ring `blocks` of the full size to use and reuse.
+    pub(crate) fn preallocate(&self, blocks: usize) {
+        self.ring.preallocate(blocks);
+    }
+
     /// Runs `look` under the table's lock.
     #[cfg(test)]
     pub(crate) fn with_table<T>(&self, look: impl FnOnce(&Table) -> T) -> T {
@@ -105,7 +114,7 @@ impl QueueState {
 
     /// The caller holds the table's lock.
     pub(super) fn set_rules<'g>(&'g self, rules: &Rules, guard: &'g Guard) -> &'g Rules {
-        self.rules.push_with(guard, |_| Some(rules.clone()));
+        self.rules.push_with(guard, |_| Some(rules.clone().into()));
         self.rules.remove_with(guard, |_| Some(0));
         self.wake_all();
         self.rules(guard)
@@ -231,6 +240,10 @@ impl Waitable for QueueState {
 
     fn producers(&self) -> &Line {
         &self.waiters.room
+    }
+
+    fn next_timer(&self) -> Millis {
+        self.due()
     }
 
     fn hand_on_room(&self) {

@@ -1,22 +1,18 @@
 //! A pass of reclaiming: survey, refresh, plan, copy and cut, in the order that K3 and K4 ask for.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::census::Census;
 use super::evacuate::evacuate;
 use super::inventory::Inventory;
-use super::keys::{Family, Page, place};
 use super::plan::{Ended, Layout, Urgency};
+use super::refresh::Refresh;
 use super::subject::{Outcome, Subject, Subjects, attempt, finish};
-use super::survey::Survey;
-use crate::call::Step;
+use super::survey::{Reach, Survey};
 use crate::error::{ErrorKind, Result};
 use crate::log::{KeepList, Log, Position, is_cold};
 use crate::sync::shim::pin;
 
-/// How many pages of keys a subject is asked about under one hold of its lock.
-const SLICE_PAGES: usize = 32;
 /// A routine cut that rewrites the keep list has to win this many times its size, unless much waits.
 const LIST_SHARE: u64 = 8;
 
@@ -24,14 +20,31 @@ pub(super) struct Cleaner {
     survey: Survey,
     inventory: Inventory,
     census: Census,
-    /// The subjects whose shares may hold dead keys.
-    stale: BTreeSet<u32>,
-    /// The subjects that have been refreshed since they last restated.
-    unstated: BTreeSet<u32>,
+    /// The census has counted every change before this.
+    counted_to: Position,
+    /// Whether a round of tidying begins when the survey is over.
+    is_round_next: bool,
+    refresh: Refresh,
     /// The segments before this have been trimmed.
     trimmed_below: u64,
     /// The size of the inventory's part of the last keep list written.
     list_bytes: u64,
+}
+
+/// How hard a pass tries.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass {
+    pub(crate) urgency: Urgency,
+    pub(crate) reach: Reach,
+    /// Whether it only keeps up with the log, unless much has gathered.
+    pub(crate) is_resting: bool,
+}
+
+impl Pass {
+    /// One that leaves nothing for later.
+    pub(crate) fn whole(urgency: Urgency) -> Self {
+        Self { urgency, reach: Reach::Tail, is_resting: false }
+    }
 }
 
 /// What a pass has come to.
@@ -50,12 +63,15 @@ impl Cleaner {
             (log.head(), if inventory.is_some() { Vec::new() } else { log.kept() });
         let mut inventory = inventory.unwrap_or_default();
         inventory.mark_listed(head);
+        let mut refresh = Refresh::default();
+        refresh.stale.extend(inventory.shares().map(|(subject, _)| subject));
         Self {
-            survey: Survey { cursor: Position::start_of(head), unlisted },
-            stale: inventory.shares().map(|(subject, _)| subject).collect(),
+            survey: Survey::new(Position::start_of(head), unlisted),
             inventory,
             census: Census::default(),
-            unstated: BTreeSet::new(),
+            counted_to: Position::start_of(head),
+            is_round_next: false,
+            refresh,
             trimmed_below: head,
             list_bytes: 0,
         }
@@ -75,7 +91,8 @@ impl Cleaner {
                 None => self.census.forget(number),
             }
         }
-        log.space.count(self.census.messages(), position);
+        self.counted_to = self.counted_to.max(position);
+        log.space.count(self.census.messages(), self.counted_to);
     }
 
     /// Whether nothing is held but declarations and the like, as of the last pass.
@@ -84,28 +101,44 @@ impl Cleaner {
             && self.inventory.total_live_bytes() < log.config.segment_bytes.into()
     }
 
-    /// Begins a round of [`tidy`](Self::tidy).
-    pub(super) fn begin_tidying<S: Subjects>(&mut self, log: &Log, subjects: &S) -> Result<()> {
-        self.look(log, subjects)?;
-        self.census.begin_round(log.time.now().millis());
-        Ok(())
+    /// Begins a round of [`tidy`](Self::tidy). See [`Survey::begin_round`].
+    pub(super) fn begin_tidying(&mut self, log: &Log, least_reach: Reach) {
+        self.survey.begin_round(log, least_reach);
+        self.is_round_next = true;
     }
 
-    /// Does up to `slices` of the round, and says whether more are left.
-    pub(super) fn tidy(
-        &mut self,
-        log: &Log,
-        subjects: &impl Subjects,
-        slices: u32,
-    ) -> Result<bool> {
-        for _ in 0..slices {
-            let Some(number) = self.census.next() else { break };
-            self.stale.insert(number);
+    pub(super) fn begin_looking(&mut self, log: &Log, reach: Reach) {
+        self.survey.begin(log, reach);
+    }
+
+    /// Does a slice of what must precede a pass, and says whether more may be left. After the last, the
+    /// inventory has no key whose removal lies before the survey's cursor (K3).
+    pub(super) fn look(&mut self, log: &Log, subjects: &impl Subjects) -> Result<bool> {
+        if !self.survey.is_under_way() {
+            return self.refresh.step(log, subjects, &mut self.inventory);
+        }
+        if let Some(mut met) = self.survey.step(log, subjects, &mut self.inventory)? {
+            self.count(log, subjects, met.iter().copied(), self.survey.cursor);
+            self.refresh.stale.append(&mut met);
+            if std::mem::take(&mut self.is_round_next) {
+                self.census.begin_round(log.time.now().millis());
+            }
+        }
+        Ok(true)
+    }
+
+    /// Does a slice of the round, and says whether more are left.
+    pub(super) fn tidy(&mut self, log: &Log, subjects: &impl Subjects) -> Result<bool> {
+        if self.is_round_next {
+            return self.look(log, subjects);
+        }
+        if let Some(number) = self.census.next() {
+            self.refresh.stale.insert(number);
             let tidy = |subject: std::sync::Arc<dyn Subject>| attempt(log, || subject.tidy());
             match subjects.numbered(number).map_or(Ok(Outcome::Dropped), tidy)? {
                 Outcome::Done(next) => {
                     // A purge leaves its messages to be counted out here.
-                    self.count(log, subjects, [number], self.survey.cursor);
+                    self.count(log, subjects, [number], self.counted_to);
                     self.census.schedule(number, next);
                 }
                 Outcome::Yielded => {}
@@ -116,68 +149,40 @@ impl Cleaner {
         Ok(self.census.next().is_some())
     }
 
-    /// Deletes what is dead, and empties what is worth that. While it `is_resting` it only keeps up with
-    /// the log, unless much has gathered. Blocks.
+    /// Deletes what is dead, and empties what is worth that. Blocks, and calls `rest` in long work.
     pub(super) fn pass<S: Subjects>(
         &mut self,
         log: &Log,
         subjects: &S,
-        urgency: Urgency,
-        is_resting: bool,
+        Pass { urgency, reach, is_resting }: Pass,
+        rest: &mut dyn FnMut(),
     ) -> Result<Passed> {
-        self.catch_up(log, subjects)?;
+        self.catch_up(log, subjects, reach)?;
         let open = self.survey.cursor.segment();
         // A cut syncs every segment from `open` on, so first look at those that have ended meanwhile.
         if urgency >= Urgency::Refused && log.seal_if_spent(open, self.inventory.live_bytes(open))
             || open < log.segments.active_number()
         {
-            self.catch_up(log, subjects)?;
+            self.catch_up(log, subjects, reach)?;
         }
         let layout = self.layout(log);
         let is_resting = is_resting && !log.budget().is_much_to_reclaim(layout.excess_bytes());
         let passed = match is_resting {
             true => Some(Passed::default()),
-            false => self.reclaim(log, subjects, &layout, urgency)?,
+            false => self.reclaim(log, subjects, &layout, urgency, rest)?,
         };
         // If a writer is stalled or the disk is full, slowing the others would not help.
         let lag_bytes =
-            passed.map_or(0, |_| self.layout(log).excess_bytes() + self.unseen_bytes(log));
+            passed.map_or(0, |_| self.layout(log).excess_bytes() + self.survey.unseen_bytes(log));
         log.allocator().set_lag(lag_bytes);
         let open = self.survey.cursor.segment();
         (std::mem::replace(&mut self.trimmed_below, open)..open).try_for_each(|it| log.trim(it))?;
         Ok(passed.unwrap_or_default())
     }
 
-    fn look<S: Subjects>(&mut self, log: &Log, subjects: &S) -> Result<()> {
-        let mut met = self.survey.advance::<S>(log, &mut self.inventory)?;
-        self.count(log, subjects, met.iter().copied(), self.survey.cursor);
-        self.stale.append(&mut met);
-        Ok(())
-    }
-
-    /// Leaves the inventory with no key whose removal lies before the survey's cursor (K3).
-    fn catch_up<S: Subjects>(&mut self, log: &Log, subjects: &S) -> Result<()> {
-        self.look(log, subjects)?;
-        while let Some(&number) = self.stale.first() {
-            let refresh = |subject: std::sync::Arc<dyn Subject>| {
-                finish(log, || subject.log_removals())?;
-                let retain = |segment, family, pages: &mut [Page]| match family {
-                    Family::Placed => retain_placed(log, &*subject, segment, pages),
-                    _ => {
-                        pages.chunks_mut(SLICE_PAGES).try_for_each(|it| subject.retain(family, it))
-                    }
-                };
-                finish(log, || self.inventory.retain(number, |_| true, retain))
-            };
-            match subjects.numbered(number).map_or(Ok(Outcome::Dropped), refresh)? {
-                Outcome::Dropped => {
-                    self.inventory.remove_subject(number);
-                    self.unstated.remove(&number);
-                }
-                _ => _ = self.unstated.insert(number),
-            }
-            self.stale.remove(&number);
-        }
+    fn catch_up(&mut self, log: &Log, subjects: &impl Subjects, reach: Reach) -> Result<()> {
+        self.begin_looking(log, reach);
+        while self.look(log, subjects)? {}
         Ok(())
     }
 
@@ -188,6 +193,7 @@ impl Cleaner {
         subjects: &S,
         layout: &Layout,
         urgency: Urgency,
+        rest: &mut dyn FnMut(),
     ) -> Result<Option<Passed>> {
         let plan = layout.plan(urgency, log.budget().cold_room_bytes());
         let rewrites_list =
@@ -200,7 +206,7 @@ impl Cleaner {
         }
         let evacuate_and_cut = || {
             if !plan.victims.is_empty() {
-                evacuate(log, subjects, &mut self.inventory, &plan.victims)?;
+                evacuate(log, subjects, &mut self.inventory, &plan.victims, rest)?;
             }
             self.cut(log, subjects)
         };
@@ -217,16 +223,16 @@ impl Cleaner {
         if layout.ended.iter().all(|one| one.live_bytes > 0) {
             return Ok(None);
         }
-        while let Some(&number) = self.unstated.first() {
+        while let Some(&number) = self.refresh.unstated.first() {
             if let Some(subject) = subjects.numbered(number)
                 && let Outcome::NoRoom = finish(log, || subject.restate())?
             {
                 return Ok(None);
             }
-            self.unstated.remove(&number);
+            self.refresh.unstated.remove(&number);
         }
-        let (head, began) = (layout.next_head(), Instant::now());
-        if !log.await_writers(Some(began + Duration::from_millis(200)))? {
+        let (head, began) = (layout.next_head(), log.time.instant());
+        if !log.await_writers(Some(Instant::now() + Duration::from_millis(200)))? {
             return Ok(None);
         }
         let list = self.needs_new_list(log, head).then(|| {
@@ -255,25 +261,4 @@ impl Cleaner {
         });
         Layout { ended: ended.collect(), head: log.head(), open, segment_bytes }
     }
-
-    /// The size of the segments that have ended since the survey.
-    fn unseen_bytes(&self, log: &Log) -> u64 {
-        let active = Position::start_of(log.segments.active_number());
-        log.segments.bytes_from(self.survey.cursor).saturating_sub(log.segments.bytes_from(active))
-    }
-}
-
-fn retain_placed(log: &Log, subject: &dyn Subject, segment: u64, pages: &mut [Page]) -> Step<()> {
-    for page in pages {
-        let guard = pin();
-        for key in page.keys() {
-            // One that cannot be read stays, so that the next open reports it.
-            if let Some(record) = log.read_unverified(place(segment, key), &guard)
-                && (record.is_own() || record.is_intact() && !subject.needs(&record)?)
-            {
-                page.bits &= !Page::of(key).bits;
-            }
-        }
-    }
-    Ok(())
 }

@@ -10,7 +10,7 @@ use super::keys::{Family, Keys, place_key};
 use super::sheet::Sheet;
 use super::sieve::Sieve;
 use super::subject::{Move, Subjects, finish};
-use super::survey::{Until, walk};
+use super::walk::walk;
 use crate::error::{ErrorKind, Result};
 use crate::log::{BLOCK_BYTES, ColdWriter, Log, Position};
 use crate::sync::shim::{Ordering::SeqCst, fence, pin};
@@ -28,11 +28,13 @@ struct Pick {
 }
 
 /// Empties as many of `victims` as there is room for, from the front. Their shares have been refreshed.
+/// It calls `rest` every few microseconds, with no subject locked.
 pub(super) fn evacuate<S: Subjects>(
     log: &Log,
     subjects: &S,
     inventory: &mut Inventory,
     victims: &[u64],
+    rest: &mut dyn FnMut(),
 ) -> Result<()> {
     let mut movable: BTreeSet<_> = victims.iter().copied().collect();
     let mut sieve = Sieve::new(inventory, |segment| movable.contains(&segment));
@@ -42,7 +44,7 @@ pub(super) fn evacuate<S: Subjects>(
         }
     }
     let victims = victims.iter().filter(|victim| movable.contains(victim));
-    let picked = victims.map(|&victim| Ok((victim, pick::<S>(log, &mut sieve, victim)?)));
+    let picked = victims.map(|&victim| Ok((victim, pick::<S>(log, &mut sieve, victim, rest)?)));
     let mut picked = picked.collect::<Result<Vec<_>>>()?;
     let cold = loop {
         let bytes = picked.iter().flat_map(|it| &it.1).map(|it| u64::from(it.keys.bytes)).sum();
@@ -65,8 +67,8 @@ pub(super) fn evacuate<S: Subjects>(
     picked.sort_by_key(|it| it.0);
     let (emptied, picks): (Vec<_>, Vec<_>) = picked.into_iter().unzip();
     if let Some(cold) = cold {
-        let moves = copy::<S>(log, inventory, cold, picks.into_iter().flatten())?;
-        follow(log, subjects, moves)?;
+        let moves = copy::<S>(log, inventory, cold, picks.into_iter().flatten(), rest)?;
+        follow(log, subjects, moves, rest)?;
     }
     inventory.remove_segments(&emptied);
     Ok(())
@@ -83,11 +85,16 @@ fn correct_estimates(inventory: &mut Inventory, mut picked: Vec<(u64, Vec<Pick>)
     }
 }
 
-fn pick<S: Subjects>(log: &Log, sieve: &mut Sieve, victim: u64) -> Result<Vec<Pick>> {
+fn pick<S: Subjects>(
+    log: &Log,
+    sieve: &mut Sieve,
+    victim: u64,
+    rest: &mut dyn FnMut(),
+) -> Result<Vec<Pick>> {
     let mut picks = Vec::<Pick>::new();
     // The version and index of each message's newest state. A side chunk may put that before an older one.
     let mut states = HashMap::<(u32, u64), (u64, usize)>::default();
-    walk::<S>(log, Position::start_of(victim), Until::End, |record, keys| {
+    walk::<S>(log, victim, rest, |record, keys| {
         let Some(keys) = keys else { return };
         for first in sieve.live(record, keys) {
             let (from, subject) = (record.position(), record.subject());
@@ -117,9 +124,13 @@ fn copy<S: Subjects>(
     inventory: &mut Inventory,
     mut cold: ColdWriter<'_>,
     picks: impl Iterator<Item = Pick>,
+    rest: &mut dyn FnMut(),
 ) -> Result<Vec<(u32, Position, Position)>> {
     let (mut sheet, mut moves) = (Sheet::default(), Vec::new());
-    for Pick { from, subject, keys } in picks {
+    for (index, Pick { from, subject, keys }) in picks.enumerate() {
+        if index % 16 == 0 {
+            rest();
+        }
         cold.write_if_full()?;
         let guard = pin();
         let record = log.read_unverified(from, &guard).filter(|record| record.is_intact());
@@ -136,11 +147,13 @@ fn follow(
     log: &Log,
     subjects: &impl Subjects,
     mut moves: Vec<(u32, Position, Position)>,
+    rest: &mut dyn FnMut(),
 ) -> Result<()> {
     moves.sort_by_key(|it| it.0);
     for moves in moves.chunk_by(|a, b| a.0 == b.0) {
         let Some(subject) = subjects.numbered(moves[0].0) else { continue };
         for slice in moves.chunks(SLICE_MOVES) {
+            rest();
             let guard = pin();
             let read = |&(_, from, to): &(u32, Position, Position)| {
                 let copy = log.read_unverified(to, &guard).ok_or_else(|| log.fail_at(to))?;

@@ -17,6 +17,15 @@ pub(super) struct Share {
     pub(super) keys: KeySet,
 }
 
+/// What orders a subject's shares: the segment, the family and the size class.
+pub(super) type Heading = (u64, Family, u8);
+
+impl Share {
+    pub(super) fn heading(&self) -> Heading {
+        (self.segment, self.family, self.size_class)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Inventory {
     /// No share is empty.
@@ -62,11 +71,15 @@ impl Inventory {
         self.shares.iter().flat_map(|(&subject, all)| all.iter().map(move |one| (subject, one)))
     }
 
+    /// In the order of their headings.
+    pub(super) fn shares_of(&self, subject: u32) -> &[Share] {
+        self.shares.get(&subject).map_or(&[], Vec::as_slice)
+    }
+
     pub(super) fn add(&mut self, subject: u32, new: Share) {
         self.totals.change(new.segment, 0, new.bytes);
         let shares = self.shares.entry(subject).or_default();
-        let place = |share: &Share| (share.segment, share.family, share.size_class);
-        match shares.binary_search_by_key(&place(&new), place) {
+        match shares.binary_search_by_key(&new.heading(), Share::heading) {
             Ok(index) => {
                 shares[index].bytes += new.bytes;
                 shares[index].keys.add(&new.keys);

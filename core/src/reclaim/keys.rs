@@ -1,5 +1,7 @@
 //! The numbers by which a subject says which of its records it still needs.
 
+use std::ops::Range;
+
 use crate::log::{Position, Record, framed};
 
 /// What a key stands for.
@@ -73,6 +75,15 @@ impl Page {
     #[inline]
     pub(crate) fn of(key: u64) -> Self {
         Self { number: key / 64, bits: 1 << (key % 64) }
+    }
+
+    /// Those of `keys` that page `number` has.
+    pub(super) fn within(number: u64, keys: &Range<u64>) -> Self {
+        let (mut from_start, mut from_end) =
+            (Self { number, bits: u64::MAX }, Self { number, bits: u64::MAX });
+        from_start.remove_below(keys.start);
+        from_end.remove_below(keys.end);
+        Self { number, bits: from_start.bits & !from_end.bits }
     }
 
     #[inline]

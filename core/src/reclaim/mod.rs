@@ -1,7 +1,7 @@
 //! Reclaiming: deleting segments in which nothing lives, and emptying those in which little does.
 //!
 //! It knows queues, streams and claims only as a [`Subject`], and records only by their [`Keys`]. A
-//! survey reads each new record once, and notes its keys in the [`Inventory`]. From then on the subject
+//! survey notes the keys of new records in the [`Inventory`], unless they are dead by then. From then on the subject
 //! is asked which keys are alive, so a segment that has grown cold is neither read nor written again.
 //!
 //! # Invariants
@@ -19,18 +19,22 @@
 mod census;
 mod cleaner;
 mod evacuate;
+mod glance;
 mod inventory;
 mod keys;
 mod listing;
 mod plan;
 mod reclaimer;
+mod refresh;
 mod sheet;
 mod sieve;
 mod subject;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod walk;
 
+pub(crate) use cleaner::Pass;
 pub(crate) use inventory::Inventory;
 pub(crate) use keys::{Family, KeySet, Keys, Need, Page};
 #[cfg(any(test, feature = "testing"))]
@@ -39,3 +43,4 @@ pub(crate) use plan::Urgency;
 pub(crate) use reclaimer::Reclaimer;
 pub(crate) use sieve::Sieve;
 pub(crate) use subject::{Move, Subject, Subjects};
+pub(crate) use survey::Reach;

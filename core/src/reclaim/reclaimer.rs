@@ -5,17 +5,16 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::cleaner::{Cleaner, Passed};
+use super::cleaner::{Cleaner, Pass, Passed};
 use super::inventory::Inventory;
 use super::plan::Urgency;
 use super::subject::Subjects;
+use super::survey::Reach;
 use crate::error::{ErrorKind, Result};
 use crate::log::{Demand, Log, SpaceClass};
 use crate::sync::notify::Notify;
 use crate::sync::shim::pin;
 
-/// How many slices of tidying are done before a pass may come between.
-const TIDY_SLICES: u32 = 32;
 /// Enough passes to copy a whole directory. A caller whose room others keep taking gives up then.
 const MOST_PASSES: usize = 256;
 
@@ -49,7 +48,7 @@ impl<S: Subjects> Reclaimer<S> {
         if demand.class == SpaceClass::Grow {
             log.space.await_pace();
             if log.budget().is_at_most_lag() {
-                self.pass(Urgency::Routine, false)?;
+                self.pass(Pass::whole(Urgency::Routine), &mut || {})?;
             }
         }
         let is_full =
@@ -64,14 +63,14 @@ impl<S: Subjects> Reclaimer<S> {
                 true if log.allocator().is_reserve_low() => Urgency::Desperate,
                 true => break,
             };
-            let has_cut = self.pass(urgency, false)?.cut_at.is_some();
+            let has_cut = self.pass(Pass::whole(urgency), &mut || {})?.cut_at.is_some();
             log.await_deleted();
             result = log.allocator().grow(demand);
             if !has_cut && is_full(&result) && (!is_draining || urgency == Urgency::Desperate) {
                 if std::mem::replace(&mut is_tidied, true) {
                     break;
                 }
-                self.begin_tidying()?;
+                self.begin_tidying(Reach::Tail)?;
                 while self.tidy()? {}
             }
         }
@@ -85,22 +84,40 @@ impl<S: Subjects> Reclaimer<S> {
         }
     }
 
-    /// Deletes the segments that are dead or worth emptying, and says whether more are left. While it
-    /// `is_resting` it lets some gather.
-    pub(crate) fn reclaim(&self, urgency: Urgency, is_resting: bool) -> Result<bool> {
+    /// Deletes the segments that are dead or worth emptying, and says whether more are left. It tries harder
+    /// if room is short. It calls `rest` in long work.
+    pub(crate) fn reclaim(&self, pass: Pass, rest: &mut dyn FnMut()) -> Result<bool> {
         let is_short = self.log.space.is_short(&self.log.segments);
-        let urgency = if is_short { urgency.max(Urgency::Short) } else { urgency };
-        Ok(self.pass(urgency, is_resting && !is_short)?.has_more)
+        let pass = if is_short { Pass::whole(pass.urgency.max(Urgency::Short)) } else { pass };
+        Ok(self.pass(pass, rest)?.has_more)
+    }
+
+    /// Begins what a pass would otherwise do at its start and in one go.
+    pub(crate) fn begin_looking(&self) {
+        self.cleaner.lock().begin_looking(&self.log, Reach::Ended);
+    }
+
+    /// Does a slice of that, and says whether more may be left.
+    pub(crate) fn look(&self) -> Result<bool> {
+        self.with_cleaner(Cleaner::look)
     }
 
     /// Begins a round of applying what time has brought to subjects that nobody calls.
-    pub(crate) fn begin_tidying(&self) -> Result<()> {
-        self.with_cleaner(Cleaner::begin_tidying)
+    pub(crate) fn begin_tidying(&self, least_reach: Reach) -> Result<()> {
+        self.with_cleaner(|cleaner, log, _| {
+            cleaner.begin_tidying(log, least_reach);
+            Ok(())
+        })
     }
 
-    /// Does a little of that round, and says whether more is left.
+    /// Does a slice of that round, and says whether more is left.
     pub(crate) fn tidy(&self) -> Result<bool> {
-        self.with_cleaner(|cleaner, log, subjects| cleaner.tidy(log, subjects, TIDY_SLICES))
+        self.with_cleaner(Cleaner::tidy)
+    }
+
+    /// Whether a call would have to wait for another thread's.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.cleaner.is_locked()
     }
 
     /// When the last cut began. It has synced all that was published by then.
@@ -114,9 +131,9 @@ impl<S: Subjects> Reclaimer<S> {
         work(&self.log)
     }
 
-    fn pass(&self, urgency: Urgency, is_resting: bool) -> Result<Passed> {
+    fn pass(&self, pass: Pass, rest: &mut dyn FnMut()) -> Result<Passed> {
         self.with_cleaner(|cleaner, log, subjects| {
-            let passed = cleaner.pass(log, subjects, urgency, is_resting)?;
+            let passed = cleaner.pass(log, subjects, pass, rest)?;
             passed.cut_at.inspect(|&at| *self.cut_at.lock() = Some(at));
             Ok(passed)
         })

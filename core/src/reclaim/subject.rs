@@ -8,6 +8,9 @@ use crate::clock::Millis;
 use crate::error::{ErrorKind, Result};
 use crate::log::{ColdWriter, Log, Position, Record};
 
+/// How many pages of keys a subject is asked about under one hold of its lock.
+pub(super) const SLICE_PAGES: usize = 32;
+
 /// A queue, a stream or the claims. Each call holds its lock for a bounded time, and fails as missing once
 /// the subject has been dropped.
 pub(crate) trait Subject {
@@ -32,7 +35,12 @@ pub(crate) trait Subject {
         Ok(())
     }
 
-    /// Clears the keys that are dead in some dozens of pages. `family` is not `Placed`.
+    /// No `Numbered` key from this one on has a record yet.
+    fn next_key(&self) -> u64 {
+        u64::MAX
+    }
+
+    /// Clears the keys that are dead in up to [`SLICE_PAGES`]. `family` is not `Placed`.
     fn retain(&self, family: Family, pages: &mut [Page]) -> Step<()>;
 
     /// Whether it needs a `Placed` record.

@@ -14,7 +14,7 @@ use super::file_system::{Capacity, FileSystem, inode_of};
 use super::lock::{Access, ITSELF, Locks};
 use super::mapping::Mapping;
 use super::owner::hand_to_owner;
-use super::seam::{File, Storage};
+use super::seam::{File, Purpose, Storage};
 use crate::error::{Error, Result};
 
 /// A directory, held open and locked. Files are reached through the handle, so a change of the
@@ -142,6 +142,11 @@ impl Storage for Directory {
             }
             (found, _) => Ok(found.map(drop)?),
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn fault_in(&self, mapping: &Mapping, range: Range<usize>, purpose: Purpose) -> io::Result<()> {
+        super::pages::fault_in(mapping, range, purpose)
     }
 
     #[cfg(target_os = "linux")]

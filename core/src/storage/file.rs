@@ -1,6 +1,4 @@
-//! A file of the real file system: allocating its blocks, and preparing its mapping.
-
-#![allow(unsafe_code)]
+//! A file of the real file system: allocating its blocks, and mapping it.
 
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -8,7 +6,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 use std::{fs, io};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapOptions;
 
 use super::mapping::Mapping;
 use super::process::NotInherited;
@@ -53,8 +51,9 @@ impl File for DiskFile {
             return Ok(Arc::new(Mapping::new(raw)));
         }
         let view = MmapOptions::new().map_raw_read_only(self.file()?)?;
-        fault_in(&raw, &view, purpose == Purpose::AppendAndSync)?;
-        Ok(Arc::new(Mapping::with_view(raw, view)))
+        let mapping = Mapping::with_view(raw, view);
+        mapping.expect(purpose);
+        Ok(mapping.into())
     }
 
     fn is_sparse(&self) -> io::Result<bool> {
@@ -95,46 +94,4 @@ impl DiskFile {
             self.write_at(offset, &zeros[..bytes as usize])
         })
     }
-}
-
-/// Takes a new segment's page faults here, off the hot path.
-///
-/// A store dirties the whole folio around it. A page that is written once is best in a large folio,
-/// which takes fewer faults. One that is synced often is best in a small one, which each sync rewrites.
-#[cfg(target_os = "linux")]
-fn fault_in(raw: &MmapRaw, view: &MmapRaw, is_synced_often: bool) -> io::Result<()> {
-    use memmap2::Advice;
-    // Advice is a hint, which an older kernel may refuse.
-    let advice = if is_synced_often { Advice::Random } else { Advice::HugePage };
-    let _ = raw.advise(advice).and(view.advise(advice));
-    // In steps, since each holds a lock that the program's own `mmap` calls need.
-    let step_bytes = if is_synced_often { 256 << 10 } else { 2 << 20 };
-    let populated = (0..raw.len()).step_by(step_bytes).try_for_each(|offset| {
-        let bytes = step_bytes.min(raw.len() - offset);
-        raw.advise_range(Advice::PopulateWrite, offset, bytes)?;
-        if is_synced_often {
-            Ok(())
-        } else {
-            view.advise_range(Advice::PopulateRead, offset, bytes)
-        }
-    });
-    match populated.map_err(|error| error.raw_os_error()) {
-        // The kernel's way to say that a store would have raised SIGBUS.
-        Err(Some(code)) if code == rustix::io::Errno::FAULT.raw_os_error() => {
-            Err(io::ErrorKind::StorageFull.into())
-        }
-        _ if is_synced_often => {
-            // The sync that follows would write-protect each mapped page with an interrupt to the other
-            // cores. Unmapping them takes one.
-            // SAFETY: the mapping is of a shared file, which keeps its contents.
-            let _ = unsafe { raw.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
-            Ok(())
-        }
-        _ => Ok(()),
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn fault_in(_raw: &MmapRaw, _view: &MmapRaw, _is_synced_often: bool) -> io::Result<()> {
-    Ok(())
 }

@@ -80,6 +80,11 @@ impl Lender {
         self.chunks();
     }
 
+    /// Whether it has lent a payload, or was told to expect one.
+    pub(crate) fn is_lending(&self) -> bool {
+        self.chunks.get().is_some()
+    }
+
     /// Whether the file was made in this run.
     pub(crate) fn is_new(&self) -> bool {
         self.is_new

@@ -24,8 +24,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use memmap2::MmapRaw;
+use memmap2::{Advice, MmapRaw};
 
+use super::seam::Purpose;
 use crate::sync::shim::{AtomicU64, Words};
 
 pub(crate) struct Mapping {
@@ -151,19 +152,34 @@ impl Mapping {
         unsafe { std::slice::from_raw_parts(memory.as_ptr(), memory.len()) }
     }
 
-    /// Fills it with zeros, for use as a new segment. The borrow shows that nothing points into it.
-    pub(crate) fn clear(&mut self) {
+    /// Fills a part with zeros, for use as a new segment. The borrow shows that nothing points into it.
+    pub(crate) fn clear(&mut self, range: Range<usize>) {
         // SAFETY: the bytes are the mapping's own, and nobody else has it.
-        unsafe { self.start.write_bytes(0, self.len()) };
+        unsafe { self.start_of(&range).write_bytes(0, range.len()) };
         self.words = Words::new(self.len());
     }
 
-    /// Undoes the advice for a file that is synced often, under which each page is read in alone.
-    pub(crate) fn expect_reading(&self) {
-        for memory in [&*self.raw].into_iter().chain(&self.view) {
+    /// Tells the kernel how it will be used from now on.
+    ///
+    /// A store dirties the whole folio around it. A page that is written once is best in a large folio,
+    /// which takes fewer faults. One that is synced often is best in a small one, which each sync rewrites.
+    /// Under that advice each page is also read in alone, which does not suit a segment that has ended.
+    pub(crate) fn expect(&self, purpose: Purpose) {
+        let advice = match purpose {
+            #[cfg(target_os = "linux")]
+            Purpose::Append => Advice::HugePage,
+            Purpose::AppendAndSync => Advice::Random,
+            _ => Advice::Normal,
+        };
+        for memory in [&*self.raw].into_iter().chain(self.second()) {
             // Advice is a hint, which may be refused.
-            let _ = memory.advise(memmap2::Advice::Normal);
+            let _ = memory.advise(advice);
         }
+    }
+
+    /// The read-only mapping of a file that is mapped twice.
+    pub(super) fn second(&self) -> Option<&MmapRaw> {
+        self.view.as_ref()
     }
 
     #[inline(always)]

@@ -10,6 +10,8 @@ mod lender;
 mod lock;
 mod mapping;
 mod owner;
+#[cfg(target_os = "linux")]
+mod pages;
 mod process;
 mod seam;
 

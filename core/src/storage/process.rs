@@ -37,7 +37,7 @@ impl Process {
         static WATCH: Once = Once::new();
         WATCH.call_once(|| {
             // SAFETY: the handlers live as long as the program, and the child's does nothing but
-            // close descriptors and unlock a mutex.
+            // close descriptors, store to atomics and unlock a mutex.
             unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
         });
         Self(FORKS.load(Relaxed))
@@ -146,6 +146,7 @@ extern "C" fn parent() {
 
 extern "C" fn child() {
     FORKS.fetch_add(1, Relaxed);
+    crate::sync::shim::forget_other_threads();
     if let Ok(Some(mut descriptors)) = FORKING.try_with(Cell::take) {
         for descriptor in descriptors.drain(..) {
             // SAFETY: it is open, and from now on its `NotInherited` neither lends nor closes it.

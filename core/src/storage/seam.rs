@@ -43,6 +43,12 @@ pub(crate) trait Storage: Send + Sync {
         Ok(())
     }
 
+    /// Takes the page faults of a range of a new segment, off the hot path. It fails as full if a store
+    /// there would raise `SIGBUS`.
+    fn fault_in(&self, _mapping: &Mapping, _range: Range<usize>, _: Purpose) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Gives back the blocks of whole pages of a deleted file, which nobody will read again.
     fn punch(&self, _mapping: &Mapping, _range: Range<usize>) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())

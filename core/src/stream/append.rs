@@ -1,14 +1,16 @@
 //! Writing events, and making them visible.
 
+use parking_lot::MutexGuard;
+
 use super::follow::Recent;
 use super::index::Entry;
 use super::record::{Addressed, EventId, LAST_SEQ, StreamRecord};
 use super::{Contents, StreamPosition, StreamState};
-use crate::call::{Done, Step};
+use crate::call::{Done, InPlace, Step};
 use crate::clock::Millis;
 use crate::delivery::Record;
 use crate::error::{Error, Result};
-use crate::log::{Batch, Completion, Encode, Position, SpaceClass};
+use crate::log::{Batch, Completes, Completion, Encode, Filled, Position, SpaceClass};
 use crate::sync::shim::pin;
 
 impl StreamState {
@@ -18,10 +20,10 @@ impl StreamState {
         let (guard, now) = (pin(), self.log.time.now().millis());
         let mut contents = self.lock()?;
         let time = contents.prepare(payloads.len(), now)?;
-        let Some(extra) = payloads.len().checked_sub(1) else {
+        if payloads.is_empty() {
             let tip = contents.history.id_of(contents.history.visible.seq);
             return Ok(Done::now(self.position(tip)));
-        };
+        }
         let first = contents.history.written.seq + 1;
         let records = || (first..).zip(payloads).map(|(seq, one)| self.event(seq, time, one));
         let bytes: usize = records().map(|record| record.framed_bytes()).sum();
@@ -29,17 +31,55 @@ impl StreamState {
         let mut extent = self.log.allocate(SpaceClass::Grow, bytes, &guard)?;
         let mut batch = extent.batch(payloads.len());
         for (record, payload) in records().zip(payloads) {
-            self.add_event(&mut contents, batch.add(&record), payload);
+            self.add_event(&mut contents, batch.add(&record), payload.len());
         }
         batch.publish();
         drop(extent);
+        Ok(self.finish_append(contents))
+    }
+
+    /// Stores an event whose payload `fill` writes into its extent, with the stream unlocked. `payload_bytes`
+    /// has been checked. The step does not stall once it has called `fill`.
+    #[inline]
+    pub(crate) fn append_with<E>(
+        &self,
+        payload_bytes: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Step<Done<Result<InPlace<StreamPosition>, E>>> {
+        let (guard, record) =
+            (pin(), |seq, time| Filled { head: self.event(seq, time, &[]), payload_bytes });
+        let blank = record(0, Millis(0));
+        let contents = self.lock()?;
+        let mut extent = self.log.allocate(SpaceClass::Grow, blank.framed_bytes(), &guard)?;
+        let before = contents.progress();
+        drop(contents);
+        if let Err(error) = fill(extent.payload_mut(&blank)) {
+            return Ok(Done::now(Err(error)));
+        }
+        let (now, mut contents) = (self.log.time.now().millis(), self.lock()?);
+        if contents.progress() != before {
+            // Replay needs a stream's records in order, and a later one lies behind this extent.
+            drop(contents);
+            return Ok(Done::now(Ok(InPlace::Aside(extent.payload_mut(&blank).to_vec()))));
+        }
+        let time = contents.prepare(1, now)?;
+        let position = extent.write(&record(contents.history.written.seq + 1, time));
+        self.add_event(&mut contents, position, payload_bytes);
+        let Done(last, ticket) = self.finish_append(contents);
+        Ok(Done(Ok(InPlace::Stored(last)), ticket))
+    }
+
+    /// Unlocks the stream after its events have been published, and answers with the position of the last.
+    #[inline(always)]
+    fn finish_append(&self, mut contents: MutexGuard<'_, Contents>) -> Done<StreamPosition> {
+        let last =
+            self.position(EventId { seq: contents.history.written.seq, epoch: self.log.epoch });
         let after_sync = self.make_visible_when_durable(&mut contents);
         drop(contents);
         if after_sync.is_none() {
             self.tip.news.notify_all();
         }
-        let last = self.position(EventId { seq: first + extra as u64, epoch: self.log.epoch });
-        Ok(Done(last, after_sync.map(|complete| self.log.ticket(Some(complete)))))
+        Done(last, after_sync.map(|complete| self.log.ticket(Some(complete))))
     }
 
     /// Sends an ephemeral record to the live followers, and says how many took it.
@@ -68,8 +108,8 @@ impl StreamState {
 
     /// Takes in the next event, whose record is at `position`.
     #[inline]
-    pub(super) fn add_event(&self, contents: &mut Contents, position: Position, payload: &[u8]) {
-        let entry = Entry { position, payload_bytes: payload.len() as u32 };
+    pub(super) fn add_event(&self, contents: &mut Contents, position: Position, bytes: usize) {
+        let entry = Entry { position, payload_bytes: bytes as u32 };
         contents.history.push(self.log.epoch, entry);
         if let Some(recent) = self.recent.get() {
             recent.add(contents.history.written.seq, position);
@@ -82,12 +122,7 @@ impl StreamState {
     pub(super) fn make_visible_when_durable(&self, contents: &mut Contents) -> Option<Completion> {
         let written = contents.history.written;
         if self.log.waits_for_disk() {
-            let this = self.this.clone();
-            return Some(Box::new(move || {
-                if let Some(stream) = this.upgrade() {
-                    stream.note_synced(written.seq);
-                }
-            }));
+            return Some(Completion::Words(self.this.clone(), [written.seq, 0, 0]));
         }
         contents.history.visible = written;
         self.trim_to_size(contents);
@@ -96,9 +131,11 @@ impl StreamState {
         }
         None
     }
+}
 
+impl Completes for StreamState {
     /// Runs in the commit's leader, for which every subject's callers wait.
-    fn note_synced(&self, seq: u64) {
+    fn complete(&self, [seq, ..]: [u64; 3]) {
         self.tip.raise(seq);
         // So that followers see the floor that these events bring. Any later call would raise it too.
         if let Some(mut contents) = self.contents.try_lock() {
@@ -109,6 +146,13 @@ impl StreamState {
 }
 
 impl Contents {
+    /// It changes with each record that replay must see before a later event. Writers who have each taken an
+    /// extent may finish in any order, and the first to finish changes it for the others.
+    #[inline]
+    fn progress(&self) -> (u64, Position, u64) {
+        (self.history.written.seq, self.declared_at, self.logged_floor.0)
+    }
+
     /// Checks that `count` more events have numbers, and returns the time to give them.
     #[inline]
     pub(super) fn prepare(&mut self, count: usize, now: Millis) -> Result<Millis> {

@@ -108,7 +108,7 @@ impl Participant for Plan<'_> {
             self.contents.named.insert(name, named);
         }
         for &(payload, position) in &self.events {
-            self.stream.add_event(&mut self.contents, position, payload);
+            self.stream.add_event(&mut self.contents, position, payload.len());
         }
         if !self.events.is_empty() {
             match self.stream.make_visible_when_durable(&mut self.contents) {

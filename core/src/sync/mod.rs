@@ -4,10 +4,14 @@
 //! the same source files against a shim of its own, so the checked code is the shipped code.
 
 pub(crate) mod contain;
+pub(crate) mod epoch;
+mod garbage;
 pub(crate) mod line;
 pub(crate) mod notify;
 pub(crate) mod once_box;
+mod pinning;
 pub(crate) mod rcu_list;
+mod shelf;
 pub(crate) mod shim;
 pub(crate) mod signal;
 #[cfg(test)]

@@ -3,28 +3,40 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 
+use super::once_box::OnceBox;
+use super::shelf::Shelf;
 use super::shim::Ordering::{Acquire, SeqCst};
-use super::shim::{AtomicPtr, Guard, pin};
+use super::shim::{AtomicPtr, Guard, retire};
 
-/// An array of the number of items, and then their addresses. A `Vec` would add a load to every call's
-/// chain of them.
+/// An array of the number of items, its own length, and then the items' addresses. A `Vec` would add a load
+/// to every call's chain of them.
 type Version<T> = *mut *mut T;
+const HEAD_WORDS: usize = 2;
 
 /// A lock-free list of boxed items. A change swaps in a new array of pointers; the old array, and a
-/// removed item, are freed once every thread that was pinned has moved on.
+/// removed item, are freed or reused once every thread that was pinned has moved on.
 pub(crate) struct RcuList<T> {
     /// Never null. It owns the items that it points to; an older version owns only its array.
     current: AtomicPtr<*mut T>,
+    /// Set once the list [recycles](Self::recycle).
+    spares: OnceBox<Spares<T>>,
     items: PhantomData<Box<T>>,
+}
+
+struct Spares<T> {
+    items: Shelf<Owned<T>>,
+    arrays: Shelf<Owned<[*mut T]>>,
 }
 
 impl<T: Send + Sync + 'static> RcuList<T> {
     pub(crate) fn new(items: impl IntoIterator<Item = T>) -> Self {
-        let version = new_version(items.into_iter().map(leak));
-        Self { current: AtomicPtr::new(version), items: PhantomData }
+        let items: Vec<_> = items.into_iter().map(|item| leak(Box::new(item))).collect();
+        let version = fill(new_array(HEAD_WORDS + items.len()), items.into_iter());
+        Self { current: AtomicPtr::new(version), spares: OnceBox::new(), items: PhantomData }
     }
 
     #[inline]
@@ -33,26 +45,25 @@ impl<T: Send + Sync + 'static> RcuList<T> {
     }
 
     /// Appends what `make` builds from the current items, unless it declines. It may run again.
-    pub(crate) fn push_with(&self, guard: &Guard, mut make: impl FnMut(&[&T]) -> Option<T>) {
+    pub(crate) fn push_with(&self, guard: &Guard, mut make: impl FnMut(&[&T]) -> Option<Box<T>>) {
         loop {
             let (pointer, old) = self.snapshot(guard);
-            let items = as_items(old);
-            let Some(item) = make(items).map(leak) else { return };
-            if self.replace(pointer, old.iter().copied().chain([item]), guard) {
+            let Some(item) = make(as_items(old)).map(leak) else { return };
+            if self.replace(pointer, old.len() + 1, old.iter().copied().chain([item])) {
                 return;
             }
-            // SAFETY: the item was never shared.
-            unsafe { free(item.as_ptr()) };
+            self.put_away(Owned(item));
         }
     }
 
     /// Inserts `item` at the index that `choose` picks. That may run again.
     pub(crate) fn insert_with(&self, guard: &Guard, item: T, choose: impl Fn(&[&T]) -> usize) {
-        let item = leak(item);
+        let item = leak(Box::new(item));
         loop {
             let (pointer, old) = self.snapshot(guard);
             let (before, after) = old.split_at(choose(as_items(old)));
-            if self.replace(pointer, before.iter().chain([&item]).chain(after).copied(), guard) {
+            let items = before.iter().chain([&item]).chain(after).copied();
+            if self.replace(pointer, old.len() + 1, items) {
                 return;
             }
         }
@@ -62,13 +73,11 @@ impl<T: Send + Sync + 'static> RcuList<T> {
     pub(crate) fn remove_with(&self, guard: &Guard, choose: impl Fn(&[&T]) -> Option<usize>) {
         loop {
             let (pointer, old) = self.snapshot(guard);
-            let items = as_items(old);
-            let Some(index) = choose(items) else { return };
+            let Some(index) = choose(as_items(old)) else { return };
             let rest = old[..index].iter().chain(&old[index + 1..]).copied();
-            if self.replace(pointer, rest, guard) {
-                // SAFETY: winning the swap unlinked the item, once.
-                unsafe { retire(old[index].as_ptr(), guard) };
-                return guard.flush();
+            if self.replace(pointer, old.len() - 1, rest) {
+                // Winning the swap has unlinked the item, once.
+                return self.put_away(Owned(old[index]));
             }
         }
     }
@@ -82,9 +91,34 @@ impl<T: Send + Sync + 'static> RcuList<T> {
         loop {
             let (pointer, old) = self.snapshot(guard);
             let (front, rest) = old.split_at(count(as_items(old)));
-            if front.is_empty() || self.replace(pointer, rest.iter().copied(), guard) {
+            if front.is_empty() || self.replace(pointer, rest.len(), rest.iter().copied()) {
                 return front.iter().copied().map(Unlinked).collect();
             }
+        }
+    }
+
+    /// Keeps some removed items and old arrays from now on, so that changes soon allocate nothing.
+    pub(crate) fn recycle(&self) {
+        self.spares.get_or_init(|| Spares { items: Shelf::new(), arrays: Shelf::new() });
+    }
+
+    /// Recycles, and has `item` and an array for it ready.
+    pub(crate) fn add_spare(&self, item: T) {
+        self.recycle();
+        self.put_away(Owned(leak(Box::new(item))));
+        self.put_away_array(Owned(leak(new_array(roomy(0)))));
+    }
+
+    /// An item that was removed, and that no thread reads any more.
+    pub(crate) fn take_spare(&self) -> Option<Box<T>> {
+        self.spares.get()?.items.take().map(Owned::into_box)
+    }
+
+    /// Has upkeep free what has been kept for reuse.
+    pub(crate) fn retire_spares(&self) {
+        if let Some(Spares { items, arrays }) = self.spares.get() {
+            items.clear();
+            arrays.clear();
         }
     }
 
@@ -92,45 +126,51 @@ impl<T: Send + Sync + 'static> RcuList<T> {
     fn snapshot<'g>(&'g self, _guard: &'g Guard) -> (Version<T>, &'g [NonNull<T>]) {
         // Pairs with the swap in `replace`, and is part of callers' `SeqCst` protocols.
         let pointer = self.current.load(SeqCst);
-        // SAFETY: a version is freed only after the guards that could have loaded it are gone.
+        // SAFETY: a version is freed or reused only after the guards that could have loaded it are gone.
         (pointer, unsafe { addresses(pointer) })
     }
 
-    /// `old` was loaded under `guard`.
+    /// `old` was loaded under a guard that is still there, so its address has not come back.
     fn replace(
         &self,
         old: Version<T>,
+        count: usize,
         items: impl Iterator<Item = NonNull<T>>,
-        guard: &Guard,
     ) -> bool {
-        let new = new_version(items);
+        let new = fill(self.array_for(count), items);
         let is_won = self.current.compare_exchange(old, new, SeqCst, SeqCst).is_ok();
-        // SAFETY: the guard keeps the old version alive, and a new one that lost was never shared.
-        let unused = unsafe { allocation(if is_won { old } else { new }) };
-        if !is_won {
-            // SAFETY: nobody else has seen it.
-            unsafe { free(unused) };
-            return false;
+        // SAFETY: winning the swap has unlinked the old version, once. One that lost was never shared.
+        self.put_away_array(unsafe { array_of(if is_won { old } else { new }) });
+        is_won
+    }
+
+    fn array_for(&self, count: usize) -> Box<[*mut T]> {
+        let Some(spares) = self.spares.get() else { return new_array(HEAD_WORDS + count) };
+        let spare = spares.arrays.take().map(Owned::into_box);
+        spare.filter(|it| it.len() >= HEAD_WORDS + count).unwrap_or_else(|| new_array(roomy(count)))
+    }
+
+    fn put_away(&self, item: Owned<T>) {
+        match self.spares.get() {
+            Some(spares) => spares.items.put(item),
+            None => retire(item),
         }
-        // SAFETY: winning the swap unlinked the old version, once.
-        unsafe { retire(unused, guard) };
-        if unused.len() > 64 {
-            guard.flush();
+    }
+
+    fn put_away_array(&self, array: Owned<[*mut T]>) {
+        match self.spares.get() {
+            Some(spares) => spares.arrays.put(array),
+            None => retire(array),
         }
-        true
     }
 }
 
 impl<T> Drop for RcuList<T> {
     fn drop(&mut self) {
-        // SAFETY: the current version is alive. Acquire pairs with `replace`.
-        let version = unsafe { allocation(self.current.load(Acquire)) };
-        // SAFETY: every reader borrowed `self`, so none is left.
-        let version = unsafe { Box::from_raw(version) };
-        for &item in &version[1..] {
-            // SAFETY: the current version owns its items.
-            unsafe { free(item) };
-        }
+        // SAFETY: every reader borrowed `self`, so none is left. Acquire pairs with `replace`.
+        let array = unsafe { array_of(self.current.load(Acquire)) }.into_box();
+        let items = array[HEAD_WORDS..][..array[0].addr()].iter();
+        items.filter_map(|&item| NonNull::new(item)).for_each(|item| drop(Owned(item)));
     }
 }
 
@@ -151,28 +191,59 @@ impl<T: Send + Sync> Deref for Unlinked<T> {
 
 impl<T: Send + Sync> Drop for Unlinked<T> {
     fn drop(&mut self) {
-        let guard = pin();
-        // SAFETY: winning the swap in `unlink_front` unlinked the item, once.
-        unsafe { retire(self.0.as_ptr(), &guard) };
-        guard.flush();
+        retire(Owned(self.0));
     }
 }
 
-fn new_version<T>(items: impl Iterator<Item = NonNull<T>>) -> Version<T> {
-    let mut words: Box<[_]> =
-        [ptr::null_mut()].into_iter().chain(items.map(NonNull::as_ptr)).collect();
-    words[0] = ptr::without_provenance_mut(words.len() - 1);
-    Box::into_raw(words).cast()
+/// A box that others may still be reading, which a `Box` would deny. Each is made here, of an item or an
+/// array that no new reader can reach. It is dropped or opened only once the old readers have gone.
+struct Owned<T: ?Sized>(NonNull<T>);
+
+// SAFETY: it is an item of a list, which may be sent, or an array whose pointers nobody follows again.
+unsafe impl<T: ?Sized> Send for Owned<T> {}
+
+impl<T: ?Sized> Owned<T> {
+    fn into_box(self) -> Box<T> {
+        // SAFETY: it came from a box, and its readers have gone.
+        unsafe { Box::from_raw(ManuallyDrop::new(self).0.as_ptr()) }
+    }
 }
 
-/// The box that [`new_version`] made.
+impl<T: ?Sized> Drop for Owned<T> {
+    fn drop(&mut self) {
+        drop(Self(self.0).into_box());
+    }
+}
+
+/// The length of an array that will do for a while, with `count` items now.
+fn roomy(count: usize) -> usize {
+    (HEAD_WORDS + 2 * count).max(32)
+}
+
+fn new_array<T>(words: usize) -> Box<[*mut T]> {
+    vec![ptr::null_mut(); words].into()
+}
+
+/// `array` has room for `items`.
+fn fill<T>(mut array: Box<[*mut T]>, items: impl Iterator<Item = NonNull<T>>) -> Version<T> {
+    let count = items.fold(0, |index, item| {
+        array[HEAD_WORDS + index] = item.as_ptr();
+        index + 1
+    });
+    (array[0], array[1]) =
+        (ptr::without_provenance_mut(count), ptr::without_provenance_mut(array.len()));
+    Box::into_raw(array).cast()
+}
+
+/// The box that [`fill`] took.
 ///
 /// # Safety
-/// `version` is alive.
-#[inline]
-unsafe fn allocation<T>(version: Version<T>) -> *mut [*mut T] {
+/// `version` is alive, and no new reader can reach it.
+unsafe fn array_of<T>(version: Version<T>) -> Owned<[*mut T]> {
     // SAFETY: the caller's promise. Nobody writes to a version that has been shared.
-    ptr::slice_from_raw_parts_mut(version, 1 + unsafe { version.read() }.addr())
+    let words = unsafe { version.wrapping_add(1).read() }.addr();
+    // SAFETY: it came from a box.
+    Owned(NonNull::slice_from_raw_parts(unsafe { NonNull::new_unchecked(version) }, words))
 }
 
 /// # Safety
@@ -180,9 +251,9 @@ unsafe fn allocation<T>(version: Version<T>) -> *mut [*mut T] {
 #[inline]
 unsafe fn addresses<'g, T>(version: Version<T>) -> &'g [NonNull<T>] {
     // SAFETY: the caller's promise.
-    let count = unsafe { allocation(version) }.len() - 1;
-    // SAFETY: that many words follow the first, and each came from a `NonNull`.
-    unsafe { std::slice::from_raw_parts(version.wrapping_add(1).cast(), count) }
+    let count = unsafe { version.read() }.addr();
+    // SAFETY: that many words follow the head, and each came from a `NonNull`.
+    unsafe { std::slice::from_raw_parts(version.wrapping_add(HEAD_WORDS).cast(), count) }
 }
 
 /// Takes only a snapshot, whose guard keeps the items alive as long as the array.
@@ -192,22 +263,6 @@ fn as_items<T>(snapshot: &[NonNull<T>]) -> &[&T] {
     unsafe { std::slice::from_raw_parts(snapshot.as_ptr().cast(), snapshot.len()) }
 }
 
-fn leak<T>(value: T) -> NonNull<T> {
-    NonNull::from(Box::leak(Box::new(value)))
-}
-
-/// # Safety
-/// `pointer` came from a box, and nothing else will use it.
-unsafe fn free<T: ?Sized>(pointer: *mut T) {
-    // SAFETY: the caller's promise.
-    drop(unsafe { Box::from_raw(pointer) });
-}
-
-/// # Safety
-/// `pointer` came from a box, no new reader can reach it, and any thread may drop its value.
-unsafe fn retire<T: ?Sized>(pointer: *mut T, guard: &Guard) {
-    // SAFETY: this runs after the last thread that could reach the pointer has unpinned.
-    let free = move || unsafe { free(pointer) };
-    // SAFETY: the closure holds only the pointer, which may be sent.
-    unsafe { guard.defer_unchecked(free) };
+fn leak<T: ?Sized>(value: Box<T>) -> NonNull<T> {
+    NonNull::from(Box::leak(value))
 }

@@ -5,11 +5,13 @@
 pub(crate) use std::sync::atomic::{Ordering, fence};
 pub(crate) use std::thread::yield_now;
 
-pub(crate) use crossbeam_epoch::{Guard, pin};
 pub(crate) use crossbeam_utils::Backoff;
 pub(crate) use event_listener::{Event, EventListener, Listener};
 pub(crate) use parking_lot::MutexGuard;
 
+pub(crate) use super::pinning::{
+    Guard, collect, forget_other_threads, horizon, pin, retire, stamp,
+};
 #[cfg(test)]
 pub(crate) use super::stepping::{
     AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Mutex,
@@ -24,6 +26,12 @@ pub(crate) use {
 
 /// True in the loom models, which shrink sizes so that a few calls cross every boundary.
 pub(crate) const MODEL: bool = false;
+
+/// False in the loom models in which no pin ever counts as ended. They leave out what only that would use.
+#[inline(always)]
+pub(crate) fn tracks_pins() -> bool {
+    true
+}
 
 /// Stands between a `SeqCst` write and a `SeqCst` read that must not overtake it.
 ///

@@ -7,7 +7,7 @@ use crate::handles::{Committed, Engine, Queue, Stream, Transaction};
 #[cfg(test)]
 use crate::log::Log;
 use crate::queue::calls;
-use crate::reclaim::Urgency;
+use crate::reclaim::{Pass, Reach, Urgency};
 use crate::stream::StreamPosition;
 
 #[cfg(test)]
@@ -30,18 +30,19 @@ impl Engine {
     #[cfg(test)]
     pub(crate) fn reclaim_manually(&self) -> Result<()> {
         self.reclaim_manually_at(Urgency::Tidying)?;
-        (0..2).try_for_each(|_| self.shared().log.shrink_pool())
+        (0..2).try_for_each(|_| self.shared().log.allocator().shrink_pool(false))
     }
 
     pub(crate) fn reclaim_manually_at(&self, urgency: Urgency) -> Result<()> {
         let (log, reclaimer) = (&self.shared().log, &self.shared().reclaimer);
         log.trash.empty();
-        log.shrink_pool()?;
-        reclaimer.begin_tidying()?;
+        log.allocator().shrink_pool(false)?;
+        reclaimer.begin_tidying(Reach::Tail)?;
         while reclaimer.tidy()? {}
-        while reclaimer.reclaim(urgency, false)? {}
+        while reclaimer.reclaim(Pass::whole(urgency), &mut || {})? {}
         // What is reused must not depend on other threads' pins.
         log.await_deleted();
+        crate::sync::shim::collect(usize::MAX);
         Ok(())
     }
 }

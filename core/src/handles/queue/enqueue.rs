@@ -4,10 +4,10 @@ use std::slice;
 use std::time::Duration;
 
 use super::Queue;
-use crate::api::{Enqueued, Message};
-use crate::call::driver::answered;
-use crate::call::{Done, FirstNow, Step};
-use crate::error::Result;
+use crate::api::{Enqueued, Message, MessageId};
+use crate::call::driver::{Host, answered};
+use crate::call::{Done, FirstNow, InPlace, Step};
+use crate::error::{Error, Result};
 use crate::limits;
 use crate::queue::calls;
 
@@ -48,6 +48,51 @@ impl Queue {
         answered(self.run_async(timeout, self.enqueue_step(&message)).await)
     }
 
+    /// Stores a plain message of `len` bytes, which `fill` writes straight into the log. It gets them zeroed.
+    ///
+    /// `fill` runs once at most, under no lock. If it fails or panics nothing is stored. Keep it short: no
+    /// segment is deleted or reused until it returns, and a [`close`](crate::Engine::close) waits for it, so it
+    /// must not make one.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let ticks = leaseq::Engine::open(dir.path())?.declare(leaseq::QueueSpec::new("ticks"))?;
+    /// ticks.enqueue_with(8, |payload| {
+    ///     payload.copy_from_slice(&101_500_u64.to_le_bytes());
+    ///     Ok::<_, leaseq::Error>(())
+    /// })?;
+    /// assert_eq!(ticks.receive()?.payload()[..], 101_500_u64.to_le_bytes());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// That of `fill`, or one of [`enqueue`](Self::enqueue)'s.
+    #[inline]
+    pub fn enqueue_with<E: From<Error>>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<Enqueued, E> {
+        match self.shared().run(self.enqueue_with_step(len, fill))?? {
+            InPlace::Stored(id) => Ok(Enqueued::new(id, false)),
+            InPlace::Aside(payload) => Ok(self.enqueue(&payload)?),
+        }
+    }
+
+    /// The async twin of [`enqueue_with`](Self::enqueue_with).
+    pub async fn enqueue_with_async<E: From<Error>>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<Enqueued, E> {
+        let outcome = self.shared().run_async(self.enqueue_with_step(len, fill)).await;
+        let payload = match outcome?? {
+            InPlace::Stored(id) => return Ok(Enqueued::new(id, false)),
+            InPlace::Aside(payload) => payload,
+        };
+        Ok(self.enqueue_async(&payload).await?)
+    }
+
     /// Stores up to 10,000 messages, all or none, with one wait. Answers for each in order.
     pub fn enqueue_batch<'a>(
         &self,
@@ -85,6 +130,7 @@ impl Queue {
     }
 
     fn enqueue_one(&self, message: &Message<'_>, wait: Duration) -> Result<Enqueued> {
+        self.shared().keep_up();
         if !message.has_options()
             && message.check(self.shared().max_payload_bytes()).is_ok()
             && let Some(id) = calls::single::enqueue(&self.state, message)
@@ -97,6 +143,21 @@ impl Queue {
     #[inline(never)]
     fn enqueue_in_steps(&self, message: &Message<'_>, wait: Duration) -> Result<Enqueued> {
         answered(self.run(wait, self.enqueue_step(message)))
+    }
+
+    #[inline]
+    fn enqueue_with_step<E>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> impl FnMut() -> Step<Done<Result<InPlace<MessageId>, E>>> {
+        let mut fill = Some(fill);
+        move || {
+            limits::payload(len, self.shared().max_payload_bytes())?;
+            calls::enqueue_with(&self.state, len, |payload| {
+                fill.take().map_or(Ok(()), |fill| fill(payload))
+            })
+        }
     }
 
     pub(crate) fn enqueue_many(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Queue;
 use crate::api::{Lease, Nack, Receipt, Receive};
-use crate::call::driver::answered;
+use crate::call::driver::{self, Host, WaitLimit, answered};
 use crate::call::{Done, FirstNow, Step};
 use crate::error::Result;
 use crate::limits;
@@ -29,11 +29,13 @@ impl Queue {
 
     /// Leases the next message, waiting up to `timeout` of real time for one.
     pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Lease>> {
+        self.shared().keep_up();
         calls::single::receive(&self.state, || self.receive_in_steps(timeout))
     }
 
     /// The async twin of [`receive_timeout`](Self::receive_timeout).
     pub async fn receive_timeout_async(&self, timeout: Duration) -> Result<Option<Lease>> {
+        self.shared().keep_up_elsewhere();
         if let Some(lease) = calls::single::receive(&self.state, || Ok(None))? {
             return Ok(Some(lease));
         }
@@ -61,7 +63,7 @@ impl Queue {
         request.check()?;
         let first_now = FirstNow::default();
         let step = || self.receive_batch_step(request, &first_now, leases);
-        Ok(self.run(request.parts().wait, step)?.unwrap_or(0))
+        Ok(driver::run(self.shared(), self.wait_limit(request), step)?.unwrap_or(0))
     }
 
     /// The async twin of [`receive_into`](Self::receive_into).
@@ -73,11 +75,12 @@ impl Queue {
         request.check()?;
         let first_now = FirstNow::default();
         let step = || self.receive_batch_step(request, &first_now, leases);
-        Ok(self.run_async(request.parts().wait, step).await?.unwrap_or(0))
+        Ok(driver::run_async(self.shared(), self.wait_limit(request), step).await?.unwrap_or(0))
     }
 
     /// Removes a message for good. False, with nothing changed, if the receipt is no longer good.
     pub fn ack(&self, receipt: Receipt) -> Result<bool> {
+        self.shared().keep_up();
         calls::single::ack(&self.state, receipt).map_or_else(|| self.ack_in_steps(receipt), Ok)
     }
 
@@ -139,6 +142,10 @@ impl Queue {
         self.shared()
             .run_async(|| calls::extend(&self.state, receipt, visibility_ms).map(Done::now))
             .await
+    }
+
+    fn wait_limit(&self, request: &Receive) -> WaitLimit<'_> {
+        WaitLimit::on(&*self.state, request.parts().wait).spinning(request.parts().spin)
     }
 
     #[inline(never)]

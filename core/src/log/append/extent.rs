@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use crate::log::format::Position;
 use crate::log::format::frame::{self, HEADER_BYTES, Header, INSEPARABLE, MEMBER, framed, kind};
+use crate::log::format::marks::Mark;
 use crate::log::format::record::Record;
 use crate::log::format::segment::Segment;
 
@@ -16,6 +17,11 @@ pub(crate) trait Encode {
     fn body_bytes(&self) -> usize;
     /// Fills `body`, which is exactly `body_bytes` long.
     fn encode(&self, body: &mut [u8]);
+
+    #[inline(always)]
+    fn mark(&self) -> Mark {
+        Mark::Read
+    }
 
     /// The space that it takes in the log.
     #[inline(always)]
@@ -36,6 +42,35 @@ impl Encode for Record<'_> {
 
     fn encode(&self, body: &mut [u8]) {
         body.copy_from_slice(self.body());
+    }
+}
+
+/// A record whose body ends in a payload that [`Extent::payload_mut`] has had written already.
+pub(crate) struct Filled<R> {
+    /// The same record with an empty payload.
+    pub(crate) head: R,
+    pub(crate) payload_bytes: usize,
+}
+
+impl<R: Encode> Encode for Filled<R> {
+    #[inline(always)]
+    fn tag(&self) -> (u8, u8, u32) {
+        self.head.tag()
+    }
+
+    #[inline(always)]
+    fn body_bytes(&self) -> usize {
+        self.head.body_bytes() + self.payload_bytes
+    }
+
+    #[inline(always)]
+    fn encode(&self, body: &mut [u8]) {
+        self.head.encode(&mut body[..self.head.body_bytes()]);
+    }
+
+    #[inline(always)]
+    fn mark(&self) -> Mark {
+        self.head.mark()
     }
 }
 
@@ -69,6 +104,18 @@ impl<'g> Extent<'g> {
         Position::new(self.segment.number, offset)
     }
 
+    /// The place of the payload of `record`, which is to be written next. It holds zeros at first.
+    #[inline(always)]
+    pub(crate) fn payload_mut(&mut self, record: &Filled<impl Encode>) -> &mut [u8] {
+        assert!(
+            record.framed_bytes() <= (self.end - self.next) as usize,
+            "a record outgrew its extent"
+        );
+        // SAFETY: the body is inside the extent, and the borrow keeps its header from being published.
+        let body = unsafe { self.segment.mapping.frame(self.next).body_mut(record.body_bytes()) };
+        &mut body[record.head.body_bytes()..]
+    }
+
     /// Starts `count` records that are published together.
     #[inline]
     pub(crate) fn batch(&mut self, count: usize) -> Batch<'_> {
@@ -96,6 +143,7 @@ fn put(segment: &Segment, space: Range<u32>, record: &impl Encode, more_flags: u
     record.encode(body);
     let (kind, flags, subject) = record.tag();
     let header = Header { body_bytes: body_bytes as u32, kind, flags: flags | more_flags, subject };
+    segment.marks.add(subject, record.mark(), space.start);
     frame::publish(memory, header.words(segment.salt, space.start, body));
     space.start + framed(body_bytes) as u32
 }

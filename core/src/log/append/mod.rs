@@ -5,6 +5,6 @@ mod extent;
 mod segments;
 mod status;
 
-pub(crate) use extent::{Batch, Encode, Extent, Writer};
+pub(crate) use extent::{Batch, Encode, Extent, Filled, Writer};
 pub(crate) use segments::Segments;
 pub(crate) use status::Status;

@@ -11,7 +11,7 @@ use crate::log::format::{Position, checkpoint};
 use crate::storage::Storage;
 use crate::sync::rcu_list::RcuList;
 use crate::sync::shim::Ordering::SeqCst;
-use crate::sync::shim::{AtomicU64, Guard, pin};
+use crate::sync::shim::{AtomicU64, Guard, pin, stamp, tracks_pins};
 
 /// An allocation that does not fit seals the segment. So one above this size checks for room first, and
 /// leaves the rest of the segment to smaller records.
@@ -111,11 +111,11 @@ impl Segments {
     #[cold]
     fn roll(&self, number: u64, bytes: u32, guard: &Guard) -> bool {
         if self.spare(number, guard).is_some_and(|spare| spare.can_begin_with(bytes)) {
-            if let Some(full) = self.get(number, guard) {
-                full.seal();
-            }
+            let full = self.get(number, guard).inspect(|full| full.seal());
             let (ready, next) = (number << 1 | SPARE_IS_READY, (number + 1) << 1);
             if self.active.compare_exchange(ready, next, SeqCst, SeqCst).is_ok() {
+                full.filter(|_| tracks_pins())
+                    .inspect(|full| full.left_at.store(stamp().0, SeqCst));
                 self.status.prepare_wanted.notify();
             }
             return true;
@@ -132,7 +132,7 @@ impl Segments {
 
     /// The caller holds the lock of `Space`, and has found no spare (L3, L4).
     pub(crate) fn add_spare(&self, spare: Segment) {
-        let (number, mut spare) = (spare.number, Some(spare));
+        let (number, mut spare) = (spare.number, Some(Box::new(spare)));
         // Nobody else changes the list, so the first try succeeds.
         self.list.push_with(&pin(), |_| spare.take());
         let active = self.active.fetch_or(SPARE_IS_READY, SeqCst);
@@ -198,7 +198,9 @@ impl Segments {
         self.storage
             .check_present(checkpoint)
             .map_err(|error| self.fail("keep", checkpoint, error))?;
-        let name = segment::file_name(number);
+        let Some(name) = self.get(number, &pin()).map(|active| active.name.clone()) else {
+            return Ok(());
+        };
         match self.storage.check_present(&name) {
             // The log takes a segment off its list before it deletes the file itself.
             Err(error) if self.get(number, &pin()).is_some() => {

@@ -16,11 +16,13 @@
 //!   a segment be deleted that is cold or lies before that head, and is not on that list.
 
 mod checkpointer;
+mod completion;
 mod prefix;
 mod rounds;
 mod sync_times;
 
 pub(crate) use checkpointer::Checkpointer;
+pub(crate) use completion::{Completes, Completion};
 pub(crate) use prefix::Prefix;
-pub(crate) use rounds::{Completion, Rounds, Ticket};
+pub(crate) use rounds::{Rounds, Ticket};
 pub use sync_times::LogStats;

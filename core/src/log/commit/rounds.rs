@@ -3,6 +3,7 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use super::completion::Completion;
 use crate::error::Result;
 use crate::log::append::Status;
 use crate::sync::shim::Ordering::SeqCst;
@@ -16,9 +17,6 @@ const QUICK_ROUND: Duration = Duration::from_micros(400);
 /// Names the first round whose sync covers everything published before the ticket was taken (C3).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
-
-/// Work that must follow a sync, and must happen even if the caller has gone.
-pub(crate) type Completion = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct Rounds {
     state: Mutex<State>,
@@ -39,6 +37,8 @@ struct State {
     last_duration: Duration,
     /// For the next round, in the order of their tickets.
     completions: Vec<Completion>,
+    /// Empty. It takes turns with `completions`, so that neither is allocated again.
+    spare_completions: Vec<Completion>,
 }
 
 impl Rounds {
@@ -56,6 +56,11 @@ impl Rounds {
     /// The highest ticket given out.
     pub(crate) fn wanted(&self) -> Ticket {
         Ticket(self.state.lock().wanted)
+    }
+
+    /// Whether a ticket has been given out whose round has not ended.
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.wanted().0 > self.completed.load(SeqCst)
     }
 
     /// Completes every ticket, now and later: the log is sealed, and all of it is on disk.
@@ -144,14 +149,19 @@ impl Rounds {
     fn lead(&self, mut state: MutexGuard<'_, State>, sync: impl Fn() -> Result<()>) {
         state.started += 1;
         let (round, served) = (state.started, mem::take(&mut state.waiters));
-        let (completions, start) = (mem::take(&mut state.completions), Instant::now());
+        let spare = mem::take(&mut state.spare_completions);
+        let (mut completions, start) =
+            (mem::replace(&mut state.completions, spare), Instant::now());
         drop(state);
         if sync().is_ok() {
-            completions.into_iter().for_each(|complete| complete());
+            completions.drain(..).for_each(Completion::run);
             let previous = self.completed.fetch_max(round, SeqCst);
             debug_assert!(previous == round - 1 || previous == u64::MAX, "C4");
         }
+        completions.clear();
+        completions.shrink_to(1024);
         let mut state = self.state.lock();
+        state.spare_completions = completions;
         debug_assert!(state.has_leader && state.started == round, "C3");
         (state.expected_waiters, state.last_duration) = (served + state.waiters, start.elapsed());
         state.has_leader = false;

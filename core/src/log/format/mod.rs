@@ -5,6 +5,7 @@ pub(super) mod checkpoint;
 pub(super) mod checkpoint_file;
 pub(super) mod frame;
 pub(super) mod keep_list;
+pub(crate) mod marks;
 mod position;
 pub(super) mod record;
 pub(super) mod segment;

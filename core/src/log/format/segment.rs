@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 
 use super::frame::{self, Header, kind};
+use super::marks::Marks;
 use super::position::Position;
 use super::segment_header::{HEADER_BYTES, SegmentHeader};
 use crate::error::{Error, ErrorKind};
@@ -35,9 +36,9 @@ pub(crate) fn number_of(file_name: &str) -> Option<u64> {
     number_in(file_name, "log").or_else(cold)
 }
 
-/// The name of the file of segment `number` while it waits to be reused.
-pub(crate) fn reusable_name(number: u64) -> String {
-    numbered_name(number, "free")
+/// The name of a file that waits to become a segment. No two of a run have the same `serial`.
+pub(crate) fn reusable_name(serial: u64) -> String {
+    numbered_name(serial, "free")
 }
 
 pub(crate) fn is_reusable(file_name: &str) -> bool {
@@ -67,6 +68,8 @@ pub(crate) fn damaged(file: &Path, offset: u64, cause: &str) -> Error {
 pub(crate) struct Segment {
     pub(crate) version: u32,
     pub(crate) number: u64,
+    /// That of its file, so that a commit need not allocate one.
+    pub(crate) name: Arc<str>,
     pub(crate) epoch: u32,
     pub(crate) salt: u64,
     pub(crate) mapping: Arc<Mapping>,
@@ -88,6 +91,10 @@ pub(crate) struct Segment {
     /// records so as to stay off the producers' cache lines. The next free offset is in the low half,
     /// and the chunk's end in the high.
     side_chunk: CachePadded<AtomicU64>,
+    pub(crate) marks: CachePadded<Marks>,
+    /// A stamp that was taken after the next segment had become the active one, or zero. A thread that pins
+    /// later does not allocate here.
+    pub(crate) left_at: AtomicU64,
     /// Also shows when a deleted segment has been dropped. It is the last field, so by then `mapping`
     /// has been dropped too.
     pub(crate) lender: Arc<Lender>,
@@ -120,6 +127,9 @@ impl Segment {
             capacity: size.saturating_sub(frame::HEADER_BYTES),
             tail: AtomicU64::new(if is_sealed { SEALED } else { HEADER_BYTES.into() }).into(),
             side_chunk: AtomicU64::new(0).into(),
+            marks: Marks::new(!is_sealed).into(),
+            left_at: AtomicU64::new(0),
+            name: file_name(header.number).into(),
         }
     }
 

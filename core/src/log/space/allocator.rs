@@ -6,10 +6,10 @@ use super::budget::{Books, Budget, Growth};
 use super::class::{Demand, SpaceClass};
 use super::maker::{Maker, create_file};
 use super::pool::Reusable;
+use super::ramp::Ramp;
 use super::reserve;
 use super::sizes::{BLOCK_BYTES, Config, Sizes, fitting, most_segment_bytes};
 use super::usage::Space;
-use crate::api::Durability;
 use crate::error::{ErrorKind, Result};
 use crate::log::append::Segments;
 use crate::log::format::checkpoint;
@@ -18,23 +18,20 @@ use crate::storage::{File, Lender};
 use crate::sync::shim::Ordering::SeqCst;
 use crate::sync::shim::{MutexGuard, pin};
 
-/// Segments start at this size and double, so that a quiet engine stays small.
-const FIRST_SEGMENT_BYTES: u64 = 256 << 10;
-
 /// What the lock of [`Space`] guards.
 pub(super) struct Owned {
     reserve: Box<dyn File>,
     /// What it has given up for compaction since the last cut.
     lent_bytes: u64,
     maker: Maker,
-    next_segment_bytes: u64,
+    ramp: Ramp,
     books: Books,
 }
 
 impl Owned {
     pub(super) fn new(reserve: Box<dyn File>, config: Config, maker: Maker, books: Books) -> Self {
-        let next_segment_bytes = FIRST_SEGMENT_BYTES.min(config.segment_bytes.into());
-        Self { reserve, lent_bytes: 0, maker, next_segment_bytes, books }
+        let ramp = Ramp::new(config.segment_bytes.into(), config.preallocated_bytes);
+        Self { reserve, lent_bytes: 0, maker, ramp, books }
     }
 }
 
@@ -68,6 +65,50 @@ impl<'a> Allocator<'a> {
             return Ok(());
         }
         self.add_spare(Demand::new(SpaceClass::Grow, 0))
+    }
+
+    /// Has a file in the pool from which [`prepare`](Self::prepare) will make the spare, and returns its size.
+    /// The pool can make that ready in slices, without this lock. `None` leaves it all to `prepare`.
+    pub(crate) fn stock(&mut self) -> Option<u64> {
+        if self.segments.has_spare()
+            || self.segments.status.is_stopped()
+            || !self.space.allows(SpaceClass::Grow)
+        {
+            return None;
+        }
+        let (size, pool) = (self.next_size(0), &self.space.deleted.pool);
+        if !pool.has(size) {
+            self.blank(size).map(|file| pool.put(file)).ok()?;
+        }
+        Some(size)
+    }
+
+    /// Fills the pool up to the size that was asked for, with files whose pages are in place.
+    pub(crate) fn preallocate(&mut self) -> Result<()> {
+        let (size, pool) = (self.next_size(0), &self.space.deleted.pool);
+        let (storage, purpose) = (&*self.segments.storage, self.config.purpose());
+        // The rest of the disk is left to others, whatever was asked for.
+        let most_bytes = storage.capacity().map_or(u64::MAX, |disk| disk.free_bytes / 2);
+        for _ in 1..self.config.preallocated_bytes.min(most_bytes).div_ceil(size) {
+            let mut file = self.blank(size)?;
+            let made = file.make_ready(usize::MAX, storage, purpose);
+            let made = made.map_err(|error| storage.error("prepare", &file.name, error));
+            // The kernel writes idle pages back, after which the first store to each faults again.
+            (file.is_used, file.ready_bytes) = (made.is_ok(), 0);
+            pool.put(file);
+            made?;
+        }
+        Ok(())
+    }
+
+    /// Removes the files that the pool has not needed since the last call, but for what was preallocated, and
+    /// for the next spare of a log that `is_busy`.
+    pub(crate) fn shrink_pool(self, is_busy: bool) -> Result<()> {
+        let Ramp { next_bytes, preallocated_bytes } = self.owned.ramp;
+        let Self { space, segments, owned, .. } = self;
+        drop(owned);
+        let keep_bytes = preallocated_bytes.max(if is_busy { next_bytes } else { 0 });
+        space.deleted.pool.shrink(keep_bytes, segments)
     }
 
     /// Makes room for `demand`, and leaves the reserve what draining needs.
@@ -257,7 +298,7 @@ impl<'a> Allocator<'a> {
     pub(crate) fn delete_segment(&mut self, number: u64) -> Result<()> {
         let (segments, guard) = (self.segments, pin());
         let Some(segment) = segments.get(number, &guard) else { return Ok(()) };
-        let (name, new_name) = (segment::file_name(number), segment::reusable_name(number));
+        let (name, new_name) = (segment.name.clone(), self.space.deleted.pool.new_name());
         let is_pooled = self.is_worth_pooling(segment);
         let (lender, size) = (segment.lender.clone(), segment.size());
         segments.remove(number, &guard);
@@ -270,11 +311,10 @@ impl<'a> Allocator<'a> {
     /// Only a segment before the active one qualifies: that lies before the head in both checkpoints, which
     /// is how recovery knows its header if power loss brings that back.
     fn is_worth_pooling(&self, segment: &Segment) -> bool {
-        self.config.durability == Durability::Process
-            && segment.number < self.segments.active_number()
+        segment.number < self.segments.active_number()
             && segment.lender.is_new()
             && [segment.size().into(), segment.mapping.len() as u64]
-                == [self.owned.next_segment_bytes; 2]
+                == [self.owned.ramp.next_bytes; 2]
             && self.space.allows(SpaceClass::Grow)
     }
 
@@ -313,12 +353,7 @@ impl<'a> Allocator<'a> {
     /// Adds a spare of the usual size, or a smaller one if only that fits.
     fn add_spare(&mut self, demand: Demand) -> Result<()> {
         let least = fitting(demand.bytes).max(self.sizes.small_segment_bytes());
-        let most = most_segment_bytes(
-            self.segments.storage.capacity(),
-            self.space.disk_bytes(self.segments),
-        );
-        self.owned.books.most_bytes = most;
-        let mut size = self.owned.next_segment_bytes.min(most).max(least);
+        let mut size = self.next_size(demand.bytes);
         loop {
             let growth = self.budget().growth(size, demand);
             let pooled = self.space.deleted.pool.take(size);
@@ -331,9 +366,26 @@ impl<'a> Allocator<'a> {
                 Err(_) => size = (size / 2).next_multiple_of(BLOCK_BYTES).max(least),
             }
         }
-        let usual_bytes = self.sizes.usual_segment_bytes(Space::log_bytes(self.segments));
-        self.owned.next_segment_bytes = (2 * size).min(usual_bytes);
+        let log_bytes = Space::log_bytes(self.segments);
+        let sizes =
+            [log_bytes, self.space.deleted.pool.bytes(), self.sizes.usual_segment_bytes(log_bytes)];
+        self.owned.ramp.follow(size, demand.bytes > 0, sizes);
         Ok(())
+    }
+
+    /// That of the next spare, if the disk has room and it must hold `record_bytes`.
+    fn next_size(&mut self, record_bytes: u32) -> u64 {
+        let (disk, own_bytes) =
+            (self.segments.storage.capacity(), self.space.disk_bytes(self.segments));
+        self.owned.books.most_bytes = most_segment_bytes(disk, own_bytes);
+        let least = fitting(record_bytes).max(self.sizes.small_segment_bytes());
+        self.owned.ramp.next_bytes.min(self.owned.books.most_bytes).max(least)
+    }
+
+    /// A new file for the pool, if a spare of that size would fit.
+    fn blank(&mut self, size: u64) -> Result<Reusable> {
+        self.fit_reserve(Growth { size, only_for: None }, SpaceClass::Grow)?;
+        self.owned.maker.create_blank(self.segments, self.space.deleted.pool.new_name(), size)
     }
 
     fn fit_and_create(
@@ -434,6 +486,15 @@ impl<'a> Allocator<'a> {
     }
 
     fn offer_spare(&mut self, mut spare: Segment) {
+        // While consumers read near the tail, the first of them should not have to allocate. A backlog that
+        // is larger than the pool would ever be takes no heap for that.
+        let is_lending = |it: &&Segment| it.lender.is_lending();
+        if Space::log_bytes(self.segments) <= 16 * u64::from(spare.size())
+            && self.segments.all(&pin()).iter().any(is_lending)
+            || self.config.preallocated_bytes > Space::log_bytes(self.segments)
+        {
+            spare.lender.expect_payloads();
+        }
         spare.copies_payloads = self.space.is_much_pinned().into();
         self.owned.books.largest_bytes = self.owned.books.largest_bytes.max(spare.size().into());
         self.segments.add_spare(spare);

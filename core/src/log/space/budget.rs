@@ -175,8 +175,7 @@ impl Budget<'_> {
     }
 
     fn most_lag_bytes(&self) -> u64 {
-        let usual_bytes = self.space.sizes.usual_segment_bytes(Space::log_bytes(self.segments));
-        (LAG_SEGMENTS * usual_bytes).max(LEAST_LAG_BYTES)
+        most_lag_bytes(self.space.sizes.usual_segment_bytes(Space::log_bytes(self.segments)))
     }
 
     /// By how much the log has grown since reclaiming was level with it, and by how much it may.
@@ -189,4 +188,8 @@ impl Budget<'_> {
                 .min(self.free_bytes().saturating_add(lag_bytes + self.space.deleted.pool.bytes())),
         )
     }
+}
+
+pub(super) fn most_lag_bytes(segment_bytes: u64) -> u64 {
+    (LAG_SEGMENTS * segment_bytes).max(LEAST_LAG_BYTES)
 }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use super::pool::{Pool, Reusable};
 use crate::error::Result;
 use crate::log::append::Segments;
-use crate::storage::{Lender, Loans, Storage};
-use crate::sync::shim::{Mutex, pin, yield_now};
+use crate::storage::{Lender, Loans, Purpose, Storage};
+use crate::sync::shim::{Mutex, collect, yield_now};
 
 /// Holds each mapping until nobody else does, so that upkeep and not some caller pays for unmapping.
 ///
@@ -40,10 +40,10 @@ struct Lent {
 }
 
 impl Deleted {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(purpose: Purpose) -> Self {
         let [readable_bytes, lent_bytes, lent_count] = Default::default();
         let (readable, lent) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
-        Self { readable, readable_bytes, lent, lent_bytes, lent_count, pool: Pool::new() }
+        Self { readable, readable_bytes, lent, lent_bytes, lent_count, pool: Pool::new(purpose) }
     }
 
     pub(super) fn add(&self, lender: Arc<Lender>, size: u32, name: Option<String>) {
@@ -75,12 +75,11 @@ impl Deleted {
 
     /// Gives back the blocks that nothing points into.
     pub(crate) fn release(&self, segments: &Segments) {
-        // Readers that were pinned are gone within a few turns of the epoch.
+        // A reader that was pinned is mostly gone once it has had its turn on this processor.
         for _ in 0..16 {
             if self.release_unread(segments) {
                 break;
             }
-            pin().flush();
             yield_now();
         }
         let mut lent = self.lent.lock();
@@ -101,7 +100,10 @@ impl Deleted {
     }
 
     /// Pools the segments that no thread reads, or shrinks them to their payloads. True if no other is left.
-    fn release_unread(&self, segments: &Segments) -> bool {
+    pub(crate) fn release_unread(&self, segments: &Segments) -> bool {
+        if self.readable_bytes.load(SeqCst) > 0 {
+            collect(usize::MAX);
+        }
         let mut readable = self.readable.lock();
         let unread: Vec<_> =
             readable.extract_if(.., |one| Arc::strong_count(&one.lender) == 1).collect();
@@ -133,7 +135,12 @@ impl Deleted {
         let Some(name) = name else { return Some(loans) };
         match loans.into_mapping() {
             Ok(mapping) => {
-                self.pool.put(Reusable { name, mapping });
+                self.pool.put(Reusable {
+                    name,
+                    mapping: mapping.into(),
+                    is_used: true,
+                    ready_bytes: 0,
+                });
                 None
             }
             Err(loans) => {

@@ -3,7 +3,6 @@
 use std::io;
 
 use super::pool::Reusable;
-use crate::api::Durability;
 use crate::error::Result;
 use crate::log::append::Segments;
 use crate::log::format::Position;
@@ -16,20 +15,19 @@ pub(super) struct Maker {
     /// This and the next go into each new segment's header.
     pub(super) epoch: u32,
     pub(super) identity: u64,
-    pub(super) durability: Durability,
+    pub(super) purpose: Purpose,
 }
 
 impl Maker {
     pub(super) fn create(&self, segments: &Segments, size: u64) -> Result<Segment> {
-        let is_synced_often = self.durability == Durability::Disk;
-        let purpose = if is_synced_often { Purpose::AppendAndSync } else { Purpose::Append };
         let fill = |file: &dyn File| {
             let header = self.next_header(segments)?;
             file.resize(size)?;
-            let segment = Segment::map(file, header, purpose)?;
+            let segment = Segment::map(file, header, self.purpose)?;
+            segments.storage.fault_in(&segment.mapping, 0..size as usize, self.purpose)?;
             file.write_at(0, &header.encode())?;
-            if is_synced_often {
-                // Syncing into blocks that have been written once changes no metadata, and is far quicker.
+            if self.purpose == Purpose::AppendAndSync {
+                // As `Reusable::make_ready` would.
                 file.sync()?;
             }
             Ok(segment)
@@ -38,28 +36,34 @@ impl Maker {
         create_file(segments, &name, fill).map(|(_, segment)| segment)
     }
 
-    /// A new salt would make the old records fail their checksums, but not read as unpublished (L2).
-    pub(super) fn reuse(
+    /// A file for the pool, which has its blocks and no pages yet.
+    pub(super) fn create_blank(
         &self,
         segments: &Segments,
-        Reusable { name, mut mapping }: Reusable,
-    ) -> Result<Segment> {
+        name: String,
+        size: u64,
+    ) -> Result<Reusable> {
+        let fill = |file: &dyn File| file.resize(size).and_then(|()| file.map(self.purpose));
+        let (_, mapping) = create_file(segments, &name, fill)?;
+        Ok(Reusable { name, mapping, is_used: false, ready_bytes: 0 })
+    }
+
+    /// It does at once whatever upkeep has not yet made ready.
+    pub(super) fn reuse(&self, segments: &Segments, mut file: Reusable) -> Result<Segment> {
         let storage = &*segments.storage;
         let renamed = self.next_header(segments).and_then(|header| {
+            // Somebody may have copied it since it was made ready.
             if storage.shares_blocks() {
-                storage.unshare(&name)?;
+                storage.unshare(&file.name)?;
             }
-            mapping.clear();
-            storage.open(&name)?.write_at(0, &header.encode())?;
-            storage.rename(&name, &segment::file_name(header.number)).map(|()| header)
+            file.make_ready(usize::MAX, storage, self.purpose)?;
+            storage.open(&file.name)?.write_at(0, &header.encode())?;
+            storage.rename(&file.name, &segment::file_name(header.number)).map(|()| header)
         });
         let header = renamed.or_else(|error| {
-            segments.remove_file(&name).and(Err(storage.error("reuse", &name, error)))
+            segments.remove_file(&file.name).and(Err(storage.error("prepare", &file.name, error)))
         })?;
-        let spare = Segment::over(mapping.into(), header, false);
-        // Segments are reused where messages leave as fast as they come.
-        spare.lender.expect_payloads();
-        Ok(spare)
+        Ok(Segment::over(file.mapping, header, false))
     }
 
     fn next_header(&self, segments: &Segments) -> io::Result<SegmentHeader> {

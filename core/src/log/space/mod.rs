@@ -11,6 +11,7 @@ mod deleted;
 mod maker;
 mod pace;
 mod pool;
+mod ramp;
 pub(crate) mod reserve;
 mod sizes;
 mod usage;

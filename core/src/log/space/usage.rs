@@ -53,7 +53,7 @@ impl Space {
             most_bytes: most_segment_bytes(storage.capacity(), Self::log_bytes(segments)),
             ..Books::default()
         };
-        let maker = Maker { epoch, identity, durability: config.durability };
+        let maker = Maker { epoch, identity, purpose: config.purpose() };
         let failed = |error| storage.error("open", reserve::FILE_NAME, error);
         let reserve = reserve::open(storage).map_err(failed)?;
         Ok(Self {
@@ -65,7 +65,7 @@ impl Space {
             messages: 0.into(),
             counted_to: 0.into(),
             owned: Mutex::new(Owned::new(reserve, config, maker, books)),
-            deleted: Deleted::new(),
+            deleted: Deleted::new(config.purpose()),
         })
     }
 

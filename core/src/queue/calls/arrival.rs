@@ -2,12 +2,12 @@
 //! once the record is as durable as the mode promises.
 
 use crate::call::driver::Waitable;
-use crate::log::Position;
+use crate::log::{Completes, Completion, Position};
 use crate::queue::record::NewMessage;
 use crate::queue::ring::{Slot, Word};
 use crate::queue::rules::{Seq, Size};
 use crate::queue::state::QueueState;
-use crate::sync::shim::Guard;
+use crate::sync::shim::{Guard, pin};
 
 /// A message whose record is published, and whose slot is not yet.
 #[derive(Clone, Copy)]
@@ -21,6 +21,11 @@ impl Arrival {
     #[inline]
     pub(super) fn of(new: &NewMessage<'_>) -> Self {
         Self { seq: new.seq, word: Word::ready(new.priority(), new.expires_at()), size: new.size() }
+    }
+
+    #[inline]
+    pub(super) fn with_size(self, size: Size) -> Self {
+        Self { size, ..self }
     }
 }
 
@@ -58,4 +63,30 @@ pub(super) fn make_visible(
     }
     queue.waiters.deliverable.notify(count);
     queue.offer_victim(guard);
+}
+
+/// As [`make_visible`], for the leader of the round that syncs their records.
+#[inline]
+pub(super) fn make_visible_after_sync(
+    queue: &QueueState,
+    mut arrivals: impl ExactSizeIterator<Item = Arrival>,
+) -> Completion {
+    let this = queue.this.clone();
+    if arrivals.len() == 1
+        && let Some(Arrival { seq, word, size }) = arrivals.next()
+    {
+        let size = u64::from(size.attribute_words) << 32 | u64::from(size.payload_bytes);
+        return Completion::Words(this, [seq.0, word.0, size]);
+    }
+    let arrivals: Vec<_> = arrivals.collect();
+    Completion::boxed(move || {
+        this.upgrade().inspect(|queue| make_visible(queue, arrivals, None, &pin()));
+    })
+}
+
+impl Completes for QueueState {
+    fn complete(&self, [seq, word, size]: [u64; 3]) {
+        let size = Size { payload_bytes: size as u32, attribute_words: (size >> 32) as u32 };
+        make_visible(self, [Arrival { seq: Seq(seq), word: Word(word), size }], None, &pin());
+    }
 }

@@ -1,7 +1,7 @@
 //! Enqueueing. Plain messages take no lock. Others go through a [`plan`], unless one comes alone and
 //! meets no obstacle.
 
-use super::arrival::{Arrival, fill_slot, make_visible};
+use super::arrival::{Arrival, fill_slot, make_visible, make_visible_after_sync};
 use super::caps::refusal;
 use super::plan::{self, Part};
 use crate::api::{Enqueued, Message, MessageId};
@@ -141,17 +141,11 @@ fn store_plain<'a>(
         make_visible(queue, arrivals, last, guard);
         return Ok(None);
     }
-    let (this, arrivals) = (queue.this.clone(), arrivals.collect::<Vec<_>>());
-    let complete = move || {
-        if let Some(queue) = this.upgrade() {
-            make_visible(&queue, arrivals, None, &pin());
-        }
-    };
-    Ok(Some(queue.log.ticket(Some(Box::new(complete)))))
+    Ok(Some(queue.log.ticket(Some(make_visible_after_sync(queue, arrivals)))))
 }
 
 /// Whether a look at the table could find room under a cap.
-fn may_free_room(queue: &QueueState, rules: &Rules) -> bool {
+pub(super) fn may_free_room(queue: &QueueState, rules: &Rules) -> bool {
     rules.settings().discard_oldest_when_full
         || queue.table.due() == Table::AT_ONCE
         || rules.discards_by_time() && queue.due() <= queue.log.time.now().millis()

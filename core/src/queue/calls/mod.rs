@@ -9,6 +9,7 @@ mod arrival;
 mod caps;
 mod clear;
 mod enqueue;
+mod in_place;
 mod inspect;
 mod list;
 pub(crate) mod plan;
@@ -23,6 +24,7 @@ pub(crate) use admin::{
 };
 pub(crate) use clear::{destroy, purge};
 pub(crate) use enqueue::enqueue;
+pub(crate) use in_place::enqueue_with;
 #[cfg(any(test, feature = "testing"))]
 pub(crate) use inspect::key_holder;
 pub(crate) use inspect::{held, stats};

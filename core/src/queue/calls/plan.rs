@@ -249,8 +249,9 @@ impl Participant for Plan<'_> {
         }
         if waits_for_disk {
             let queue = queue.this.clone();
-            after_sync
-                .push(Box::new(move || _ = queue.upgrade().map(|it| arrivals.after_sync(&it))));
+            after_sync.push(Completion::boxed(move || {
+                _ = queue.upgrade().map(|it| arrivals.after_sync(&it))
+            }));
         } else if !arrivals.in_ring.is_empty() {
             // The table's messages are announced before the ring's. A receiver who finds one of the ring's
             // then sees that the table has an earlier one, and waits for the lock instead of overtaking it.

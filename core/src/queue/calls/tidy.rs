@@ -21,7 +21,9 @@ pub(crate) fn tidy(queue: &QueueState) -> Step<Option<Millis>> {
         }
         locked.table.shrink();
         // Shrinking skips numbers. Without the lock, a purge would count them as unfinished enqueues.
-        queue.ring.shrink(&guard);
+        if !queue.ring.shrink(&guard) {
+            return Ok(Some(Millis(0)));
+        }
         let table = &locked.table;
         let discards = queue.ring.due().min(table.due(locked.rules));
         let discards =

@@ -7,7 +7,7 @@ use crate::api::attributes::{Attributes, NewAttributes};
 use crate::api::{Message, MessageId, MessageParts, StoredMessage};
 use crate::clock::{Millis, Moment, span_ms};
 use crate::limits::HIGHEST_PRIORITY;
-use crate::log::{Encode, Record, framed};
+use crate::log::{Encode, Mark, Record, framed};
 use crate::queue::rules::{Rules, Seq, Size};
 
 pub(crate) const KIND: u8 = 16;
@@ -125,6 +125,11 @@ impl Encode for NewMessage<'_> {
             self.attributes().encode(&mut body);
         }
         body.copy_from_slice(self.message.payload());
+    }
+
+    #[inline(always)]
+    fn mark(&self) -> Mark {
+        Mark::Keys(self.seq.0..self.seq.0 + 1)
     }
 }
 

@@ -12,7 +12,7 @@ pub(crate) mod summary;
 use bytes::{Buf, BufMut};
 
 use crate::clock::Millis;
-use crate::log::{Encode, Record, STATE_BYTES, framed};
+use crate::log::{Encode, Mark, Record, STATE_BYTES, framed};
 use crate::queue::rules::{Rules, Seq, State};
 use fields::{number, rest, seq, time};
 pub(crate) use keep::{WINDOW_KEY_MS, copy, need, version};
@@ -127,6 +127,21 @@ impl Encode for QueueRecord<'_> {
             Event::Purged { .. } | Event::Discarded { .. } | Event::ReliedOn { .. } => 8,
             Event::Window { key, .. } => 20 + key.len(),
             Event::Counted(_) => 24,
+        }
+    }
+
+    /// It says no less than [`need`] would.
+    #[inline(always)]
+    fn mark(&self) -> Mark {
+        match self.1 {
+            Event::Leased { first, count, .. } => Mark::Keys(first.0..first.plus(count).0),
+            Event::Changed { seq, .. } => Mark::Keys(seq.0..seq.0 + 1),
+            Event::Declared { .. } | Event::Window { .. } | Event::Counted(_) => Mark::Read,
+            Event::Removed { .. }
+            | Event::Dropped
+            | Event::Purged { .. }
+            | Event::Discarded { .. }
+            | Event::ReliedOn { .. } => Mark::Never,
         }
     }
 

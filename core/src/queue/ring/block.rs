@@ -49,6 +49,13 @@ impl Run {
         })
     }
 
+    /// Makes all its slots unpublished again. What they say of their records is set anew before use (R2).
+    fn renew(&mut self) {
+        self.due = Bound::new(Millis::NEVER);
+        self.skip.fill_with(|| AtomicU8::new(0));
+        self.words.fill_with(|| AtomicU64::new(Word::UNPUBLISHED.0));
+    }
+
     #[inline]
     pub(super) fn word(&self, index: usize) -> Word {
         Word(self.words[index].load(SeqCst))
@@ -87,7 +94,7 @@ impl Run {
     }
 }
 
-/// Consecutive runs, allocated and freed together.
+/// Consecutive runs, which come and go together.
 pub(super) struct Block {
     pub(super) start: Seq,
     pub(super) end: Seq,
@@ -104,30 +111,40 @@ pub(super) struct Block {
 }
 
 impl Block {
-    /// It will be listed right after `previous`.
     pub(super) fn new(
         start: Seq,
         runs: Box<[Box<Run>]>,
         remaining: usize,
-        previous: Option<&Self>,
+        span: Arc<Span>,
     ) -> Self {
         let slots = runs.len() * RUN_SLOTS;
-        let absent_runs = u64::MAX.checked_shl(runs.len() as u32).unwrap_or(0);
         Self {
             start,
             end: start.plus(slots),
-            span: Span::of(start, previous),
+            span,
             priorities: AtomicU16::new(0),
             consumers: (0..slots.div_ceil(NAMED_SLOTS)).map(|_| Consumers::new()).collect(),
             due: Bound::new(least(runs.iter().map(|run| run.due.get()))),
-            spent: from_fn(|_| AtomicU64::new(absent_runs)),
+            spent: none_spent(runs.len()),
             remaining: AtomicUsize::new(remaining).into(),
             runs,
         }
     }
 
-    pub(super) fn empty(start: Seq, runs: usize, previous: Option<&Self>) -> Self {
-        Self::new(start, (0..runs).map(|_| Run::new()).collect(), runs * RUN_SLOTS, previous)
+    pub(super) fn empty(start: Seq, runs: usize, span: Arc<Span>) -> Self {
+        Self::new(start, (0..runs).map(|_| Run::new()).collect(), runs * RUN_SLOTS, span)
+    }
+
+    /// Makes it as [`empty`](Self::empty) would, but for its span.
+    pub(super) fn renew(&mut self, start: Seq) {
+        let slots = self.runs.len() * RUN_SLOTS;
+        (self.start, self.end) = (start, start.plus(slots));
+        self.runs.iter_mut().for_each(|run| run.renew());
+        self.consumers.iter_mut().for_each(Consumers::renew);
+        self.priorities = AtomicU16::new(0);
+        self.due = Bound::new(Millis::NEVER);
+        self.spent = none_spent(self.runs.len());
+        self.remaining = AtomicUsize::new(slots).into();
     }
 
     #[inline]
@@ -148,6 +165,11 @@ impl Block {
     pub(super) fn earliest(&self) -> Millis {
         least(self.runs.iter().map(|run| run.due.get()))
     }
+}
+
+/// The runs that a small block lacks count as spent.
+fn none_spent(runs: usize) -> [AtomicU64; PRIORITIES] {
+    from_fn(|_| AtomicU64::new(u64::MAX.checked_shl(runs as u32).unwrap_or(0)))
 }
 
 /// One message's word, position and size. Blocks start at multiples of [`RUN_SLOTS`].

@@ -4,14 +4,15 @@ use std::array::from_fn;
 
 use crossbeam_utils::CachePadded;
 
-use super::block::{Block, MAX_RUNS, PURGED, Slot};
+use super::block::{Block, PURGED, Slot};
 use super::bound::Bound;
 use super::deadlines::least;
+use super::supply::Supply;
 use super::word::Word;
 use crate::queue::rules::{PRIORITIES, Seq};
 use crate::sync::rcu_list::RcuList;
-use crate::sync::shim::Ordering::{Relaxed, SeqCst};
-use crate::sync::shim::{AtomicU16, AtomicU64, AtomicUsize, Guard};
+use crate::sync::shim::Ordering::SeqCst;
+use crate::sync::shim::{AtomicU16, AtomicU64, Guard};
 
 /// A slot for each sequence number, in blocks that come as the tail reaches them and go when all
 /// their slots have. Finding the front is in `front.rs`, and finding what is due in `deadlines.rs`.
@@ -20,8 +21,7 @@ pub(crate) struct Ring {
     pub(super) blocks: RcuList<Block>,
     /// The end of the last block that has gone, set before it goes (R4).
     pub(super) retired_end: AtomicU64,
-    /// The size of the next block. It grows with traffic, so that a quiet queue stays small.
-    next_runs: AtomicUsize,
+    supply: Supply,
     /// A bit for each priority that has been used (R8).
     pub(super) priorities: AtomicU16,
     /// For each priority, a number below which no block is worth a look (R5).
@@ -48,7 +48,7 @@ impl Ring {
             due: Bound::new(least(blocks.iter().map(|block| block.due.get()))),
             blocks: RcuList::new(blocks),
             retired_end: AtomicU64::new(tail.0),
-            next_runs: AtomicUsize::new(1),
+            supply: Supply::new(tail),
             priorities: AtomicU16::new(priorities),
             cursors: from_fn(|_| AtomicU64::new(0)),
             tail: AtomicU64::new(tail.0).into(),
@@ -142,33 +142,47 @@ impl Ring {
         blocks.flat_map(move |block| block.slots_from(from)).take_while(move |slot| slot.seq < tail)
     }
 
-    /// Frees a large last block that holds nothing, by skipping its unused numbers.
-    pub(crate) fn shrink(&self, guard: &Guard) {
-        let Some(last) = self.blocks.load(guard).last() else { return };
+    /// See [`Supply::preallocate`].
+    pub(crate) fn preallocate(&self, count: usize) {
+        self.supply.preallocate(count, &self.blocks);
+    }
+
+    pub(crate) fn is_preallocated(&self) -> bool {
+        self.supply.is_preallocated()
+    }
+
+    /// Frees the spares of a ring that has grown quiet, and a large last block that holds nothing, by
+    /// skipping its unused numbers. False if the ring is still busy, so that this is worth another call.
+    pub(crate) fn shrink(&self, guard: &Guard) -> bool {
         let tail = self.tail();
-        let unused = last.end.0.saturating_sub(tail.0) as usize;
-        if last.runs.len() > 1
-            && last.remaining.load(SeqCst) == unused
-            && self.tail.compare_exchange(tail.0, tail.max(last.end).0, SeqCst, SeqCst).is_ok()
-        {
-            // Only a hint, so it needs no ordering.
-            self.next_runs.store(1, Relaxed);
-            for slot in last.slots_from(tail) {
-                self.vacate(slot, Word::UNPUBLISHED, guard);
+        if self.supply.is_preallocated() || self.supply.is_busy(tail) {
+            return self.supply.is_preallocated();
+        }
+        match self.blocks.load(guard).last() {
+            None => self.supply.restart(tail),
+            Some(last) => {
+                let end = tail.max(last.end);
+                if last.runs.len() > 1
+                    && last.remaining.load(SeqCst) == (end.0 - tail.0) as usize
+                    && self.tail.compare_exchange(tail.0, end.0, SeqCst, SeqCst).is_ok()
+                {
+                    self.supply.restart(end);
+                    for slot in last.slots_from(tail) {
+                        self.vacate(slot, Word::UNPUBLISHED, guard);
+                    }
+                }
             }
         }
+        self.blocks.retire_spares();
+        true
     }
 
     #[cold]
     fn add_block(&self, wanted: Seq, guard: &Guard) {
         self.blocks.push_with(guard, |blocks| {
             let start = self.end(blocks);
-            (start <= wanted).then(|| {
-                // Only a hint, so it needs no ordering.
-                let runs = self.next_runs.load(Relaxed);
-                self.next_runs.store((runs + runs.div_ceil(4)).min(MAX_RUNS), Relaxed);
-                Block::empty(start, runs, blocks.last().copied())
-            })
+            (start <= wanted)
+                .then(|| self.supply.block(start, blocks.last().copied(), &self.blocks))
         });
     }
 

@@ -15,7 +15,7 @@ const PROBES: usize = 16;
 /// first. A name's number is its place, counted from 1, and zero stands for no name.
 ///
 /// Each slot is leased once, so a few slots have few names however many consumers come and go. The names
-/// are freed with the slots' block.
+/// go with the slots' block, unless they are few.
 pub(super) struct Consumers {
     places: OnceBox<Box<[OnceBox<Arc<str>>]>>,
 }
@@ -23,6 +23,14 @@ pub(super) struct Consumers {
 impl Consumers {
     pub(super) fn new() -> Self {
         Self { places: OnceBox::new() }
+    }
+
+    /// For slots that are used again. A few names stay, since their consumers will likely be back.
+    pub(super) fn renew(&mut self) {
+        let names = self.places.get().into_iter().flatten().filter_map(OnceBox::get);
+        if names.count() >= PROBES {
+            *self = Self::new();
+        }
     }
 
     /// Adds the name if it is new. `None` if it finds no place. The block has `slots` in all.

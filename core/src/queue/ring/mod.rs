@@ -11,7 +11,7 @@
 //!   never moves back, and `Gone` is final. What would move it back moves the message to the table.
 //! - **R4.** Whoever swaps a word to `Gone` lowers `Block::remaining`, once, and before it publishes the
 //!   record of that. Whoever brings it to zero raises `Ring::retired_end` and then unlinks the block.
-//!   Pinned threads may go on reading it.
+//!   Pinned threads may go on reading it, so it is reused only once they have moved on.
 //! - **R5.** `Ring::cursors`, `Block::spent` and `Run::skip` each state that no slot in some range is, or
 //!   will ever be, ready at one priority. Any receiver may store one. By R3 the statement stays true, so
 //!   a racing store can only make a hint less useful.
@@ -34,6 +34,7 @@ mod liveness;
 mod purge;
 mod replay_run;
 mod span;
+mod supply;
 mod word;
 
 pub(crate) use block::{RUN_SLOTS, Slot};

@@ -2,6 +2,7 @@
 
 use super::block::{Block, MAX_RUNS, RUN_SLOTS, Run};
 use super::blocks::Ring;
+use super::span::Span;
 use super::word::Word;
 use crate::clock::Millis;
 use crate::log::Position;
@@ -102,7 +103,8 @@ impl ReplayRun {
                 used_priorities |= priorities;
                 runs.push(run);
             }
-            let block = Block::new(start, runs.into(), remaining, blocks.last());
+            let span = Span::shared(start, blocks.last()).unwrap_or_else(|| Span::new().into());
+            let block = Block::new(start, runs.into(), remaining, span);
             block.priorities.store(used_priorities, Relaxed);
             blocks.push(block);
         }

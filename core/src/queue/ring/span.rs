@@ -20,14 +20,13 @@ pub(super) struct Span {
 }
 
 impl Span {
-    /// The span of a block at `start`, which is listed right after `previous`.
-    pub(super) fn of(start: Seq, previous: Option<&Block>) -> Arc<Self> {
-        match previous.filter(|previous| number(previous.start) == number(start)) {
-            Some(previous) => previous.span.clone(),
-            None => {
-                Arc::new(Self { due: Bound::new(Millis::NEVER), priorities: AtomicU16::new(0) })
-            }
-        }
+    pub(super) fn new() -> Self {
+        Self { due: Bound::new(Millis::NEVER), priorities: AtomicU16::new(0) }
+    }
+
+    /// The span of `previous`, if a block at `start` that is listed right after it belongs there too.
+    pub(super) fn shared(start: Seq, previous: Option<&Block>) -> Option<Arc<Self>> {
+        previous.filter(|it| number(it.start) == number(start)).map(|it| it.span.clone())
     }
 }
 

@@ -26,7 +26,7 @@ pub(crate) enum Stage {
 /// | 8 | the consumer's number among the slot's `Consumers` |
 /// | 42 | when a ready message expires, or a lease lapses |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Word(pub(super) u64);
+pub(crate) struct Word(pub(crate) u64);
 
 const STAGE: u64 = 3;
 const PRIORITY: u64 = 0xf << 2;

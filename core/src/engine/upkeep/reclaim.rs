@@ -1,0 +1,187 @@
+//! Making a pass when a segment has ended, and once a second tidying the subjects that are due.
+
+use std::time::{Duration, Instant};
+
+use super::duty::{Duty, Next, report};
+use crate::engine::shared::Shared;
+use crate::log::Position;
+use crate::reclaim::{Pass, Reach, Urgency};
+use crate::sync::notify::Notify;
+use crate::sync::shim::{collect, pin};
+
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+/// A cut syncs the active segment, so under fast writers several segments share one.
+const CUT_INTERVAL: Duration = Duration::from_millis(100);
+/// How many blocks of rings, or other unlinked things, a step frees.
+const FREED_IN_STEP: usize = 16;
+
+pub(super) struct Reclaim {
+    round: Option<RoundStage>,
+    round_at: Instant,
+    /// Whether the last round was still under way when this one became due.
+    is_late: bool,
+    pass: Option<(PassStage, Urgency)>,
+    /// A pass goes first, but a round gets a step between any two.
+    is_round_next: bool,
+    /// The active segment when the last pass began.
+    active: u64,
+    /// The tail and the last cut, at the last round.
+    activity: (Position, Option<Instant>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RoundStage {
+    Sweep,
+    Tidy,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PassStage {
+    Collect,
+    Look,
+    Cut,
+    /// The same, after one that has left more to do.
+    CutAgain,
+}
+
+impl Reclaim {
+    pub(super) fn new(shared: &Shared) -> Self {
+        Self {
+            round: None,
+            round_at: shared.log.time.instant() + TIDY_INTERVAL,
+            is_late: false,
+            pass: None,
+            is_round_next: false,
+            active: u64::MAX,
+            activity: activity(shared),
+        }
+    }
+
+    fn want_pass(&mut self, shared: &Shared, urgency: Urgency) {
+        let (stage, wanted) = self.pass.unwrap_or((PassStage::Collect, urgency));
+        (self.pass, self.active) =
+            (Some((stage, wanted.max(urgency))), shared.log.segments.active_number());
+    }
+
+    fn round_stage(&self) -> Option<RoundStage> {
+        self.round.filter(|_| self.is_round_next || self.pass.is_none())
+    }
+
+    fn step_round(&mut self, shared: &Shared, stage: RoundStage) {
+        let (log, reclaimer) = (&*shared.log, &shared.reclaimer);
+        if stage == RoundStage::Sweep {
+            let before = std::mem::replace(&mut self.activity, activity(shared));
+            if before != self.activity {
+                // The reserve follows the log, even if no segment fills again.
+                log.status().prepare_wanted.notify();
+            }
+            log.trash.empty();
+            log.release_deleted();
+            report(log.unshare().and(log.allocator().shrink_pool(before.0 != self.activity.0)));
+            report(reclaimer.begin_tidying(Reach::Ended));
+            self.round = Some(RoundStage::Tidy);
+        } else if !report(reclaimer.tidy()) {
+            (self.round, self.is_late) = (None, false);
+            self.want_pass(shared, Urgency::Tidying);
+        }
+    }
+
+    /// Returns the next stage.
+    fn step_pass(
+        shared: &Shared,
+        stage: PassStage,
+        urgency: Urgency,
+        rest: &mut dyn FnMut(),
+    ) -> Option<PassStage> {
+        let reclaimer = &shared.reclaimer;
+        match stage {
+            PassStage::Collect if collect(FREED_IN_STEP) => Some(stage),
+            PassStage::Collect => {
+                reclaimer.begin_looking();
+                Some(PassStage::Look)
+            }
+            PassStage::Look => Some(if report(reclaimer.look()) { stage } else { PassStage::Cut }),
+            PassStage::Cut | PassStage::CutAgain => {
+                let is_resting =
+                    stage == PassStage::Cut && urgency == Urgency::Routine && can_rest(shared);
+                let pass = Pass { urgency, reach: Reach::Ended, is_resting };
+                report(reclaimer.reclaim(pass, rest)).then_some(PassStage::CutAgain)
+            }
+        }
+    }
+}
+
+impl Duty for Reclaim {
+    fn name(&self) -> &'static str {
+        "leaseq-reclaim"
+    }
+
+    fn wakeup<'a>(&self, shared: &'a Shared) -> &'a Notify {
+        &shared.reclaimer.wanted
+    }
+
+    fn next(&mut self, shared: &Shared, now: Instant) -> Next {
+        if now >= self.round_at {
+            self.round_at = now + TIDY_INTERVAL;
+            self.is_late = self.round.replace(RoundStage::Sweep).is_some();
+            if self.is_late {
+                self.want_pass(shared, Urgency::Tidying);
+            }
+        }
+        if self.pass.is_none()
+            && self.wakeup(shared).take()
+            && self.active != shared.log.segments.active_number()
+        {
+            self.want_pass(shared, Urgency::Routine);
+        }
+        match (self.round_stage(), self.pass) {
+            (Some(RoundStage::Sweep), _)
+            | (None, Some((PassStage::Cut | PassStage::CutAgain, _))) => Next::Disk,
+            (None, None) => Next::Idle(Some(self.round_at)),
+            _ => Next::Quick,
+        }
+    }
+
+    fn step(&mut self, shared: &Shared, rest: &mut dyn FnMut()) {
+        if let Some(stage) = self.round_stage() {
+            self.is_round_next = false;
+            self.step_round(shared, stage);
+        } else if let Some((stage, urgency)) = self.pass {
+            self.is_round_next = matches!(stage, PassStage::Cut | PassStage::CutAgain);
+            self.pass = Self::step_pass(shared, stage, urgency, rest).map(|next| (next, urgency));
+        }
+    }
+
+    fn is_behind(&self, shared: &Shared) -> bool {
+        let log = &*shared.log;
+        self.is_late
+            || self.pass.is_some() && log.segments.active_number() > self.active + 1
+            || log.space.is_short(&log.segments)
+    }
+
+    fn is_blocked(&self, shared: &Shared) -> bool {
+        shared.reclaimer.is_busy()
+    }
+}
+
+fn activity(shared: &Shared) -> (Position, Option<Instant>) {
+    (shared.log.segments.tail(&pin()), shared.reclaimer.cut_at())
+}
+
+/// Whether dead segments may gather for a later cut. That is cheapest just after a segment has begun, so a rest
+/// ends with a roll. A directory with a limit may need their room at once.
+///
+/// While the pool has files to spare, a rest goes on until it would let a flush write the dead segments.
+fn can_rest(shared: &Shared) -> bool {
+    let (log, guard) = (&*shared.log, pin());
+    let active_bytes =
+        log.segments.get(log.segments.active_number(), &guard).map_or(0, |it| it.size());
+    let is_stocked = log.space.deleted.pool.bytes() >= 2 * u64::from(active_bytes);
+    let rest = if is_stocked {
+        CUT_INTERVAL.max(shared.settings.flush_interval / 2)
+    } else {
+        CUT_INTERVAL
+    };
+    log.config.max_disk_bytes.is_none()
+        && shared.reclaimer.cut_at().is_some_and(|at| log.time.instant() < at + rest)
+}

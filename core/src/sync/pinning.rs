@@ -1,0 +1,113 @@
+//! The process's one set of [`Epochs`], with each thread's reader and the garbage that waits on them.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+
+use super::epoch::{Epochs, Reader, Stamp};
+use super::garbage::Garbage;
+
+static SHARED: OnceLock<(Epochs, Garbage)> = OnceLock::new();
+
+thread_local! {
+    /// It has no destructor, so reaching it takes no check, and other destructors can still pin.
+    static LOCAL: Local = const {
+        Local { joined: Cell::new(None), guards: Cell::new(0), is_ending: Cell::new(false) }
+    };
+    static FAREWELL: Farewell = const { Farewell };
+}
+
+struct Local {
+    joined: Cell<Option<(&'static Epochs, &'static Reader)>>,
+    guards: Cell<usize>,
+    /// Set once [`Farewell`] has run. From then on the last guard gives the reader back.
+    is_ending: Cell<bool>,
+}
+
+struct Farewell;
+
+/// Keeps its thread pinned. Nothing that the thread loads meanwhile is freed or reused.
+pub(crate) struct Guard(PhantomData<*const ()>);
+
+#[inline(always)]
+pub(crate) fn pin() -> Guard {
+    LOCAL.with(|local| {
+        if local.guards.replace(local.guards.get() + 1) == 0 {
+            let (epochs, reader) = local.joined.get().unwrap_or_else(|| local.join());
+            epochs.pin(reader);
+        }
+    });
+    Guard(PhantomData)
+}
+
+impl Drop for Guard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        LOCAL.with(|local| {
+            if local.guards.replace(local.guards.get() - 1) == 1 {
+                local.joined.get().inspect(|(_, reader)| reader.unpin());
+                if local.is_ending.get() {
+                    local.leave();
+                }
+            }
+        });
+    }
+}
+
+/// See [`Epochs::stamp`].
+pub(crate) fn stamp() -> Stamp {
+    shared().0.stamp()
+}
+
+/// See [`Epochs::horizon`].
+pub(crate) fn horizon() -> Stamp {
+    shared().0.horizon()
+}
+
+/// Has upkeep drop what has just been unlinked, once the threads that are pinned now have moved on.
+pub(crate) fn retire(value: impl Send + 'static) {
+    shared().1.add(stamp(), Box::new(value));
+}
+
+/// See [`Garbage::collect`].
+pub(crate) fn collect(count: usize) -> bool {
+    let (epochs, garbage) = shared();
+    garbage.collect(epochs, count)
+}
+
+/// For a child that `fork` has just made, which would wait for its parent's threads for ever.
+pub(crate) fn forget_other_threads() {
+    let own = LOCAL.with(|local| local.joined.get()).map(|(_, reader)| reader);
+    SHARED.get().inspect(|(epochs, _)| epochs.forget_others(own));
+}
+
+fn shared() -> &'static (Epochs, Garbage) {
+    SHARED.get_or_init(|| (Epochs::new(), Garbage::new()))
+}
+
+impl Local {
+    #[cold]
+    fn join(&self) -> (&'static Epochs, &'static Reader) {
+        self.is_ending.set(FAREWELL.try_with(|_| ()).is_err());
+        let epochs = &shared().0;
+        let joined = (epochs, epochs.join());
+        self.joined.set(Some(joined));
+        joined
+    }
+
+    #[cold]
+    fn leave(&self) {
+        self.joined.take().inspect(|(_, reader)| reader.leave());
+    }
+}
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        LOCAL.with(|local| {
+            local.is_ending.set(true);
+            if local.guards.get() == 0 {
+                local.leave();
+            }
+        });
+    }
+}
