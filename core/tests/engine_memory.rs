@@ -6,7 +6,9 @@ mod heap;
 
 use std::time::Duration;
 
-use leaseq::{Durability, Engine, ManualClock, Message, Nack, QueueSpec, Receive};
+use leaseq::{
+    Durability, Engine, ManualClock, Message, Nack, QueueSpec, Receive, Upkeep, UpkeepBudget,
+};
 
 const TABLED: usize = 50_000;
 const HOUR: Duration = Duration::from_secs(3600);
@@ -61,11 +63,24 @@ fn messages_in_the_table() {
 fn waiting_messages_and_idle_queues_take_little_heap() {
     let count = std::env::var("LEASEQ_BACKLOG").map_or(500_000, |count| count.parse().unwrap());
     let dir = tempfile::tempdir().unwrap();
-    let open = || Engine::options().durability(Durability::Process).open(&dir).unwrap();
+    // What upkeep notes of the messages counts too, so it runs here and not at some later time.
+    let clock = ManualClock::new();
+    let options = Engine::options()
+        .durability(Durability::Process)
+        .upkeep(Upkeep::Manual)
+        .clock(clock.clone());
+    let keep_up = |engine: &Engine| {
+        for _ in 0..3 {
+            clock.advance(Duration::from_secs(1));
+            engine.run_upkeep(UpkeepBudget::new(HOUR).may_wait_for_disk(true)).unwrap();
+        }
+    };
+    let open = || options.open(&dir).inspect(keep_up).unwrap();
     let engine = open();
     let jobs = engine.declare(QueueSpec::new("jobs")).unwrap();
     within("a waiting message", count, 32, || {
         (0..count).for_each(|_| assert!(jobs.enqueue("resize 42").is_ok()));
+        keep_up(&engine);
     });
     engine.close().unwrap();
     let engine = within("a message after a reopen", count, 32, open);
@@ -73,6 +88,7 @@ fn waiting_messages_and_idle_queues_take_little_heap() {
     let jobs = engine.queue("jobs").unwrap();
     within("a large message", 20_000, 32, || {
         (0..20_000).for_each(|_| assert!(jobs.enqueue(&[7; 2048]).is_ok()));
+        keep_up(&engine);
     });
 
     let declare = |number: usize| engine.declare(QueueSpec::new(number.to_string())).unwrap();

@@ -31,10 +31,13 @@ mod storage;
 mod sync {
     pub(crate) use crate::shim;
     pub(crate) mod contain;
+    pub(crate) mod epoch;
+    pub(crate) mod garbage;
     pub(crate) mod line;
     pub(crate) mod notify;
     pub(crate) mod once_box;
     pub(crate) mod rcu_list;
+    pub(crate) mod shelf;
     pub(crate) mod signal;
     pub(crate) mod wait;
 }
@@ -58,4 +61,5 @@ mod admission {
 mod event;
 mod memory;
 mod models;
+mod pinning;
 mod shim;

@@ -2,8 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
-
 pub(crate) use loom::sync::MutexGuard;
 pub(crate) use loom::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
@@ -11,6 +9,9 @@ pub(crate) use loom::sync::atomic::{
 pub(crate) use loom::thread::yield_now;
 
 pub(crate) use crate::event::{Event, EventListener, Listener, wake};
+pub(crate) use crate::pinning::{
+    Guard, collect, forget_other_threads, horizon, pin, retire, stamp, thread_index, tracks_pins,
+};
 
 pub(crate) const MODEL: bool = true;
 
@@ -56,43 +57,6 @@ impl Backoff {
 
     pub(crate) fn is_completed(&self) -> bool {
         true
-    }
-}
-
-thread_local! {
-    // Loom runs all of a model's threads on one thread of the operating system.
-    static GARBAGE: RefCell<Vec<Box<dyn FnOnce()>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Stands in for an epoch guard: what is retired lives until the execution ends.
-pub(crate) struct Guard;
-
-/// The real one unpins here, and the shipped code drops it early for that.
-impl Drop for Guard {
-    fn drop(&mut self) {}
-}
-
-pub(crate) fn pin() -> Guard {
-    Guard
-}
-
-impl Guard {
-    /// # Safety
-    /// As for crossbeam's: `free` may run at any later time.
-    pub(crate) unsafe fn defer_unchecked<'a, R>(&self, free: impl FnOnce() -> R + 'a) {
-        let free: Box<dyn FnOnce() + 'a> = Box::new(move || drop(free()));
-        // SAFETY: only the lifetime changes, and the caller vouches for that.
-        let free: Box<dyn FnOnce()> = unsafe { std::mem::transmute(free) };
-        GARBAGE.with_borrow_mut(|garbage| garbage.push(free));
-    }
-
-    pub(crate) fn flush(&self) {}
-}
-
-/// Frees what an execution retired.
-pub(crate) fn collect_garbage() {
-    while let Some(free) = GARBAGE.with_borrow_mut(Vec::pop) {
-        free();
     }
 }
 

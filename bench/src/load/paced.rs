@@ -47,20 +47,20 @@ pub(crate) fn latencies(
     };
     let mut each = schedule().zip(&mut latencies);
     let panicked = |_| anyhow!("a thread has panicked");
-    thread::scope(|scope| {
-        if layout == Layout::Together {
-            let both = || {
-                pin(0)
-                    .and_then(|()| each.try_for_each(|it| produce(it.0).and_then(|()| consume(it))))
-            };
-            return thread::scope(|scope| scope.spawn(both).join()).map_err(panicked)?;
-        }
-        let consumer = scope.spawn(|| pin(1).and_then(|()| each.try_for_each(consume)));
-        let produced =
-            scope.spawn(|| pin(0).and_then(|()| schedule().try_for_each(produce))).join();
-        has_ended.store(true, SeqCst);
-        produced.map_err(panicked)?.and(consumer.join().map_err(panicked)?)
-    })?;
+    if layout == Layout::Together {
+        let both = || {
+            pin(0).and_then(|()| each.try_for_each(|it| produce(it.0).and_then(|()| consume(it))))
+        };
+        thread::scope(|scope| scope.spawn(both).join()).map_err(panicked)??;
+    } else {
+        thread::scope(|scope| {
+            let consumer = scope.spawn(|| pin(1).and_then(|()| each.try_for_each(consume)));
+            let produced =
+                scope.spawn(|| pin(0).and_then(|()| schedule().try_for_each(produce))).join();
+            has_ended.store(true, SeqCst);
+            produced.map_err(panicked)?.and(consumer.join().map_err(panicked)?)
+        })?;
+    }
     Ok(latencies.split_off(warm_up as usize))
 }
 

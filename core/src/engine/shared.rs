@@ -187,9 +187,9 @@ impl Host for Arc<Shared> {
         self.manual.get().is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep_up(&self) {
-        if let Some(manual) = self.manual.get().filter(|manual| manual.claim_if_overdue(self)) {
+        if let Some(manual) = self.manual.get() {
             manual.catch_up(self);
         }
     }
@@ -198,7 +198,7 @@ impl Host for Arc<Shared> {
     fn keep_up_elsewhere(&self) {
         if self.manual.get().is_some_and(|manual| manual.claim_if_overdue(self)) {
             let this = self.clone();
-            blocking::unblock(move || _ = this.manual.get().inspect(|it| it.catch_up(&this)))
+            blocking::unblock(move || _ = this.manual.get().inspect(|it| it.run_overdue(&this)))
                 .detach();
         }
     }

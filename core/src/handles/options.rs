@@ -158,7 +158,8 @@ impl EngineOptions {
     /// An engine on `storage` that has no background threads. Unless the options say that the program runs
     /// upkeep, nobody does.
     pub(crate) fn open_manual(&self, storage: Box<dyn Storage>) -> Result<Engine> {
-        let shared = Shared::open(storage, self.settings()?)?;
+        let shared =
+            Shared::open(storage, Settings { upkeep: Upkeep::Manual, ..self.settings()? })?;
         match self.upkeep {
             Upkeep::Threads => Ok(Engine::without_threads(shared)),
             Upkeep::Manual => Engine::start(shared, None),

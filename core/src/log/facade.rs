@@ -399,9 +399,7 @@ impl Log {
     pub(crate) fn trim(&self, number: u64) -> Result<()> {
         let guard = pin();
         let Some(segment) = self.segments.get(number, &guard) else { return Ok(()) };
-        if self.waits_for_disk() {
-            segment.mapping.expect(Purpose::Read);
-        }
+        segment.mapping.expect(Purpose::Read);
         // One that has been trimmed cannot be reused.
         let is_worth_it = |end: &u32| segment.size() - end >= (segment.size() / 128).max(4096);
         let Some(size) = segment.end().filter(is_worth_it) else {

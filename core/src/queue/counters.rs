@@ -2,9 +2,13 @@
 
 use crossbeam_utils::CachePadded;
 
+use super::lanes::{Count, Lanes};
 use super::rules::{Amount, Totals};
-use crate::sync::shim::AtomicU64;
 use crate::sync::shim::Ordering::{Relaxed, SeqCst};
+use crate::sync::shim::{AtomicU64, MODEL, tracks_pins};
+
+/// A queue gets [`Lanes`] once this many messages have entered.
+const BUSY_MESSAGES: u64 = if MODEL { 0 } else { 1024 };
 
 /// Which cap refused an amount.
 #[derive(Clone, Copy, Debug)]
@@ -13,14 +17,16 @@ pub(super) enum Cap {
     Bytes(u64),
 }
 
-/// What has entered less what has left. Producers and consumers each write a line of their own.
+/// What has entered less what has left. Each [`Count`] is the sum of a shared counter and of the threads' lanes.
+/// Producers and consumers each write a line of their own.
 pub(super) struct Counters {
+    lanes: Lanes,
     entered: CachePadded<Entered>,
     left: CachePadded<Left>,
 }
 
 struct Entered {
-    counts: Counts,
+    counts: [AtomicU64; 3],
     /// Old readings of what has left, which keep producers off the consumers' cache line. A stale one
     /// is too low, which only costs a fresh reading, so these are `Relaxed` and pair with nothing.
     messages_seen_leaving: AtomicU64,
@@ -30,50 +36,21 @@ struct Entered {
 }
 
 struct Left {
-    counts: Counts,
-    /// Leases granted in the ring.
-    leased: AtomicU64,
-    /// Those of them that ended otherwise than by an ack in the ring.
+    counts: [AtomicU64; 5],
+    /// The leases in the ring that ended otherwise than by an ack in the ring.
     unleased: AtomicU64,
-    /// Messages that left otherwise than by an ack in the ring. Those acks are what remains of
-    /// `counts`, so the commonest call has no counter of its own to raise.
-    others: AtomicU64,
-}
-
-struct Counts {
-    messages: AtomicU64,
-    payload_bytes: AtomicU64,
-    attribute_bytes: AtomicU64,
-}
-
-impl Counts {
-    fn new(amount: Amount) -> Self {
-        Self {
-            messages: AtomicU64::new(amount.messages),
-            payload_bytes: AtomicU64::new(amount.payload_bytes),
-            attribute_bytes: AtomicU64::new(amount.attribute_bytes),
-        }
-    }
-
-    #[inline]
-    fn add_attributes(&self, amount: Amount) {
-        if amount.attribute_bytes != 0 {
-            self.attribute_bytes.fetch_add(amount.attribute_bytes, SeqCst);
-        }
-    }
 }
 
 impl Counters {
     pub(super) fn new(held: Amount) -> Self {
         let entered = Entered {
-            counts: Counts::new(held),
+            counts: [held.messages, held.payload_bytes, held.attribute_bytes].map(AtomicU64::new),
             messages_seen_leaving: AtomicU64::new(0),
             bytes_seen_leaving: AtomicU64::new(0),
             not_enqueued: AtomicU64::new(held.messages),
         };
-        let [leased, unleased, others] = [0; 3].map(AtomicU64::new);
-        let left = Left { counts: Counts::new(Amount::default()), leased, unleased, others };
-        Self { entered: entered.into(), left: left.into() }
+        let left = Left { counts: [0; 5].map(AtomicU64::new), unleased: AtomicU64::new(0) };
+        Self { lanes: Lanes::new(), entered: entered.into(), left: left.into() }
     }
 
     /// Counts `amount` in, unless that passes a cap. `credit` is about to leave in the same step, and
@@ -81,39 +58,71 @@ impl Counters {
     ///
     /// A producer that loses a race for the last bytes takes its messages back out, and calls `undone`:
     /// for a moment they may have kept another out.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(
         &self,
         amount: Amount,
         credit: Amount,
-        (max_messages, max_bytes): (Option<u64>, Option<u64>),
+        caps: (Option<u64>, Option<u64>),
         undone: impl FnOnce(),
     ) -> Result<(), Cap> {
-        let (entered, left) = (&*self.entered, &self.left.counts);
-        let messages = Gauge {
-            entered: &entered.counts.messages,
-            seen_leaving: &entered.messages_seen_leaving,
-            left: &left.messages,
-            amount: amount.messages,
-            limit: max_messages.filter(|_| amount.messages > credit.messages),
-            credit: credit.messages,
-        };
-        let bytes = Gauge {
-            entered: &entered.counts.payload_bytes,
-            seen_leaving: &entered.bytes_seen_leaving,
-            left: &left.payload_bytes,
-            amount: amount.payload_bytes,
-            limit: max_bytes.filter(|_| amount.payload_bytes > credit.payload_bytes),
-            credit: credit.payload_bytes,
-        };
+        if caps != (None, None) {
+            return self.enter_under(caps, amount, credit, undone);
+        }
+        let (messages, bytes) = (Count::EnteredMessages, Count::EnteredPayloadBytes);
+        let attributes = (Count::EnteredAttributeBytes, amount.attribute_bytes);
+        let is_shared =
+            self.add([(messages, amount.messages), (bytes, amount.payload_bytes), attributes]);
+        // Only a hint, so it needs no ordering.
+        if is_shared && tracks_pins() && self.shared(messages).load(Relaxed) > BUSY_MESSAGES {
+            self.lanes.open();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn enter_under(
+        &self,
+        (max_messages, max_bytes): (Option<u64>, Option<u64>),
+        amount: Amount,
+        credit: Amount,
+        undone: impl FnOnce(),
+    ) -> Result<(), Cap> {
+        self.lanes.close();
+        let gauge =
+            |[entered, left]: [Count; 2], seen_leaving, amount, credit, limit: Option<u64>| {
+                // What has left is read first, so that the lanes never seem to hold less than they do.
+                let credit_in_lanes = self.lanes.sum(left);
+                Gauge {
+                    entered: self.shared(entered),
+                    seen_leaving,
+                    left: self.shared(left),
+                    amount,
+                    in_lanes: self.lanes.sum(entered),
+                    limit: limit.filter(|_| amount > credit),
+                    credit: credit + credit_in_lanes,
+                }
+            };
+        let Entered { messages_seen_leaving, bytes_seen_leaving, .. } = &*self.entered;
+        let counts = [Count::EnteredMessages, Count::LeftMessages];
+        let messages =
+            gauge(counts, messages_seen_leaving, amount.messages, credit.messages, max_messages);
+        let counts = [Count::EnteredPayloadBytes, Count::LeftPayloadBytes];
+        let bytes = gauge(
+            counts,
+            bytes_seen_leaving,
+            amount.payload_bytes,
+            credit.payload_bytes,
+            max_bytes,
+        );
         bytes.check().map_err(Cap::Bytes)?;
         messages.enter().map_err(Cap::Messages)?;
         if let Err(limit) = bytes.enter() {
-            entered.counts.messages.fetch_sub(amount.messages, SeqCst);
+            messages.entered.fetch_sub(amount.messages, SeqCst);
             undone();
             return Err(Cap::Bytes(limit));
         }
-        entered.counts.add_attributes(amount);
+        self.add([(Count::EnteredAttributeBytes, amount.attribute_bytes)]);
         Ok(())
     }
 
@@ -138,16 +147,18 @@ impl Counters {
     }
 
     /// Counts out messages that were leased in the ring.
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave_leased(&self, amount: Amount) {
-        self.left.counts.messages.fetch_add(amount.messages, SeqCst);
-        self.left.counts.payload_bytes.fetch_add(amount.payload_bytes, SeqCst);
-        self.left.counts.add_attributes(amount);
+        self.add([
+            (Count::LeftMessages, amount.messages),
+            (Count::LeftPayloadBytes, amount.payload_bytes),
+            (Count::LeftAttributeBytes, amount.attribute_bytes),
+        ]);
     }
 
     /// Counts out any others.
     pub(super) fn leave(&self, amount: Amount) {
-        self.left.others.fetch_add(amount.messages, SeqCst);
+        self.add([(Count::Others, amount.messages)]);
         self.leave_leased(amount);
     }
 
@@ -156,9 +167,9 @@ impl Counters {
         self.entered.not_enqueued.fetch_add(messages, SeqCst);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn lease(&self, messages: u64) {
-        self.left.leased.fetch_add(messages, SeqCst);
+        self.add([(Count::Leased, messages)]);
     }
 
     /// Notes that leased messages have left the ring otherwise than by an ack.
@@ -173,24 +184,49 @@ impl Counters {
 
     /// All enqueues, and the ring's deliveries and acks.
     pub(super) fn totals(&self) -> Totals {
-        let less =
-            |all: &AtomicU64, part: &AtomicU64| all.load(SeqCst).saturating_sub(part.load(SeqCst));
+        let entered = self.get(Count::EnteredMessages);
         Totals {
-            enqueued: less(&self.entered.counts.messages, &self.entered.not_enqueued),
-            acked: less(&self.left.counts.messages, &self.left.others),
-            delivered: self.left.leased.load(SeqCst),
+            enqueued: entered.saturating_sub(self.entered.not_enqueued.load(SeqCst)),
+            acked: self.get(Count::LeftMessages).saturating_sub(self.get(Count::Others)),
+            delivered: self.get(Count::Leased),
         }
     }
 
     pub(super) fn held(&self) -> Amount {
-        let held = |count: fn(&Counts) -> &AtomicU64| {
-            let left = count(&self.left.counts).load(SeqCst);
-            count(&self.entered.counts).load(SeqCst).saturating_sub(left)
+        let held = |entered, left| {
+            let left = self.get(left);
+            self.get(entered).saturating_sub(left)
         };
         Amount {
-            messages: held(|counts| &counts.messages),
-            payload_bytes: held(|counts| &counts.payload_bytes),
-            attribute_bytes: held(|counts| &counts.attribute_bytes),
+            messages: held(Count::EnteredMessages, Count::LeftMessages),
+            payload_bytes: held(Count::EnteredPayloadBytes, Count::LeftPayloadBytes),
+            attribute_bytes: held(Count::EnteredAttributeBytes, Count::LeftAttributeBytes),
+        }
+    }
+
+    /// Says whether it had to use the shared counters.
+    #[inline(always)]
+    fn add<const N: usize>(&self, amounts: [(Count, u64); N]) -> bool {
+        let lane = self.lanes.own();
+        for (count, amount) in amounts {
+            match lane {
+                _ if amount == 0 => {}
+                Some(lane) => lane.add(count, amount),
+                None => _ = self.shared(count).fetch_add(amount, SeqCst),
+            }
+        }
+        lane.is_none()
+    }
+
+    fn get(&self, count: Count) -> u64 {
+        self.shared(count).load(SeqCst) + self.lanes.sum(count)
+    }
+
+    #[inline(always)]
+    fn shared(&self, count: Count) -> &AtomicU64 {
+        match (count as usize).checked_sub(self.entered.counts.len()) {
+            Some(index) => &self.left.counts[index],
+            None => &self.entered.counts[count as usize],
         }
     }
 }
@@ -201,6 +237,8 @@ struct Gauge<'a> {
     seen_leaving: &'a AtomicU64,
     left: &'a AtomicU64,
     amount: u64,
+    /// What had entered through the lanes before the queue had a cap. `credit` has what left through them.
+    in_lanes: u64,
     credit: u64,
     limit: Option<u64>,
 }
@@ -224,7 +262,9 @@ impl Gauge<'_> {
 
     #[inline]
     fn fits(&self, entered: u64, limit: u64) -> bool {
-        let fits = |left: u64| (entered + self.amount - self.credit).saturating_sub(left) <= limit;
+        let fits = |left: u64| {
+            (entered + self.in_lanes + self.amount).saturating_sub(self.credit + left) <= limit
+        };
         fits(self.seen_leaving.load(Relaxed)) || {
             let left = self.left.load(SeqCst);
             self.seen_leaving.store(left, Relaxed);

@@ -9,6 +9,7 @@
 
 pub(crate) mod calls;
 mod counters;
+mod lanes;
 mod locked;
 mod rebuild;
 pub(crate) mod record;

@@ -44,3 +44,5 @@ pub(crate) use reclaimer::Reclaimer;
 pub(crate) use sieve::Sieve;
 pub(crate) use subject::{Move, Subject, Subjects};
 pub(crate) use survey::Reach;
+#[cfg(test)]
+pub(crate) use walk::READ_RECORDS;

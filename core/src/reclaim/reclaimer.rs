@@ -23,8 +23,8 @@ pub(crate) struct Reclaimer<S> {
     subjects: Arc<S>,
     /// Segments that have records are deleted only under this lock.
     cleaner: Mutex<Cleaner>,
-    /// See [`Passed::cut_at`].
-    cut_at: Mutex<Option<Instant>>,
+    /// [`Passed::cut_at`] of the last cut, and the segment that was active when it ended.
+    last_cut: Mutex<Option<(Instant, u64)>>,
     /// Notified when a segment has ended.
     pub(crate) wanted: Notify,
 }
@@ -33,7 +33,7 @@ impl<S: Subjects> Reclaimer<S> {
     /// `inventory` is that of the log's keep list, unless damage has taken it.
     pub(crate) fn new(log: Arc<Log>, subjects: Arc<S>, inventory: Option<Inventory>) -> Self {
         let cleaner = Cleaner::new(&log, inventory).into();
-        Self { log, subjects, cleaner, cut_at: None.into(), wanted: Notify::new() }
+        Self { log, subjects, cleaner, last_cut: None.into(), wanted: Notify::new() }
     }
 
     /// Takes note of all the subjects that replay has restored.
@@ -122,7 +122,12 @@ impl<S: Subjects> Reclaimer<S> {
 
     /// When the last cut began. It has synced all that was published by then.
     pub(crate) fn cut_at(&self) -> Option<Instant> {
-        *self.cut_at.lock()
+        self.last_cut.lock().map(|(at, _)| at)
+    }
+
+    /// The segment that was active at the last cut, or zero.
+    pub(crate) fn active_at_cut(&self) -> u64 {
+        self.last_cut.lock().map_or(0, |(_, active)| active)
     }
 
     /// Runs `work` while nobody else reclaims, or deletes a segment that has records.
@@ -134,7 +139,9 @@ impl<S: Subjects> Reclaimer<S> {
     fn pass(&self, pass: Pass, rest: &mut dyn FnMut()) -> Result<Passed> {
         self.with_cleaner(|cleaner, log, subjects| {
             let passed = cleaner.pass(log, subjects, pass, rest)?;
-            passed.cut_at.inspect(|&at| *self.cut_at.lock() = Some(at));
+            passed
+                .cut_at
+                .inspect(|&at| *self.last_cut.lock() = Some((at, log.segments.active_number())));
             Ok(passed)
         })
     }

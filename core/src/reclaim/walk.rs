@@ -9,6 +9,11 @@ use crate::sync::shim::pin;
 /// How far a walk goes under one pin: some tens of microseconds.
 const STRETCH_RECORDS: usize = 4096;
 
+#[cfg(test)]
+thread_local! {
+    pub(crate) static READ_RECORDS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 /// Where a stretch has ended.
 pub(super) enum Stop {
     At(Position),
@@ -47,6 +52,8 @@ pub(super) fn stretch<S: Subjects>(
     let guard = pin();
     for record in log.segments.walk(from, &guard).take(STRETCH_RECORDS) {
         let Ok(record) = record else { return Ok(Stop::Unreadable(from)) };
+        #[cfg(test)]
+        READ_RECORDS.set(READ_RECORDS.get() + 1);
         each(&record, keys::<S>(log, &record)?);
         from = record.after();
         if from >= end {

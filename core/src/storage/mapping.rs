@@ -159,17 +159,27 @@ impl Mapping {
         self.words = Words::new(self.len());
     }
 
-    /// Tells the kernel how it will be used from now on.
-    ///
+    /// Writes the start of a new segment.
+    pub(crate) fn write_header(&mut self, header: &[u8]) {
+        // SAFETY: the bytes are the mapping's own, and nobody else has it.
+        unsafe { self.start_of(&(0..header.len())).copy_from(header.as_ptr(), header.len()) };
+    }
+
     /// A store dirties the whole folio around it. A page that is written once is best in a large folio,
     /// which takes fewer faults. One that is synced often is best in a small one, which each sync rewrites.
-    /// Under that advice each page is also read in alone, which does not suit a segment that has ended.
+    /// So is one of a small segment: making a large folio, or syncing it, is one burst that cannot be sliced.
+    pub(crate) fn has_large_folios(&self, purpose: Purpose) -> bool {
+        purpose == Purpose::Append && self.len() >= 8 << 20
+    }
+
+    /// Tells the kernel how it will be used from now on. Under the advice for small folios each page is also
+    /// read in alone, which does not suit a segment that has ended.
     pub(crate) fn expect(&self, purpose: Purpose) {
         let advice = match purpose {
             #[cfg(target_os = "linux")]
-            Purpose::Append => Advice::HugePage,
-            Purpose::AppendAndSync => Advice::Random,
-            _ => Advice::Normal,
+            Purpose::Append if self.has_large_folios(purpose) => Advice::HugePage,
+            Purpose::Append | Purpose::AppendAndSync => Advice::Random,
+            Purpose::Read => Advice::Normal,
         };
         for memory in [&*self.raw].into_iter().chain(self.second()) {
             // Advice is a hint, which may be refused.

@@ -35,6 +35,7 @@ mod tests;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 
 pub use event::{StreamEvent, Update};
@@ -59,9 +60,10 @@ pub(crate) struct StreamState {
     log: Arc<Log>,
     /// Set under the lock.
     is_dropped: AtomicBool,
-    contents: Mutex<Contents>,
+    /// This and the next are padded, so that what followers read at each event stays in their caches.
+    contents: CachePadded<Mutex<Contents>>,
     /// In `Process` mode only followers read it, so appends raise it only once `recent` is set.
-    tip: Tip,
+    tip: CachePadded<Tip>,
     /// Set under the lock, for the first follower.
     recent: OnceLock<Recent>,
     audience: Audience,
@@ -97,8 +99,8 @@ impl StreamState {
             name: contents.spec.name().into(),
             log,
             is_dropped: AtomicBool::new(false),
-            contents: Mutex::new(contents),
-            tip: Tip::new(),
+            contents: Mutex::new(contents).into(),
+            tip: Tip::new().into(),
             recent: OnceLock::new(),
             audience: Audience::new(),
             this: this.clone(),

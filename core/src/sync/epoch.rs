@@ -39,17 +39,18 @@ impl Epochs {
         Self { now: AtomicU64::new(1).into(), first: OnceBox::new() }
     }
 
-    /// A reader for the caller alone, until it [leaves](Reader::leave).
-    pub(crate) fn join(&self) -> &Reader {
-        let mut place = &self.first;
+    /// A reader for the caller alone, until it [leaves](Reader::leave), and its place in the list. The caller
+    /// sees all that the reader's last thread has done.
+    pub(crate) fn join(&self) -> (&Reader, usize) {
+        let (mut place, mut index) = (&self.first, 0);
         loop {
             let reader = place.get_or_init(Reader::new);
             if !reader.is_taken.load(SeqCst) && !reader.is_taken.swap(true, SeqCst) {
                 // A `horizon` that misses this reader then comes before all that its pins will load.
                 fence(SeqCst);
-                return reader;
+                return (reader, index);
             }
-            place = &reader.next;
+            (place, index) = (&reader.next, index + 1);
         }
     }
 

@@ -12,13 +12,19 @@ static SHARED: OnceLock<(Epochs, Garbage)> = OnceLock::new();
 thread_local! {
     /// It has no destructor, so reaching it takes no check, and other destructors can still pin.
     static LOCAL: Local = const {
-        Local { joined: Cell::new(None), guards: Cell::new(0), is_ending: Cell::new(false) }
+        Local {
+            joined: Cell::new(None),
+            index: Cell::new(usize::MAX),
+            guards: Cell::new(0),
+            is_ending: Cell::new(false),
+        }
     };
     static FAREWELL: Farewell = const { Farewell };
 }
 
 struct Local {
     joined: Cell<Option<(&'static Epochs, &'static Reader)>>,
+    index: Cell<usize>,
     guards: Cell<usize>,
     /// Set once [`Farewell`] has run. From then on the last guard gives the reader back.
     is_ending: Cell<bool>,
@@ -52,6 +58,12 @@ impl Drop for Guard {
             }
         });
     }
+}
+
+/// A small number that no other thread has, or `usize::MAX` for one that has never pinned. See [`Epochs::join`].
+#[inline(always)]
+pub(crate) fn thread_index() -> usize {
+    LOCAL.with(|local| local.index.get())
 }
 
 /// See [`Epochs::stamp`].
@@ -90,13 +102,15 @@ impl Local {
     fn join(&self) -> (&'static Epochs, &'static Reader) {
         self.is_ending.set(FAREWELL.try_with(|_| ()).is_err());
         let epochs = &shared().0;
-        let joined = (epochs, epochs.join());
-        self.joined.set(Some(joined));
-        joined
+        let (reader, index) = epochs.join();
+        self.joined.set(Some((epochs, reader)));
+        self.index.set(index);
+        (epochs, reader)
     }
 
     #[cold]
     fn leave(&self) {
+        self.index.set(usize::MAX);
         self.joined.take().inspect(|(_, reader)| reader.leave());
     }
 }

@@ -10,7 +10,7 @@ pub(crate) use event_listener::{Event, EventListener, Listener};
 pub(crate) use parking_lot::MutexGuard;
 
 pub(crate) use super::pinning::{
-    Guard, collect, forget_other_threads, horizon, pin, retire, stamp,
+    Guard, collect, forget_other_threads, horizon, pin, retire, stamp, thread_index,
 };
 #[cfg(test)]
 pub(crate) use super::stepping::{

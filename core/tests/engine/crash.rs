@@ -1,6 +1,6 @@
 //! Killed processes. A child is this binary again, running the test that started it.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -26,7 +26,8 @@ pub(crate) fn spawn(test: &str, directory: &Path, round: u64) -> Child {
 
 fn open(directory: impl AsRef<Path>, mode: Durability) -> Engine {
     let options = Engine::options().durability(mode).segment_bytes(16 << 10).release_leases(true);
-    options.open(directory).unwrap()
+    // Under a limit cuts take no rest, so segments are reused many times in a child's short life.
+    options.max_disk_bytes(64 << 20).open(directory).unwrap()
 }
 
 fn queues(engine: &Engine) -> [Queue; 2] {
@@ -58,10 +59,20 @@ fn produce(queue: &Queue, first: u64) {
 }
 
 /// Now and then it drops a lease, which compaction then has to carry.
+/// It also keeps some payloads, which no reuse of a segment may change.
 fn consume(engine: &Engine, from: &Queue, to: &Queue) {
+    let mut held = VecDeque::new();
     loop {
         for lease in from.receive_batch(Receive::up_to(3).wait(PATIENCE)).unwrap() {
             let (number, receipt) = (number_of(lease.payload()), lease.receipt());
+            if fastrand::u8(..200) == 0 {
+                held.push_front((lease.payload().clone(), lease.payload().to_vec()));
+                assert!(
+                    held.iter().all(|(payload, copy)| payload == copy),
+                    "a payload has changed"
+                );
+                held.truncate(8);
+            }
             match fastrand::u8(..100) {
                 0 if lease.group().is_none() => {}
                 1..10 => assert!(from.nack(receipt, Nack::After(Duration::ZERO)).unwrap()),
@@ -158,6 +169,7 @@ struct Hits {
     recovery: u64,
     torn_tail: u64,
     compaction: u64,
+    recycling: u64,
 }
 
 impl Hits {
@@ -166,6 +178,9 @@ impl Hits {
             self.recovery += 1;
             return;
         }
+        let mut names = directory.read_dir().unwrap().map(|file| file.unwrap().path());
+        self.recycling +=
+            u64::from(names.any(|name| name.extension().is_some_and(|it| it == "free")));
         // A message is in the log twice only between its copying and the deletion of the original.
         let (mut messages, mut has_copy) = (HashSet::new(), false);
         let note = |entry: &rescue::Entry| {
@@ -216,7 +231,7 @@ fn survive_kills(test: &str, mode: Durability, most_bytes: u64) {
     }
     let (stored, acked) = ledger.confirmed;
     println!("{rounds} kills in {mode:?} mode, {stored} messages, {acked} acks, {hits:?}");
-    assert!(acked > 0);
+    assert!(acked > 0 && hits.recycling > 0, "{hits:?}");
     assert!(rounds < 500 || hits.recovery.min(hits.compaction) > 0, "{hits:?}");
 }
 

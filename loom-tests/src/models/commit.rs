@@ -32,7 +32,7 @@ fn commit(
             runs.fetch_add(1, Relaxed);
         }
     };
-    let outcome = wait(log.ticket(Some(Box::new(completion))));
+    let outcome = wait(log.ticket(Some(crate::log::Completion::boxed(completion))));
     assert_eq!(runs.load(Relaxed), usize::from(outcome.is_ok()));
     outcome
 }
@@ -85,7 +85,10 @@ fn async_waiter_is_served_by_the_sync_thread() {
                 log.serve_tickets().unwrap();
             }
         });
-        let wait = |ticket| loom::future::block_on(log.wait_async(ticket));
+        let wait = |ticket| {
+            log.status().sync_wanted.notify();
+            loom::future::block_on(log.wait_async(ticket))
+        };
         commit(&log, &disk, 1, wait).unwrap();
         sync_thread.join().unwrap();
     });

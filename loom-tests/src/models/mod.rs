@@ -8,6 +8,7 @@ mod delivery_ends;
 mod follow;
 mod lease;
 mod reclaim;
+mod recycle;
 mod rig;
 mod ring;
 mod signal;
@@ -24,7 +25,7 @@ fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
         let model = model.clone();
         spawn(move || {
             model();
-            crate::shim::collect_garbage();
+            crate::pinning::end_execution();
         })
         .join()
         .unwrap();

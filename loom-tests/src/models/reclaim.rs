@@ -7,10 +7,10 @@ use super::rig::{Rig, text};
 use crate::api::{Durability, QueueSpec};
 use crate::log::{ColdWriter, Position, Record, SpaceClass};
 use crate::queue::{QueueState, record};
-use crate::reclaim::{Family, Inventory, Need, Page, Reclaimer, Subject, Subjects, Urgency};
+use crate::reclaim::{Family, Inventory, Need, Page, Pass, Reclaimer, Subject, Subjects, Urgency};
 use crate::shim::pin;
 
-struct OneQueue(Arc<QueueState>);
+pub(super) struct OneQueue(pub(super) Arc<QueueState>);
 
 impl Subjects for OneQueue {
     fn need(record: &Record<'_>) -> Need {
@@ -89,7 +89,7 @@ fn receiver_gets_a_message_whose_segment_is_emptied_and_deleted_meanwhile() {
         let subjects = Arc::new(OneQueue(rig.queue.clone()));
         let reclaimer = Reclaimer::new(rig.log.clone(), subjects, Some(Inventory::default()));
         let receiver = rig.spawn(|rig| text(&rig.get().unwrap()));
-        reclaimer.reclaim(Urgency::Desperate, false).unwrap();
+        reclaimer.reclaim(Pass::whole(Urgency::Desperate), &mut || {}).unwrap();
         assert_eq!(receiver.join().unwrap(), "a");
         assert!(rig.log.head() > first);
     });

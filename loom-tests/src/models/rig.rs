@@ -113,15 +113,23 @@ impl Rig {
         self.run(|| calls::stats(&self.queue, &first_now).map(Done::now))
     }
 
+    pub(super) fn redeclare(&self, spec: QueueSpec) {
+        let mut redeclaring = calls::Redeclaring::default();
+        self.run(|| calls::redeclare(&self.queue, &spec, &mut redeclaring).map(Done::from));
+    }
+
     pub(super) fn purge(&self) -> u64 {
         let first_now = FirstNow::default();
         self.run(|| calls::purge(&self.queue, &first_now))
     }
 
     fn get_within(&self, wait: Duration) -> Result<Option<Lease>> {
-        if let Some(lease) = calls::single::receive(&self.queue, || Ok(None))? {
-            return Ok(Some(lease));
-        }
+        calls::single::receive(&self.queue, |is_empty| {
+            if is_empty && wait.is_zero() { Ok(None) } else { self.get_in_steps(wait) }
+        })
+    }
+
+    fn get_in_steps(&self, wait: Duration) -> Result<Option<Lease>> {
         let (request, first_now, mut lease) = (Receive::up_to(1), FirstNow::default(), None);
         let step = || {
             calls::receive(&self.queue, request.parts(), &first_now, |one| lease = Some(one))

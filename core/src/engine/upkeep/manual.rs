@@ -63,7 +63,15 @@ impl Manual {
         left
     }
 
-    /// True for one caller, who must then [`catch_up`](Self::catch_up).
+    /// Runs all that is due, if it is overdue.
+    #[inline(never)]
+    pub(crate) fn catch_up(&self, shared: &Shared) {
+        if self.claim_if_overdue(shared) {
+            self.run_overdue(shared);
+        }
+    }
+
+    /// True for one caller, who must then [`run_overdue`](Self::run_overdue).
     #[inline]
     pub(crate) fn claim_if_overdue(&self, shared: &Shared) -> bool {
         let (at_ms, now_ms) =
@@ -76,7 +84,7 @@ impl Manual {
 
     /// Other callers may make work as fast as this does it, so it gives up in the end.
     #[cold]
-    pub(crate) fn catch_up(&self, shared: &Shared) {
+    pub(crate) fn run_overdue(&self, shared: &Shared) {
         self.run(shared, UpkeepBudget::new(Duration::from_secs(1)).may_wait_for_disk(true));
     }
 

@@ -13,7 +13,9 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// A cut syncs the active segment, so under fast writers several segments share one.
 const CUT_INTERVAL: Duration = Duration::from_millis(100);
 /// How many blocks of rings, or other unlinked things, a step frees.
-const FREED_IN_STEP: usize = 16;
+///
+/// All engines share that garbage, so in tests its amount would change a simulation's steps.
+const FREED_IN_STEP: usize = if cfg!(test) { usize::MAX } else { 16 };
 
 pub(super) struct Reclaim {
     round: Option<RoundStage>,
@@ -27,6 +29,8 @@ pub(super) struct Reclaim {
     active: u64,
     /// The tail and the last cut, at the last round.
     activity: (Position, Option<Instant>),
+    /// Whether several segments have ended between the last two rounds, so that a roll will soon bring another pass.
+    has_rolled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +58,7 @@ impl Reclaim {
             is_round_next: false,
             active: u64::MAX,
             activity: activity(shared),
+            has_rolled: false,
         }
     }
 
@@ -71,6 +76,7 @@ impl Reclaim {
         let (log, reclaimer) = (&*shared.log, &shared.reclaimer);
         if stage == RoundStage::Sweep {
             let before = std::mem::replace(&mut self.activity, activity(shared));
+            self.has_rolled = before.0.segment() + 2 < self.activity.0.segment();
             if before != self.activity {
                 // The reserve follows the log, even if no segment fills again.
                 log.status().prepare_wanted.notify();
@@ -88,6 +94,7 @@ impl Reclaim {
 
     /// Returns the next stage.
     fn step_pass(
+        &self,
         shared: &Shared,
         stage: PassStage,
         urgency: Urgency,
@@ -102,8 +109,8 @@ impl Reclaim {
             }
             PassStage::Look => Some(if report(reclaimer.look()) { stage } else { PassStage::Cut }),
             PassStage::Cut | PassStage::CutAgain => {
-                let is_resting =
-                    stage == PassStage::Cut && urgency == Urgency::Routine && can_rest(shared);
+                let will_roll = urgency == Urgency::Routine || self.has_rolled;
+                let is_resting = stage == PassStage::Cut && will_roll && can_rest(shared);
                 let pass = Pass { urgency, reach: Reach::Ended, is_resting };
                 report(reclaimer.reclaim(pass, rest)).then_some(PassStage::CutAgain)
             }
@@ -148,7 +155,7 @@ impl Duty for Reclaim {
             self.step_round(shared, stage);
         } else if let Some((stage, urgency)) = self.pass {
             self.is_round_next = matches!(stage, PassStage::Cut | PassStage::CutAgain);
-            self.pass = Self::step_pass(shared, stage, urgency, rest).map(|next| (next, urgency));
+            self.pass = self.step_pass(shared, stage, urgency, rest).map(|next| (next, urgency));
         }
     }
 
@@ -171,17 +178,16 @@ fn activity(shared: &Shared) -> (Position, Option<Instant>) {
 /// Whether dead segments may gather for a later cut. That is cheapest just after a segment has begun, so a rest
 /// ends with a roll. A directory with a limit may need their room at once.
 ///
-/// While the pool has files to spare, a rest goes on until it would let a flush write the dead segments.
+/// Each cut disturbs the callers, so while little has gathered, or the pool has files to spare, a rest goes on
+/// until a flush would soon write the dead segments.
 fn can_rest(shared: &Shared) -> bool {
-    let (log, guard) = (&*shared.log, pin());
-    let active_bytes =
-        log.segments.get(log.segments.active_number(), &guard).map_or(0, |it| it.size());
-    let is_stocked = log.space.deleted.pool.bytes() >= 2 * u64::from(active_bytes);
-    let rest = if is_stocked {
-        CUT_INTERVAL.max(shared.settings.flush_interval / 2)
-    } else {
-        CUT_INTERVAL
-    };
+    let (log, segment_bytes) = (&*shared.log, u64::from(shared.log.config.segment_bytes));
+    let gathered_bytes =
+        log.segments.bytes_from(Position::start_of(shared.reclaimer.active_at_cut()));
+    let has_time =
+        gathered_bytes <= 2 * segment_bytes || log.space.deleted.pool.bytes() >= 2 * segment_bytes;
+    let longest = shared.settings.flush_interval.min(TIDY_INTERVAL) * 3 / 4;
+    let rest = if has_time { longest.max(CUT_INTERVAL) } else { CUT_INTERVAL };
     log.config.max_disk_bytes.is_none()
         && shared.reclaimer.cut_at().is_some_and(|at| log.time.instant() < at + rest)
 }

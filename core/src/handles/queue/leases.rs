@@ -30,13 +30,15 @@ impl Queue {
     /// Leases the next message, waiting up to `timeout` of real time for one.
     pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Lease>> {
         self.shared().keep_up();
-        calls::single::receive(&self.state, || self.receive_in_steps(timeout))
+        calls::single::receive(&self.state, |is_empty| {
+            if is_empty && timeout.is_zero() { Ok(None) } else { self.receive_in_steps(timeout) }
+        })
     }
 
     /// The async twin of [`receive_timeout`](Self::receive_timeout).
     pub async fn receive_timeout_async(&self, timeout: Duration) -> Result<Option<Lease>> {
         self.shared().keep_up_elsewhere();
-        if let Some(lease) = calls::single::receive(&self.state, || Ok(None))? {
+        if let Some(lease) = calls::single::receive(&self.state, |_| Ok(None))? {
             return Ok(Some(lease));
         }
         let (mut lease, first_now) = (None, FirstNow::default());

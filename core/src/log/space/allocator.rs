@@ -102,13 +102,13 @@ impl<'a> Allocator<'a> {
     }
 
     /// Removes the files that the pool has not needed since the last call, but for what was preallocated, and
-    /// for the next spare of a log that `is_busy`.
+    /// for the next spare of a log that `is_busy`. Such a log gives up one at a time, since a slow cut may need them.
     pub(crate) fn shrink_pool(self, is_busy: bool) -> Result<()> {
         let Ramp { next_bytes, preallocated_bytes } = self.owned.ramp;
         let Self { space, segments, owned, .. } = self;
         drop(owned);
         let keep_bytes = preallocated_bytes.max(if is_busy { next_bytes } else { 0 });
-        space.deleted.pool.shrink(keep_bytes, segments)
+        space.deleted.pool.shrink(keep_bytes, if is_busy { 1 } else { usize::MAX }, segments)
     }
 
     /// Makes room for `demand`, and leaves the reserve what draining needs.
@@ -313,8 +313,8 @@ impl<'a> Allocator<'a> {
     fn is_worth_pooling(&self, segment: &Segment) -> bool {
         segment.number < self.segments.active_number()
             && segment.lender.is_new()
-            && [segment.size().into(), segment.mapping.len() as u64]
-                == [self.owned.ramp.next_bytes; 2]
+            && segment.size() as usize == segment.mapping.len()
+            && self.owned.ramp.reusable_sizes().contains(&segment.size().into())
             && self.space.allows(SpaceClass::Grow)
     }
 
@@ -379,7 +379,9 @@ impl<'a> Allocator<'a> {
             (self.segments.storage.capacity(), self.space.disk_bytes(self.segments));
         self.owned.books.most_bytes = most_segment_bytes(disk, own_bytes);
         let least = fitting(record_bytes).max(self.sizes.small_segment_bytes());
-        self.owned.ramp.next_bytes.min(self.owned.books.most_bytes).max(least)
+        let sizes = self.owned.ramp.reusable_sizes();
+        let pooled = sizes.into_iter().find(|&size| self.space.deleted.pool.has(size));
+        pooled.unwrap_or(sizes[0]).min(self.owned.books.most_bytes).max(least)
     }
 
     /// A new file for the pool, if a spare of that size would fit.
@@ -445,6 +447,14 @@ impl<'a> Allocator<'a> {
         }
         if class > SpaceClass::Grow && growth.size == 0 && self.reserve_bytes() >= reserve_bytes {
             // What it holds beyond that is on its way to being whole.
+            return Ok(());
+        }
+        // The plan moves a little with each segment, and resizing the file is a burst of work.
+        let has_room = self.config.max_disk_bytes.is_none_or(|limit| needed_bytes <= limit / 2)
+            && self.owned.books.most_bytes >= self.owned.ramp.next_bytes;
+        if has_room
+            && (reserve_bytes..reserve_bytes + reserve_bytes / 8).contains(&self.reserve_bytes())
+        {
             return Ok(());
         }
         self.resize_reserve(reserve_bytes).inspect_err(|error| {

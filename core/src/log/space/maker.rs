@@ -57,7 +57,7 @@ impl Maker {
                 storage.unshare(&file.name)?;
             }
             file.make_ready(usize::MAX, storage, self.purpose)?;
-            storage.open(&file.name)?.write_at(0, &header.encode())?;
+            file.mapping_mut()?.write_header(&header.encode());
             storage.rename(&file.name, &segment::file_name(header.number)).map(|()| header)
         });
         let header = renamed.or_else(|error| {

@@ -83,7 +83,9 @@ impl Pool {
     pub(crate) fn make_ready(&self, size: u64, segments: &Segments) -> Result<()> {
         let mut files = self.files.lock();
         let Some(index) = files.readiest(size) else { return Ok(()) };
-        let made = files.all[index].make_ready(SLICE_BYTES, &*segments.storage, self.purpose);
+        let file = &mut files.all[index];
+        let made =
+            file.make_ready(file.slice_bytes(self.purpose), &*segments.storage, self.purpose);
         made.or_else(|error| {
             let Reusable { name, .. } = self.take_at(&mut files, index);
             segments.remove_file(&name).and(Err(segments.storage.error("prepare", &name, error)))
@@ -91,14 +93,19 @@ impl Pool {
     }
 
     /// Removes the files that have not been needed since the last call, so that the pool follows the rate.
-    /// It keeps the newest that `keep_bytes` have room for.
-    pub(super) fn shrink(&self, keep_bytes: u64, segments: &Segments) -> Result<()> {
+    /// It keeps the newest that `keep_bytes` have room for, and removes `most_files` at most.
+    pub(super) fn shrink(
+        &self,
+        keep_bytes: u64,
+        most_files: usize,
+        segments: &Segments,
+    ) -> Result<()> {
         let count = |files: &Files| {
             let totals = files.all.iter().rev().scan(0, |total, file| {
                 *total += file.size();
                 Some(*total)
             });
-            files.unneeded.min(totals.filter(|&total| total > keep_bytes).count())
+            files.unneeded.min(totals.filter(|&total| total > keep_bytes).count()).min(most_files)
         };
         self.remove(segments, count).map(drop)
     }
@@ -165,11 +172,24 @@ impl Reusable {
             storage.fault_in(&self.mapping, range.clone(), Purpose::Append)?;
         }
         if self.is_used {
-            let in_use = || std::io::Error::other("its pages are still in use");
-            Arc::get_mut(&mut self.mapping).ok_or_else(in_use)?.clear(range.clone());
+            self.mapping_mut()?.clear(range.clone());
         }
         self.ready_bytes = range.end;
         Ok(())
+    }
+
+    pub(super) fn mapping_mut(&mut self) -> std::io::Result<&mut Mapping> {
+        Arc::get_mut(&mut self.mapping)
+            .ok_or_else(|| std::io::Error::other("its pages are still in use"))
+    }
+
+    fn slice_bytes(&self, purpose: Purpose) -> usize {
+        let is_made_page_by_page = !self.is_used && !self.mapping.has_large_folios(purpose);
+        if is_made_page_by_page && !self.is_synced_first(purpose) {
+            SLICE_BYTES / 16
+        } else {
+            SLICE_BYTES
+        }
     }
 
     /// Syncing into blocks that have been written once changes no metadata, and is far quicker.

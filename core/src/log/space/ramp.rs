@@ -7,7 +7,7 @@
 const FIRST_BYTES: u64 = 256 << 10;
 const SMALL_BYTES: u64 = 2 << 20;
 /// They go on doubling while the log and the pool would still hold this many of them.
-const LEAST_SEGMENTS: u64 = 4;
+const LEAST_SEGMENTS: u64 = 8;
 
 pub(super) struct Ramp {
     pub(super) next_bytes: u64,
@@ -17,8 +17,16 @@ pub(super) struct Ramp {
 
 impl Ramp {
     pub(super) fn new(most_bytes: u64, preallocated_bytes: u64) -> Self {
-        let next_bytes = share_of(preallocated_bytes / 2).max(FIRST_BYTES).min(most_bytes);
+        let next_bytes = share_of(preallocated_bytes).max(FIRST_BYTES).min(most_bytes);
         Self { next_bytes, preallocated_bytes }
+    }
+
+    /// The better first. New memory is dear, so a ramp goes on using the files of the size before.
+    pub(super) fn reusable_sizes(&self) -> [u64; 2] {
+        [
+            self.next_bytes,
+            if self.next_bytes > SMALL_BYTES { self.next_bytes / 2 } else { self.next_bytes },
+        ]
     }
 
     /// Follows the making of a spare of `size`. One that a caller has had to wait for was too small or too late.
@@ -29,6 +37,7 @@ impl Ramp {
         [log_bytes, pool_bytes, most_bytes]: [u64; 3],
     ) {
         if log_bytes > self.preallocated_bytes {
+            let size = if self.reusable_sizes().contains(&size) { self.next_bytes } else { size };
             let least_bytes = if was_awaited { 2 * size } else { self.next_bytes.max(SMALL_BYTES) };
             let wanted_bytes = share_of(log_bytes + pool_bytes).max(least_bytes);
             self.next_bytes = wanted_bytes.min(2 * size).min(most_bytes);

@@ -237,6 +237,13 @@ impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
                 break;
             }
         }
+        // What has waited in the table is in no cache by now, and the next call will likely take this one.
+        if let Some(next) = Some(locked.table.first()).filter(|&next| next < ring_first) {
+            locked
+                .table
+                .get_bare(next.seq())
+                .inspect(|next| queue.log.prefetch(next.position, guard));
+        }
         Ok(())
     }
 
@@ -308,6 +315,6 @@ fn damaged(queue: &QueueState, position: Position) -> Error {
 }
 
 #[inline]
-fn rank(front: Option<Front<'_>>) -> Rank {
+pub(super) fn rank(front: Option<Front<'_>>) -> Rank {
     front.map_or(Rank::NONE, |front| front.slot.rank(front.word))
 }

@@ -4,7 +4,7 @@
 //! waits, locks and refuses.
 
 use super::arrival::{Arrival, fill_slot, make_visible};
-use super::receive::{Leased, lease_time, note_ring_leases};
+use super::receive::{Leased, lease_time, note_ring_leases, rank};
 use super::settle::{ack_run, ring_slot};
 use crate::api::{Lease, Message, MessageId, Receipt};
 use crate::clock::Millis;
@@ -36,33 +36,41 @@ pub(crate) fn enqueue(queue: &QueueState, message: &Message<'_>) -> Option<Messa
     Some(queue.new_id(new.seq))
 }
 
-/// It fails only for a damaged message, which has spent its attempt. Its other answer is that of `otherwise`.
+/// It fails only for a damaged message, which has spent its attempt. Its other answer is that of `otherwise`,
+/// which is told whether the queue had nothing to deliver and no timer due.
 #[inline(always)]
 pub(crate) fn receive(
     queue: &QueueState,
-    otherwise: impl FnOnce() -> Result<Option<Lease>>,
+    otherwise: impl FnOnce(bool) -> Result<Option<Lease>>,
 ) -> Result<Option<Lease>> {
+    let mut is_empty = false;
     if queue.log.status().is_running() {
         let guard = pin();
-        if let Some((leased, now)) = lease(queue, &guard) {
+        if let Some((leased, now)) = lease(queue, &mut is_empty, &guard) {
             return leased.read(queue, now, Some);
         }
     }
-    otherwise()
+    otherwise(is_empty)
 }
 
 #[inline(always)]
-fn lease<'g>(queue: &'g QueueState, guard: &'g Guard) -> Option<(Leased<'g>, Millis)> {
-    let rules = queue.rules(guard);
+fn lease<'g>(
+    queue: &'g QueueState,
+    is_empty: &mut bool,
+    guard: &'g Guard,
+) -> Option<(Leased<'g>, Millis)> {
+    let rules = Some(queue.rules(guard)).filter(|it| !it.is_dropped && !it.is_paused)?;
+    // As in the general step, the timers are read before the ring, and the ring before the table.
+    let (due, front) = (queue.due(), queue.ring.front(guard));
+    if queue.table.first() < rank(front) {
+        return None;
+    }
     let now = lease_time(queue, rules.visibility_ms);
-    if rules.is_dropped || rules.is_paused || queue.due() <= now.millis() {
+    if due <= now.millis() {
         return None;
     }
-    // As in the general step, the ring is read before the table.
-    let Front { slot, word } = queue.ring.front(guard)?;
-    if queue.table.first() < slot.rank(word) || word.due() <= now.millis() {
-        return None;
-    }
+    *is_empty = front.is_none();
+    let Front { slot, word } = front.filter(|front| front.word.due() > now.millis())?;
     let deadline = now.after(rules.visibility_ms);
     let record = QueueRecord(
         queue.number,

@@ -20,6 +20,8 @@ pub(crate) fn tidy(queue: &QueueState) -> Step<Option<Millis>> {
             locked.slice.spend(1)?;
         }
         locked.table.shrink();
+        // An ack that raced with a new cap may have counted in its lane, and it and a producer missed each other.
+        queue.offer_room(1);
         // Shrinking skips numbers. Without the lock, a purge would count them as unfinished enqueues.
         if !queue.ring.shrink(&guard) {
             return Ok(Some(Millis(0)));

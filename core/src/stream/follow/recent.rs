@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
+
 use crate::clock::Millis;
 use crate::log::Position;
 
@@ -15,7 +17,8 @@ const EVENTS: u64 = 1024;
 /// so the reader checks the record that it finds, and asks under the lock if that is not the one.
 pub(crate) struct Recent {
     positions: Box<[AtomicU64]>,
-    floor: AtomicU64,
+    /// Padded, since each append to a full stream raises it.
+    floor: CachePadded<AtomicU64>,
     /// 0 for no limit.
     max_age_ms: AtomicU64,
 }
@@ -23,7 +26,7 @@ pub(crate) struct Recent {
 impl Recent {
     pub(crate) fn new() -> Self {
         let positions = (0..EVENTS).map(|_| AtomicU64::new(0)).collect();
-        Self { positions, floor: AtomicU64::new(0), max_age_ms: AtomicU64::new(0) }
+        Self { positions, floor: AtomicU64::new(0).into(), max_age_ms: AtomicU64::new(0) }
     }
 
     #[inline]

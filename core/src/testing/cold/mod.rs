@@ -2,6 +2,7 @@
 
 mod damage;
 mod pins;
+mod unread;
 mod writes;
 
 use std::collections::BTreeMap;

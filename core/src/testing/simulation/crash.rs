@@ -5,6 +5,7 @@ use super::disk::Fault;
 use super::model::{QUEUES, Serial, Subject};
 use super::plain_queue::ms;
 use super::world::{Guarantee, World};
+use crate::engine::upkeep::Manual;
 use crate::{Durability, Engine};
 
 impl World {
@@ -114,6 +115,7 @@ impl World {
             .clock(self.clock.clone())
             .durability(self.durability)
             .segment_bytes(self.dice.pick(&[4096, 4096, 4096, 4096, 8192, 32768]))
+            .preallocate(self.dice.pick(&[0, 0, 0, 16384]))
             .release_leases(release);
         self.note(format_args!("open {options:?}"));
         self.take_back_forgotten_steps();
@@ -124,6 +126,7 @@ impl World {
         match options.open_manual(Box::new(self.disk.clone())) {
             Ok(engine) if self.disk.refusals() == refusals => {
                 self.disk.disarm();
+                self.upkeep = Some(Manual::new(engine.shared()));
                 self.engine = Some(engine);
                 return true;
             }
@@ -138,7 +141,7 @@ impl World {
         self.disk.disarm();
         self.sleepers.clear();
         self.followers.clear();
-        self.engine = None;
+        (self.engine, self.upkeep) = (None, None);
         let crash = self.disk.crashed();
         self.note(format_args!("life ends by {crash:?} during {during:?}"));
         if let Some(fault) = crash {

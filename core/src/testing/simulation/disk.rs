@@ -233,10 +233,10 @@ impl Storage for Disk {
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let mut state = self.call(Fault::Naming)?;
-        if from.ends_with(".free") {
+        let inode = state.find(from)?;
+        if std::mem::replace(&mut inode.lock().is_pooled, to.ends_with(".free")) {
             state.coverage.count(Kind::ReusedSegment);
         }
-        let inode = state.find(from)?;
         state.link(from, None);
         state.link(to, Some(inode));
         Ok(())

@@ -18,6 +18,8 @@ pub(super) const WHOLE: Range<usize> = 0..usize::MAX;
 
 #[derive(Default)]
 pub(super) struct Inode {
+    /// Whether it is a deleted segment that waits to be reused.
+    pub(super) is_pooled: bool,
     cached: Vec<u8>,
     /// Where the engine appends. It is newer than `cached` until that is refreshed.
     mapping: Option<Mapping>,

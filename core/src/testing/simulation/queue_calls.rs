@@ -49,7 +49,7 @@ impl World {
     }
 
     pub(super) fn enqueue(&mut self, name: Name) -> Result<()> {
-        let is_single = self.dice.one_in(2);
+        let (is_single, is_in_place) = (self.dice.one_in(2), self.dice.one_in(3));
         let count = if is_single { 1 } else { self.dice.count() - self.dice.one_in(30) as usize };
         let letters = self.dice.letters(count);
         self.note(format_args!("enqueue {name} {letters:?}"));
@@ -58,6 +58,18 @@ impl World {
         let (queue, messages) = (self.queue(name), letters.iter().map(|letter| letter.message()));
         let got = match &letters[..] {
             _ if self.is_hasty => queue.enqueue_unawaited(&messages.collect::<Vec<_>>()),
+            [letter]
+                if is_in_place
+                    && !letter.message().has_options()
+                    && letter.message().priority == 0 =>
+            {
+                let message = letter.message();
+                let fill = |payload: &mut [u8]| {
+                    payload.copy_from_slice(message.payload());
+                    Ok(())
+                };
+                queue.enqueue_with(message.payload().len(), fill).map(|answer| vec![answer])
+            }
             [letter] if is_single => queue.enqueue(letter.message()).map(|answer| vec![answer]),
             _ => queue.enqueue_batch(messages),
         };

@@ -7,7 +7,7 @@ use super::disk::Fault;
 use super::model::{Name, Serial};
 use super::world::{Guarantee, Restarted, World};
 use crate::reclaim::Urgency::{Desperate, Refused, Routine, Short, Tidying};
-use crate::{Durability, ErrorKind};
+use crate::{Durability, ErrorKind, UpkeepBudget};
 
 type Outcome = Result<(), Restarted>;
 
@@ -26,6 +26,7 @@ const STEPS: Menu<Step> = &[
     (1, World::sync),
     (5, World::compact),
     (3, World::keep_up),
+    (8, World::step_upkeep),
     (6, World::let_time_pass),
     (2, World::interrupt),
 ];
@@ -112,6 +113,22 @@ impl World {
         let urgency = self.dice.pick(&[Routine, Routine, Tidying, Short, Refused, Desperate]);
         let run = |world: &mut Self| world.engine().reclaim_manually_at(urgency);
         self.call(Guarantee::Nothing(Activity::Compaction), run)
+    }
+
+    /// Runs a few steps of the scheduler, so that calls and crashes fall between any two.
+    fn step_upkeep(&mut self) -> Outcome {
+        let (steps, on_disk) = (1 + self.dice.below(12), !self.dice.one_in(4));
+        self.note(format_args!("{steps} steps of upkeep, on the disk too: {on_disk}"));
+        let budget = UpkeepBudget::new(Duration::ZERO).may_wait_for_disk(on_disk);
+        self.call(Guarantee::Nothing(Activity::Upkeep), |world| {
+            let shared = world.engine().shared();
+            for _ in 0..steps {
+                world.upkeep.as_ref().unwrap().run(shared, budget);
+                // What is reused must not depend on other threads' pins.
+                shared.log.await_deleted();
+            }
+            shared.log.check()
+        })
     }
 
     /// Does a round of another background thread, or of the kernel's.

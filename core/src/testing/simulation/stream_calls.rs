@@ -38,6 +38,12 @@ impl World {
         let payloads: Vec<&[u8]> = events.iter().map(|event| &*event.payload).collect();
         let last = match payloads[..] {
             _ if self.is_hasty => self.stream(name).append_unawaited(&payloads),
+            [payload] if events[0].serial.is_multiple_of(2) => {
+                self.stream(name).append_with(payload.len(), |place| {
+                    place.copy_from_slice(payload);
+                    Ok(())
+                })
+            }
             [payload] => self.stream(name).append(payload),
             _ => self.stream(name).append_batch(payloads),
         }?;

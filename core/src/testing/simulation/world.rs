@@ -14,6 +14,7 @@ use super::disk::Disk;
 use super::ledger::{Cause, Ledger, Step, SubjectPart};
 use super::model::{Model, Name, Serial, Subject};
 use super::plain_queue::ms;
+use crate::engine::upkeep::Manual;
 use crate::{
     Durability, Engine, ManualClock, MessageId, Queue, Receipt, Result, Stream, StreamPosition,
 };
@@ -24,6 +25,8 @@ pub(super) struct World {
     pub(super) clock: ManualClock,
     /// `None` between two lives.
     pub(super) engine: Option<Engine>,
+    /// The shipped scheduler, whose steps are the engine's only upkeep beside the forced rounds.
+    pub(super) upkeep: Option<Manual>,
     pub(super) durability: Durability,
     pub(super) model: Model,
     pub(super) ledger: Ledger,
@@ -119,6 +122,7 @@ impl World {
             sleepers: Vec::new(),
             followers: HashMap::new(),
             engine: None,
+            upkeep: None,
             durability: Durability::Disk,
             model: Model::new(unix_ms(clock.now())),
             ledger: Ledger::default(),
