@@ -107,5 +107,12 @@ fn waiting_messages_and_idle_queues_take_little_heap() {
     let drained: usize = std::iter::from_fn(ack_some).take_while(|&acked| acked > 0).sum();
     assert_eq!(drained, count + 20_000);
     engine.close().unwrap();
+    within("a dropped message after the last engine has gone", count, 1, || {
+        let dir = tempfile::tempdir().unwrap();
+        let engine = options.open(&dir).unwrap();
+        let jobs = engine.declare(QueueSpec::new("jobs")).unwrap();
+        (0..count / 1000).for_each(|_| _ = jobs.enqueue_batch([""; 1000]).unwrap());
+        engine.drop_queue("jobs").unwrap();
+    });
     messages_in_the_table();
 }

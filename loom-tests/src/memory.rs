@@ -42,8 +42,13 @@ impl Memory {
         durability: Durability,
         segment_bytes: u32,
     ) -> (Arc<Log>, ManualClock) {
-        let config =
-            Config { durability, segment_bytes, max_disk_bytes: None, preallocated_bytes: 0 };
+        let config = Config {
+            durability,
+            segment_bytes,
+            max_disk_bytes: None,
+            preallocated_bytes: 0,
+            upkeep: Default::default(),
+        };
         let clock = ManualClock::new();
         let mut recovery = Recovery::begin(Box::new(self.clone()), false).unwrap();
         recovery.replay(|_| true, |_| {}).unwrap();

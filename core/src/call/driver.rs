@@ -165,17 +165,20 @@ impl<'q> Stalled<'q> {
         if let Some(sleeper) = place.and_then(|place| place.sleeper.take()) {
             return Next::Sleep(sleeper, deadline);
         }
-        self.leave_line();
-        self.place = Some(queue.producers().join(need));
+        let ticket = self.place.as_ref().and_then(|place| place.ticket);
+        let was_woken = self.leave_line();
+        self.place = Some(queue.producers().join(need, ticket.filter(|_| !was_woken)));
         queue.set_alarm();
         Next::Retry
     }
 
-    fn leave_line(&mut self) {
+    /// Says whether it had been woken.
+    fn leave_line(&mut self) -> bool {
         let was_woken = self.place.take().is_some_and(|mut place| place.leave());
         if let Some(queue) = self.limit.queue.filter(|_| was_woken) {
             queue.hand_on_room();
         }
+        was_woken
     }
 
     /// `None` once the time is up, and otherwise the deadline if there is one.

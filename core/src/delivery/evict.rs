@@ -88,11 +88,7 @@ impl Ring {
 
     fn evict_best(&self, victims: &mut Victims, arrival: &Record) -> Option<FreedCell> {
         if !self.unranked.is_empty() {
-            self.unranked.search(|at| {
-                let cell = &self.cells[at];
-                victims.update(at, cell.state(), cell.key());
-                None::<()>
-            });
+            self.rank_the_unranked(victims);
         }
         if let Some(key) = arrival.key() {
             victims.supersede_newest(key);
@@ -105,6 +101,17 @@ impl Ring {
                 Attempt::Missed => victims.update(cell, State::VACANT, None),
             }
         }
+    }
+
+    #[inline(never)]
+    fn rank_the_unranked(&self, victims: &mut Victims) {
+        let mut seen = Vec::new();
+        self.unranked.search(|at| {
+            seen.push((self.cells[at].state(), at, self.cells[at].key()));
+            None::<()>
+        });
+        seen.sort_unstable();
+        seen.into_iter().for_each(|(state, at, key)| victims.update(at, state, key));
     }
 
     fn evict_any(&self) -> Option<FreedCell> {

@@ -76,6 +76,7 @@ mod enqueue;
 mod envelope;
 mod evict;
 mod head;
+mod order;
 mod reader;
 mod receiver;
 mod record;

@@ -27,11 +27,6 @@ impl Tournament {
     }
 
     #[inline]
-    pub(super) fn get(&self, index: usize) -> Option<u64> {
-        Some(self.0[self.leaf(index)].rank).filter(|&rank| rank != UNRANKED)
-    }
-
-    #[inline]
     pub(super) fn set(&mut self, index: usize, rank: Option<u64>) {
         let mut winner = Entrant { rank: rank.unwrap_or(UNRANKED), index };
         let mut node = self.leaf(index);

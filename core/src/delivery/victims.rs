@@ -5,18 +5,15 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 
 use super::cell::{State, Ticket};
+use super::order::Order;
 use super::record::Key;
-use super::tournament::Tournament;
-
-/// Added to the ticket of a record that nothing supersedes, which ranks it after all others.
-const LATEST: u64 = 1 << 63;
 
 /// Ranks cells: superseded records first, and among equals the oldest.
 ///
 /// The ranks are hints (D8). The consumer does not update them, so one may belong to a record that has
 /// left, which `try_evict` sees by its ticket. A cell has at most one rank and one key, so nothing grows.
 pub(super) struct Victims {
-    ranks: Tournament,
+    order: Order,
     /// The cell of each key's newest record. Callers choose the keys, so the hasher is seeded at random.
     newest: HashMap<Key, u32, RandomState>,
     /// The inverse of `newest`.
@@ -26,7 +23,7 @@ pub(super) struct Victims {
 impl Victims {
     pub(super) fn new(cells: usize) -> Self {
         Self {
-            ranks: Tournament::new(cells),
+            order: Order::new(cells),
             newest: HashMap::default(),
             keys: vec![None; cells].into(),
         }
@@ -34,19 +31,20 @@ impl Victims {
 
     /// The cell to evict from, and the ticket that it is thought to hold.
     #[inline]
-    pub(super) fn best(&self) -> Option<(usize, Ticket)> {
-        self.ranks.lowest().map(|(cell, rank)| (cell, Ticket(rank & !LATEST)))
+    pub(super) fn best(&mut self) -> Option<(usize, Ticket)> {
+        self.order.best().map(|(cell, ticket)| (cell, Ticket(ticket)))
     }
 
     /// Notes that a record with `key` is arriving.
     #[inline]
     pub(super) fn supersede_newest(&mut self, key: Key) {
         if let Some(&cell) = self.newest.get(&key) {
-            self.supersede(cell as usize);
+            self.order.supersede(cell as usize);
         }
     }
 
-    /// Notes what `cell` holds now. Cells may come in any order, and more than once.
+    /// Notes what `cell` holds now. Cells may come more than once, and in any order. That of their tickets is quickest.
+    #[inline]
     pub(super) fn update(&mut self, cell: usize, state: State, key: Option<Key>) {
         let ticket = state.is_ephemeral().then(|| state.ticket());
         if ticket == self.ticket(cell) {
@@ -56,7 +54,8 @@ impl Victims {
         if let Some(old) = self.keys[cell].take().filter(|&old| Some(old) != key) {
             self.newest.remove(&old);
         }
-        self.ranks.set(cell, ticket.map(|ticket| ticket.0 | LATEST));
+        self.order.remove(cell);
+        ticket.inspect(|ticket| self.order.insert(cell, ticket.0));
         if let Some(key) = key {
             self.keep_newest_of_key(cell, key);
         }
@@ -75,16 +74,10 @@ impl Victims {
             loser = cell;
         }
         self.keys[loser] = None;
-        self.supersede(loser);
-    }
-
-    fn supersede(&mut self, cell: usize) {
-        if let Some(rank) = self.ranks.get(cell).filter(|rank| rank & LATEST != 0) {
-            self.ranks.lower(cell, rank & !LATEST);
-        }
+        self.order.supersede(loser);
     }
 
     fn ticket(&self, cell: usize) -> Option<Ticket> {
-        self.ranks.get(cell).map(|rank| Ticket(rank & !LATEST))
+        self.order.ticket(cell).map(Ticket)
     }
 }

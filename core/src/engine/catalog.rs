@@ -95,11 +95,15 @@ impl Catalog {
         Ok(Done(queue, ticket))
     }
 
-    pub(crate) fn remove(&self, name: &str, first_now: &FirstNow) -> Step<Done<u64>> {
+    pub(crate) fn remove(
+        &self,
+        name: &str,
+        first_now: &FirstNow,
+    ) -> Step<(Arc<QueueState>, Done<u64>)> {
         let queue = self.shelves.read().queues.named(name)?.clone();
         let done = calls::destroy(&queue, first_now)?;
         self.shelves.write().queues.remove(name, queue.number);
-        Ok(done)
+        Ok((queue, done))
     }
 
     /// As [`restore`](Self::restore).

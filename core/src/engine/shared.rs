@@ -32,7 +32,6 @@ pub(crate) struct Settings {
     pub(crate) flush_interval: Duration,
     pub(crate) release_leases: bool,
     pub(crate) skip_damage: bool,
-    pub(crate) upkeep: Upkeep,
 }
 
 pub(crate) struct Shared {
@@ -56,7 +55,7 @@ impl Shared {
         recovery.replay(is_well_formed, |scan| replay.segment(scan))?;
         let reached = recovery.time().max(replay.time());
         let time = Timeline::resume(settings.clock.clone(), reached, recovery.calibration());
-        let time = if settings.upkeep == Upkeep::Manual { time.timing_upkeep() } else { time };
+        let time = if settings.log.upkeep == Upkeep::Manual { time.timing_upkeep() } else { time };
         let (log, report) = Log::open(recovery, settings.log, time)?;
         let log = Arc::new(log);
         let claims = Claims::new(std::mem::take(&mut replay.claims), log.clone());
@@ -125,6 +124,11 @@ impl Shared {
         }
     }
 
+    /// Follows the drop of a queue.
+    pub(crate) fn take_back_ring(&self, queue: &QueueState) {
+        self.ring_blocks.fetch_add(u64::from(queue.is_preallocated()) * BLOCKS_IN_RING, Relaxed);
+    }
+
     /// Gives a queue its share of the preallocated blocks, while they last.
     pub(crate) fn preallocate_ring(&self, queue: &QueueState) {
         let take = |left: u64| (left > 0).then(|| left.saturating_sub(BLOCKS_IN_RING));
@@ -154,6 +158,7 @@ impl Shared {
 
     /// Syncs and unlocks the directory, once the log refuses calls and the threads have ended.
     pub(crate) fn close(&self) -> Result<()> {
+        self.manual.get().inspect(|manual| manual.await_steps());
         // A caller who was refused space may still be reclaiming.
         self.reclaimer.exclusively(Log::close)
     }

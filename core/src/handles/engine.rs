@@ -188,7 +188,7 @@ impl Engine {
     pub(crate) fn start(shared: Arc<Shared>, hook: Option<&ThreadHook>) -> Result<Self> {
         let engine = Self::without_threads(shared);
         let shared = engine.shared();
-        match shared.settings.upkeep {
+        match shared.settings.log.upkeep {
             Upkeep::Threads => upkeep::start(shared, hook, &mut engine.0.running.lock().threads)?,
             Upkeep::Manual => _ = shared.manual.set(Manual::new(shared)),
         }
@@ -224,7 +224,11 @@ impl Engine {
 
     fn drop_step(&self, name: &str) -> impl FnMut() -> Step<Done<u64>> {
         let first_now = FirstNow::default();
-        move || self.shared().catalog.remove(name, &first_now)
+        move || {
+            let (queue, done) = self.shared().catalog.remove(name, &first_now)?;
+            self.shared().take_back_ring(&queue);
+            Ok(done)
+        }
     }
 
     fn sync_step(&self) -> Step<Done<()>> {

@@ -158,8 +158,7 @@ impl EngineOptions {
     /// An engine on `storage` that has no background threads. Unless the options say that the program runs
     /// upkeep, nobody does.
     pub(crate) fn open_manual(&self, storage: Box<dyn Storage>) -> Result<Engine> {
-        let shared =
-            Shared::open(storage, Settings { upkeep: Upkeep::Manual, ..self.settings()? })?;
+        let shared = Shared::open(storage, self.clone().upkeep(Upkeep::Manual).settings()?)?;
         match self.upkeep {
             Upkeep::Threads => Ok(Engine::without_threads(shared)),
             Upkeep::Manual => Engine::start(shared, None),
@@ -195,17 +194,9 @@ impl EngineOptions {
         let segment_bytes = (segment_bytes.min(most_bytes) / 4096 * 4096).max(4096) as u32;
         let Self { max_payload_bytes, flush_interval, release_leases, skip_damage, .. } = *self;
         let (log, clock) = (
-            Config { durability, segment_bytes, max_disk_bytes, preallocated_bytes },
+            Config { durability, segment_bytes, max_disk_bytes, preallocated_bytes, upkeep },
             self.clock.clone(),
         );
-        Ok(Settings {
-            log,
-            clock,
-            max_payload_bytes,
-            flush_interval,
-            release_leases,
-            skip_damage,
-            upkeep,
-        })
+        Ok(Settings { log, clock, max_payload_bytes, flush_interval, release_leases, skip_damage })
     }
 }

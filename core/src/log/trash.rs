@@ -2,6 +2,8 @@
 
 use parking_lot::Mutex;
 
+use crate::sync::shim::collect;
+
 /// Upkeep empties it about once a second.
 #[derive(Default)]
 pub(crate) struct Trash(Mutex<Vec<Box<dyn Send>>>);
@@ -15,5 +17,13 @@ impl Trash {
     pub(crate) fn empty(&self) {
         let values = std::mem::take(&mut *self.0.lock());
         drop(values);
+    }
+}
+
+/// The engine is going, and with it may go the process's last upkeep.
+impl Drop for Trash {
+    fn drop(&mut self) {
+        self.empty();
+        collect(usize::MAX);
     }
 }

@@ -24,7 +24,6 @@ pub(crate) struct QueueState {
     /// The subject of the queue's records.
     pub(crate) number: u32,
     pub(crate) name: Box<str>,
-    pub(super) log: Arc<Log>,
     /// The last is in force. It changes only under the table's lock.
     rules: RcuList<Rules>,
     pub(super) ring: Ring,
@@ -34,6 +33,8 @@ pub(crate) struct QueueState {
     /// Upkeep tidies a queue in one call at a time, which keeps its time here.
     pub(super) tidy_began: FirstNow,
     pub(super) this: Weak<Self>,
+    /// It is the last field, since the log collects what the others retire when they are dropped.
+    pub(super) log: Arc<Log>,
 }
 
 /// What a queue starts with.

@@ -118,7 +118,9 @@ impl Cleaner {
             return self.refresh.step(log, subjects, &mut self.inventory);
         }
         if let Some(mut met) = self.survey.step(log, subjects, &mut self.inventory)? {
-            self.count(log, subjects, met.iter().copied(), self.survey.cursor);
+            // The reserve must know of a backlog, even while the survey hopes that it will drain unread.
+            let (marked, end) = self.survey.marked(log);
+            self.count(log, subjects, met.iter().copied().chain(marked), end);
             self.refresh.stale.append(&mut met);
             if std::mem::take(&mut self.is_round_next) {
                 self.census.begin_round(log.time.now().millis());

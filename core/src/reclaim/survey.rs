@@ -171,9 +171,24 @@ impl Survey {
         Ok(records.is_some())
     }
 
+    /// The subjects of the segments that the survey has left for later, as far as their marks are complete, and
+    /// where that ends.
+    pub(super) fn marked(&self, log: &Log) -> (Vec<u32>, Position) {
+        let (published, guard) = (log.prefix.published_unread(&log.segments), pin());
+        let (mut subjects, mut end) = (Vec::new(), self.cursor);
+        while end.segment() < published.segment()
+            && let Some(segment) = log.segments.get(end.segment(), &guard)
+            && !segment.marks.has_overflowed()
+        {
+            subjects.extend(segment.marks.subjects().map(|(subject, _)| subject));
+            end = Position::start_of(end.segment() + 1);
+        }
+        (subjects, end)
+    }
+
     fn can_wait(&self, log: &Log) -> bool {
         self.cursor.segment() >= self.young_from
-            && self.unseen_bytes(log) <= log.config.patience_bytes()
+            && self.unseen_bytes(log) <= log.space.patience_bytes()
     }
 
     /// The size of the segments that have ended, from the cursor on.

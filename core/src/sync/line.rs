@@ -43,7 +43,7 @@ struct Waiters {
 pub(crate) struct Place<'a> {
     line: &'a Line,
     /// `None` once it has left.
-    ticket: Option<u64>,
+    pub(crate) ticket: Option<u64>,
     pub(crate) need: Room,
     pub(crate) sleeper: Option<Sleeper<'a>>,
 }
@@ -53,11 +53,12 @@ impl Line {
         Self { sleepers: AtomicUsize::new(0), waiters: Mutex::new(Waiters::default()) }
     }
 
-    pub(crate) fn join(&self, need: Room) -> Place<'_> {
+    /// One that has only looked again, without a wake-up, keeps its turn by giving its `old` ticket.
+    pub(crate) fn join(&self, need: Room, old: Option<u64>) -> Place<'_> {
         let event = Event::new();
         let listener = event.listen();
         let mut waiters = self.waiters.lock();
-        let ticket = waiters.next_ticket;
+        let ticket = old.unwrap_or(waiters.next_ticket);
         waiters.next_ticket += 1;
         waiters.by_ticket.insert(ticket, (need, event));
         waiters.by_need.insert((need, ticket));

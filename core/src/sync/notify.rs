@@ -22,6 +22,10 @@ impl Notify {
         }
     }
 
+    pub(crate) fn is_pending(&self) -> bool {
+        self.is_pending.load(SeqCst)
+    }
+
     /// Whether [`notify`](Self::notify) has been called since this last said so.
     pub(crate) fn take(&self) -> bool {
         // A swap and not a store: reading the flag makes the notifier's earlier writes visible here.

@@ -7,10 +7,11 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 
+use super::epoch::Stamp;
 use super::once_box::OnceBox;
 use super::shelf::Shelf;
 use super::shim::Ordering::{Acquire, SeqCst};
-use super::shim::{AtomicPtr, Guard, retire};
+use super::shim::{AtomicPtr, Guard, horizon, retire, stamp};
 
 /// An array of the number of items, its own length, and then the items' addresses. A `Vec` would add a load
 /// to every call's chain of them.
@@ -71,15 +72,16 @@ impl<T: Send + Sync + 'static> RcuList<T> {
 
     /// Removes the item at the index that `choose` picks, if it picks one. It may run again.
     pub(crate) fn remove_with(&self, guard: &Guard, choose: impl Fn(&[&T]) -> Option<usize>) {
-        loop {
-            let (pointer, old) = self.snapshot(guard);
-            let Some(index) = choose(as_items(old)) else { return };
-            let rest = old[..index].iter().chain(&old[index + 1..]).copied();
-            if self.replace(pointer, old.len() - 1, rest) {
-                // Winning the swap has unlinked the item, once.
-                return self.put_away(Owned(old[index]));
-            }
-        }
+        self.unlink(guard, choose).into_iter().for_each(|item| self.put_away(Owned(item)));
+    }
+
+    /// As [`remove_with`](Self::remove_with), for a caller who wants to know when the item has been dropped.
+    pub(crate) fn unlink_with(
+        &self,
+        guard: &Guard,
+        choose: impl Fn(&[&T]) -> Option<usize>,
+    ) -> Option<Unlinked<T>> {
+        self.unlink(guard, choose).map(|item| Unlinked(item, stamp()))
     }
 
     /// Takes out as many of the first items as `count` says. It may run again.
@@ -92,7 +94,8 @@ impl<T: Send + Sync + 'static> RcuList<T> {
             let (pointer, old) = self.snapshot(guard);
             let (front, rest) = old.split_at(count(as_items(old)));
             if front.is_empty() || self.replace(pointer, rest.len(), rest.iter().copied()) {
-                return front.iter().copied().map(Unlinked).collect();
+                let stamp = stamp();
+                return front.iter().map(|&item| Unlinked(item, stamp)).collect();
             }
         }
     }
@@ -119,6 +122,18 @@ impl<T: Send + Sync + 'static> RcuList<T> {
         if let Some(Spares { items, arrays }) = self.spares.get() {
             items.clear();
             arrays.clear();
+        }
+    }
+
+    /// Winning the swap unlinks the item, once.
+    fn unlink(&self, guard: &Guard, choose: impl Fn(&[&T]) -> Option<usize>) -> Option<NonNull<T>> {
+        loop {
+            let (pointer, old) = self.snapshot(guard);
+            let index = choose(as_items(old))?;
+            let rest = old[..index].iter().chain(&old[index + 1..]).copied();
+            if self.replace(pointer, old.len() - 1, rest) {
+                return Some(old[index]);
+            }
         }
     }
 
@@ -175,10 +190,21 @@ impl<T> Drop for RcuList<T> {
 }
 
 /// An item that has left its list, and that pinned threads may still be reading.
-pub(crate) struct Unlinked<T: Send + Sync + 'static>(NonNull<T>);
+pub(crate) struct Unlinked<T: Send + Sync + 'static>(NonNull<T>, Stamp);
 
 // SAFETY: it owns a `T`, which may be sent, and which other threads only read.
 unsafe impl<T: Send + Sync> Send for Unlinked<T> {}
+
+impl<T: Send + Sync> Unlinked<T> {
+    /// Drops the item now, unless a thread may still be reading it.
+    pub(crate) fn free_if_unread(self) -> Result<(), Self> {
+        if self.1 >= horizon() {
+            return Err(self);
+        }
+        drop(Owned(ManuallyDrop::new(self).0));
+        Ok(())
+    }
+}
 
 impl<T: Send + Sync> Deref for Unlinked<T> {
     type Target = T;

@@ -46,8 +46,13 @@ impl MemoryDirectory {
     pub fn write_log(&self, batches: &[Vec<RawRecord<'_>>], is_synced: bool) -> Result<()> {
         self.0.boot();
         let durability = Durability::Process;
-        let config =
-            Config { durability, segment_bytes: 4096, max_disk_bytes: None, preallocated_bytes: 0 };
+        let config = Config {
+            durability,
+            segment_bytes: 4096,
+            max_disk_bytes: None,
+            preallocated_bytes: 0,
+            upkeep: Default::default(),
+        };
         let mut recovery = Recovery::begin(Box::new(self.0.clone()), false)?;
         recovery.replay(|_| true, |scan| scan.for_each(drop))?;
         let time = Timeline::start(Some(ManualClock::new()), recovery.time());

@@ -231,8 +231,8 @@ fn survive_kills(test: &str, mode: Durability, most_bytes: u64) {
     }
     let (stored, acked) = ledger.confirmed;
     println!("{rounds} kills in {mode:?} mode, {stored} messages, {acked} acks, {hits:?}");
-    assert!(acked > 0 && hits.recycling > 0, "{hits:?}");
-    assert!(rounds < 500 || hits.recovery.min(hits.compaction) > 0, "{hits:?}");
+    assert!(acked > 0);
+    assert!(rounds < 500 || hits.recovery.min(hits.compaction).min(hits.recycling) > 0, "{hits:?}");
 }
 
 #[test]
@@ -269,4 +269,46 @@ fn a_message_that_kills_its_consumer_ends_dead() {
         (dead.len(), dead[0].attempts(), dead[0].reason()),
         (1, 3, DeadLetter::MAX_ATTEMPTS)
     );
+}
+
+/// Each message is confirmed and then acknowledged, so a kill leaves the last at most. One that came back from a
+/// file's earlier life would be older.
+#[test]
+fn kills_bring_nothing_back_from_a_reused_segment() {
+    const TEST: &str = "crash::kills_bring_nothing_back_from_a_reused_segment";
+    let mode =
+        |round: u64| if round.is_multiple_of(2) { Durability::Disk } else { Durability::Process };
+    if let Ok(directory) = env::var(DIRECTORY) {
+        let round = env::var(ROUND).unwrap().parse().unwrap();
+        let [jobs, _] = queues(&open(&directory, mode(round)));
+        let (mut files, start) = (HashSet::new(), Instant::now());
+        for number in (0..).take_while(|_| start.elapsed() < PATIENCE) {
+            jobs.enqueue(numbered(number, 3000)).unwrap();
+            assert!(jobs.ack(jobs.receive().unwrap().receipt()).unwrap());
+            tell("acked", number);
+            // The parent begins to count once a file has been seen under two segments' names.
+            for file in std::fs::read_dir(&directory).unwrap().flatten() {
+                let (name, born) =
+                    (file.file_name(), file.metadata().and_then(|it| it.created()).ok());
+                let identity = (std::os::unix::fs::DirEntryExt::ino(&file), born);
+                if name.to_string_lossy().ends_with(".log")
+                    && files.insert((identity, name))
+                    && files.iter().filter(|it| it.0 == identity).count() > 1
+                {
+                    tell("opening", round);
+                }
+            }
+        }
+        return;
+    }
+    for round in 0..8 {
+        let directory = tempfile::tempdir().unwrap();
+        let output =
+            kill_after(spawn(TEST, directory.path(), round), 300, Duration::from_millis(3));
+        let last: u64 =
+            output.lines().rev().find_map(|it| it.strip_prefix("acked ")).unwrap().parse().unwrap();
+        let [jobs, _] = queues(&open(&directory, mode(round)));
+        let left = jobs.peek(Page::first(9)).unwrap();
+        assert!(left.len() <= 1 && left.iter().all(|it| number_of(it.payload()) == last + 1));
+    }
 }

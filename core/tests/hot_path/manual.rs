@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use futures_lite::future::block_on;
-use leaseq::{Durability, Engine, ErrorKind, Message, UpkeepBudget, UpkeepLeft};
+use leaseq::{Durability, Engine, ErrorKind, Message, StreamSpec, UpkeepBudget, UpkeepLeft};
 
 use crate::{PATIENCE, Rig, SECOND, options};
 
@@ -63,6 +63,23 @@ fn sleeper_wakes_for_a_delay_that_no_thread_watches() {
         rig.jobs.enqueue_batch([(); 2].map(|()| Message::new("a").delay(SECOND / 2))).unwrap();
         rig.clock.advance(SECOND / 2);
         assert!(blocking.join().unwrap().is_some() && waiting.join().unwrap().is_some());
+    });
+}
+
+#[test]
+fn follower_hears_that_the_log_has_failed() {
+    let rig = Rig::new();
+    let mut follower =
+        rig.engine.declare_stream(StreamSpec::new("log")).unwrap().follow(0).unwrap();
+    follower.receive().unwrap();
+    thread::scope(|scope| {
+        let sleeper = scope.spawn(move || follower.receive().unwrap_err().kind());
+        thread::sleep(Duration::from_millis(20));
+        std::fs::remove_file(rig.dir.path().join("leaseq.mark")).unwrap();
+        assert_eq!(
+            [rig.engine.sync().unwrap_err().kind(), sleeper.join().unwrap()],
+            [ErrorKind::Io; 2]
+        );
     });
 }
 

@@ -95,6 +95,26 @@ fn receiver_never_finds_a_stale_slot_in_a_reused_block() {
     });
 }
 
+/// The stale ack may have found the first slot of the block, which "c" has once that is reused.
+#[test]
+fn stale_ack_never_takes_a_message_of_a_reused_block() {
+    check(2, || {
+        track_pins();
+        let rig = Rig::new();
+        ["a", "b"].into_iter().for_each(|payload| rig.put(payload));
+        let [a, b] = [(); 2].map(|()| rig.get().unwrap().receipt());
+        assert!(rig.ack(a));
+        let stale = rig.spawn(move |rig| assert!(!rig.ack(a)));
+        assert!(rig.ack(b));
+        rig.put("c");
+        let c = rig.get().unwrap().receipt();
+        stale.join().unwrap();
+        ["d", "e"].into_iter().for_each(|payload| rig.put(payload));
+        assert!(rig.ack(c));
+        assert_eq!(rig.get_all(), ["d", "e"]);
+    });
+}
+
 /// The first message opens the lanes, so the second is counted in one.
 #[test]
 fn new_cap_counts_what_entered_and_left_through_lanes() {

@@ -1,6 +1,6 @@
 //! What the schedulers know of each kind of upkeep.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{alarms, flush, prepare, reclaim};
 use crate::engine::shared::Shared;
@@ -23,6 +23,11 @@ pub(super) trait Duty: Send {
 
     /// Whether callers would soon have to wait if it rested.
     fn is_behind(&self, shared: &Shared) -> bool;
+
+    /// How long its thread should poll for a wake-up before it sleeps.
+    fn linger(&mut self) -> Duration {
+        Duration::ZERO
+    }
 
     /// Whether its next step would wait for a caller who is doing the same work.
     fn is_blocked(&self, _shared: &Shared) -> bool {

@@ -1,6 +1,6 @@
 //! Syncing for async callers, and flushing what nobody waits for.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::duty::{Duty, Next, report};
 use crate::engine::shared::Shared;
@@ -11,6 +11,10 @@ use crate::sync::shim::pin;
 /// A flush of more than this is done in one go. Slices could not keep up with such writers.
 const MOST_SLICED_BYTES: u64 = 128 << 20;
 
+/// While tickets come this soon after a sync, as a busy server's do, the thread stays awake for the next. Waking it
+/// can take a third as long as the sync.
+const LINGER: Duration = Duration::from_micros(300);
+
 pub(super) struct Flush {
     /// When the last flush or cut began.
     began_at: Instant,
@@ -19,6 +23,8 @@ pub(super) struct Flush {
     /// The tail when that flush began.
     end: Position,
     has_tickets: bool,
+    /// When the last sync for tickets ended, and whether its ticket had come within [`LINGER`] of the one before.
+    served: Option<(Instant, bool)>,
 }
 
 impl Flush {
@@ -28,6 +34,7 @@ impl Flush {
             next_slice: None,
             end: Position::default(),
             has_tickets: false,
+            served: None,
         }
     }
 }
@@ -60,7 +67,9 @@ impl Duty for Flush {
     fn step(&mut self, shared: &Shared, _: &mut dyn FnMut()) {
         let log = &*shared.log;
         if std::mem::take(&mut self.has_tickets) {
+            let was_prompt = self.served.is_some_and(|(at, _)| at.elapsed() < LINGER);
             report(log.serve_tickets());
+            self.served = Some((Instant::now(), was_prompt));
         }
         let Some(from) = self.next_slice.take() else { return };
         if log.segments.bytes_from(from.max(log.prefix.synced())) <= MOST_SLICED_BYTES {
@@ -71,6 +80,11 @@ impl Duty for Flush {
         if self.next_slice.is_none() {
             report(log.flush());
         }
+    }
+
+    fn linger(&mut self) -> Duration {
+        let served = self.served.filter(|&(_, was_prompt)| was_prompt);
+        served.map_or(Duration::ZERO, |(at, _)| LINGER.saturating_sub(at.elapsed()))
     }
 
     /// Each step waits for the disk, which is rest enough.

@@ -39,9 +39,13 @@ impl Manual {
         let (mut began, mut left, mut idle) = (None, UpkeepLeft::Nothing, 0);
         let (mut turn, mut now) = (self.turn.load(Relaxed), shared.log.time.instant());
         // Until each duty in turn has had nothing to do, since one's step may make work for another.
-        while idle < duty::COUNT && shared.log.check().is_ok() {
+        while idle < duty::COUNT {
             (turn, idle) = ((turn + 1) % duty::COUNT, idle + 1);
             let Some(mut duty) = self.duties[turn].try_lock() else { continue };
+            // Under the duty's lock, for which a close waits.
+            if shared.log.check().is_err() {
+                break;
+            }
             match duty.next(shared, now) {
                 Next::Idle(Some(due_at)) if turn == duty::FLUSH && budget.may_wait_for_disk => {
                     self.put_off(shared, due_at.saturating_duration_since(now));
@@ -61,6 +65,11 @@ impl Manual {
             }
         }
         left
+    }
+
+    /// Waits for the steps that are under way, once the log has stopped.
+    pub(crate) fn await_steps(&self) {
+        self.duties.iter().for_each(|duty| drop(duty.lock()));
     }
 
     /// Runs all that is due, if it is overdue.

@@ -12,6 +12,7 @@ use crate::sync::shim::{collect, pin};
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// A cut syncs the active segment, so under fast writers several segments share one.
 const CUT_INTERVAL: Duration = Duration::from_millis(100);
+const ROUND_STEPS: u32 = 64;
 /// How many blocks of rings, or other unlinked things, a step frees.
 ///
 /// All engines share that garbage, so in tests its amount would change a simulation's steps.
@@ -23,8 +24,8 @@ pub(super) struct Reclaim {
     /// Whether the last round was still under way when this one became due.
     is_late: bool,
     pass: Option<(PassStage, Urgency)>,
-    /// A pass goes first, but a round gets a step between any two.
-    is_round_next: bool,
+    /// A pass goes first, but after each cut the round gets [`ROUND_STEPS`], of which this many are left.
+    round_steps: u32,
     /// The active segment when the last pass began.
     active: u64,
     /// The tail and the last cut, at the last round.
@@ -55,7 +56,7 @@ impl Reclaim {
             round_at: shared.log.time.instant() + TIDY_INTERVAL,
             is_late: false,
             pass: None,
-            is_round_next: false,
+            round_steps: 0,
             active: u64::MAX,
             activity: activity(shared),
             has_rolled: false,
@@ -69,7 +70,7 @@ impl Reclaim {
     }
 
     fn round_stage(&self) -> Option<RoundStage> {
-        self.round.filter(|_| self.is_round_next || self.pass.is_none())
+        self.round.filter(|_| self.round_steps > 0 || self.pass.is_none())
     }
 
     fn step_round(&mut self, shared: &Shared, stage: RoundStage) {
@@ -151,10 +152,11 @@ impl Duty for Reclaim {
 
     fn step(&mut self, shared: &Shared, rest: &mut dyn FnMut()) {
         if let Some(stage) = self.round_stage() {
-            self.is_round_next = false;
+            self.round_steps = self.round_steps.saturating_sub(1);
             self.step_round(shared, stage);
         } else if let Some((stage, urgency)) = self.pass {
-            self.is_round_next = matches!(stage, PassStage::Cut | PassStage::CutAgain);
+            let has_cut = matches!(stage, PassStage::Cut | PassStage::CutAgain);
+            self.round_steps = if has_cut { ROUND_STEPS } else { 0 };
             self.pass = self.step_pass(shared, stage, urgency, rest).map(|next| (next, urgency));
         }
     }

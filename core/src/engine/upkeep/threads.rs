@@ -62,6 +62,10 @@ fn run(shared: &Shared, duty: &mut dyn Duty) {
             return;
         }
         if let Next::Idle(until) = next {
+            let (linger, start) = (duty.linger(), Instant::now());
+            while !duty.wakeup(shared).is_pending() && start.elapsed() < linger {
+                thread::yield_now();
+            }
             duty.wakeup(shared).await_pending(until);
             (breather, has_stepped) = (Breather::new(log), false);
             continue;

@@ -50,9 +50,9 @@ impl Queue {
 
     /// Stores a plain message of `len` bytes, which `fill` writes straight into the log. It gets them zeroed.
     ///
-    /// `fill` runs once at most, under no lock. If it fails or panics nothing is stored. Keep it short: no
-    /// segment is deleted or reused until it returns, and a [`close`](crate::Engine::close) waits for it, so it
-    /// must not make one.
+    /// `fill` runs once at most, under no lock. If it fails or panics nothing is stored. Keep it short, and make no
+    /// call on the engine from it: a close and a backup wait for it to return, and until then no engine in the process
+    /// reuses a segment.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;

@@ -9,7 +9,7 @@ use crate::log::format::record::Record;
 use crate::log::format::segment::{self, Segment};
 use crate::log::format::{Position, checkpoint};
 use crate::storage::Storage;
-use crate::sync::rcu_list::RcuList;
+use crate::sync::rcu_list::{RcuList, Unlinked};
 use crate::sync::shim::Ordering::SeqCst;
 use crate::sync::shim::{AtomicU64, Guard, pin, stamp, tracks_pins};
 
@@ -152,8 +152,8 @@ impl Segments {
     }
 
     /// The caller holds the lock of `Space` (L3).
-    pub(crate) fn remove(&self, number: u64, guard: &Guard) {
-        self.list.remove_with(guard, |all| index_of(all, number).ok());
+    pub(crate) fn remove(&self, number: u64, guard: &Guard) -> Option<Unlinked<Segment>> {
+        self.list.unlink_with(guard, |all| index_of(all, number).ok())
     }
 
     /// The size of the segments that are not cold from `from` on, with their unused space.
@@ -212,7 +212,13 @@ impl Segments {
 
     /// A failure stops the log.
     pub(crate) fn remove_file(&self, name: &str) -> Result<()> {
-        self.storage.remove(name).map_err(|error| self.fail("remove", name, error))
+        match self.storage.remove(name) {
+            // Somebody has deleted a file that held nothing.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && segment::is_reusable(name) => {
+                Ok(())
+            }
+            removed => removed.map_err(|error| self.fail("remove", name, error)),
+        }
     }
 
     /// Stops the log after a call on the file `name` has failed, and returns the reason to give.

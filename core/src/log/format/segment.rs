@@ -95,8 +95,7 @@ pub(crate) struct Segment {
     /// A stamp that was taken after the next segment had become the active one, or zero. A thread that pins
     /// later does not allocate here.
     pub(crate) left_at: AtomicU64,
-    /// Also shows when a deleted segment has been dropped. It is the last field, so by then `mapping`
-    /// has been dropped too.
+    /// It outlives a deleted segment, to say which parts are still lent.
     pub(crate) lender: Arc<Lender>,
 }
 

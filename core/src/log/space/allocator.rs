@@ -300,11 +300,10 @@ impl<'a> Allocator<'a> {
         let Some(segment) = segments.get(number, &guard) else { return Ok(()) };
         let (name, new_name) = (segment.name.clone(), self.space.deleted.pool.new_name());
         let is_pooled = self.is_worth_pooling(segment);
-        let (lender, size) = (segment.lender.clone(), segment.size());
-        segments.remove(number, &guard);
+        let Some(segment) = segments.remove(number, &guard) else { return Ok(()) };
         drop(guard);
         let is_pooled = is_pooled && segments.storage.rename(&name, &new_name).is_ok();
-        self.space.deleted.add(lender, size, is_pooled.then_some(new_name));
+        self.space.deleted.add(segment, is_pooled.then_some(new_name));
         if is_pooled { Ok(()) } else { segments.remove_file(&name) }
     }
 
@@ -378,6 +377,7 @@ impl<'a> Allocator<'a> {
         let (disk, own_bytes) =
             (self.segments.storage.capacity(), self.space.disk_bytes(self.segments));
         self.owned.books.most_bytes = most_segment_bytes(disk, own_bytes);
+        self.space.most_segment_bytes.store(self.owned.books.most_bytes, SeqCst);
         let least = fitting(record_bytes).max(self.sizes.small_segment_bytes());
         let sizes = self.owned.ramp.reusable_sizes();
         let pooled = sizes.into_iter().find(|&size| self.space.deleted.pool.has(size));

@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use super::pool::{Pool, Reusable};
 use crate::error::Result;
 use crate::log::append::Segments;
+use crate::log::format::segment::Segment;
 use crate::storage::{Lender, Loans, Purpose, Storage};
-use crate::sync::shim::{Mutex, collect, yield_now};
+use crate::sync::rcu_list::Unlinked;
+use crate::sync::shim::{Mutex, yield_now};
 
 /// Holds each mapping until nobody else does, so that upkeep and not some caller pays for unmapping.
 ///
@@ -26,8 +28,7 @@ pub(crate) struct Deleted {
 }
 
 struct Readable {
-    lender: Arc<Lender>,
-    size: usize,
+    segment: Unlinked<Segment>,
     /// The name that its file still has, if it is meant for the pool.
     name: Option<String>,
 }
@@ -46,9 +47,9 @@ impl Deleted {
         Self { readable, readable_bytes, lent, lent_bytes, lent_count, pool: Pool::new(purpose) }
     }
 
-    pub(super) fn add(&self, lender: Arc<Lender>, size: u32, name: Option<String>) {
-        self.readable_bytes.fetch_add(size.into(), SeqCst);
-        self.readable.lock().push(Readable { lender, size: size as usize, name });
+    pub(super) fn add(&self, segment: Unlinked<Segment>, name: Option<String>) {
+        self.readable_bytes.fetch_add(segment.size().into(), SeqCst);
+        self.readable.lock().push(Readable { segment, name });
     }
 
     /// Removes every file that is meant for the pool, or is in it.
@@ -101,15 +102,17 @@ impl Deleted {
 
     /// Pools the segments that no thread reads, or shrinks them to their payloads. True if no other is left.
     pub(crate) fn release_unread(&self, segments: &Segments) -> bool {
-        if self.readable_bytes.load(SeqCst) > 0 {
-            collect(usize::MAX);
+        let (mut readable, mut unread) = (self.readable.lock(), Vec::new());
+        for Readable { segment, name } in std::mem::take(&mut *readable) {
+            let (lender, size) = (segment.lender.clone(), segment.size() as usize);
+            match segment.free_if_unread() {
+                Ok(()) => unread.push((lender, size, name)),
+                Err(segment) => readable.push(Readable { segment, name }),
+            }
         }
-        let mut readable = self.readable.lock();
-        let unread: Vec<_> =
-            readable.extract_if(.., |one| Arc::strong_count(&one.lender) == 1).collect();
         let is_done = readable.is_empty();
         drop(readable);
-        for Readable { lender, size, name } in unread {
+        for (lender, size, name) in unread {
             let loans = Arc::into_inner(lender).map(Lender::into_loans);
             if let Some(loans) = loans.and_then(|loans| self.pool_or_remove(loans, name, segments))
             {

@@ -1,8 +1,7 @@
 //! How large segments and the reserve must be. Nothing here touches the disk.
 
-use super::budget::most_lag_bytes;
 use super::class::SpaceClass;
-use crate::api::Durability;
+use crate::api::{Durability, Upkeep};
 use crate::log::format::{frame, segment, segment_header};
 use crate::storage::{Capacity, Purpose};
 use crate::sync::shim::MODEL;
@@ -29,16 +28,10 @@ pub(crate) struct Config {
     pub(crate) segment_bytes: u32,
     pub(crate) max_disk_bytes: Option<u64>,
     pub(crate) preallocated_bytes: u64,
+    pub(crate) upkeep: Upkeep,
 }
 
 impl Config {
-    /// How much of the log the survey may leave for later, in the hope that it dies unread. That is too little
-    /// to slow writers down, or to make room short.
-    pub(crate) fn patience_bytes(self) -> u64 {
-        let bytes = most_lag_bytes(self.segment_bytes.into()) / 8;
-        self.max_disk_bytes.map_or(bytes, |limit| bytes.min(limit / 64))
-    }
-
     pub(super) fn purpose(self) -> Purpose {
         match self.durability {
             Durability::Disk => Purpose::AppendAndSync,

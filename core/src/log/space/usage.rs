@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64 as Figure;
 
 use super::allocator::{Allocator, Owned};
-use super::budget::Books;
+use super::budget::{Books, most_lag_bytes};
 use super::class::{Demand, SpaceClass};
 use super::deleted::Deleted;
 use super::maker::Maker;
@@ -34,6 +34,8 @@ pub(crate) struct Space {
     /// This and the next are what [`Space::count`] was told.
     messages: Figure,
     counted_to: Figure,
+    /// A copy of `Books::most_bytes`.
+    pub(super) most_segment_bytes: Figure,
     pub(crate) deleted: Deleted,
 }
 
@@ -64,6 +66,7 @@ impl Space {
             other_bytes: list_bytes.into(),
             messages: 0.into(),
             counted_to: 0.into(),
+            most_segment_bytes: books.most_bytes.into(),
             owned: Mutex::new(Owned::new(reserve, config, maker, books)),
             deleted: Deleted::new(config.purpose()),
         })
@@ -106,6 +109,16 @@ impl Space {
         // In this order, since a later count holds for an earlier position too.
         let position = Position(self.counted_to.load(SeqCst));
         (self.messages.load(SeqCst) * STATE_BYTES, segments.bytes_from(position))
+    }
+
+    /// How much of the log the survey may leave for later, in the hope that it dies unread. That is too little to
+    /// slow writers down, and too little of the disk for its uncounted messages to matter to the reserve.
+    pub(crate) fn patience_bytes(&self) -> u64 {
+        let Config { segment_bytes, max_disk_bytes, .. } = self.sizes.config;
+        let room_bytes = max_disk_bytes.map_or(u64::MAX, |limit| limit / 64);
+        (most_lag_bytes(segment_bytes.into()) / 8)
+            .min(room_bytes)
+            .min(self.most_segment_bytes.load(SeqCst))
     }
 
     /// The size of the directory's files.

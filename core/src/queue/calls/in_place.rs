@@ -23,13 +23,15 @@ pub(crate) fn enqueue_with<E>(
     let now = if rules.ttl_ms.is_some() { log.time.now() } else { log.time.roughly_now() };
     let head = NewMessage::of(queue.number, &empty, now, rules);
     let size = Size { payload_bytes: payload_bytes as u32, ..head.size() };
-    if let Err(cap) = queue.count_in(size.into(), Amount::default(), rules) {
-        if !may_free_room(queue, rules) {
-            return Err(refusal(cap, size.into(), rules));
+    let count_in = || queue.count_in(size.into(), Amount::default(), rules);
+    if count_in().is_err() {
+        if may_free_room(queue, rules) {
+            // Room is made under the queue's lock, under which `fill` must not run.
+            let mut payload = vec![0; payload_bytes];
+            return Ok(Done::now(fill(&mut payload).map(|()| InPlace::Aside(payload))));
         }
-        // Room is made under the queue's lock, under which `fill` must not run.
-        let mut payload = vec![0; payload_bytes];
-        return Ok(Done::now(fill(&mut payload).map(|()| InPlace::Aside(payload))));
+        // Another thread may have freed room, and finished doing so, since the first try.
+        count_in().map_err(|cap| refusal(cap, size.into(), rules))?;
     }
     let counted = CountedIn(queue, size);
     let record = Filled { head, payload_bytes };

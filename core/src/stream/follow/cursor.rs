@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::seat::{Seat, Turn};
+use crate::api::Upkeep;
 use crate::delivery;
 use crate::error::Result;
 use crate::log::Position;
@@ -17,6 +18,7 @@ use crate::sync::wait;
 
 /// More deltas than this are freed by upkeep when their follower leaves.
 const FREED_DELTAS: usize = 1024;
+const LONGEST_NAP: Duration = Duration::from_millis(250);
 
 pub(crate) struct Cursor {
     pub(crate) stream: Arc<StreamState>,
@@ -250,12 +252,32 @@ impl Cursor {
             }
             backoff.snooze();
         }
-        wait::until(&self.stream.tip.news, deadline, || self.has_news().then_some(())).is_some()
+        let check = || self.has_news().then_some(());
+        while wait::until(&self.stream.tip.news, self.nap(deadline), check).is_none() {
+            if wait::has_passed(deadline) {
+                return false;
+            }
+        }
+        true
     }
 
     async fn sleep_async(&self, deadline: Option<Instant>) -> bool {
         let check = || self.has_news().then_some(());
-        self.has_news() || wait::until_async(&self.stream.tip.news, deadline, check).await.is_some()
+        while !self.has_news()
+            && wait::until_async(&self.stream.tip.news, self.nap(deadline), check).await.is_none()
+        {
+            if wait::has_passed(deadline) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// When to look again. An engine with no threads has none to wake its followers if the log fails.
+    fn nap(&self, deadline: Option<Instant>) -> Option<Instant> {
+        let nap =
+            (self.stream.log.config.upkeep == Upkeep::Manual).then(|| Instant::now() + LONGEST_NAP);
+        deadline.into_iter().chain(nap).min()
     }
 }
 

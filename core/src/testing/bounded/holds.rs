@@ -158,7 +158,8 @@ fn windows_are_forgotten_by_their_end_in_slices() {
     pass(MANY);
     site.engine.declare(spec().dedupe_window(SECOND)).unwrap();
     (0..MANY).for_each(pass);
-    assert_eq!(next_tidy(), Some(start.plus(1000)));
+    // A ring that has been busy is looked at again in the next round.
+    assert_eq!([next_tidy(), next_tidy()], [Some(crate::clock::Millis(0)), Some(start.plus(1000))]);
     site.clock.advance(SECOND);
     within(ONE_SLICE, || {
         site.engine.shared().run(|| calls::tidy(state).map(crate::call::Done::now))
