@@ -107,7 +107,7 @@ pub(crate) fn cycles(round: Round<'_>, durability: Durability, clients: Clients)
     cycle::expect_ready(&queue, 0).map(|()| rate)
 }
 
-fn one_cycle(client: &mut Resp, payloads: &[&[u8]]) -> Result<()> {
+pub(crate) fn one_cycle(client: &mut Resp, payloads: &[&[u8]]) -> Result<()> {
     for payload in payloads {
         client.requests.request(&[b"Q.PUT", QUEUE.as_bytes(), payload]);
     }

@@ -1,6 +1,7 @@
 //! What leaseq is compared with, each at its fastest settings.
 
 pub(crate) mod beanstalkd;
+pub(crate) mod canned;
 pub(crate) mod daemon;
 pub(crate) mod file_queues;
 pub(crate) mod floor;

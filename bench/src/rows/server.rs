@@ -4,13 +4,13 @@ use leaseq::Durability::{Disk, Process};
 
 use crate::harness::{Chart, Plan, Row};
 use crate::load::wire::{self, Clients};
-use crate::peers::{beanstalkd, redis};
+use crate::peers::{beanstalkd, canned, redis};
 
 pub(super) const ROWS: &[Row] = &[
     Row {
         name: "server",
         about: "server, Process, pipelines of 64",
-        plan: |_| Ok(process(Clients::PIPELINED)),
+        plan: |_| Ok(process(Clients::PIPELINED).floor("floor", canned::cycles)),
     },
     Row { name: "server-disk", about: "server, Disk, pipelines of 64", plan: |_| Ok(disk()) },
     Row {

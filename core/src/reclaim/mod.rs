@@ -40,7 +40,7 @@ pub(crate) use keys::{Family, KeySet, Keys, Need, Page};
 #[cfg(any(test, feature = "testing"))]
 pub(crate) use listing::check_round_trip;
 pub(crate) use plan::Urgency;
-pub(crate) use reclaimer::Reclaimer;
+pub(crate) use reclaimer::{Cut, Reclaimer};
 pub(crate) use sieve::Sieve;
 pub(crate) use subject::{Move, Subject, Subjects};
 pub(crate) use survey::Reach;

@@ -1,7 +1,7 @@
 //! Keeping room on the disk, for upkeep and for callers who have found none. All of it blocks.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -18,13 +18,21 @@ use crate::sync::shim::pin;
 /// Enough passes to copy a whole directory. A caller whose room others keep taking gives up then.
 const MOST_PASSES: usize = 256;
 
+/// A cut has synced all that was published when it began.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Cut {
+    pub(crate) began_at: Instant,
+    pub(crate) time: Duration,
+    /// The segment that was active when it ended.
+    pub(crate) active: u64,
+}
+
 pub(crate) struct Reclaimer<S> {
     log: Arc<Log>,
     subjects: Arc<S>,
     /// Segments that have records are deleted only under this lock.
     cleaner: Mutex<Cleaner>,
-    /// [`Passed::cut_at`] of the last cut, and the segment that was active when it ended.
-    last_cut: Mutex<Option<(Instant, u64)>>,
+    last_cut: Mutex<Option<Cut>>,
     /// Notified when a segment has ended.
     pub(crate) wanted: Notify,
 }
@@ -120,14 +128,8 @@ impl<S: Subjects> Reclaimer<S> {
         self.cleaner.is_locked()
     }
 
-    /// When the last cut began. It has synced all that was published by then.
-    pub(crate) fn cut_at(&self) -> Option<Instant> {
-        self.last_cut.lock().map(|(at, _)| at)
-    }
-
-    /// The segment that was active at the last cut, or zero.
-    pub(crate) fn active_at_cut(&self) -> u64 {
-        self.last_cut.lock().map_or(0, |(_, active)| active)
+    pub(crate) fn last_cut(&self) -> Option<Cut> {
+        *self.last_cut.lock()
     }
 
     /// Runs `work` while nobody else reclaims, or deletes a segment that has records.
@@ -139,9 +141,10 @@ impl<S: Subjects> Reclaimer<S> {
     fn pass(&self, pass: Pass, rest: &mut dyn FnMut()) -> Result<Passed> {
         self.with_cleaner(|cleaner, log, subjects| {
             let passed = cleaner.pass(log, subjects, pass, rest)?;
-            passed
-                .cut_at
-                .inspect(|&at| *self.last_cut.lock() = Some((at, log.segments.active_number())));
+            if let Some(began_at) = passed.cut_at {
+                let (time, active) = (log.time.instant() - began_at, log.segments.active_number());
+                *self.last_cut.lock() = Some(Cut { began_at, time, active });
+            }
             Ok(passed)
         })
     }

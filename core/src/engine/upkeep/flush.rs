@@ -51,7 +51,10 @@ impl Duty for Flush {
     fn next(&mut self, shared: &Shared, now: Instant) -> Next {
         self.has_tickets |= self.wakeup(shared).take() && shared.log.has_tickets();
         // A cut serves as the flush, and writes no garbage.
-        self.began_at = shared.reclaimer.cut_at().map_or(self.began_at, |at| at.max(self.began_at));
+        self.began_at = shared
+            .reclaimer
+            .last_cut()
+            .map_or(self.began_at, |cut| cut.began_at.max(self.began_at));
         let due_at = self.began_at + shared.settings.flush_interval;
         if now >= due_at && self.next_slice.is_none() {
             (self.began_at, self.next_slice) = (now, Some(Position::default()));

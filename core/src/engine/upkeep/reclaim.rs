@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 use super::duty::{Duty, Next, report};
 use crate::engine::shared::Shared;
 use crate::log::Position;
-use crate::reclaim::{Pass, Reach, Urgency};
+use crate::reclaim::{Cut, Pass, Reach, Urgency};
 use crate::sync::notify::Notify;
 use crate::sync::shim::{collect, pin};
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
-/// A cut syncs the active segment, so under fast writers several segments share one.
+/// A cut syncs the live segments, so under fast writers several segments share one. It is followed by a rest of
+/// this many times its own length, or of the next at most. A longer one would take more memory for the pool.
+const REST_SHARE: u32 = 10;
 const CUT_INTERVAL: Duration = Duration::from_millis(100);
 const ROUND_STEPS: u32 = 64;
 /// How many blocks of rings, or other unlinked things, a step frees.
@@ -29,7 +31,7 @@ pub(super) struct Reclaim {
     /// The active segment when the last pass began.
     active: u64,
     /// The tail and the last cut, at the last round.
-    activity: (Position, Option<Instant>),
+    activity: (Position, Option<Cut>),
     /// Whether several segments have ended between the last two rounds, so that a roll will soon bring another pass.
     has_rolled: bool,
 }
@@ -173,8 +175,8 @@ impl Duty for Reclaim {
     }
 }
 
-fn activity(shared: &Shared) -> (Position, Option<Instant>) {
-    (shared.log.segments.tail(&pin()), shared.reclaimer.cut_at())
+fn activity(shared: &Shared) -> (Position, Option<Cut>) {
+    (shared.log.segments.tail(&pin()), shared.reclaimer.last_cut())
 }
 
 /// Whether dead segments may gather for a later cut. That is cheapest just after a segment has begun, so a rest
@@ -183,13 +185,14 @@ fn activity(shared: &Shared) -> (Position, Option<Instant>) {
 /// Each cut disturbs the callers, so while little has gathered, or the pool has files to spare, a rest goes on
 /// until a flush would soon write the dead segments.
 fn can_rest(shared: &Shared) -> bool {
-    let (log, segment_bytes) = (&*shared.log, u64::from(shared.log.config.segment_bytes));
-    let gathered_bytes =
-        log.segments.bytes_from(Position::start_of(shared.reclaimer.active_at_cut()));
+    let (log, segment_bytes) =
+        (&*shared.log, u64::from(shared.log.config.segment_bytes).max(4 << 20));
+    let Some(Cut { began_at, time, active }) = shared.reclaimer.last_cut() else { return false };
+    let gathered_bytes = log.segments.bytes_from(Position::start_of(active));
     let has_time =
         gathered_bytes <= 2 * segment_bytes || log.space.deleted.pool.bytes() >= 2 * segment_bytes;
     let longest = shared.settings.flush_interval.min(TIDY_INTERVAL) * 3 / 4;
-    let rest = if has_time { longest.max(CUT_INTERVAL) } else { CUT_INTERVAL };
-    log.config.max_disk_bytes.is_none()
-        && shared.reclaimer.cut_at().is_some_and(|at| log.time.instant() < at + rest)
+    let rest =
+        (REST_SHARE * time).min(CUT_INTERVAL).max(if has_time { longest } else { Duration::ZERO });
+    log.config.max_disk_bytes.is_none() && log.time.instant() < began_at + rest
 }

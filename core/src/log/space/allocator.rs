@@ -368,7 +368,7 @@ impl<'a> Allocator<'a> {
         let log_bytes = Space::log_bytes(self.segments);
         let sizes =
             [log_bytes, self.space.deleted.pool.bytes(), self.sizes.usual_segment_bytes(log_bytes)];
-        self.owned.ramp.follow(size, demand.bytes > 0, sizes);
+        self.owned.ramp.follow(size, demand.bytes, sizes);
         Ok(())
     }
 

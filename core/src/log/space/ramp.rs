@@ -29,16 +29,17 @@ impl Ramp {
         ]
     }
 
-    /// Follows the making of a spare of `size`. One that a caller has had to wait for was too small or too late.
+    /// Follows the making of a spare of `size`. If that was for a large record, the next have room for several.
     pub(super) fn follow(
         &mut self,
         size: u64,
-        was_awaited: bool,
+        record_bytes: u32,
         [log_bytes, pool_bytes, most_bytes]: [u64; 3],
     ) {
         if log_bytes > self.preallocated_bytes {
             let size = if self.reusable_sizes().contains(&size) { self.next_bytes } else { size };
-            let least_bytes = if was_awaited { 2 * size } else { self.next_bytes.max(SMALL_BYTES) };
+            let least_bytes =
+                share_of(64 * u64::from(record_bytes)).max(self.next_bytes).max(SMALL_BYTES);
             let wanted_bytes = share_of(log_bytes + pool_bytes).max(least_bytes);
             self.next_bytes = wanted_bytes.min(2 * size).min(most_bytes);
         }
