@@ -39,6 +39,9 @@ mod guarantees {}
 #[doc = include_str!("../../inbox.md")]
 mod inbox {}
 
+#[doc = include_str!("../../latency.md")]
+mod latency {}
+
 #[doc = include_str!("../../manifest.md")]
 mod manifest {}
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 use crate::sync::shim::Ordering::{Relaxed, SeqCst};
 use crate::sync::shim::{AtomicU32, AtomicU64, MODEL, tracks_pins};
 
+/// A power of two.
 const SUBJECTS: usize = if MODEL { 1 } else { 32 };
 const RECORDS: usize = if MODEL { 1 } else { 32 };
 /// A range's end is rounded up to this, so that few records have to raise it.
@@ -57,7 +58,7 @@ impl Marks {
         if !tracks_pins() {
             return;
         }
-        let subject = &self.subjects[number as usize % SUBJECTS];
+        let subject = &self.subjects[number as usize & (SUBJECTS - 1)];
         let is_known = || subject.number.load(Relaxed) == u64::from(number);
         let is_covered = match &mark {
             Mark::Never => is_known(),
@@ -88,7 +89,7 @@ impl Marks {
     #[inline(never)]
     fn widen(&self, number: u32, mark: Mark, offset: u32) {
         let mut places =
-            (0..SUBJECTS).map(|step| &self.subjects[(number as usize + step) % SUBJECTS]);
+            (0..SUBJECTS).map(|step| &self.subjects[(number as usize + step) & (SUBJECTS - 1)]);
         let Some(subject) = places.find(|subject| subject.takes(number.into())) else {
             self.count.fetch_max(RECORDS as u32 + 1, SeqCst);
             return;
