@@ -105,13 +105,12 @@ impl Ring {
 
     #[inline(never)]
     fn rank_the_unranked(&self, victims: &mut Victims) {
-        let mut seen = Vec::new();
-        self.unranked.search(|at| {
-            seen.push((self.cells[at].state(), at, self.cells[at].key()));
-            None::<()>
+        victims.update_all(|seen| {
+            self.unranked.search(|at| {
+                seen.push((self.cells[at].state(), at, self.cells[at].key()));
+                None::<()>
+            });
         });
-        seen.sort_unstable();
-        seen.into_iter().for_each(|(state, at, key)| victims.update(at, state, key));
     }
 
     fn evict_any(&self) -> Option<FreedCell> {

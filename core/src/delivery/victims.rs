@@ -8,6 +8,9 @@ use super::cell::{State, Ticket};
 use super::order::Order;
 use super::record::Key;
 
+/// A cell's state, index and key.
+type SeenCell = (State, usize, Option<Key>);
+
 /// Ranks cells: superseded records first, and among equals the oldest.
 ///
 /// The ranks are hints (D8). The consumer does not update them, so one may belong to a record that has
@@ -18,6 +21,8 @@ pub(super) struct Victims {
     newest: HashMap<Key, u32, RandomState>,
     /// The inverse of `newest`.
     keys: Box<[Option<Key>]>,
+    /// The buffer of [`update_all`](Self::update_all), kept so that steady traffic allocates nothing.
+    seen: Vec<SeenCell>,
 }
 
 impl Victims {
@@ -26,6 +31,7 @@ impl Victims {
             order: Order::new(cells),
             newest: HashMap::default(),
             keys: vec![None; cells].into(),
+            seen: Vec::new(),
         }
     }
 
@@ -59,6 +65,15 @@ impl Victims {
         if let Some(key) = key {
             self.keep_newest_of_key(cell, key);
         }
+    }
+
+    /// As [`update`](Self::update), for the cells that `look` adds to a list in any order.
+    pub(super) fn update_all(&mut self, look: impl FnOnce(&mut Vec<SeenCell>)) {
+        let mut seen = std::mem::take(&mut self.seen);
+        look(&mut seen);
+        seen.sort_unstable();
+        seen.drain(..).for_each(|(state, cell, key)| self.update(cell, state, key));
+        self.seen = seen;
     }
 
     /// Decides whether `cell` or the one known so far has the newest record of `key`.

@@ -62,11 +62,16 @@ impl Rig {
         segments
     }
 
-    /// Newest file first: a running engine frees room before it takes it, so nothing counts twice.
+    /// A running engine renames files and trades room between them, so this reads until two listings agree.
     pub(crate) fn directory_bytes(&self) -> u64 {
-        let others = self.paths().filter(|path| path.extension().is_none_or(|end| end != "log"));
-        let paths = self.segments().into_iter().rev().chain(others);
-        paths.filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum()
+        let size = |path: PathBuf| Some((path.metadata().ok()?.len(), path));
+        let list = || self.paths().filter_map(size).collect::<Vec<_>>();
+        loop {
+            let files = list();
+            if files == list() {
+                return files.iter().map(|file| file.0).sum();
+            }
+        }
     }
 
     fn paths(&self) -> impl Iterator<Item = PathBuf> {

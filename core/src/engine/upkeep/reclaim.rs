@@ -34,6 +34,8 @@ pub(super) struct Reclaim {
     activity: (Position, Option<Cut>),
     /// Whether several segments have ended between the last two rounds, so that a roll will soon bring another pass.
     has_rolled: bool,
+    /// Whether the log has changed between them.
+    is_active: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +64,7 @@ impl Reclaim {
             active: u64::MAX,
             activity: activity(shared),
             has_rolled: false,
+            is_active: false,
         }
     }
 
@@ -80,10 +83,7 @@ impl Reclaim {
         if stage == RoundStage::Sweep {
             let before = std::mem::replace(&mut self.activity, activity(shared));
             self.has_rolled = before.0.segment() + 2 < self.activity.0.segment();
-            if before != self.activity {
-                // The reserve follows the log, even if no segment fills again.
-                log.status().prepare_wanted.notify();
-            }
+            self.is_active = before != self.activity;
             log.trash.empty();
             log.release_deleted();
             report(log.unshare().and(log.allocator().shrink_pool(before.0 != self.activity.0)));
@@ -92,6 +92,11 @@ impl Reclaim {
         } else if !report(reclaimer.tidy()) {
             (self.round, self.is_late) = (None, false);
             self.want_pass(shared, Urgency::Tidying);
+            if self.is_active {
+                // The reserve follows the log, even if no segment fills again. Only now is the census
+                // right, since tidying counts out what a purge has left.
+                log.status().prepare_wanted.notify();
+            }
         }
     }
 

@@ -379,9 +379,8 @@ impl<'a> Allocator<'a> {
         self.owned.books.most_bytes = most_segment_bytes(disk, own_bytes);
         self.space.most_segment_bytes.store(self.owned.books.most_bytes, SeqCst);
         let least = fitting(record_bytes).max(self.sizes.small_segment_bytes());
-        let sizes = self.owned.ramp.reusable_sizes();
-        let pooled = sizes.into_iter().find(|&size| self.space.deleted.pool.has(size));
-        pooled.unwrap_or(sizes[0]).min(self.owned.books.most_bytes).max(least)
+        let pooled = self.space.deleted.pool.largest(self.owned.ramp.reusable_sizes());
+        pooled.unwrap_or(self.owned.ramp.next_bytes).min(self.owned.books.most_bytes).max(least)
     }
 
     /// A new file for the pool, if a spare of that size would fit.

@@ -1,5 +1,6 @@
 //! The files that wait to become segments, with their blocks and their pages in place.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -65,6 +66,10 @@ impl Pool {
 
     pub(super) fn has(&self, size: u64) -> bool {
         self.files.lock().readiest(size).is_some()
+    }
+
+    pub(super) fn largest(&self, among: RangeInclusive<u64>) -> Option<u64> {
+        self.files.lock().all.iter().map(Reusable::size).filter(|size| among.contains(size)).max()
     }
 
     pub(super) fn take(&self, size: u64) -> Option<Reusable> {

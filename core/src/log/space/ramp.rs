@@ -3,6 +3,8 @@
 //! Whatever is done to a whole segment is a burst of work, and each roll has a cost of its own. So segments stay
 //! small while the log is, and grow with it: with a backlog, or with a rate at which many wait for the next cut.
 
+use std::ops::RangeInclusive;
+
 /// Segments start at this size, so that a quiet engine stays small, and double up to the next.
 const FIRST_BYTES: u64 = 256 << 10;
 const SMALL_BYTES: u64 = 2 << 20;
@@ -21,12 +23,9 @@ impl Ramp {
         Self { next_bytes, preallocated_bytes }
     }
 
-    /// The better first. New memory is dear, so a ramp goes on using the files of the size before.
-    pub(super) fn reusable_sizes(&self) -> [u64; 2] {
-        [
-            self.next_bytes,
-            if self.next_bytes > SMALL_BYTES { self.next_bytes / 2 } else { self.next_bytes },
-        ]
+    /// New memory is dear, so a ramp goes on using the files of earlier sizes while it has no larger one.
+    pub(super) fn reusable_sizes(&self) -> RangeInclusive<u64> {
+        self.next_bytes.min(SMALL_BYTES)..=self.next_bytes
     }
 
     /// Follows the making of a spare of `size`. If that was for a large record, the next have room for several.

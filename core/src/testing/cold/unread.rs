@@ -46,7 +46,9 @@ fn segments_whose_messages_have_gone_are_reused_unread_even_if_consumers_lag() {
         assert!(engine.log().head() > head + 90);
         // Only compaction reads any: the segment with the declaration, and none with a message alone.
         assert!(READ_RECORDS.get() < 4 * SEGMENT_MESSAGES as usize, "{}", READ_RECORDS.get());
-        assert!(site.files(".log").len() + site.files(".free").len() < 24);
+        // A rest between two cuts lasts 750 messages, and the pool holds what the last cut freed.
+        let files = site.files(".log").len() + site.files(".free").len();
+        assert!((files as u64) < (2 * 750 + lag) / SEGMENT_MESSAGES + 4, "{files} files");
     }
 }
 
