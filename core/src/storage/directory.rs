@@ -120,6 +120,7 @@ impl Storage for Directory {
     }
 
     fn sync_range(&self, name: &str, mapping: &Mapping, range: Range<usize>) -> io::Result<()> {
+        super::pages::write_protect(mapping, &range);
         mapping.raw().flush_range(range.start, range.len())?;
         // Linux's msync is a ranged fdatasync. Elsewhere it may stop at the drive's cache.
         if cfg!(target_os = "linux") { Ok(()) } else { self.open(name)?.sync() }
