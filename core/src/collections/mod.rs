@@ -5,6 +5,7 @@
 
 mod packed;
 mod row;
+mod shard;
 mod slab;
 mod string_map;
 

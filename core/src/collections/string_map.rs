@@ -3,13 +3,12 @@
 use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::LazyLock;
 
-use hashbrown::HashTable;
-
+use super::shard::{Bucket, Shard};
 use super::slab::{Id, Slab};
 
 /// The mean length of a shard above which one more is made. None gets much longer than twice this.
-/// Twice this still fits in a table of 1,024 buckets.
-const SPLIT_ABOVE: usize = 400;
+/// Twice this still fits in 1,024 places.
+const SPLIT_ABOVE: usize = 352;
 /// The mean length below which the last shard is given up.
 const MERGE_BELOW: usize = SPLIT_ABOVE / 4;
 
@@ -43,7 +42,7 @@ impl<'a> Hashed<'a> {
 /// as `n - 1` has, or by one bit fewer if that shard does not exist yet. So a new shard takes keys from
 /// only one other.
 pub(crate) struct StringMap<V> {
-    shards: Vec<HashTable<Bucket>>,
+    shards: Vec<Shard>,
     /// As many low bits as the number of the last shard has.
     mask: usize,
     entries: Slab<Entry<V>>,
@@ -53,13 +52,6 @@ pub(crate) struct StringMap<V> {
 struct Entry<V> {
     hash: u32,
     value: V,
-}
-
-/// It has the hash, so that a shard grows and splits without reading a key.
-#[derive(Clone, Copy)]
-struct Bucket {
-    hash: u32,
-    id: Id,
 }
 
 /// The entries that [`StringMap::load`] has added.
@@ -79,9 +71,8 @@ impl<V> StringMap<V> {
 
     #[inline(always)]
     pub(crate) fn find(&self, Hashed { text, hash }: Hashed<'_>) -> Option<Id> {
-        let shard = self.shards.get(self.shard_of(hash)).filter(|shard| !shard.is_empty())?;
         let has_key = |id| self.entries.get(id).is_some_and(|(key, _)| key == text);
-        Some(shard.find(widen(hash), |bucket| bucket.hash == hash && has_key(bucket.id))?.id)
+        self.shards.get(self.shard_of(hash))?.find(hash, has_key)
     }
 
     #[inline(always)]
@@ -109,7 +100,7 @@ impl<V> StringMap<V> {
         }
         let (hash, shard) = (key.hash, self.shard_of(key.hash));
         let (id, entry) = self.entries.insert(key.text, Entry { hash, value: make() });
-        add(&mut self.shards[shard], Bucket { hash, id });
+        self.shards[shard].add(Bucket { hash, id });
         self.len += 1;
         (id, &mut entry.value)
     }
@@ -117,14 +108,8 @@ impl<V> StringMap<V> {
     #[inline]
     pub(crate) fn remove(&mut self, id: Id) -> Option<V> {
         let Entry { hash, value } = self.entries.remove(id)?;
-        let index = self.shard_of(hash);
-        let shard = &mut self.shards[index];
-        if let Ok(bucket) = shard.find_entry(widen(hash), |bucket| bucket.id == id) {
-            bucket.remove();
-        }
-        if shard.len() < shard.capacity() / 8 {
-            shard.shrink_to(shard.len() * 2, rehash);
-        }
+        let shard = self.shard_of(hash);
+        self.shards[shard].remove(Bucket { hash, id });
         self.len -= 1;
         if self.shards.len() > 1 && self.len < self.shards.len() * MERGE_BELOW {
             self.merge();
@@ -165,21 +150,22 @@ impl<V> StringMap<V> {
         let mut by_shard: Vec<_> = (0..self.shards.len()).map(room).collect();
         buckets.into_iter().for_each(|bucket| by_shard[self.shard_of(bucket.hash)].push(bucket));
         for (shard, buckets) in self.shards.iter_mut().zip(by_shard) {
-            shard.reserve(buckets.len(), rehash);
+            *shard = Shard::with_capacity(buckets.len());
             for new in buckets {
-                let pair = |old: &Bucket| self.entries.get(new.id).zip(self.entries.get(old.id));
-                let is_same = |old: &Bucket| {
-                    old.hash == new.hash && pair(old).is_some_and(|(new, old)| new.0 == old.0)
-                };
-                let Some(old) = shard.find_mut(widen(new.hash), is_same) else {
-                    add(shard, new);
+                let pair = |old| self.entries.get(new.id).zip(self.entries.get(old));
+                let is_same = |old| pair(old).is_some_and(|(new, old)| new.0 == old.0);
+                let Some(old) = shard.find(new.hash, is_same) else {
+                    shard.add(new);
                     self.len += 1;
                     continue;
                 };
-                let is_replaced =
-                    pair(old).is_some_and(|(new, old)| replaces(&new.1.value, &old.1.value));
-                let id = if is_replaced { std::mem::replace(&mut old.id, new.id) } else { new.id };
-                self.entries.remove(id);
+                if pair(old).is_some_and(|(new, old)| replaces(&new.1.value, &old.1.value)) {
+                    shard.add(new);
+                    shard.remove(Bucket { id: old, ..new });
+                    self.entries.remove(old);
+                } else {
+                    self.entries.remove(new.id);
+                }
             }
         }
     }
@@ -200,7 +186,7 @@ impl<V> StringMap<V> {
         let old = new ^ 1 << top_bit;
         let buckets = std::mem::take(&mut self.shards[old]);
         for index in [old, new] {
-            self.shards[index].reserve(buckets.len() / 2, rehash);
+            self.shards[index] = Shard::with_capacity(buckets.len() * 2 / 3);
         }
         self.spread(buckets);
     }
@@ -217,49 +203,24 @@ impl<V> StringMap<V> {
     }
 
     fn resize(&mut self, shards: usize) {
-        self.shards.resize_with(shards, HashTable::new);
+        self.shards.resize_with(shards, Shard::default);
         self.mask = shards.next_power_of_two() - 1;
     }
 
-    fn spread(&mut self, buckets: HashTable<Bucket>) {
-        for bucket in buckets {
+    fn spread(&mut self, buckets: Shard) {
+        for bucket in buckets.into_buckets() {
             let shard = self.shard_of(bucket.hash);
-            add(&mut self.shards[shard], bucket);
+            self.shards[shard].add(bucket);
         }
     }
 }
 
-#[inline(always)]
-fn add(shard: &mut HashTable<Bucket>, bucket: Bucket) {
-    shard.insert_unique(rehash(&bucket), bucket, rehash);
-}
-
-#[inline]
-fn rehash(bucket: &Bucket) -> u64 {
-    #[cfg(test)]
-    tests::PLACED.set(tests::PLACED.get() + 1);
-    widen(bucket.hash)
-}
-
-/// A shard takes its index from the low bits and its tag from the high. Its keys agree in the low bits of
-/// `hash`, so both ends of the result depend on all of them.
-#[inline]
-fn widen(hash: u32) -> u64 {
-    let product = u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    product ^ product >> 32
-}
-
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
     use std::collections::HashMap;
 
     use super::*;
-
-    thread_local! {
-        /// How many buckets have been given a place in a shard.
-        pub(super) static PLACED: Cell<usize> = const { Cell::new(0) };
-    }
+    use crate::collections::shard::PLACED;
 
     #[test]
     fn behaves_as_a_plain_map_while_it_grows_and_shrinks() {

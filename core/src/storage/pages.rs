@@ -38,7 +38,8 @@ pub(super) fn fault_in(mapping: &Mapping, range: Range<usize>, purpose: Purpose)
 /// Maps the whole pages of `range` for reading only, so that its sync need not. Large folios are few enough as they are.
 pub(super) fn write_protect(mapping: &Mapping, range: &Range<usize>) {
     let page_bytes = rustix::param::page_size();
-    let (start, end) = (range.start.next_multiple_of(page_bytes), range.end / page_bytes * page_bytes);
+    let (start, end) =
+        (range.start.next_multiple_of(page_bytes), range.end / page_bytes * page_bytes);
     if end < start + FEW_PAGES * page_bytes || mapping.has_large_folios(Purpose::Append) {
         return;
     }
@@ -54,5 +55,7 @@ pub(super) fn write_protect(mapping: &Mapping, range: &Range<usize>) {
 /// program's threads. Unmapping them all takes one.
 fn unmap(mapping: &Mapping, range: Range<usize>) {
     // SAFETY: the mapping is of a shared file, which keeps its contents.
-    let _ = unsafe { mapping.raw().unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len()) };
+    let _ = unsafe {
+        mapping.raw().unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len())
+    };
 }
