@@ -21,12 +21,13 @@ pub use crate::handles::Pipeline;
 pub use crate::inbox::error::inbox_error;
 use crate::limits;
 pub use crate::limits::{
-    BATCH_BYTES, BATCH_OPERATIONS, HEADER_BYTES, HEADERS, batch as check_batch_length,
+    BATCH_BYTES, BATCH_OPERATIONS, HEADER_BYTES, HEADERS, SET_QUEUES, batch as check_batch_length,
 };
 use crate::log::Overlay;
 pub use crate::log::is_log_file;
 pub use crate::rescue::backup::BackupWriter;
 pub use crate::rescue::snapshot::{Chunk, Snapshot};
+use crate::schedule::{Schedule, Scheduled};
 pub use crate::storage::{Process, ProcessBound};
 use crate::store::{QueueFeatures, QueueStore, Seal};
 use crate::stream::{NamedPosition, StreamEvent, StreamPosition, Update};
@@ -54,6 +55,11 @@ pub fn streams_after(engine: &Engine, name: &str, count: usize) -> Result<Vec<cr
     Ok(states.into_iter().map(|state| engine.stream_handle(state)).collect())
 }
 
+/// The same for [`Engine::schedules`].
+pub fn schedules_after(engine: &Engine, name: &str, count: usize) -> Result<Vec<Scheduled>> {
+    engine.shared().log.check().map(|()| engine.shared().schedules.after(name, count))
+}
+
 /// An engine to look at, which writes nothing to `directory` and needs no right to. What the open or a
 /// call changes stays in memory. Others may look meanwhile, and nobody may write.
 pub fn open_unchanged(directory: &Path) -> Result<Engine> {
@@ -76,12 +82,27 @@ pub fn leased(until: SystemTime, consumer: Option<String>) -> MessageState {
     MessageState::Leased { until, consumer }
 }
 
-/// A state's name on the wire and in listings, the time at which it ends, and its consumer.
+/// A [`MessageState::Dead`].
+pub fn dead(since: SystemTime, reason: String) -> MessageState {
+    MessageState::Dead { since, reason }
+}
+
+/// A schedule that a server has listed.
+pub fn scheduled(
+    schedule: Schedule,
+    next_at: Option<SystemTime>,
+    error: Option<String>,
+) -> Scheduled {
+    Scheduled { schedule, next_at, error }
+}
+
+/// A state's name on the wire and in listings, when it ends or the message died, and its consumer or reason.
 pub fn state_of(state: &MessageState) -> (&'static str, Option<SystemTime>, Option<&str>) {
     match state {
         MessageState::Ready => ("ready", None, None),
         MessageState::Delayed { until } => ("delayed", Some(*until), None),
         MessageState::Leased { until, consumer } => ("leased", Some(*until), consumer.as_deref()),
+        MessageState::Dead { since, reason } => ("dead", Some(*since), Some(reason)),
     }
 }
 

@@ -39,26 +39,32 @@ mod manifest;
 mod queue;
 mod reclaim;
 pub mod rescue;
+mod schedule;
 mod storage;
 mod store;
 mod stream;
 mod sync;
 #[cfg(any(test, feature = "testing"))]
 mod testing;
+#[cfg(feature = "serde")]
+mod typed;
 pub mod worker;
 
 pub use api::{
     DeadLetter, Durability, Enqueued, Lease, Message, MessageId, MessageParts, MessageState, Nack,
-    Page, PageParts, Peeked, QueueSettings, QueueSpec, QueueStats, Receipt, Receive, ReceiveParts,
-    StoredMessage, Upkeep, UpkeepBudget, UpkeepLeft,
+    Page, PageParts, Peeked, QueueSettings, QueueSpec, QueueStats, Rate, Receipt, Receive,
+    ReceiveParts, Setting, StoredMessage, TenantStats, Upkeep, UpkeepBudget, UpkeepLeft,
 };
 pub use bytes::Bytes;
 pub use clock::ManualClock;
 pub use document::queue::DocumentQueue;
 pub use error::{Error, ErrorKind, Result};
-pub use handles::{Committed, Engine, EngineOptions, Follower, Queue, Stream, Transaction};
+pub use handles::{
+    Committed, Engine, EngineOptions, Follower, Queue, QueueSet, Stream, Transaction,
+};
 pub use log::{LogStats, OpenReport, Skipped};
 pub use manifest::QueueManifest;
+pub use schedule::{Missed, Schedule, ScheduleParts, Scheduled, When};
 pub use store::{AsyncStore, QueueFeatures, QueueStore};
 pub use stream::{
     NamedPosition, Relay, RelayFollower, StreamEvent, StreamPosition, StreamSettings, StreamSpec,

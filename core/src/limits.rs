@@ -1,7 +1,7 @@
 //! The limits that every store enforces.
 
 use std::fmt::Display;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::clock::span_ms;
 use crate::error::{Error, ErrorKind, Result};
@@ -12,7 +12,7 @@ pub(crate) const NAME_CHARS: usize = 64;
 pub const HEADERS: usize = 64;
 /// The most bytes in all the names and values of a message's headers.
 pub const HEADER_BYTES: usize = 64 << 10;
-/// Of a group, a dedupe key or a consumer name.
+/// Of a group, a dedupe key, a tenant or a consumer name.
 pub(crate) const LABEL_BYTES: usize = 256;
 /// Of a dead-letter reason, which is cut rather than refused, and of a description.
 pub(crate) const TEXT_BYTES: usize = 4 << 10;
@@ -21,6 +21,11 @@ pub const BATCH_OPERATIONS: usize = 10_000;
 /// The most bytes in one call, and so in any payload.
 pub const BATCH_BYTES: usize = 64 << 20;
 pub(crate) const QUEUES: usize = 100_000;
+/// The most queues in a set.
+pub const SET_QUEUES: usize = 10_000;
+pub(crate) const SCHEDULES: usize = 10_000;
+/// The start of the year 2100, in milliseconds since 1970.
+pub(crate) const LATEST_MS: u64 = 4_102_444_800_000;
 pub(crate) const HIGHEST_PRIORITY: u8 = 9;
 /// Ten years, with their leap days.
 pub(crate) const SPAN_MS: u64 = 3653 * 24 * 60 * 60 * 1000;
@@ -49,6 +54,16 @@ pub(crate) fn positive_span(what: &str, duration: Duration) -> Result<u64> {
     span(what, duration)
 }
 
+/// Refuses a time of delivery that no deadline could hold.
+pub(crate) fn wall_time(time: SystemTime) -> Result<()> {
+    match time.duration_since(UNIX_EPOCH).unwrap_or_default() {
+        since if span_ms(since) < LATEST_MS => Ok(()),
+        since => {
+            Err(too_large("a time of delivery", since.as_millis(), LATEST_MS - 1, "ms since 1970"))
+        }
+    }
+}
+
 #[inline]
 pub(crate) fn visibility(duration: Duration) -> Result<u64> {
     positive_span("a visibility", duration)
@@ -68,7 +83,7 @@ pub(crate) fn collect_batch<T>(items: impl IntoIterator<Item: Into<T>>) -> Resul
     batch(collected.len().saturating_add(unread)).map(|()| collected)
 }
 
-/// Checks a group, a dedupe key or a consumer name.
+/// Checks a group, a dedupe key, a tenant or a consumer name.
 pub(crate) fn label(what: &str, text: &str) -> Result<()> {
     if text.is_empty() {
         return Err(Error::invalid(format!("{what} is empty; give it a value or leave it out")));

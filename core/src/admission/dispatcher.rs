@@ -107,7 +107,9 @@ impl<T: Send + Sync> Dispatcher<T> {
         for ((item, (index, spent)), outcome) in
             batch.into_items().into_iter().zip(progress).zip(outcomes)
         {
-            let attempts = spent.saturating_add(u32::from(outcome != Outcome::NotAttempted));
+            let is_deferred = outcome.failure().and_then(Failure::deferral).is_some();
+            let attempts =
+                spent.saturating_add(u32::from(outcome != Outcome::NotAttempted && !is_deferred));
             let ending = Ending { outcome, attempts, disposal: None };
             entries.push(Entry { index, item, ending, is_open: true });
         }

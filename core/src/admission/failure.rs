@@ -34,6 +34,7 @@ pub struct Failure {
 enum Retry {
     Usual,
     After(Duration),
+    Deferred(Duration),
     Never,
 }
 
@@ -48,6 +49,12 @@ impl Failure {
         Self { retry: Retry::After(backoff::within_limit(wait)), ..error.into() }
     }
 
+    /// No failure of the message, but a reason to come back to it after `wait`, as when a service is busy. It spends
+    /// no attempt, unless the store lacks the feature `defer`.
+    pub fn defer(reason: impl Into<Self>, wait: Duration) -> Self {
+        Self { retry: Retry::Deferred(backoff::within_limit(wait)), ..reason.into() }
+    }
+
     /// The error's text.
     pub fn reason(&self) -> &str {
         &self.reason
@@ -56,6 +63,11 @@ impl Failure {
     /// Whether it was made by [`permanent`](Self::permanent).
     pub fn is_permanent(&self) -> bool {
         self.retry == Retry::Never
+    }
+
+    /// The wait, if it was made by [`defer`](Self::defer).
+    pub fn deferral(&self) -> Option<Duration> {
+        if let Retry::Deferred(wait) = self.retry { Some(wait) } else { None }
     }
 
     /// The wait before the attempt that follows `attempt`. `None` if that one was the last.
@@ -68,7 +80,7 @@ impl Failure {
         match self.retry {
             _ if max_attempts.is_some_and(|max| attempt >= max) => None,
             Retry::Never => None,
-            Retry::After(wait) => Some(wait),
+            Retry::After(wait) | Retry::Deferred(wait) => Some(wait),
             Retry::Usual => Some(backoff.delay(attempt)),
         }
     }

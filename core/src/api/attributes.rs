@@ -11,6 +11,9 @@ const DEDUPE_KEY: u8 = 4;
 /// Always followed by its value.
 const HEADER_NAME: u8 = 5;
 const HEADER_VALUE: u8 = 6;
+const TENANT: u8 = 7;
+/// Only a message that replaces has it: the time of the first enqueue of its run.
+const RUN_BEGAN_AT: u8 = 8;
 
 /// The optional parts of a message that is being stored.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +22,8 @@ pub(crate) struct NewAttributes<'a> {
     pub(crate) expires_at: Option<Millis>,
     pub(crate) group: Option<&'a str>,
     pub(crate) dedupe_key: Option<&'a str>,
+    pub(crate) tenant: Option<&'a str>,
+    pub(crate) run_began_at: Option<Millis>,
     pub(crate) headers: &'a [(String, Vec<u8>)],
 }
 
@@ -40,10 +45,16 @@ impl NewAttributes<'_> {
 
     #[inline(always)]
     fn each_field(&self, mut field: impl FnMut(u8, &[u8])) {
-        for (tag, time) in [(DELIVER_AT, self.deliver_at), (EXPIRES_AT, self.expires_at)] {
+        for (tag, time) in [
+            (DELIVER_AT, self.deliver_at),
+            (EXPIRES_AT, self.expires_at),
+            (RUN_BEGAN_AT, self.run_began_at),
+        ] {
             time.inspect(|time| field(tag, &time.0.to_le_bytes()));
         }
-        for (tag, text) in [(GROUP, self.group), (DEDUPE_KEY, self.dedupe_key)] {
+        for (tag, text) in
+            [(GROUP, self.group), (DEDUPE_KEY, self.dedupe_key), (TENANT, self.tenant)]
+        {
             text.inspect(|text| field(tag, text.as_bytes()));
         }
         for (name, value) in self.headers {
@@ -66,9 +77,9 @@ impl<'a> Attributes<'a> {
         self.time(EXPIRES_AT)
     }
 
-    /// Whether there is a time of delivery, a group or a dedupe key.
+    /// Whether there is a time of delivery, a group, a dedupe key or a tenant.
     pub(crate) fn needs_table(self) -> bool {
-        [DELIVER_AT, GROUP, DEDUPE_KEY].into_iter().any(|tag| self.find(tag).is_some())
+        self.fields().any(|(tag, _)| matches!(tag, DELIVER_AT | GROUP | DEDUPE_KEY | TENANT))
     }
 
     pub(crate) fn group(self) -> Option<&'a str> {
@@ -77,6 +88,14 @@ impl<'a> Attributes<'a> {
 
     pub(crate) fn dedupe_key(self) -> Option<&'a str> {
         str::from_utf8(self.find(DEDUPE_KEY)?).ok()
+    }
+
+    pub(crate) fn tenant(self) -> Option<&'a str> {
+        str::from_utf8(self.find(TENANT)?).ok()
+    }
+
+    pub(crate) fn run_began_at(self) -> Option<Millis> {
+        self.time(RUN_BEGAN_AT)
     }
 
     pub(crate) fn headers(self) -> impl Iterator<Item = (&'a str, &'a [u8])> {

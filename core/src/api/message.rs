@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
@@ -46,6 +46,10 @@ struct Options<'a> {
     ttl: Option<Duration>,
     group: Option<Cow<'a, str>>,
     dedupe_key: Option<Cow<'a, str>>,
+    tenant: Option<Cow<'a, str>>,
+    deliver_at: Option<SystemTime>,
+    replaces: bool,
+    max_delay: Option<Duration>,
     headers: Vec<(String, Vec<u8>)>,
 }
 
@@ -57,7 +61,7 @@ pub struct MessageParts<'a> {
     pub payload: &'a [u8],
     /// 0 to 9; higher goes first.
     pub priority: u8,
-    /// Zero if it is deliverable at once.
+    /// Zero if it has none.
     pub delay: Duration,
     /// Its own time to live, which overrides the queue's.
     pub ttl: Option<Duration>,
@@ -65,6 +69,14 @@ pub struct MessageParts<'a> {
     pub group: Option<&'a str>,
     /// Its dedupe key.
     pub dedupe_key: Option<&'a str>,
+    /// Its tenant.
+    pub tenant: Option<&'a str>,
+    /// The wall time until which it is held back. It then has no `delay`.
+    pub deliver_at: Option<SystemTime>,
+    /// Whether it replaces the message that has its dedupe key.
+    pub replaces: bool,
+    /// How long a run of replacements may put it off.
+    pub max_delay: Option<Duration>,
     pub(crate) headers: &'a [(String, Vec<u8>)],
 }
 
@@ -95,7 +107,19 @@ impl<'a> Message<'a> {
 
     /// Holds the message back for this long. It then takes its place by the time of its enqueue.
     pub fn delay(self, delay: Duration) -> Self {
-        self.with(|options| options.delay = delay)
+        self.with(|options| (options.delay, options.deliver_at) = (delay, None))
+    }
+
+    /// As [`delay`](Self::delay), and in its place, until a wall time before the year 2100. One in the past means
+    /// now. The enqueue turns it into a delay, so a later step of the wall clock does not move it.
+    pub fn deliver_at(self, time: SystemTime) -> Self {
+        self.with(|options| (options.delay, options.deliver_at) = (Duration::ZERO, Some(time)))
+    }
+
+    /// Says whose message it is, in up to 256 bytes. Within a priority, tenants take turns. Messages with none
+    /// are one tenant. Each tenant has its own groups, but all share the queue's dedupe keys.
+    pub fn tenant(self, tenant: impl Into<Cow<'a, str>>) -> Self {
+        self.with(|options| options.tenant = Some(tenant.into()))
     }
 
     /// Stops delivering the message this long after its enqueue, whatever the queue's setting.
@@ -113,6 +137,18 @@ impl<'a> Message<'a> {
         self.with(|options| options.dedupe_key = Some(key.into()))
     }
 
+    /// Takes the [dedupe key](Self::dedupe_key) rather than be a duplicate. The ready, delayed or dead message that
+    /// has the key is discarded in the same step. A leased one runs on. With a delay, this debounces.
+    pub fn replace(self, replaces: bool) -> Self {
+        self.with(|options| options.replaces = replaces)
+    }
+
+    /// With [`replace`](Self::replace), holds the message back no longer than this after the first enqueue of its
+    /// run. A run goes on until one of its messages is delivered or dies.
+    pub fn max_delay(self, max_delay: Duration) -> Self {
+        self.with(|options| options.max_delay = Some(max_delay))
+    }
+
     /// Adds a header. Headers keep their order, and a name may repeat.
     pub fn header(self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
         self.with(|options| options.headers.push((name.into(), value.as_ref().to_vec())))
@@ -122,8 +158,21 @@ impl<'a> Message<'a> {
     pub fn into_owned(self) -> Message<'static> {
         let own = |text: Option<Cow<'_, str>>| text.map(|text| Cow::Owned(text.into_owned()));
         let options = self.options.map(|options| {
-            let Options { delay, ttl, group, dedupe_key, headers } = *options;
-            Options { delay, ttl, group: own(group), dedupe_key: own(dedupe_key), headers }.into()
+            let Options { delay, ttl, deliver_at, replaces, max_delay, .. } = *options;
+            let Options { group, dedupe_key, tenant, headers, .. } = *options;
+            let (group, dedupe_key, tenant) = (own(group), own(dedupe_key), own(tenant));
+            Options {
+                delay,
+                ttl,
+                group,
+                dedupe_key,
+                tenant,
+                deliver_at,
+                replaces,
+                max_delay,
+                headers,
+            }
+            .into()
         });
         Message {
             payload: Payload::Owned(self.payload.into_bytes()),
@@ -146,6 +195,10 @@ impl<'a> Message<'a> {
             ttl: options.ttl,
             group: options.group.as_deref(),
             dedupe_key: options.dedupe_key.as_deref(),
+            tenant: options.tenant.as_deref(),
+            deliver_at: options.deliver_at,
+            replaces: options.replaces,
+            max_delay: options.max_delay,
             headers: &options.headers,
         }
     }
@@ -217,6 +270,19 @@ impl Options<'_> {
         self.ttl.map(|ttl| limits::positive_span("a time to live", ttl)).transpose()?;
         self.group.iter().try_for_each(|group| limits::label("a group", group))?;
         self.dedupe_key.iter().try_for_each(|key| limits::label("a dedupe key", key))?;
+        self.tenant.iter().try_for_each(|tenant| limits::label("a tenant", tenant))?;
+        self.deliver_at.map(limits::wall_time).transpose()?;
+        self.max_delay.map(|delay| limits::span("a max delay", delay)).transpose()?;
+        if self.replaces && self.dedupe_key.is_none() {
+            return Err(Error::invalid(
+                "a message is to replace another, but has no dedupe key; give it one",
+            ));
+        }
+        if self.max_delay.is_some() && !self.replaces {
+            return Err(Error::invalid(
+                "a message has a max delay, but is not to replace another; add that",
+            ));
+        }
         limits::at_most("a header count", self.headers.len(), limits::HEADERS, "headers")?;
         if self.headers.iter().any(|(name, _)| name.is_empty()) {
             return Err(Error::invalid("a header's name is empty; give it one"));

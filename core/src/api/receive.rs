@@ -94,6 +94,11 @@ impl Receive {
         self
     }
 
+    /// A request for a part of this one, which does not wait.
+    pub(crate) fn part(&self, count: usize, max_bytes: Option<usize>) -> Self {
+        Self { count, max_bytes, wait: Duration::ZERO, spin: Duration::ZERO, ..self.clone() }
+    }
+
     /// The request's values.
     #[inline]
     pub fn parts(&self) -> ReceiveParts<'_> {

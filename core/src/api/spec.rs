@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::rate::Rate;
 use crate::error::{Error, Result, within};
 use crate::limits;
 
@@ -14,11 +15,14 @@ use crate::limits;
 /// assert!(spec.check().is_ok());
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[must_use]
 pub struct QueueSpec(pub(crate) QueueSettings);
 
 /// What a [`QueueSpec`] holds. Its methods say what each setting does.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default = "QueueSettings::unnamed", deny_unknown_fields))]
 #[non_exhaustive]
 pub struct QueueSettings {
     /// The queue's name.
@@ -45,12 +49,20 @@ pub struct QueueSettings {
     pub discard_dead_after: Option<Duration>,
     /// Whether an enqueue at a cap discards the oldest waiting messages.
     pub discard_oldest_when_full: bool,
+    /// The most leases that run at once.
+    pub max_leased: Option<u32>,
+    /// The same for each tenant.
+    pub max_leased_per_tenant: Option<u32>,
+    /// The rate at which messages are delivered at most.
+    pub rate_limit: Option<Rate>,
+    /// The same for each tenant.
+    pub rate_limit_per_tenant: Option<Rate>,
 }
 
 impl QueueSpec {
     pub(crate) const DEFAULT_VISIBILITY: Duration = Duration::from_secs(30);
 
-    /// A queue with 8 attempts, 30 s of visibility, no dedupe window, no time to live and no caps.
+    /// A queue with 8 attempts, 30 s of visibility, no dedupe window, no time to live, no caps and no limits.
     /// A name is 1 to 64 characters of `a-z 0-9 . _ -`.
     pub fn new(name: impl Into<String>) -> Self {
         Self(QueueSettings {
@@ -66,6 +78,10 @@ impl QueueSpec {
             discard_expired: false,
             discard_dead_after: None,
             discard_oldest_when_full: false,
+            max_leased: None,
+            max_leased_per_tenant: None,
+            rate_limit: None,
+            rate_limit_per_tenant: None,
         })
     }
 
@@ -129,6 +145,27 @@ impl QueueSpec {
         Self(QueueSettings { discard_oldest_when_full, ..self.0 })
     }
 
+    /// Lets at most so many leases run at once, whoever holds them.
+    pub fn max_leased(self, leases: u32) -> Self {
+        Self(QueueSettings { max_leased: Some(leases), ..self.0 })
+    }
+
+    /// As [`max_leased`](Self::max_leased), for each tenant. One at its limit holds up no other.
+    pub fn max_leased_per_tenant(self, leases: u32) -> Self {
+        Self(QueueSettings { max_leased_per_tenant: Some(leases), ..self.0 })
+    }
+
+    /// Spreads deliveries at `count` for each `period`, with a burst of at most `count`. A message that waits
+    /// spends no attempt.
+    pub fn rate_limit(self, count: u32, period: Duration) -> Self {
+        Self(QueueSettings { rate_limit: Some(Rate { count, period }), ..self.0 })
+    }
+
+    /// As [`rate_limit`](Self::rate_limit), for each tenant.
+    pub fn rate_limit_per_tenant(self, count: u32, period: Duration) -> Self {
+        Self(QueueSettings { rate_limit_per_tenant: Some(Rate { count, period }), ..self.0 })
+    }
+
     /// The queue's name.
     pub fn name(&self) -> &str {
         &self.0.name
@@ -147,17 +184,26 @@ impl QueueSpec {
 }
 
 impl QueueSettings {
-    fn check(&self) -> Result<()> {
+    #[cfg(feature = "serde")]
+    fn unnamed() -> Self {
+        QueueSpec::new("").0
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
         limits::at_most("a description", self.description.len(), limits::TEXT_BYTES, "bytes")?;
         limits::at_most("an owner", self.owner.len(), limits::LABEL_BYTES, "bytes")?;
         let counts = [
             ("max_attempts", self.max_attempts.map(u64::from)),
             ("max_messages", self.max_messages),
             ("max_bytes", self.max_bytes),
+            ("max_leased", self.max_leased.map(u64::from)),
+            ("max_leased_per_tenant", self.max_leased_per_tenant.map(u64::from)),
         ];
         if let Some((name, _)) = counts.iter().find(|count| count.1 == Some(0)) {
             return Err(Error::invalid(format!("{name} is 0; it must be at least 1")));
         }
+        self.rate_limit.map(|rate| rate.check("rate_limit")).transpose()?;
+        self.rate_limit_per_tenant.map(|rate| rate.check("rate_limit_per_tenant")).transpose()?;
         limits::visibility(self.visibility)?;
         limits::span("a dedupe_window", self.dedupe_window)?;
         self.ttl.map(|ttl| limits::positive_span("a ttl", ttl)).transpose()?;

@@ -6,9 +6,10 @@ use std::time::Duration;
 ///
 /// A store of your own starts from `QueueStats::default()` and sets the fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(default))]
 #[non_exhaustive]
 pub struct QueueStats {
-    /// Messages that can be delivered, or that wait only for their group or the end of a pause.
+    /// Messages that can be delivered, or that wait only for their group, a limit or the end of a pause.
     pub ready: u64,
     /// Messages that wait for a delay or for a retry.
     pub delayed: u64,
@@ -31,6 +32,29 @@ pub struct QueueStats {
     pub oldest_ready_age: Option<Duration>,
     /// Whether deliveries are paused.
     pub is_paused: bool,
+    /// The ready messages that wait because their queue or their tenant is at a limit on leases or a rate.
+    pub held_back: u64,
+    /// How many named tenants have a message.
+    pub tenants: u64,
+    /// The ten with the most messages, largest first.
+    pub largest_tenants: Vec<TenantStats>,
+}
+
+/// What a queue holds for one tenant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(default))]
+#[non_exhaustive]
+pub struct TenantStats {
+    /// The tenant's name.
+    pub name: String,
+    /// Its messages in any state.
+    pub messages: u64,
+    /// Those that are ready.
+    pub ready: u64,
+    /// Those whose lease is running.
+    pub leased: u64,
+    /// Whether it is at its own limit on leases, or its own rate.
+    pub is_at_limit: bool,
 }
 
 impl QueueStats {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::attributes::{Attributes, NewAttributes};
 use super::id::MessageId;
-use super::message::Message;
+use super::message::{Message, MessageParts};
 use crate::clock::Millis;
 
 /// What was enqueued. A [`Lease`](crate::Lease), a [`DeadLetter`] and a [`Peeked`] each deref to one.
@@ -27,13 +27,16 @@ impl StoredMessage {
     /// store of your own.
     pub fn new(id: MessageId, message: Message<'_>, enqueued_at: SystemTime) -> Self {
         let parts = message.parts();
-        let (group, dedupe_key, headers) = (parts.group, parts.dedupe_key, parts.headers);
+        let MessageParts { group, dedupe_key, tenant, headers, .. } = parts;
+        let enqueued_at = Millis::from_system_time(enqueued_at);
+        let run_began_at = parts.replaces.then_some(enqueued_at);
         let mut encoded = Vec::new();
-        NewAttributes { group, dedupe_key, headers, ..Default::default() }.encode(&mut encoded);
+        NewAttributes { group, dedupe_key, tenant, run_began_at, headers, ..Default::default() }
+            .encode(&mut encoded);
         Self {
             id,
             attributes: (!encoded.is_empty()).then(|| encoded.into()),
-            enqueued_at: Millis::from_system_time(enqueued_at),
+            enqueued_at,
             priority: parts.priority.into(),
             payload: message.into_payload(),
         }
@@ -71,6 +74,16 @@ impl StoredMessage {
         self.attributes().dedupe_key()
     }
 
+    /// Its tenant.
+    pub fn tenant(&self) -> Option<&str> {
+        self.attributes().tenant()
+    }
+
+    /// Whether it was enqueued to [replace](Message::replace) the message with its dedupe key.
+    pub fn replaces(&self) -> bool {
+        self.attributes().run_began_at().is_some()
+    }
+
     /// Its headers, in the order in which they were given.
     pub fn headers(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.attributes().headers()
@@ -81,12 +94,14 @@ impl StoredMessage {
         self.headers().find(|header| header.0 == name).map(|header| header.1)
     }
 
-    /// A message to enqueue elsewhere, with the same payload, priority, group, dedupe key and headers.
-    /// It has no delay and no time to live.
+    /// A message to enqueue elsewhere, with the same payload, priority, group, dedupe key, tenant and headers.
+    /// It replaces if this did, and has no delay and no time to live.
     pub fn to_message(&self) -> Message<'_> {
         let message = Message::new(self.payload()).priority(self.priority());
         let message = self.group().into_iter().fold(message, Message::group);
         let message = self.dedupe_key().into_iter().fold(message, Message::dedupe_key);
+        let message = self.tenant().into_iter().fold(message, Message::tenant);
+        let message = if self.replaces() { message.replace(true) } else { message };
         self.headers().fold(message, |message, (name, value)| message.header(name, value))
     }
 
@@ -156,11 +171,11 @@ impl Deref for DeadLetter {
     }
 }
 
-/// Where a message that is not dead stands.
+/// Where a message stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MessageState {
-    /// It can be delivered, or waits only for its group.
+    /// It can be delivered, or waits only for its group or a limit.
     Ready,
     /// It waits for a delay, or for its retry.
     #[non_exhaustive]
@@ -176,9 +191,17 @@ pub enum MessageState {
         /// The name that the consumer gave.
         consumer: Option<String>,
     },
+    /// It is a dead letter. Only [`Queue::find`](crate::Queue::find) shows one so.
+    #[non_exhaustive]
+    Dead {
+        /// When it was given up.
+        since: SystemTime,
+        /// Why.
+        reason: String,
+    },
 }
 
-/// A message as [`Queue::peek`](crate::Queue::peek) shows it.
+/// A message as [`Queue::peek`](crate::Queue::peek) and [`Queue::find`](crate::Queue::find) show it.
 #[derive(Clone, Debug)]
 pub struct Peeked {
     pub(crate) message: StoredMessage,

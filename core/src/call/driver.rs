@@ -39,16 +39,18 @@ pub(crate) trait Host {
     }
 }
 
-/// A queue, as a call that has to wait sees it.
+/// A queue or a set of them, as a call that has to wait sees it.
 pub(crate) trait Waitable: Sync {
     /// Where to wait for a message.
     fn deliverable(&self) -> &Signal;
-    /// Where to wait for room under a cap.
-    fn producers(&self) -> &Line;
+    /// Where to wait for room under a cap, if it takes enqueues.
+    fn producers(&self) -> Option<&Line> {
+        None
+    }
     /// Wakes one producer, if one fits into the room that is left. Follows each woken producer's try.
-    fn hand_on_room(&self);
+    fn hand_on_room(&self) {}
     /// Has the sleepers woken when the next timer is due. Follows each sleeper's arrival.
-    fn set_alarm(&self);
+    fn set_alarm(&self) {}
     /// No timer is earlier.
     fn next_timer(&self) -> Millis;
 }
@@ -167,7 +169,7 @@ impl<'q> Stalled<'q> {
         }
         let ticket = self.place.as_ref().and_then(|place| place.ticket);
         let was_woken = self.leave_line();
-        self.place = Some(queue.producers().join(need, ticket.filter(|_| !was_woken)));
+        self.place = queue.producers().map(|line| line.join(need, ticket.filter(|_| !was_woken)));
         queue.set_alarm();
         Next::Retry
     }

@@ -12,7 +12,7 @@ use crate::sync::notify::Notify;
 
 /// A clock that moves only when told to, so that tests of leases and delays never sleep.
 ///
-/// Clones share one time. It drives leases, delays, windows and times to live. The timeout of a call
+/// Clones share one time. It drives leases, delays, windows, times to live, rates and schedules. The timeout of a call
 /// that waits is always real time.
 ///
 /// ```
@@ -50,6 +50,10 @@ impl ManualClock {
     pub fn advance(&self, by: Duration) {
         let add = |elapsed_ns: u64| Some(elapsed_ns.saturating_add(nanos(by)));
         let _always_ok = self.0.elapsed_ns.fetch_update(SeqCst, SeqCst, add);
+        self.notify_watchers();
+    }
+
+    fn notify_watchers(&self) {
         self.0
             .watchers
             .lock()
@@ -60,6 +64,7 @@ impl ManualClock {
     pub fn set_wall_time(&self, time: SystemTime) {
         let signed = |nanos: u64| i64::try_from(nanos).unwrap_or(i64::MAX);
         self.0.origin_ns.store(signed(unix_nanos(time)) - signed(self.elapsed_ns()), SeqCst);
+        self.notify_watchers();
     }
 
     /// The wall time.

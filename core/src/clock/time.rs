@@ -25,6 +25,11 @@ impl Millis {
         Moment(unix_nanos(time)).millis()
     }
 
+    /// As a deadline, which must not come early.
+    pub(crate) fn not_before(time: SystemTime) -> Self {
+        Moment(unix_nanos(time)).after(0)
+    }
+
     pub(crate) fn to_system_time(self) -> SystemTime {
         UNIX_EPOCH + self.since(Self(0))
     }

@@ -118,6 +118,11 @@ impl Timeline {
         if self.has_stepped.load(SeqCst) { self.calibration.load().wall_time(time) } else { time }
     }
 
+    /// The wall clock itself.
+    pub(crate) fn wall_now(&self) -> Millis {
+        self.source.wall().millis()
+    }
+
     /// What [`resume`](Self::resume) needs, as of now.
     pub(crate) fn calibration(&self) -> Calibration {
         self.roughly_now();

@@ -19,6 +19,10 @@ impl Id {
         Self(number.and_then(NonZeroU32::new).expect("a slab holds fewer than 2^32 - 1 items"))
     }
 
+    pub(crate) fn number(self) -> u32 {
+        self.0.get()
+    }
+
     /// The shelf, the row on it, and the place in that.
     #[inline]
     fn parts(self) -> (usize, usize, usize) {
@@ -61,6 +65,21 @@ impl<T> Slab<T> {
     pub(super) fn get_mut(&mut self, id: Id) -> Option<(&str, &mut T)> {
         let (shelf, row, place) = id.parts();
         self.shelves.get_mut(shelf)?.rows.get_mut(row)?.get_mut(place)
+    }
+
+    /// The lowest number in use above `last`, or of all.
+    pub(super) fn next(&self, last: Option<Id>) -> Option<Id> {
+        let from = last.map_or(0, |id| id.0.get() as usize);
+        for (index, shelf) in self.shelves.iter().enumerate().skip(from >> 12) {
+            let skipped = from.saturating_sub(index << 12);
+            for (row, items) in shelf.rows.iter().enumerate().skip(skipped >> 6) {
+                let rest = items.present() & u64::MAX << skipped.saturating_sub(row << 6);
+                if rest != 0 {
+                    return Some(Id::new(index, row, rest.trailing_zeros() as usize));
+                }
+            }
+        }
+        None
     }
 
     #[inline(always)]

@@ -69,6 +69,15 @@ impl<V> StringMap<V> {
         self.len == 0
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The entry after `last`, or the first. A walk meets each entry that stays meanwhile once.
+    pub(crate) fn next(&self, last: Option<Id>) -> Option<Id> {
+        self.entries.next(last)
+    }
+
     #[inline(always)]
     pub(crate) fn find(&self, Hashed { text, hash }: Hashed<'_>) -> Option<Id> {
         let has_key = |id| self.entries.get(id).is_some_and(|(key, _)| key == text);
@@ -217,7 +226,7 @@ impl<V> StringMap<V> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashMap;
+    use std::collections::{BTreeSet, HashMap};
 
     use super::*;
     use crate::collections::shard::PLACED;
@@ -241,6 +250,11 @@ mod tests {
                 }
                 assert_eq!((map.len, map.is_empty()), (plain.len(), plain.is_empty()));
             }
+            let walked = std::iter::successors(map.next(None), |&id| map.next(Some(id)));
+            assert!(
+                walked.eq(plain.values().map(|it| it.0).collect::<BTreeSet<_>>()),
+                "seed {seed}"
+            );
             for (text, (id, value)) in &mut plain {
                 assert_eq!(map.get_mut(*id), Some((text.as_str(), value)), "seed {seed}");
             }

@@ -8,6 +8,7 @@
 pub(crate) mod codec;
 pub(crate) mod file;
 mod memory;
+pub(crate) mod message_codec;
 mod port;
 pub(crate) mod queue;
 mod table;

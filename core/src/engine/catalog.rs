@@ -15,6 +15,7 @@ use crate::claims::{self, Claims};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::log::{ColdWriter, Log, Position, Record};
+use crate::queue::record::SCHEDULES_QUEUE;
 use crate::queue::{self, Alarms, QueueState, calls};
 use crate::reclaim::{self, Need, Subject};
 use crate::stream::{StreamSpec, StreamState};
@@ -69,7 +70,23 @@ impl Catalog {
 
     /// Up to `count` of the queues whose names follow `name`.
     pub(crate) fn queues_after(&self, name: &str, count: usize) -> Vec<Arc<QueueState>> {
-        self.shelves.read().queues.after(name, count)
+        self.shelves.read().queues.after(name.max(SCHEDULES_QUEUE), count)
+    }
+
+    /// No listing has it.
+    pub(crate) fn schedules_queue(&self) -> Option<Arc<QueueState>> {
+        self.shelves.read().queues.get(SCHEDULES_QUEUE)
+    }
+
+    /// The caller's own change follows the declaration in the log, so its sync covers both.
+    pub(crate) fn declare_schedules_queue(
+        &self,
+        log: &Arc<Log>,
+        alarms: &Arc<Alarms>,
+    ) -> Step<Arc<QueueState>> {
+        let declare =
+            || self.declare(&QueueSpec::new(SCHEDULES_QUEUE), log, alarms, &mut Default::default());
+        self.schedules_queue().map_or_else(|| declare().map(|done| done.0), Ok)
     }
 
     /// `spec` has been checked.
@@ -83,8 +100,8 @@ impl Catalog {
         let mut shelves = self.shelves.write();
         if let Some(queue) = shelves.queues.get(spec.name()).filter(|it| !it.is_dropped()) {
             drop(shelves);
-            let ticket =
-                again_if(calls::redeclare(&queue, spec, redeclaring), || queue.is_dropped())?;
+            let step = calls::redeclare(&queue, |_| Ok(spec.clone()), redeclaring);
+            let Done(_, ticket) = again_if(step, || queue.is_dropped())?;
             return Ok(Done(queue, ticket));
         }
         let number = shelves.free_number()?;

@@ -2,10 +2,12 @@
 //!
 //! [`Shared`] is what the handles and the threads have in common. Nothing here knows the handles.
 
+mod cancellations;
 mod catalog;
 mod replay;
 mod shared;
 pub(crate) mod upkeep;
 
+pub(crate) use cancellations::Cancelled;
 pub(crate) use replay::{has_payload, is_well_formed};
 pub(crate) use shared::{Settings, Shared};

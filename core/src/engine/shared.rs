@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::cancellations::Cancellations;
 use super::catalog::Catalog;
 use super::replay::{Replay, is_well_formed};
 use super::upkeep::Manual;
-use crate::api::{QueueSpec, Upkeep};
+use crate::api::{Page, QueueSpec, Upkeep};
 use crate::call::driver::{self, Host, WaitLimit, answered};
 use crate::call::{Done, FirstNow, Step};
 use crate::claims::Claims;
@@ -16,6 +17,7 @@ use crate::error::{ErrorKind, Result};
 use crate::log::{Config, Demand, Log, OpenReport, Recovery};
 use crate::queue::{Alarms, QueueState, calls};
 use crate::reclaim::Reclaimer;
+use crate::schedule::Schedules;
 use crate::storage::Storage;
 use crate::stream::StreamSpec;
 
@@ -38,6 +40,8 @@ pub(crate) struct Shared {
     pub(crate) log: Arc<Log>,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) alarms: Arc<Alarms>,
+    pub(crate) schedules: Schedules,
+    pub(crate) cancellations: Cancellations,
     pub(crate) reclaimer: Reclaimer<Catalog>,
     pub(crate) settings: Settings,
     pub(crate) report: OpenReport,
@@ -65,6 +69,8 @@ impl Shared {
         let ring_blocks = settings.log.preallocated_bytes.div_ceil(LOG_BYTES_IN_BLOCK).into();
         let manual = OnceLock::new();
         let this = Arc::new(Self {
+            schedules: Schedules::new(log.time.wall_now()),
+            cancellations: Cancellations::default(),
             log,
             catalog,
             alarms,
@@ -96,7 +102,12 @@ impl Shared {
                 replaced_streams.extend(self.catalog.restore_stream(stream));
             }
         }
-        let queues = self.catalog.queues().into_iter().map(|queue| queue.number);
+        let queues = self
+            .catalog
+            .queues()
+            .into_iter()
+            .chain(self.catalog.schedules_queue())
+            .map(|queue| queue.number);
         self.reclaimer.count(queues.chain(self.catalog.streams().iter().map(|it| it.number)));
         // Only now may anything be written: making room deletes what the catalog does not need.
         for queue in renamed {
@@ -115,6 +126,7 @@ impl Shared {
         for queue in self.catalog.queues().iter().filter(|_| self.settings.release_leases) {
             self.run(|| calls::end_leases(queue).map(Done::now))?;
         }
+        self.load_schedules()?;
         self.catalog.queues().iter().for_each(|queue| self.preallocate_ring(queue));
         let mut allocator = self.log.allocator();
         // A full directory has to open, so that it can drain.
@@ -122,6 +134,14 @@ impl Shared {
             Err(error) if error.kind() != ErrorKind::Full => Err(error),
             _ => Ok(()),
         }
+    }
+
+    fn load_schedules(self: &Arc<Self>) -> Result<()> {
+        let Some(queue) = self.catalog.schedules_queue() else { return Ok(()) };
+        let mut listing = calls::Listing::new(Page::first(usize::MAX));
+        let stored = self.run(|| calls::peek(&queue, &mut listing).map(Done::now))?;
+        let outdated = self.schedules.load(&stored)?;
+        outdated.into_iter().try_for_each(|id| self.run(|| calls::cancel(&queue, id)).map(drop))
     }
 
     /// Follows the drop of a queue.

@@ -204,7 +204,8 @@ fn as_of_now<'a>(
     };
     let left = expiry.since(link.engine.time().now().millis()).min(ttl);
     let delay = parts.delay.saturating_sub(ttl - left);
-    (!left.is_zero()).then(|| message.clone().ttl(left).delay(delay))
+    let message = (!left.is_zero()).then(|| message.clone().ttl(left))?;
+    Some(if parts.deliver_at.is_some() { message } else { message.delay(delay) })
 }
 
 /// Resends the first of an entry's messages. Says whether the sink has it, or else how it failed, if it

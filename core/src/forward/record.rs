@@ -1,15 +1,14 @@
 //! What is stored for a sink, as the payloads of its two queues. docs/forwarding.md has the layout.
 
 use std::slice;
-use std::time::Duration;
 
 use crate::api::{Message, MessageId};
-use crate::clock::span_ms;
 use crate::document::codec::{Reader, Writer};
-use crate::limits;
+use crate::document::message_codec::{has_flags, read_message, write_message};
 
 const MAGIC: &[u8; 4] = b"LQFW";
-pub(super) const VERSION: u8 = 1;
+/// Version 2 adds the flags of a message. A record says the lowest version that can read it.
+pub(super) const VERSION: u8 = 2;
 
 const SINGLE: u8 = 1;
 const PAIR: u8 = 2;
@@ -86,7 +85,7 @@ impl<'a> BacklogRecord<'a> {
         let room = self.messages().iter().map(|message| message.payload().len() + 96);
         let mut out = Writer(Vec::with_capacity(room.sum()));
         out.0.extend_from_slice(MAGIC);
-        out.u8(VERSION);
+        out.u8(if self.messages().iter().any(has_flags) { VERSION } else { 1 });
         match self {
             Self::Single(_) => out.u8(SINGLE),
             Self::Pair(_) => out.u8(PAIR),
@@ -102,7 +101,9 @@ impl<'a> BacklogRecord<'a> {
 
     pub(super) fn decode(bytes: &'a [u8]) -> Result<Self, Unreadable> {
         match bytes.strip_prefix(MAGIC) {
-            Some([VERSION, rest @ ..]) => read_record(&mut Reader(rest)).ok_or(Unreadable::Foreign),
+            Some([1..=VERSION, rest @ ..]) => {
+                read_record(&mut Reader(rest)).ok_or(Unreadable::Foreign)
+            }
             Some(&[version, ..]) if version > VERSION => Err(Unreadable::Newer(version)),
             _ => Err(Unreadable::Foreign),
         }
@@ -114,54 +115,26 @@ fn write_id(out: &mut Writer, id: MessageId) -> &mut Writer {
     out
 }
 
-fn write_message(out: &mut Writer, message: &Message<'_>) {
-    let parts = message.parts();
-    out.u8(parts.priority).u8(parts.headers.len() as u8);
-    out.u64(span_ms(parts.delay)).u64(parts.ttl.map_or(0, span_ms));
-    out.bytes(parts.group.unwrap_or("")).bytes(parts.dedupe_key.unwrap_or("")).bytes(parts.payload);
-    for (name, value) in parts.headers {
-        out.bytes(name).bytes(value);
-    }
-}
-
 fn read_record<'a>(fields: &mut Reader<'a>) -> Option<BacklogRecord<'a>> {
     let id = |bytes| MessageId::from_u128(u128::from_le_bytes(bytes));
     let record = match fields.u8()? {
-        SINGLE => BacklogRecord::Single(message(fields)?),
-        PAIR => BacklogRecord::Pair([message(fields)?, message(fields)?]),
-        INTENT => BacklogRecord::Intent([message(fields)?, message(fields)?]),
+        SINGLE => BacklogRecord::Single(read_message(fields)?),
+        PAIR => BacklogRecord::Pair([read_message(fields)?, read_message(fields)?]),
+        INTENT => BacklogRecord::Intent([read_message(fields)?, read_message(fields)?]),
         COMPENSATION => {
-            BacklogRecord::Compensation { key: fields.str()?, message: message(fields)? }
+            BacklogRecord::Compensation { key: fields.str()?, message: read_message(fields)? }
         }
         OWED => BacklogRecord::Owed {
             pair: id(fields.array()?),
             key: fields.str()?,
-            message: message(fields)?,
+            message: read_message(fields)?,
         },
         RESENDING => BacklogRecord::Resending {
             pair: id(fields.array()?),
-            messages: [message(fields)?, message(fields)?],
+            messages: [read_message(fields)?, read_message(fields)?],
         },
         REPORTED => BacklogRecord::Reported(fields.u64()?),
         _ => return None,
     };
     fields.0.is_empty().then_some(record)
-}
-
-fn message<'a>(fields: &mut Reader<'a>) -> Option<Message<'a>> {
-    let [priority, headers] = fields.array()?;
-    let [delay, ttl] =
-        [fields.u64()?, fields.u64()?].map(|ms| (ms > 0).then(|| Duration::from_millis(ms)));
-    let [group, dedupe_key] =
-        [fields.str()?, fields.str()?].map(|text| Some(text).filter(|text| !text.is_empty()));
-    let mut message = Message::new(fields.bytes()?).priority(priority);
-    message = delay.into_iter().fold(message, Message::delay);
-    message = ttl.into_iter().fold(message, Message::ttl);
-    message = group.into_iter().fold(message, Message::group);
-    message = dedupe_key.into_iter().fold(message, Message::dedupe_key);
-    for _ in 0..headers {
-        message = message.header(fields.str()?, fields.bytes()?);
-    }
-    Message::check_batch(slice::from_ref(&message), limits::BATCH_BYTES).ok()?;
-    Some(message)
 }

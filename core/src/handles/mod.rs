@@ -9,6 +9,8 @@ mod follower;
 mod options;
 mod pipeline;
 mod queue;
+mod schedules;
+mod set;
 mod stream;
 mod transaction;
 
@@ -17,5 +19,6 @@ pub use follower::Follower;
 pub use options::EngineOptions;
 pub use pipeline::Pipeline;
 pub use queue::Queue;
+pub use set::QueueSet;
 pub use stream::Stream;
 pub use transaction::{Committed, Transaction};

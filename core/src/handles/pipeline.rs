@@ -81,9 +81,24 @@ impl Pipeline {
             .await
     }
 
-    /// As [`Queue::release`].
-    pub async fn release(&mut self, queue: &Queue, receipt: Receipt) -> Result<bool> {
-        self.run(queue.shared(), WaitLimit::none(), || calls::release(&queue.state, receipt)).await
+    /// As [`Queue::ack_each`].
+    pub async fn ack_each(&mut self, queue: &Queue, receipts: &[Receipt]) -> Result<Vec<bool>> {
+        limits::batch(receipts.len())?;
+        self.run(queue.shared(), WaitLimit::none(), queue.ack_each_step(receipts)).await
+    }
+
+    /// As [`Queue::release_after`].
+    pub async fn release(
+        &mut self,
+        queue: &Queue,
+        receipt: Receipt,
+        delay: Duration,
+    ) -> Result<bool> {
+        let delay_ms = limits::span("a delay", delay)?;
+        self.run(queue.shared(), WaitLimit::none(), || {
+            calls::release(&queue.state, receipt, delay_ms)
+        })
+        .await
     }
 
     /// As [`Stream::append_batch`].

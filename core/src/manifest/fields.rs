@@ -1,6 +1,6 @@
 //! The fields of a manifest and their bounds. `queues.schema.json` lists the same.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -8,10 +8,11 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Number;
 use serde_json::value::RawValue;
 
-use super::json;
-use crate::api::QueueSpec;
+use super::{QueueManifest, json, schedules};
+use crate::api::{QueueSpec, Rate};
 use crate::error::{Error, ErrorKind, Result, within};
 use crate::limits::{self, SPAN_MS};
+use crate::schedule::Schedule;
 
 /// The greatest whole number that every JSON tool reads exactly.
 const MAX_EXACT: u64 = (1 << 53) - 1;
@@ -25,6 +26,8 @@ struct Root<'a> {
     _version: Number,
     #[serde(borrow)]
     queues: Vec<&'a RawValue>,
+    #[serde(default, borrow)]
+    schedules: Vec<&'a RawValue>,
 }
 
 /// The version alone. It is checked before `Root`, because a later version may have other fields.
@@ -54,6 +57,17 @@ struct Entry {
     discard_expired: bool,
     discard_dead_after_ms: NotNull<Number>,
     discard_oldest_when_full: bool,
+    max_leased: NotNull<Number>,
+    max_leased_per_tenant: NotNull<Number>,
+    rate_limit: NotNull<Box<RawValue>>,
+    rate_limit_per_tenant: NotNull<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RateEntry {
+    count: Number,
+    period_ms: Number,
 }
 
 #[derive(Deserialize)]
@@ -64,7 +78,7 @@ enum Attempts {
 }
 
 /// A field that may be left out. Unlike an `Option`, it refuses `null`.
-struct NotNull<T>(Option<T>);
+pub(super) struct NotNull<T>(pub(super) Option<T>);
 
 impl<T> Default for NotNull<T> {
     fn default() -> Self {
@@ -78,42 +92,76 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for NotNull<T> {
     }
 }
 
-pub(super) fn read(manifest: &RawValue) -> Result<Vec<QueueSpec>> {
+pub(super) fn read(manifest: &RawValue) -> Result<QueueManifest> {
     if let Ok(Versioned { version }) = json::object(manifest)
         && version.as_f64() != Some(1.0)
     {
         return Err(Error::invalid(format!(r#""version" is {version}; this leaseq reads only 1"#)));
     }
-    let Root { queues, .. } = json::object(manifest)?;
+    let Root { queues, schedules, .. } = json::object(manifest)?;
     limits::at_most("a queue count", queues.len(), limits::QUEUES, "queues")?;
+    limits::at_most("a schedule count", schedules.len(), limits::SCHEDULES, "schedules")?;
+    let queues = read_list(
+        "queue",
+        queues,
+        |entry| json::object::<Entry>(entry)?.into_spec(),
+        QueueSpec::name,
+    )?;
+    let names: HashSet<_> = queues.iter().map(QueueSpec::name).collect();
+    let schedules =
+        read_list("schedule", schedules, |entry| schedules::read(entry, &names), Schedule::name)?;
+    Ok(QueueManifest { queues, schedules })
+}
 
+/// Reads entries of one `kind`, whose names must differ. An error names the entry.
+fn read_list<T>(
+    kind: &str,
+    entries: Vec<&RawValue>,
+    read: impl Fn(&RawValue) -> Result<T>,
+    name: impl Fn(&T) -> &str,
+) -> Result<Vec<T>> {
     let mut index_of = HashMap::new();
     let mut read_entry = |index, entry| {
-        let spec = json::object::<Entry>(entry)?.into_spec()?;
-        let Some(first) = index_of.insert(spec.name().to_owned(), index) else { return Ok(spec) };
-        Err(Error::invalid(format!("queues[{first}] has the same name; list each queue once")))
+        let item = read(entry)?;
+        let Some(first) = index_of.insert(name(&item).to_owned(), index) else { return Ok(item) };
+        Err(Error::invalid(format!("{kind}s[{first}] has the same name; list each {kind} once")))
     };
-    let specs = queues.into_iter().enumerate().map(|(index, entry)| {
+    let items = entries.into_iter().enumerate().map(|(index, entry)| {
         read_entry(index, entry).map_err(|error| match json::object(entry) {
             Ok(Named { name }) => {
                 let name = limits::cut(&name, json::NAME_BYTES);
-                within(format_args!("queues[{index}] ({name:?})"), error)
+                within(format_args!("{kind}s[{index}] ({name:?})"), error)
             }
-            Err(_) => within(format_args!("queues[{index}]"), error),
+            Err(_) => within(format_args!("{kind}s[{index}]"), error),
         })
     });
-    specs.collect()
+    items.collect()
+}
+
+impl NotNull<Number> {
+    pub(super) fn count(self, field: &str, range: RangeInclusive<u64>) -> Result<Option<u64>> {
+        self.0.map(|number| whole(field, &number, range)).transpose()
+    }
+
+    pub(super) fn span(self, field: &str, least_ms: u64) -> Result<Option<Duration>> {
+        self.count(field, least_ms..=SPAN_MS).map(|ms| ms.map(Duration::from_millis))
+    }
+}
+
+impl NotNull<Box<RawValue>> {
+    fn rate(self, field: &str) -> Result<Option<Rate>> {
+        let read = |entry: Box<RawValue>| {
+            let RateEntry { count, period_ms } = json::object(&entry)?;
+            let period = Duration::from_millis(whole("period_ms", &period_ms, 1..=SPAN_MS)?);
+            Ok(Rate { count: whole("count", &count, 1..=u32::MAX.into())? as u32, period })
+        };
+        self.0.map(read).transpose().map_err(|error| within(format_args!("{field:?}"), error))
+    }
 }
 
 impl Entry {
     fn into_spec(self) -> Result<QueueSpec> {
         let name = self.name.0.ok_or_else(|| Error::invalid("missing field `name`"))?;
-        let count = |field, number: NotNull<Number>, range| {
-            number.0.map(|number| whole(field, &number, range)).transpose()
-        };
-        let span = |field, number, least| {
-            count(field, number, least..=SPAN_MS).map(|ms| ms.map(Duration::from_millis))
-        };
         let mut spec = QueueSpec::new(name)
             .description(self.description)
             .owner(self.owner)
@@ -130,12 +178,19 @@ impl Entry {
                 return Err(Error::invalid(r#""max_attempts": use a whole number or "unlimited""#));
             }
         };
-        set.visibility = span("visibility_ms", self.visibility_ms, 1)?.unwrap_or(set.visibility);
-        set.dedupe_window = span("dedupe_window_ms", self.dedupe_window_ms, 0)?.unwrap_or_default();
-        set.ttl = span("ttl_ms", self.ttl_ms, 1)?;
-        set.max_messages = count("max_messages", self.max_messages, 1..=MAX_EXACT)?;
-        set.max_bytes = count("max_bytes", self.max_bytes, 1..=MAX_EXACT)?;
-        set.discard_dead_after = span("discard_dead_after_ms", self.discard_dead_after_ms, 0)?;
+        set.visibility = self.visibility_ms.span("visibility_ms", 1)?.unwrap_or(set.visibility);
+        set.dedupe_window = self.dedupe_window_ms.span("dedupe_window_ms", 0)?.unwrap_or_default();
+        set.ttl = self.ttl_ms.span("ttl_ms", 1)?;
+        set.max_messages = self.max_messages.count("max_messages", 1..=MAX_EXACT)?;
+        set.max_bytes = self.max_bytes.count("max_bytes", 1..=MAX_EXACT)?;
+        set.discard_dead_after = self.discard_dead_after_ms.span("discard_dead_after_ms", 0)?;
+        let leases = |number: NotNull<Number>, field| {
+            number.count(field, 1..=u32::MAX.into()).map(|most| most.map(|most| most as u32))
+        };
+        set.max_leased = leases(self.max_leased, "max_leased")?;
+        set.max_leased_per_tenant = leases(self.max_leased_per_tenant, "max_leased_per_tenant")?;
+        set.rate_limit = self.rate_limit.rate("rate_limit")?;
+        set.rate_limit_per_tenant = self.rate_limit_per_tenant.rate("rate_limit_per_tenant")?;
         spec.check().map(|()| spec)
     }
 }

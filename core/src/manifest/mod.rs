@@ -1,4 +1,4 @@
-//! `queues.json`: queues declared without code.
+//! `queues.json`: queues and schedules declared without code.
 //!
 //! A [`QueueManifest`] holds only specs that pass [`QueueSpec::check`], with distinct names. The parser
 //! takes the same values as `queues.schema.json`. An error names the entry at fault, and repeats text
@@ -6,6 +6,7 @@
 
 mod fields;
 mod json;
+mod schedules;
 
 use std::fs::File;
 use std::io::Read;
@@ -14,11 +15,12 @@ use std::path::Path;
 use crate::api::QueueSpec;
 use crate::error::{Error, ErrorKind, Result, within};
 use crate::limits;
-use crate::store::{AsyncStore, QueueFeatures, QueueStore};
+use crate::schedule::Schedule;
+use crate::store::{AsyncStore, QueueFeatures, QueueStore, lacks};
 
 const MANIFEST_BYTES: usize = 16 << 20;
 
-/// The queues that a `queues.json` file declares, checked and ready to apply to any store.
+/// The queues and schedules that a `queues.json` file declares, checked and ready to apply to any store.
 ///
 /// ```
 /// use leaseq::{Engine, QueueManifest};
@@ -35,6 +37,7 @@ const MANIFEST_BYTES: usize = 16 << 20;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueManifest {
     queues: Vec<QueueSpec>,
+    schedules: Vec<Schedule>,
 }
 
 impl QueueManifest {
@@ -85,16 +88,29 @@ impl QueueManifest {
         &self.queues
     }
 
-    /// Declares every queue on `store`, and leaves unlisted ones alone. Blocks as the store does.
+    /// The schedules, in the order of the file.
+    pub fn schedules(&self) -> &[Schedule] {
+        &self.schedules
+    }
+
+    /// Declares every queue on `store` and then sets every schedule, and leaves unlisted ones alone. Blocks as the
+    /// store does.
     ///
     /// # Errors
-    /// [`Unsupported`](ErrorKind::Unsupported), with nothing changed, if any queue needs a feature
-    /// that the store lacks. If the store itself fails part way, the error says at which queue; those
+    /// [`Unsupported`](ErrorKind::Unsupported), with nothing changed, if anything needs a feature
+    /// that the store lacks. If the store itself fails part way, the error says at which entry; those
     /// before it stand, and applying again is safe.
     pub fn apply(&self, store: &(impl QueueStore + ?Sized)) -> Result<()> {
         self.check(store.features())?;
         self.queues.iter().enumerate().try_for_each(|(index, spec)| {
-            store.declare(spec.clone()).map_err(|error| stopped_at(index, spec, error))
+            store
+                .declare(spec.clone())
+                .map_err(|error| stopped_at("queues", index, spec.name(), error))
+        })?;
+        self.schedules.iter().enumerate().try_for_each(|(index, schedule)| {
+            store
+                .schedule(schedule.clone())
+                .map_err(|error| stopped_at("schedules", index, schedule.name(), error))
         })
     }
 
@@ -102,17 +118,29 @@ impl QueueManifest {
     pub async fn apply_async(&self, store: &AsyncStore) -> Result<()> {
         self.check(store.features())?;
         for (index, spec) in self.queues.iter().enumerate() {
-            store.declare(spec.clone()).await.map_err(|error| stopped_at(index, spec, error))?;
+            store
+                .declare(spec.clone())
+                .await
+                .map_err(|error| stopped_at("queues", index, spec.name(), error))?;
+        }
+        for (index, schedule) in self.schedules.iter().enumerate() {
+            store
+                .schedule(schedule.clone())
+                .await
+                .map_err(|error| stopped_at("schedules", index, schedule.name(), error))?;
         }
         Ok(())
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
         check_size(bytes.len())?;
-        fields::read(json::parse(&json::decode(bytes)?)?).map(|queues| Self { queues })
+        fields::read(json::parse(&json::decode(bytes)?)?)
     }
 
     fn check(&self, features: QueueFeatures) -> Result<()> {
+        if !self.schedules.is_empty() && !features.schedules {
+            return Err(lacks("schedules", "the manifest"));
+        }
         self.queues.iter().enumerate().try_for_each(|(index, spec)| {
             let refused = |error| within(format_args!("manifest: queues[{index}]"), error);
             features.check_spec(spec).map_err(refused)
@@ -124,7 +152,6 @@ fn check_size(bytes: usize) -> Result<()> {
     limits::at_most("a size", bytes, MANIFEST_BYTES, "bytes")
 }
 
-fn stopped_at(index: usize, spec: &QueueSpec, error: Error) -> Error {
-    let name = spec.name();
-    within(format_args!("manifest: applied up to queues[{index}] ({name:?}), which failed"), error)
+fn stopped_at(list: &str, index: usize, name: &str, error: Error) -> Error {
+    within(format_args!("manifest: applied up to {list}[{index}] ({name:?}), which failed"), error)
 }

@@ -113,7 +113,9 @@ impl<'g> Locked<'g> {
         };
         let (group, key) =
             (attributes.group.map(GroupName::Text), key.map(|key| (key, queue.log.epoch)));
-        self.table.insert(new.seq, NewEntry { entry, priority: new.priority(), group, key });
+        let tenant = attributes.tenant.map(Hashed::new);
+        self.table
+            .insert(new.seq, NewEntry { entry, priority: new.priority(), group, tenant, key });
         if let Some(slot) = queue.ring.taken_slot(new.seq, guard) {
             queue.ring.vacate(slot, Word::UNPUBLISHED, guard);
         }
@@ -145,7 +147,7 @@ impl<'g> Locked<'g> {
             Entry { position, size: slot.size(), state: state.borrowed(), is_hidden: false };
         self.table.insert(
             slot.seq,
-            NewEntry { entry, priority: word.priority(), group: None, key: None },
+            NewEntry { entry, priority: word.priority(), group: None, tenant: None, key: None },
         );
         true
     }
@@ -256,11 +258,12 @@ impl Drop for Locked<'_> {
         let Self { queue, guard, .. } = *self;
         self.table.unlocks_fairly |= self.slice.is_over();
         self.publish();
-        let (offers, has_new_waiter) = self.table.take_news();
+        let news = self.table.take_news();
+        let offers = news.offers + if self.rules.has_limits { news.ended_leases } else { 0 };
         if offers > 0 {
-            queue.waiters.deliverable.notify(offers);
+            queue.waiters.offer(offers);
         }
-        if has_new_waiter {
+        if news.has_new_waiter {
             queue.offer_victim(guard);
         }
         queue.set_alarm();

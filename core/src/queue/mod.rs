@@ -1,7 +1,7 @@
 //! A queue: an in-memory view of the log, in two halves.
 //!
 //! A plain message lives in the lock-free [`ring`] until its first delivery ends. A message with a
-//! delay, group or dedupe key, and any message that comes back, lives in the [`table`], behind the
+//! delay, group, dedupe key or tenant, and any message that comes back, lives in the [`table`], behind the
 //! queue's lock. A message moves from the ring to the table, never the other way. So whoever has to
 //! look in both looks in the ring first.
 //!
@@ -16,10 +16,12 @@ pub(crate) mod record;
 mod relocate;
 mod ring;
 mod rules;
+pub(crate) mod set;
 mod state;
 mod table;
 mod timers;
 mod waiters;
+mod watchers;
 
 pub(crate) use rebuild::Rebuild;
 pub(crate) use state::QueueState;

@@ -3,15 +3,15 @@
 use std::sync::{Arc, Weak};
 
 use super::counters::{Cap, Counters};
-use super::record::{NOTE_BYTES, Stored};
+use super::record::{NOTE_BYTES, NewMessage, Stored};
 use super::ring::{Ring, Slot, Word};
 use super::rules::{Amount, Rules, Seq, State};
 use super::table::{SharedTable, Table};
 use super::waiters::{Alarms, Waiters};
-use crate::api::{MessageId, QueueSpec, StoredMessage};
+use crate::api::{Message, MessageId, QueueSpec, StoredMessage};
 use crate::call::FirstNow;
 use crate::call::driver::Waitable;
-use crate::clock::Millis;
+use crate::clock::{Millis, Moment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::log::{Log, Place, Position, SpaceClass};
@@ -103,7 +103,7 @@ impl QueueState {
 
     /// Wakes everyone who waits here, to look again.
     pub(crate) fn wake_all(&self) {
-        self.waiters.deliverable.notify_all();
+        self.waiters.offer(usize::MAX);
         self.waiters.room.wake_all();
     }
 
@@ -139,6 +139,16 @@ impl QueueState {
     #[inline]
     pub(super) fn new_id(&self, seq: Seq) -> MessageId {
         MessageId { epoch: self.log.epoch, queue: self.number, seq: seq.0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn new_message<'a>(
+        &self,
+        message: &'a Message<'a>,
+        now: Moment,
+        rules: &Rules,
+    ) -> NewMessage<'a> {
+        NewMessage::of(self.number, message, now, rules, &self.log.time)
     }
 
     /// A message with its checksum verified.
@@ -239,8 +249,8 @@ impl Waitable for QueueState {
         &self.waiters.deliverable
     }
 
-    fn producers(&self) -> &Line {
-        &self.waiters.room
+    fn producers(&self) -> Option<&Line> {
+        Some(&self.waiters.room)
     }
 
     fn next_timer(&self) -> Millis {
@@ -256,7 +266,8 @@ impl Waitable for QueueState {
     /// It also follows every lowering of [`due`](Self::due).
     #[inline]
     fn set_alarm(&self) {
-        if self.waiters.deliverable.has_sleepers() || self.waiters.room.has_sleepers() {
+        let Waiters { deliverable, room, watchers, .. } = &self.waiters;
+        if deliverable.has_sleepers() || room.has_sleepers() || watchers.has_any() {
             self.waiters.set_alarm(self);
         }
     }

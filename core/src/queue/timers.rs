@@ -33,6 +33,9 @@ impl Locked<'_> {
     fn apply_due(&mut self, time: Millis) -> Step<()> {
         let Self { queue, guard, rules, .. } = *self;
         self.empty_purged_blocks()?;
+        while self.table.end_hold(time) {
+            self.slice.spend(1)?;
+        }
         while self.table.due(rules) <= time
             && let Some((first, due)) = self.table.scan_for_due(time, rules)
         {

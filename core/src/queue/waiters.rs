@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use super::state::QueueState;
+use super::watchers::Watchers;
 use crate::call::driver::Waitable;
 use crate::clock::Millis;
 use crate::sync::line::Line;
@@ -15,6 +16,8 @@ use crate::sync::signal::Signal;
 pub(super) struct Waiters {
     /// Where receivers wait.
     pub(super) deliverable: Signal,
+    /// The sets that have found this queue empty.
+    pub(super) watchers: Watchers,
     /// Where producers wait at a cap.
     pub(super) room: Line,
     alarms: Arc<Alarms>,
@@ -33,7 +36,20 @@ pub(crate) struct Alarms {
 impl Waiters {
     pub(super) fn new(alarms: Arc<Alarms>) -> Self {
         let alarm_at = AtomicU64::new(Millis::NEVER.0);
-        Self { deliverable: Signal::new(), room: Line::new(), alarms, alarm_at }
+        Self {
+            deliverable: Signal::new(),
+            watchers: Watchers::new(),
+            room: Line::new(),
+            alarms,
+            alarm_at,
+        }
+    }
+
+    /// Says that up to `count` more messages can be delivered.
+    #[inline]
+    pub(super) fn offer(&self, count: usize) {
+        self.deliverable.notify(count);
+        self.watchers.tell_all();
     }
 
     /// Sets the alarm of `queue`, whose waiters these are, unless it is early enough.
@@ -41,6 +57,7 @@ impl Waiters {
     pub(super) fn set_alarm(&self, queue: &QueueState) {
         write_then_read();
         let due = queue.due();
+        self.watchers.tell_of_timer(due);
         if due.0 >= self.alarm_at.load(SeqCst) {
             return;
         }

@@ -8,17 +8,21 @@ use std::time::{Duration, Instant};
 use super::features::QueueFeatures;
 use super::port::{QueueStore, Seal};
 use crate::api::{
-    DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
-    Receive,
+    DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, Peeked, QueueSpec, QueueStats,
+    Receipt, Receive, Setting,
 };
 use crate::error::Result;
-use crate::handles::Queue;
+use crate::handles::{Queue, QueueSet};
 use crate::limits;
+use crate::schedule::{Schedule, Scheduled};
 use crate::sync::contain::contain;
 
 /// A receive holds a thread of the pool while it waits, so a long wait is cut into calls of this length.
 /// A dropped receive then frees its thread soon, and many receivers cannot starve the other calls.
 const WAIT_SLICE: Duration = Duration::from_millis(250);
+
+/// Each with the name of its queue.
+type Leases = Vec<(Arc<str>, Lease)>;
 
 /// The calls of a [`QueueStore`] as futures, which work on any runtime and block none of its threads.
 ///
@@ -129,20 +133,41 @@ impl AsyncStore {
         if let Some(queue) = self.engine_queue(queue)? {
             return queue.receive_batch_async(request).await;
         }
-        let (wait, start) = (request.parts().wait, Instant::now());
-        let mut left = wait;
-        loop {
-            let slice = request.clone().wait(left.min(WAIT_SLICE));
-            let (store, queue) = (self.0.clone(), queue.to_owned());
-            let receive = move || {
-                store.receive(&queue, slice).map(|leases| ReleaseOnDrop { store, queue, leases })
-            };
-            let leases = mem::take(&mut blocking::unblock(receive).await?.leases);
-            left = wait.saturating_sub(start.elapsed());
-            if !leases.is_empty() || left.is_zero() {
-                return Ok(leases);
-            }
+        let queue = Arc::<str>::from(queue);
+        let receive = move |store: &dyn QueueStore, slice| {
+            Ok(store
+                .receive(&queue, slice)?
+                .into_iter()
+                .map(|lease| (queue.clone(), lease))
+                .collect())
+        };
+        Ok(self
+            .receive_on_pool(request, receive)
+            .await?
+            .into_iter()
+            .map(|(_, lease)| lease)
+            .collect())
+    }
+
+    /// See [`QueueStore::receive_any`].
+    pub async fn receive_any<'s>(
+        &self,
+        set: &'s QueueSet,
+        request: Receive,
+    ) -> Result<Vec<(&'s str, Lease)>> {
+        if let Some(engine) = self.0.as_engine(Seal) {
+            return engine.receive_any_async(set, request).await;
         }
+        let shared = set.clone();
+        let receive = move |store: &dyn QueueStore, slice| {
+            Ok(store
+                .receive_any(&shared, slice)?
+                .into_iter()
+                .map(|(queue, lease)| (queue.into(), lease))
+                .collect())
+        };
+        let leases = self.receive_on_pool(request, receive).await?.into_iter();
+        Ok(leases.filter_map(|(queue, lease)| Some((set.member(&queue)?, lease))).collect())
     }
 
     /// See [`QueueStore::ack_batch`].
@@ -158,18 +183,64 @@ impl AsyncStore {
         }
     }
 
+    /// See [`QueueStore::ack_each`].
+    pub async fn ack_each(
+        &self,
+        queue: &str,
+        receipts: impl IntoIterator<Item = Receipt>,
+    ) -> Result<Vec<bool>> {
+        let batch: Vec<Receipt> = limits::collect_batch(receipts)?;
+        match self.engine_queue(queue)? {
+            Some(queue) => queue.ack_each_async(batch).await,
+            None => self.on_pool(queue, move |store, queue| store.ack_each(queue, &batch)).await,
+        }
+    }
+
+    /// See [`QueueStore::alter`].
+    pub async fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
+        if let Some(queue) = self.engine_queue(queue)? {
+            return queue.alter_async(settings).await;
+        }
+        let settings = settings.to_vec();
+        self.on_pool(queue, move |store, queue| store.alter(queue, &settings)).await
+    }
+
     /// See [`QueueStore::has_pending`].
     pub async fn has_pending(&self, queue: &str) -> Result<bool> {
         match self.engine_queue(queue)? {
-            Some(queue) => queue.stats_async().await.map(|stats| stats.pending() > 0),
+            Some(queue) => queue.shared().run_async(queue.has_pending_step()).await,
             None => self.on_pool(queue, |store, queue| store.has_pending(queue)).await,
         }
+    }
+
+    /// See [`QueueStore::schedule`].
+    pub async fn schedule(&self, schedule: Schedule) -> Result<()> {
+        match self.0.as_engine(Seal) {
+            Some(engine) => engine.schedule_async(schedule).await,
+            None => self.on_pool("", |store, _| store.schedule(schedule)).await,
+        }
+    }
+
+    /// See [`QueueStore::unschedule`].
+    pub async fn unschedule(&self, name: &str) -> Result<bool> {
+        match self.0.as_engine(Seal) {
+            Some(engine) => engine.unschedule_async(name).await,
+            None => self.on_pool(name, |store, name| store.unschedule(name)).await,
+        }
+    }
+
+    /// See [`QueueStore::schedules`].
+    pub async fn schedules(&self) -> Result<Vec<Scheduled>> {
+        self.on_pool("", |store, _| store.schedules()).await
     }
 
     queue_calls! {
         ack, ack_async(receipt: Receipt) -> bool;
         nack, nack_async(receipt: Receipt, nack: Nack) -> bool;
         release, release_async(receipt: Receipt) -> bool;
+        release_after, release_after_async(receipt: Receipt, delay: Duration) -> bool;
+        find, find_async(id: MessageId) -> Option<Peeked>;
+        cancel, cancel_async(id: MessageId) -> bool;
         extend, extend_async(receipt: Receipt, visibility: Duration) -> bool;
         stats, stats_async() -> QueueStats;
         dead_letters, dead_letters_async(page: Page) -> Vec<DeadLetter>;
@@ -182,6 +253,26 @@ impl AsyncStore {
     /// The engine's own handle, if the store is an engine.
     fn engine_queue(&self, queue: &str) -> Result<Option<Queue>> {
         self.0.as_engine(Seal).map(|engine| engine.queue(queue)).transpose()
+    }
+
+    async fn receive_on_pool(
+        &self,
+        request: Receive,
+        receive: impl Fn(&dyn QueueStore, Receive) -> Result<Leases> + Clone + Send + 'static,
+    ) -> Result<Leases> {
+        let (wait, start) = (request.parts().wait, Instant::now());
+        let mut left = wait;
+        loop {
+            let slice = request.clone().wait(left.min(WAIT_SLICE));
+            let (store, receive) = (self.0.clone(), receive.clone());
+            let receive =
+                move || receive(&*store, slice).map(|leases| ReleaseOnDrop { store, leases });
+            let leases = mem::take(&mut blocking::unblock(receive).await?.leases);
+            left = wait.saturating_sub(start.elapsed());
+            if !leases.is_empty() || left.is_zero() {
+                return Ok(leases);
+            }
+        }
     }
 
     async fn on_pool<T: Send + 'static>(
@@ -203,8 +294,7 @@ impl fmt::Debug for AsyncStore {
 /// Leases on their way from the pool to a future. If the future has been dropped, they are released.
 struct ReleaseOnDrop {
     store: Arc<dyn QueueStore>,
-    queue: String,
-    leases: Vec<Lease>,
+    leases: Leases,
 }
 
 impl Drop for ReleaseOnDrop {
@@ -213,11 +303,11 @@ impl Drop for ReleaseOnDrop {
         if self.leases.is_empty() {
             return;
         }
-        let (store, queue) = (self.store.clone(), mem::take(&mut self.queue));
-        let leases = mem::take(&mut self.leases);
+        let (store, leases) = (self.store.clone(), mem::take(&mut self.leases));
         let release = move || {
-            for lease in leases {
-                if let Err(error) = store.release(&queue, lease.receipt()) {
+            for (queue, lease) in &leases {
+                let queue = &**queue;
+                if let Err(error) = store.release(queue, lease.receipt()) {
                     contain(
                         || tracing::warn!(%error, queue, "the leases of a dropped receive are left to lapse"),
                     );

@@ -34,6 +34,20 @@ pub struct QueueFeatures {
     pub ttl: bool,
     /// `max_messages`, `max_bytes` and `discard_oldest_when_full`.
     pub caps: bool,
+    /// A message's time of delivery.
+    pub deliver_at: bool,
+    /// Tenants.
+    pub tenants: bool,
+    /// The limits on leases and the rates, for a queue and for each tenant.
+    pub limits: bool,
+    /// A message's `replace` and `max_delay`.
+    pub replace: bool,
+    /// `release_after`.
+    pub defer: bool,
+    /// `find` and `cancel`.
+    pub find: bool,
+    /// `schedule`, `unschedule` and `schedules`.
+    pub schedules: bool,
 }
 
 impl QueueFeatures {
@@ -55,6 +69,10 @@ impl QueueFeatures {
             (set.max_messages.is_some(), self.caps, "max_messages", "caps"),
             (set.max_bytes.is_some(), self.caps, "max_bytes", "caps"),
             (set.discard_oldest_when_full, self.caps, "discard_oldest_when_full", "caps"),
+            (set.max_leased.is_some(), self.limits, "max_leased", "limits"),
+            (set.max_leased_per_tenant.is_some(), self.limits, "max_leased_per_tenant", "limits"),
+            (set.rate_limit.is_some(), self.limits, "rate_limit", "limits"),
+            (set.rate_limit_per_tenant.is_some(), self.limits, "rate_limit_per_tenant", "limits"),
         ]);
         lacked.map_or(Ok(()), |lacked| Err(unsupported(&format!("queue {:?}", set.name), lacked)))
     }
@@ -70,13 +88,30 @@ impl QueueFeatures {
                 (parts.group.is_some(), self.groups, "a group", "groups"),
                 (parts.dedupe_key.is_some(), self.dedupe, "a dedupe key", "dedupe"),
                 (parts.ttl.is_some(), self.ttl, "a time to live", "ttl"),
+                (parts.deliver_at.is_some(), self.deliver_at, "a time of delivery", "deliver_at"),
+                (parts.tenant.is_some(), self.tenants, "a tenant", "tenants"),
+                (parts.replaces, self.replace, "the option to replace", "replace"),
             ])
         });
         lacked.map_or(Ok(()), |lacked| Err(unsupported("a message", lacked)))
     }
 
     const fn each(has: bool) -> Self {
-        Self { priorities: has, delays: has, groups: has, dedupe: has, ttl: has, caps: has }
+        Self {
+            priorities: has,
+            delays: has,
+            groups: has,
+            dedupe: has,
+            ttl: has,
+            caps: has,
+            deliver_at: has,
+            tenants: has,
+            limits: has,
+            replace: has,
+            defer: has,
+            find: has,
+            schedules: has,
+        }
     }
 }
 
@@ -91,6 +126,14 @@ fn unsupported(subject: &str, (option, feature): (&str, &str)) -> Error {
     let text = format!(
         "{subject} has {option}, but this store lacks the feature {feature:?}; \
          leave it out, or use a store that has the feature"
+    );
+    Error::new(ErrorKind::Unsupported, text)
+}
+
+/// The error for a call that needs `feature`.
+pub(crate) fn lacks(feature: &str, call: &str) -> Error {
+    let text = format!(
+        "this store lacks the feature {feature:?}, which {call} needs; use a store that has it"
     );
     Error::new(ErrorKind::Unsupported, text)
 }

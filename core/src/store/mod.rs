@@ -7,9 +7,11 @@
 mod asynchronous;
 mod engine;
 mod features;
+mod poll;
 mod port;
 
 pub use asynchronous::AsyncStore;
 pub use features::QueueFeatures;
+pub(crate) use features::lacks;
 pub use port::QueueStore;
 pub(crate) use port::Seal;

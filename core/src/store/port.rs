@@ -4,13 +4,16 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::features::QueueFeatures;
+use super::features::{QueueFeatures, lacks};
+use super::poll;
 use crate::api::{
-    DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
-    Receive,
+    DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, Peeked, QueueSpec, QueueStats,
+    Receipt, Receive, Setting,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::handles::Engine;
+use crate::handles::{Engine, QueueSet};
+use crate::limits;
+use crate::schedule::{Schedule, Scheduled};
 
 /// How many dead letters the provided `redrive_all` holds at a time.
 const REDRIVE_PAGE: usize = 100;
@@ -53,6 +56,19 @@ pub trait QueueStore: Send + Sync {
         Ok(None)
     }
 
+    /// Changes the settings given, keeps the rest, and returns them all. The provided method reads them and then
+    /// declares, so it can undo another caller's change in between.
+    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
+        let unknown = || {
+            Error::new(
+                ErrorKind::Unsupported,
+                "this store does not tell a queue's settings; declare them all",
+            )
+        };
+        let spec = self.spec(queue)?.ok_or_else(unknown)?.altered(settings)?;
+        self.declare(spec.clone()).map(|()| spec)
+    }
+
     /// Stores a message.
     fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
         let answers = self.enqueue_batch(queue, slice::from_ref(&message))?;
@@ -69,6 +85,16 @@ pub trait QueueStore: Send + Sync {
     /// first message as long as the request says, and then answers with none.
     fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>>;
 
+    /// As [`Engine::receive_any`]. The provided method asks each queue in turn, and while it waits, at least ten times
+    /// a second.
+    fn receive_any<'s>(
+        &self,
+        set: &'s QueueSet,
+        request: Receive,
+    ) -> Result<Vec<(&'s str, Lease)>> {
+        poll::receive_any(self, set, &request).map(|leases| set.named(leases))
+    }
+
     /// Removes a message for good. False, with nothing changed, if the receipt is no longer good.
     fn ack(&self, queue: &str, receipt: Receipt) -> Result<bool> {
         self.ack_batch(queue, &[receipt]).map(|held| held == 1)
@@ -77,12 +103,31 @@ pub trait QueueStore: Send + Sync {
     /// Acknowledges up to 10,000 messages, and returns how many receipts were good.
     fn ack_batch(&self, queue: &str, receipts: &[Receipt]) -> Result<usize>;
 
+    /// As `ack_batch`, but says for each receipt, in order, whether it was good. The provided method acknowledges
+    /// them one by one, so after an error the first may have gone.
+    fn ack_each(&self, queue: &str, receipts: &[Receipt]) -> Result<Vec<bool>> {
+        limits::batch(receipts.len())?;
+        let mut answers = Vec::with_capacity(receipts.len());
+        for &receipt in receipts {
+            let in_doubt = |error: Error| {
+                if answers.contains(&true) { error.with_unknown_outcome() } else { error }
+            };
+            answers.push(self.ack(queue, receipt).map_err(in_doubt)?);
+        }
+        Ok(answers)
+    }
+
     /// Reports a failed attempt. False, with nothing changed, if the receipt is no longer good.
     fn nack(&self, queue: &str, receipt: Receipt, nack: Nack) -> Result<bool>;
 
     /// Gives a message back without spending the attempt. False, with nothing changed, if the receipt
     /// is no longer good.
     fn release(&self, queue: &str, receipt: Receipt) -> Result<bool>;
+
+    /// As `release`, but the message is delayed for this long first. It needs the feature `defer`.
+    fn release_after(&self, _queue: &str, _receipt: Receipt, _delay: Duration) -> Result<bool> {
+        Err(lacks("defer", "release_after"))
+    }
 
     /// Sets a lease's deadline to `visibility` from now. False, with nothing changed, if the receipt
     /// is no longer good.
@@ -95,6 +140,16 @@ pub trait QueueStore: Send + Sync {
     /// often, so a store whose `stats` reads every message should answer it in a cheaper way.
     fn has_pending(&self, queue: &str) -> Result<bool> {
         self.stats(queue).map(|stats| stats.pending() > 0)
+    }
+
+    /// Shows one message in whatever state, or `None` if it is gone. It needs the feature `find`.
+    fn find(&self, _queue: &str, _id: MessageId) -> Result<Option<Peeked>> {
+        Err(lacks("find", "find"))
+    }
+
+    /// Removes a message in whatever state. False if it is gone. It needs the feature `find`.
+    fn cancel(&self, _queue: &str, _id: MessageId) -> Result<bool> {
+        Err(lacks("find", "cancel"))
     }
 
     /// Lists dead letters in id order.
@@ -120,6 +175,21 @@ pub trait QueueStore: Send + Sync {
     /// Removes every message, leased and dead ones too, and frees all groups and dedupe keys.
     /// Returns how many messages there were.
     fn purge(&self, queue: &str) -> Result<u64>;
+
+    /// As [`Engine::schedule`]. This and the next two need the feature `schedules`.
+    fn schedule(&self, _schedule: Schedule) -> Result<()> {
+        Err(lacks("schedules", "schedule"))
+    }
+
+    /// As [`Engine::unschedule`].
+    fn unschedule(&self, _name: &str) -> Result<bool> {
+        Err(lacks("schedules", "unschedule"))
+    }
+
+    /// As [`Engine::schedules`].
+    fn schedules(&self) -> Result<Vec<Scheduled>> {
+        Err(lacks("schedules", "schedules"))
+    }
 
     /// A random number that is the same through every handle and address of this store, for as long as
     /// it lasts, and in its backups. `None` if the store cannot tell. A document store writes it at
@@ -172,6 +242,18 @@ macro_rules! forward_through {
                 purge(queue: &str) -> Result<u64>;
                 identity() -> Result<Option<u64>>;
                 as_engine(seal: Seal) -> Option<&Engine>;
+                alter(queue: &str, settings: &[Setting]) -> Result<QueueSpec>;
+                ack_each(queue: &str, receipts: &[Receipt]) -> Result<Vec<bool>>;
+                release_after(queue: &str, receipt: Receipt, delay: Duration) -> Result<bool>;
+                find(queue: &str, id: MessageId) -> Result<Option<Peeked>>;
+                cancel(queue: &str, id: MessageId) -> Result<bool>;
+                schedule(schedule: Schedule) -> Result<()>;
+                unschedule(name: &str) -> Result<bool>;
+                schedules() -> Result<Vec<Scheduled>>;
+            }
+
+            fn receive_any<'s>(&self, set: &'s QueueSet, request: Receive) -> Result<Vec<(&'s str, Lease)>> {
+                S::receive_any(self, set, request)
             }
         }
     )*};

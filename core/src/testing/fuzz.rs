@@ -21,3 +21,8 @@ pub fn fuzz_keep_list(body: &[u8]) {
     let list = crate::log::KeepList::decode_body(4, true, body);
     list.and_then(|list| list.live).inspect(|live| _ = crate::reclaim::check_round_trip(live));
 }
+
+/// Reads a stored schedule, and a cron text with a zone, and checks the ticks of what is accepted.
+pub fn fuzz_schedule(input: &[u8]) {
+    crate::schedule::fuzz::check(input);
+}

@@ -30,11 +30,11 @@ pub(super) fn extend(shared: &Shared, index: usize, serial: u64) {
     for one in held.iter().filter(|one| !one.state.is_refused()) {
         // The store counts the new lease from some time after this, however late its answer comes.
         let asked_at = shared.now();
-        match shared.queue.extend_blocking(one.receipt, shared.visibility()) {
+        match shared.source.queues[one.queue].extend_blocking(one.receipt, shared.visibility()) {
             Ok(true) => one.state.renew(asked_at.plus(shared.visibility_ms)),
             Ok(false) => lose(one),
             Err(error) => {
-                if !shared.queue.is_transient(&error) {
+                if !shared.source.is_transient(&error) {
                     held.iter().for_each(lose);
                 }
                 extend_at = asked_at.plus(shared.extend_after_ms().div_ceil(4).min(RETRY_MS));

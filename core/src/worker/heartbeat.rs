@@ -3,6 +3,7 @@
 //! It has a thread to itself, so neither a store that hangs nor a handler that blocks its executor makes
 //! it late.
 
+use std::collections::HashSet;
 use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use super::shared::Shared;
 use super::shutdown::{Shutdown, Unfinished};
 use super::slot::{HeldLease, Slot, Stage};
 use super::summary::Summary;
+use crate::api::MessageId;
 use crate::clock::Millis;
 use crate::error::Result;
 
@@ -27,6 +29,8 @@ struct Pass<'a> {
     shared: &'a Arc<Shared>,
     shutdown: Option<&'a Shutdown>,
     callers: &'a mut Callers,
+    /// The messages that have been cancelled since the last pass.
+    cancelled: HashSet<MessageId>,
     now: Millis,
     wake_at: Millis,
     unfinished: Unfinished,
@@ -45,6 +49,7 @@ pub(super) fn run(shared: &Arc<Shared>, mut callers: Callers) -> Result<Summary>
             shared,
             shutdown: shutdown.as_ref(),
             callers: &mut callers,
+            cancelled: shared.cancelled.iter().flat_map(|it| it.take()).collect(),
             now,
             // A job that starts after `now` needs us no sooner than this, so its runner need not wake us.
             wake_at: now.plus(shared.extend_after_ms().div_ceil(2).min(shared.time_limit_ms)),
@@ -123,7 +128,12 @@ impl Pass<'_> {
         let interruption = |held: &HeldLease| {
             let is_lapsing =
                 self.has_come(Millis(held.state.lapses_at().0.saturating_sub(notice_ms)));
-            let reason = for_all.or(is_lapsing.then_some(Interruption::LeaseLost))?;
+            let is_cancelled = self.cancelled.contains(&held.receipt.id());
+            if is_cancelled {
+                held.state.refuse();
+            }
+            let reason =
+                for_all.or((is_lapsing || is_cancelled).then_some(Interruption::LeaseLost))?;
             Some((held.state.clone(), reason))
         };
         slot.held.iter().filter_map(interruption).collect()
@@ -153,7 +163,7 @@ impl Pass<'_> {
 
 /// Gives back a lease that its runner will not settle. It counts as lost until the store has agreed.
 fn release(shared: &Shared, index: usize, held: &HeldLease) {
-    match shared.queue.release_blocking(held.receipt) {
+    match shared.source.queues[held.queue].release_blocking(held.receipt) {
         Ok(true) => {
             let summary = &mut shared.slots[index].lock().summary;
             (summary.lost, summary.released) = (summary.lost - 1, summary.released + 1);

@@ -16,8 +16,9 @@ use crate::sync::wait;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Interruption {
-    /// The store has refused to extend the lease, so somebody else may have the message. Or it has not
-    /// answered, and the lease is [about to lapse](Job::lease_left).
+    /// The store has refused to extend the lease, so somebody else may have the message, or it has been
+    /// cancelled. Or the store has not answered, and the lease is
+    /// [about to lapse](Job::lease_left).
     LeaseLost,
     /// The handler has run for the worker's time limit. A plain one's lease is left to lapse. An async
     /// one is dropped, and its attempt has failed.
@@ -113,10 +114,16 @@ fn decode(cell: &AtomicU8) -> Option<Interruption> {
 /// in a transaction, has the job counted as [`lost`](super::Summary::lost), and no harm is done.
 pub struct Job {
     pub(super) lease: Lease,
+    pub(super) queue: Arc<str>,
     pub(super) state: Arc<JobState>,
 }
 
 impl Job {
+    /// The name of its queue.
+    pub fn queue(&self) -> &str {
+        &self.queue
+    }
+
     /// Why the handler should stop, if it should. A long handler asks between its steps.
     pub fn interruption(&self) -> Option<Interruption> {
         self.state.interruption()

@@ -30,6 +30,7 @@
 mod callers;
 mod empty_check;
 mod extension;
+mod handlers;
 mod heartbeat;
 mod job;
 mod options;
@@ -39,10 +40,12 @@ mod settle;
 mod shared;
 mod shutdown;
 mod slot;
+mod source;
 mod stopper;
 mod store_queue;
 mod summary;
 
+pub use handlers::{AsyncHandlers, Handlers};
 pub use job::{Interruption, Job};
 pub use options::Worker;
 pub use stopper::Stopper;

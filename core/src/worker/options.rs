@@ -5,9 +5,11 @@ use std::time::Duration;
 use super::stopper::Stopper;
 use crate::admission::Backoff;
 use crate::clock::ManualClock;
+use crate::error::Result;
+use crate::handles::QueueSet;
 use crate::store::{AsyncStore, QueueStore};
 
-/// Consumes one queue of any store with a handler. The [module](super) has an example.
+/// Consumes a queue of any store, or a set of them, with a handler. The [module](super) has an example.
 ///
 /// Set it up, take a [`stopper`](Self::stopper), and call one of the `run` methods, which check the
 /// settings.
@@ -15,7 +17,8 @@ use crate::store::{AsyncStore, QueueStore};
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
     pub(super) store: AsyncStore,
-    pub(super) queue: String,
+    /// An error is reported when the worker runs.
+    pub(super) queues: Result<QueueSet>,
     pub(super) concurrency: usize,
     pub(super) visibility: Option<Duration>,
     pub(super) time_limit: Duration,
@@ -33,9 +36,19 @@ pub struct Worker {
 impl Worker {
     /// A worker for a declared queue of `store`, or of an `Arc` or `Box` of one.
     pub fn new(store: impl QueueStore + 'static, queue: impl Into<String>) -> Self {
+        Self::on(store, QueueSet::new([queue.into()]))
+    }
+
+    /// A worker whose concurrency serves all the queues of a set, by their weights. Give it a handler for each with
+    /// [`run_each`](Self::run_each), or one that looks at [`Job::queue`](super::Job::queue).
+    pub fn for_set(store: impl QueueStore + 'static, set: QueueSet) -> Self {
+        Self::on(store, Ok(set))
+    }
+
+    fn on(store: impl QueueStore + 'static, queues: Result<QueueSet>) -> Self {
         Self {
             store: AsyncStore::new(store),
-            queue: queue.into(),
+            queues,
             concurrency: 1,
             visibility: None,
             time_limit: Duration::from_secs(60 * 60),
@@ -58,7 +71,7 @@ impl Worker {
 
     /// How long a lease lasts, and so how soon the messages of a dead worker come back. A running job's
     /// lease is extended after each third of it. The default is the queue's setting, or 30 s if the
-    /// store does not [tell](QueueStore::spec) it.
+    /// store does not [tell](QueueStore::spec) it. For a set it is the shortest of its queues'.
     pub fn visibility(self, visibility: Duration) -> Self {
         Self { visibility: Some(visibility), ..self }
     }
@@ -96,7 +109,8 @@ impl Worker {
         Self { consumer: Some(name.into()), ..self }
     }
 
-    /// Shuts down by itself once the queue has no ready, delayed or leased message. Off by default.
+    /// Shuts down by itself once no queue of its own has a ready, delayed or leased message.
+    /// Off by default.
     pub fn until_empty(self, ends_when_empty: bool) -> Self {
         Self { ends_when_empty, ..self }
     }

@@ -107,7 +107,7 @@ impl Worker {
             let work = move || {
                 drop(gate.read());
                 let handle = |jobs: Vec<Job>| {
-                    let span = span(&runner_shared, &jobs);
+                    let span = span(&jobs);
                     ready(isolate::call(is_fresh, span, || handler(jobs)).into())
                 };
                 if let Err(error) = catch_store_panic(|| block_on(runner.run(handle))) {
@@ -147,7 +147,7 @@ impl Worker {
 
         let handler = &handler;
         let handle = |jobs: Vec<Job>| {
-            let span = ContainedSpan::new(span(&shared, &jobs));
+            let span = ContainedSpan::new(span(&jobs));
             // The heartbeat interrupts a batch in order, so the last job hears of it once all have.
             let state = jobs[jobs.len() - 1].state.clone();
             let limit = async move {
@@ -177,9 +177,9 @@ impl Worker {
 }
 
 /// Makes a span with no parent, so that a handler sees neither its caller's nor the last job's.
-fn span<'a>(shared: &'a Shared, jobs: &[Job]) -> impl FnOnce() -> Span + use<'a> {
-    let (queue, id, attempt) = (&shared.queue.name, jobs[0].id(), jobs[0].attempt());
-    move || tracing::error_span!(parent: None, "job", queue, %id, attempt)
+fn span(jobs: &[Job]) -> impl FnOnce() -> Span + use<> {
+    let (queue, id, attempt) = (jobs[0].queue.clone(), jobs[0].id(), jobs[0].attempt());
+    move || tracing::error_span!(parent: None, "job", queue = &*queue, %id, attempt)
 }
 
 fn run_heartbeat(shared: &Arc<Shared>, callers: Callers) -> Result<Summary> {

@@ -13,6 +13,7 @@ use super::job::{Job, JobState};
 use super::settle::{HandlerOutcome, Settlement};
 use super::shared::Shared;
 use super::slot::{HeldLease, Slot, Stage};
+use super::source::Received;
 use crate::admission::limiter::{Limiter, Permit, Want};
 use crate::admission::{Backoff, Outcome};
 use crate::api::Lease;
@@ -38,22 +39,23 @@ impl Runner {
         handle: impl Fn(Vec<Job>) -> F,
     ) {
         let shared = &*self.shared;
-        let (mut leases, mut settlement) = (Vec::new(), Settlement::default());
+        let (mut received, mut settlement) = (Received::default(), Settlement::default());
         loop {
             // The limiter has room for every runner, so only a shutdown denies any.
             let mut permit = Permit::empty(&*shared.limiter);
             if permit.try_take(Want::Pending(shared.request.parts().count)).is_err() {
                 return;
             }
-            let leased_at = match receive(shared, &mut leases).await {
-                Some(asked_at) => Some(self.confirm(&mut leases, asked_at).await),
+            let (asked_at, leases) = (receive(shared, &mut received).await, &mut received.leases);
+            let leased_at = match asked_at {
+                Some(asked_at) => Some(self.confirm(leases, asked_at).await),
                 None => None,
             };
             if leases.is_empty() {
                 continue;
             }
             let is_admitted = permit.try_take(Want::InFlight(leases.len())).is_ok();
-            let handled = match self.start(&mut leases, leased_at, is_admitted) {
+            let handled = match self.start(leases, leased_at, is_admitted) {
                 Some(jobs) => handle(jobs).await,
                 None => HandlerOutcome::All(Outcome::NotAttempted),
             };
@@ -67,7 +69,7 @@ impl Runner {
                 slot.held.clear();
                 slot.summary.add(summary);
             }
-            if !shared.queue.may_block {
+            if !shared.source.may_block {
                 futures_lite::future::yield_now().await;
             }
         }
@@ -81,22 +83,22 @@ impl Runner {
     ///
     /// The store granted them at some time since `asked_at`. If that is long ago, its answer may have
     /// been on its way for so long that somebody else has the messages, so they are extended first.
-    async fn confirm(&self, leases: &mut Vec<Lease>, asked_at: Millis) -> Millis {
+    async fn confirm(&self, leases: &mut Vec<(usize, Lease)>, asked_at: Millis) -> Millis {
         let shared = &*self.shared;
         if shared.now() < asked_at.plus(shared.extend_after_ms()) {
             return asked_at;
         }
         let mut earliest = Millis::NEVER;
-        for lease in mem::take(leases) {
-            let receipt = lease.receipt();
+        for (index, lease) in mem::take(leases) {
+            let (queue, receipt) = (&shared.source.queues[index], lease.receipt());
             let extend = || async move {
                 let asked_at = shared.now();
-                Ok(shared.queue.extend(receipt, shared.visibility()).await?.then_some(asked_at))
+                Ok(queue.extend(receipt, shared.visibility()).await?.then_some(asked_at))
             };
             match shared.persist("extend", extend).await.and_then(|answer| answer.value) {
                 Some(asked_at) => {
                     earliest = earliest.min(asked_at);
-                    leases.push(lease);
+                    leases.push((index, lease));
                 }
                 None => self.slot().summary.lost += 1,
             }
@@ -108,22 +110,23 @@ impl Runner {
     /// heartbeat may have made its last pass, and nobody would interrupt it.
     fn start(
         &self,
-        leases: &mut Vec<Lease>,
+        leases: &mut Vec<(usize, Lease)>,
         leased_at: Option<Millis>,
         is_admitted: bool,
     ) -> Option<Vec<Job>> {
         let shared = &*self.shared;
-        let job = |lease| Job { lease, state: Arc::new(JobState::new(shared.timeline.clone())) };
-        let jobs: Vec<_> = leases.drain(..).map(job).collect();
+        let mut jobs = Vec::with_capacity(leases.len());
         let mut slot = self.slot();
         // Read the time under the lock. Read earlier, it could precede the heartbeat's last look at this
         // slot, and the time limit could then fall before the time at which the heartbeat plans to wake.
         let now = shared.now();
         let leased_at = leased_at.unwrap_or(now);
-        for Job { lease, state } in &jobs {
+        for (queue, lease) in leases.drain(..) {
+            let state = Arc::new(JobState::new(shared.timeline.clone()));
             state.renew(leased_at.plus(shared.visibility_ms));
             let (receipt, attempt) = (lease.receipt(), lease.attempt());
-            slot.held.push(HeldLease { receipt, attempt, state: state.clone() });
+            slot.held.push(HeldLease { queue, receipt, attempt, state: state.clone() });
+            jobs.push(Job { lease, queue: shared.source.queues[queue].name.clone(), state });
         }
         slot.serial += 1;
         (slot.started_at, slot.extend_at) = (now, leased_at.plus(shared.extend_after_ms()));
@@ -160,11 +163,11 @@ impl Drop for Runner {
 
 /// Waits for leases, through any outage of the store, and ends with none only if the limiter has closed.
 /// Returns when it asked for them, unless they were granted just now.
-async fn receive(shared: &Shared, leases: &mut Vec<Lease>) -> Option<Millis> {
+async fn receive(shared: &Shared, received: &mut Received) -> Option<Millis> {
     let (mut failures, mut asked_at) = (0u32, None);
-    while leases.is_empty() && !shared.limiter.is_closed() {
-        asked_at = (!shared.queue.is_engine()).then(|| shared.now());
-        match receive_once(shared, leases).await {
+    while received.leases.is_empty() && !shared.limiter.is_closed() {
+        asked_at = (!shared.source.is_engine()).then(|| shared.now());
+        match receive_once(shared, received).await {
             Ok(()) => failures = 0,
             Err(error) => {
                 shared.store_failed("receive", error);
@@ -176,16 +179,13 @@ async fn receive(shared: &Shared, leases: &mut Vec<Lease>) -> Option<Millis> {
     asked_at
 }
 
-async fn receive_once(shared: &Shared, leases: &mut Vec<Lease>) -> Result<()> {
+async fn receive_once(shared: &Shared, received: &mut Received) -> Result<()> {
     let wait = if shared.empty_check.is_some() { empty_check::INTERVAL } else { Duration::MAX };
-    shared.queue.receive(&shared.request, wait, &shared.limiter, leases).await?;
-    // Stats are exact only while no call is in flight, so no other runner may be settling.
+    shared.source.receive(&shared.request, wait, &shared.limiter, received).await?;
     let is_quiet = || shared.limiter.counts().in_flight == 0;
-    let check = shared.empty_check.as_ref().filter(|_| leases.is_empty() && is_quiet());
+    let check = shared.empty_check.as_ref().filter(|_| received.leases.is_empty() && is_quiet());
     if let Some(_turn) = check.and_then(EmptyCheck::turn)
-        && !shared.queue.has_pending().await?
-        && is_quiet()
-        && shared.queue.stats().await?.pending() == 0
+        && shared.source.is_drained(is_quiet).await?
     {
         shared.stopper.stop();
     }

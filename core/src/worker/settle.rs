@@ -1,9 +1,11 @@
 //! Telling the store how a handler's jobs have ended.
 
 use std::slice;
+use std::time::Duration;
 
-use super::shared::Shared;
+use super::shared::{Answer, Shared};
 use super::slot::HeldLease;
+use super::store_queue::StoreQueue;
 use super::summary::Summary;
 use crate::admission::{Failure, Outcome};
 use crate::api::{Nack, Receipt};
@@ -31,10 +33,19 @@ impl From<Result<Vec<Outcome>, Failure>> for HandlerOutcome {
 
 /// A lease as it was when its handler returned.
 struct Handled {
+    queue: usize,
     receipt: Receipt,
     attempt: u32,
     lapses_at: Millis,
     is_excused: bool,
+}
+
+/// How a lease goes back.
+#[derive(Clone)]
+enum Return {
+    Release,
+    Defer(Duration),
+    Nack(Nack),
 }
 
 /// The leases that a runner is settling. It is reused, so that a delivery allocates nothing here.
@@ -47,15 +58,18 @@ pub(super) struct Settlement {
 impl Settlement {
     pub(super) fn fill(&mut self, held: &[HeldLease]) {
         self.leases.clear();
-        self.leases.extend(held.iter().map(|HeldLease { receipt, attempt, state }| Handled {
-            receipt: *receipt,
-            attempt: *attempt,
-            lapses_at: state.lapses_at(),
-            is_excused: state.is_excused(),
+        self.leases.extend(held.iter().map(|HeldLease { queue, receipt, attempt, state }| {
+            Handled {
+                queue: *queue,
+                receipt: *receipt,
+                attempt: *attempt,
+                lapses_at: state.lapses_at(),
+                is_excused: state.is_excused(),
+            }
         }));
     }
 
-    /// Settles the successes first, and with one call.
+    /// Settles the successes first, and with one call for each run of them from one queue.
     pub(super) async fn send(&mut self, shared: &Shared, handled: HandlerOutcome) -> Summary {
         let Self { leases, acks } = self;
         let outcome = |index: usize| match &handled {
@@ -63,22 +77,27 @@ impl Settlement {
             HandlerOutcome::Each(outcomes) => &outcomes[index],
         };
         let mut summary = Summary::default();
-        acks.clear();
-        let succeeded = (0..leases.len()).filter(|&it| matches!(outcome(it), Outcome::Succeeded));
-        acks.extend(succeeded.map(|index| leases[index].receipt));
-        if !acks.is_empty() {
-            let acks = &acks[..];
-            let acked = match shared.persist("ack", || shared.queue.ack(acks)).await {
+        let is_success = |&index: &usize| matches!(outcome(index), Outcome::Succeeded);
+        let mut succeeded = (0..leases.len()).filter(is_success).peekable();
+        while let Some(queue) = succeeded.peek().map(|&index| leases[index].queue) {
+            acks.clear();
+            while let Some(index) = succeeded.next_if(|&index| leases[index].queue == queue) {
+                acks.push(leases[index].receipt);
+            }
+            let (acks, queue) = (&acks[..], &shared.source.queues[queue]);
+            let acked = match shared.persist("ack", || queue.ack(acks)).await {
                 Some(answer) if answer.follows_doubt && are_unlapsed(shared, leases) => acks.len(),
                 answer => answer.map_or(0, |answer| answer.value),
             };
-            (summary.succeeded, summary.lost) =
-                (acked as u64, acks.len().saturating_sub(acked) as u64);
+            summary.succeeded += acked as u64;
+            summary.lost += acks.len().saturating_sub(acked) as u64;
         }
         for (index, lease) in leases.iter().enumerate() {
             match outcome(index) {
                 Outcome::Succeeded => {}
-                Outcome::NotAttempted => lease.give_back(shared, None, &mut summary).await,
+                Outcome::NotAttempted => {
+                    _ = lease.give_back(shared, Return::Release, &mut summary).await
+                }
                 Outcome::Failed(failure) | Outcome::Indeterminate(failure) => {
                     lease.fail(shared, failure, &mut summary).await;
                 }
@@ -91,36 +110,52 @@ impl Settlement {
 impl Handled {
     /// Logs only once the store has been told, since a log may block.
     async fn fail(&self, shared: &Shared, failure: &Failure, summary: &mut Summary) {
-        let (queue, id, attempt) = (&shared.queue.name, self.receipt.id(), self.attempt);
+        let store_queue = &shared.source.queues[self.queue];
+        let (queue, id, attempt) = (&*store_queue.name, self.receipt.id(), self.attempt);
+        if let Some(wait) = failure.deferral()
+            && self.give_back(shared, Return::Defer(wait), summary).await
+        {
+            let cause = failure.reason();
+            contain(|| tracing::debug!(queue, %id, attempt, ?wait, cause, "a job was deferred"));
+            return;
+        }
         if self.is_excused && !failure.is_permanent() {
-            self.give_back(shared, None, summary).await;
+            self.give_back(shared, Return::Release, summary).await;
             let cause = failure.reason();
             contain(|| {
                 tracing::warn!(queue, %id, attempt, cause, "a job was cut off, and is not blamed");
             });
             return;
         }
-        let wait = failure.next_try(attempt, shared.max_attempts().await, shared.backoff);
+        let wait =
+            failure.next_try(attempt, shared.max_attempts(store_queue).await, shared.backoff);
         let nack = wait.map_or_else(|| Nack::DeadLetter(failure.to_string()), Nack::After);
-        self.give_back(shared, Some(nack), summary).await;
+        self.give_back(shared, Return::Nack(nack), summary).await;
         let error = failure.reason();
         contain(|| {
             tracing::warn!(queue, %id, attempt, retry_in = ?wait, error, "a job failed");
         });
     }
 
-    /// Nacks, or with no `nack` releases.
-    async fn give_back(&self, shared: &Shared, nack: Option<Nack>, summary: &mut Summary) {
-        let call = || nack_or_release(shared, self.receipt, nack.clone());
-        let is_settled = shared.persist("nack or release", call).await.is_some_and(|answer| {
-            answer.value || (answer.follows_doubt && are_unlapsed(shared, slice::from_ref(self)))
-        });
-        match nack {
+    /// False, with nothing done, if the store cannot defer.
+    async fn give_back(&self, shared: &Shared, how: Return, summary: &mut Summary) -> bool {
+        let call = || {
+            nack_or_release(shared, &shared.source.queues[self.queue], self.receipt, how.clone())
+        };
+        let is_settled = match shared.persist("nack or release", call).await {
+            Some(Answer { value: None, .. }) => return false,
+            Some(Answer { value: Some(has_held), follows_doubt }) => {
+                has_held || (follows_doubt && are_unlapsed(shared, slice::from_ref(self)))
+            }
+            None => false,
+        };
+        match how {
             _ if !is_settled => summary.lost += 1,
-            None => summary.released += 1,
-            Some(Nack::After(_)) => summary.retried += 1,
-            Some(Nack::DeadLetter(_)) => summary.dead_lettered += 1,
+            Return::Release | Return::Defer(_) => summary.released += 1,
+            Return::Nack(Nack::After(_)) => summary.retried += 1,
+            Return::Nack(Nack::DeadLetter(_)) => summary.dead_lettered += 1,
         }
+        true
     }
 }
 
@@ -131,18 +166,28 @@ fn are_unlapsed(shared: &Shared, leases: &[Handled]) -> bool {
     leases.iter().all(|lease| now < lease.lapses_at)
 }
 
-async fn nack_or_release(shared: &Shared, receipt: Receipt, nack: Option<Nack>) -> Result<bool> {
-    let answer = match nack {
-        Some(nack) => shared.queue.nack(receipt, nack).await,
-        None => shared.queue.release(receipt).await,
+/// Whether the receipt held. `None` if the store cannot defer.
+async fn nack_or_release(
+    shared: &Shared,
+    queue: &StoreQueue,
+    receipt: Receipt,
+    how: Return,
+) -> Result<Option<bool>> {
+    let answer = match how {
+        Return::Release => queue.release(receipt).await,
+        Return::Defer(wait) => match queue.release_after(receipt, wait).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(None),
+            answer => answer,
+        },
+        Return::Nack(nack) => queue.nack(receipt, nack).await,
     };
     match answer {
         // Waiting for room could be for ever, if it is this worker's acks that would make it. The lapse
         // of the lease brings the message back instead.
         Err(error) if error.kind() == ErrorKind::Full => {
             shared.store_failed("nack or release", error);
-            Ok(false)
+            Ok(Some(false))
         }
-        answer => answer,
+        answer => answer.map(Some),
     }
 }

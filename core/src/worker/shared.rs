@@ -13,6 +13,7 @@ use super::callers::{Callers, catch_store_panic};
 use super::empty_check::EmptyCheck;
 use super::options::Worker;
 use super::slot::Slot;
+use super::source::Source;
 use super::stopper::Stopper;
 use super::store_queue::StoreQueue;
 use crate::admission::Backoff;
@@ -20,6 +21,7 @@ use crate::admission::limiter::{Counts, Limiter};
 use crate::admission::options::check_handling;
 use crate::api::{QueueSpec, Receive};
 use crate::clock::{Millis, Timeline, span_ms};
+use crate::engine::Cancelled;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::sync::contain::contain;
@@ -38,7 +40,9 @@ pub(super) struct Answer<T> {
 }
 
 pub(super) struct Shared {
-    pub(super) queue: StoreQueue,
+    pub(super) source: Source,
+    /// Only an engine announces cancellations. Other stores refuse the next extension.
+    pub(super) cancelled: Option<Arc<Cancelled>>,
     pub(super) request: Receive,
     pub(super) limiter: Arc<Limiter>,
     pub(super) slots: Box<[CachePadded<Mutex<Slot>>]>,
@@ -69,7 +73,7 @@ impl Shared {
         // `positive_span` also refuses a very long span, but a very long time limit just means none.
         // Capping the argument leaves only its check for zero.
         limits::positive_span("a time limit", worker.time_limit.min(Duration::from_secs(1)))?;
-        let queue = StoreQueue::open(worker.store, worker.queue, may_block)?;
+        let source = Source::open(worker.store, worker.queues?, may_block)?;
         let request = worker.consumer.iter().fold(Receive::up_to(batch), Receive::consumer);
         let request = worker.visibility.into_iter().fold(request, Receive::visibility);
         request.check()?;
@@ -77,16 +81,21 @@ impl Shared {
         let room = worker.concurrency * batch;
         let limiter = Arc::new(Limiter::new(Counts { pending: room, in_flight: room }));
         worker.stopper.attach(&limiter);
-        let visibility = match worker.visibility {
-            None if queue.is_engine() => queue.settings_blocking()?.map(|it| it.visibility),
-            None => declared_visibility(&queue, &limiter, callers).await?,
-            given => given,
-        };
-        let visibility = visibility.unwrap_or(QueueSpec::DEFAULT_VISIBILITY);
+        let mut visibility = worker.visibility.unwrap_or(Duration::MAX);
+        for queue in source.queues.iter().filter(|_| worker.visibility.is_none()) {
+            let declared = match source.is_engine() {
+                true => queue.settings_blocking()?.map(|it| it.visibility),
+                false => declared_visibility(queue, &limiter, callers).await?,
+            };
+            visibility = visibility.min(declared.unwrap_or(QueueSpec::DEFAULT_VISIBILITY));
+        }
         let timeline = Arc::new(Timeline::start(worker.clock, Millis(0)));
         timeline.watch(&worker.stopper.wakeup);
         Ok(Arc::new(Self {
-            queue,
+            cancelled: source
+                .engine()
+                .map(|it| it.shared().cancellations.subscribe(&worker.stopper.wakeup)),
+            source,
             request: request.visibility(visibility),
             limiter,
             slots: (0..worker.concurrency).map(|_| CachePadded::default()).collect(),
@@ -141,7 +150,7 @@ impl Shared {
                 Err(error) => error,
             };
             follows_doubt |= error.is_outcome_unknown();
-            let is_transient = self.queue.is_transient(&error);
+            let is_transient = self.source.is_transient(&error);
             self.store_failed(name, error);
             if !is_transient || self.has_ended.load(SeqCst) {
                 return None;
@@ -152,16 +161,16 @@ impl Shared {
     }
 
     /// The lower of the worker's limit and the queue's.
-    pub(super) async fn max_attempts(&self) -> Option<u32> {
-        let answer = self.persist("spec", || self.queue.settings()).await;
+    pub(super) async fn max_attempts(&self, queue: &StoreQueue) -> Option<u32> {
+        let answer = self.persist("spec", || queue.settings()).await;
         let declared = answer.and_then(|answer| answer.value?.max_attempts);
         declared.into_iter().chain(self.max_attempts).min()
     }
 
     /// Logs a failed call of the store, or ends the worker with it if no later call can succeed.
     pub(super) fn store_failed(&self, call: &str, error: Error) {
-        if self.queue.is_transient(&error) {
-            log_failure(&self.queue, call, &error);
+        if self.source.is_transient(&error) {
+            log_failure(&self.source.name(), call, &error);
         } else {
             self.fail(error);
         }
@@ -194,7 +203,7 @@ async fn declared_visibility(
         };
         match async { answer.await.expect("callers make every call") }.or(closed).await? {
             Ok(settings) => return Ok(settings.map(|settings| settings.visibility)),
-            Err(error) => log_failure(queue, "spec", &error),
+            Err(error) => log_failure(&queue.name, "spec", &error),
         }
         failures = failures.saturating_add(1);
         limiter.wait_until_async(Limiter::is_closed, RETRY.delay(failures)).await;
@@ -202,8 +211,8 @@ async fn declared_visibility(
     Ok(None)
 }
 
-fn log_failure(queue: &StoreQueue, call: &str, error: &Error) {
+fn log_failure(queue: &str, call: &str, error: &Error) {
     contain(|| {
-        tracing::warn!(queue = queue.name, call, %error, "the store failed a worker's call");
+        tracing::warn!(queue, call, %error, "the store failed a worker's call");
     });
 }

@@ -59,7 +59,7 @@ impl Shutdown {
         }
         // A settlement is worth the whole grace period, since without it a job runs again. So is an
         // engine's call: it ends soon, and the program may want to reopen the directory.
-        let is_worth_grace = unfinished.settling > 0 || shared.queue.is_engine();
+        let is_worth_grace = unfinished.settling > 0 || shared.source.is_engine();
         let is_given_up = unfinished.handling == 0
             && (self.is_grace_over() || !is_worth_grace)
             && self.progressed_at.elapsed() >= TIME_TO_ANSWER;

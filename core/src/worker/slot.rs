@@ -9,6 +9,8 @@ use crate::clock::Millis;
 
 #[derive(Clone)]
 pub(super) struct HeldLease {
+    /// Its index in the `Source`.
+    pub(super) queue: usize,
     pub(super) receipt: Receipt,
     pub(super) attempt: u32,
     pub(super) state: Arc<JobState>,

@@ -1,40 +1,28 @@
-//! The worker's queue, called in the way that suits its store and its kind of handler.
+//! One queue of a worker, called in the way that suits its store and its kind of handler.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_lite::FutureExt;
-
-use crate::admission::limiter::Limiter;
 use crate::api::{Lease, Nack, QueueSettings, QueueSpec, QueueStats, Receipt, Receive};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::handles::Queue;
 use crate::store::{AsyncStore, Seal};
-
-/// A receive on a store other than the engine cannot be cancelled, so it holds up a shutdown for as long
-/// as it waits.
-const MAX_RECEIVE_WAIT: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub(super) struct StoreQueue {
     store: AsyncStore,
-    pub(super) name: String,
+    pub(super) name: Arc<str>,
     /// Saves an engine a look-up by name in each call.
     native: Option<Queue>,
     /// On threads of its own a worker calls the store directly, and its futures are ready at once.
-    pub(super) may_block: bool,
+    may_block: bool,
 }
 
 impl StoreQueue {
-    pub(super) fn open(store: AsyncStore, name: String, may_block: bool) -> Result<Self> {
+    pub(super) fn open(store: AsyncStore, name: Arc<str>, may_block: bool) -> Result<Self> {
         let native =
             store.blocking().as_engine(Seal).map(|engine| engine.queue(&name)).transpose()?;
         Ok(Self { store, name, native, may_block })
-    }
-
-    /// An engine grants a lease in the instant before its receive returns, and ends that receive at a
-    /// shutdown. Any other store may do either late.
-    pub(super) fn is_engine(&self) -> bool {
-        self.native.is_some()
     }
 
     /// The queue's settings as they are now, if the store tells them. A lasting failure is left for the
@@ -50,34 +38,23 @@ impl StoreQueue {
         settings_of(self.store.blocking().spec(&self.name))
     }
 
-    /// Whether a later call might succeed. An engine that has failed a write stays failed.
-    pub(super) fn is_transient(&self, error: &Error) -> bool {
-        error.is_retryable() || (error.kind() == ErrorKind::Io && self.native.is_none())
-    }
-
-    /// Adds leases to `leases`, or none once `wait` has passed or `limiter` has closed.
+    /// Adds leases to `leases`. On an engine it may be dropped at any time.
     pub(super) async fn receive(
         &self,
         request: &Receive,
         wait: Duration,
-        limiter: &Limiter,
         leases: &mut Vec<Lease>,
     ) -> Result<()> {
-        let Some(queue) = &self.native else {
-            let request = request.clone().wait(wait.min(MAX_RECEIVE_WAIT));
-            *leases = match self.may_block {
-                true => self.store.blocking().receive(&self.name, request)?,
-                false => self.store.receive(&self.name, request).await?,
-            };
-            return Ok(());
-        };
-        if self.may_block && queue.receive_into(request, leases)? > 0 {
-            return Ok(());
+        let waiting = || request.clone().wait(wait);
+        match &self.native {
+            Some(queue) if self.may_block && queue.receive_into(request, leases)? > 0 => {}
+            Some(queue) => _ = queue.receive_into_async(&waiting(), leases).await?,
+            None if self.may_block => {
+                *leases = self.store.blocking().receive(&self.name, waiting())?
+            }
+            None => *leases = self.store.receive(&self.name, waiting()).await?,
         }
-        let request = request.clone().wait(wait);
-        let closed =
-            async { Ok(limiter.wait_until_async(Limiter::is_closed, Duration::MAX).await.into()) };
-        queue.receive_into_async(&request, leases).or(closed).await.map(drop)
+        Ok(())
     }
 
     pub(super) async fn ack(&self, receipts: &[Receipt]) -> Result<usize> {
@@ -99,6 +76,13 @@ impl StoreQueue {
         match self.may_block {
             true => self.release_blocking(receipt),
             false => self.store.release(&self.name, receipt).await,
+        }
+    }
+
+    pub(super) async fn release_after(&self, receipt: Receipt, delay: Duration) -> Result<bool> {
+        match self.may_block {
+            true => self.store.blocking().release_after(&self.name, receipt, delay),
+            false => self.store.release_after(&self.name, receipt, delay).await,
         }
     }
 

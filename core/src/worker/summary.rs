@@ -11,7 +11,7 @@ pub struct Summary {
     pub retried: u64,
     /// Failed, and made a dead letter with the error as its reason.
     pub dead_lettered: u64,
-    /// Given back with the attempt unspent: not attempted, or cut off by a shutdown or an outage.
+    /// Given back with the attempt unspent: deferred, not attempted, or cut off by a shutdown or an outage.
     pub released: u64,
     /// Not settled, because the lease was lost or the store had not answered when the worker ended.
     pub lost: u64,

@@ -1,18 +1,18 @@
-//! `leaseq declare`, and how a declaration is shown.
+//! `leaseq declare` and `settings`, and how a declaration is shown.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use leaseq::internal::span_ms;
-use leaseq::{ErrorKind, QueueSpec, QueueStore};
+use leaseq::{ErrorKind, QueueSettings, QueueSpec, QueueStore, Rate, Setting};
 use serde_json::{Value, json};
 
 use super::failure::{Failure, Outcome};
 use super::output::{Output, Row};
 use super::store_args::StoreArgs;
 use super::table::or_dash;
-use super::units::{self, parse_duration, parse_size};
+use super::units::{self, parse_duration, parse_rate, parse_size};
 
 /// Create a queue, or change its settings and keep its messages
 ///
@@ -51,6 +51,18 @@ pub(super) struct Declare {
     /// At a cap, discard the oldest message rather than refuse the put
     #[arg(long)]
     discard_oldest_when_full: bool,
+    /// Let at most this many leases run at once
+    #[arg(long, value_name = "N")]
+    max_leased: Option<u32>,
+    /// The same for each tenant
+    #[arg(long, value_name = "N")]
+    max_leased_per_tenant: Option<u32>,
+    /// Deliver at most at this rate, such as 10/s or 500/5m
+    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    rate_limit: Option<Rate>,
+    /// The same for each tenant
+    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    rate_limit_per_tenant: Option<Rate>,
     /// What the queue is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
@@ -59,14 +71,24 @@ pub(super) struct Declare {
     owner: Option<String>,
     /// Return this setting to its default; may be repeated
     #[arg(long, value_name = "SETTING", value_enum, conflicts_with = "reset")]
-    unset: Vec<Setting>,
+    unset: Vec<SettingName>,
     /// Return every setting that is left out to its default
     #[arg(long)]
     reset: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Setting {
+/// Show a queue's settings
+#[derive(Debug, Args)]
+pub(super) struct Settings {
+    /// The queue's name
+    queue: String,
+}
+
+/// A queue's limits on leases and rates, as a table of their own.
+struct Limits<'a>(&'a QueueSettings);
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum SettingName {
     MaxAttempts,
     Visibility,
     DedupeWindow,
@@ -76,63 +98,117 @@ enum Setting {
     DiscardExpired,
     DiscardDeadAfter,
     DiscardOldestWhenFull,
+    MaxLeased,
+    MaxLeasedPerTenant,
+    RateLimit,
+    RateLimitPerTenant,
     Description,
     Owner,
 }
 
 impl Declare {
     pub(super) fn run(self, args: &StoreArgs, output: &mut Output) -> Outcome {
-        let mut spec = self.over(&QueueSpec::new(&self.queue));
+        let changes: Vec<_> =
+            self.unset.iter().map(|name| name.default()).chain(self.given()).collect();
+        let mut spec = changes.iter().cloned().fold(QueueSpec::new(&self.queue), QueueSpec::with);
         spec.check().map_err(Failure::usage)?;
-        args.creating(|store| {
-            if let Some(old) = self.kept(store)? {
-                spec = self.over(&old);
+        args.creating(|store| match (!self.reset).then(|| store.alter(&self.queue, &changes)) {
+            Some(Err(error)) if error.kind() != ErrorKind::NoQueue => Err(error.into()),
+            Some(Ok(altered)) => {
+                spec = altered;
+                Ok(())
             }
-            Ok(store.declare(spec.clone())?)
+            _ => Ok(store.declare(spec.clone())?),
         })?;
-        if output.is_json() { output.json(&spec.json()) } else { output.table(&[spec]) }
+        print(spec, output)
     }
 
-    /// The declaration whose settings stay, if any.
-    fn kept(&self, store: &dyn QueueStore) -> leaseq::Result<Option<QueueSpec>> {
-        if self.reset {
-            return Ok(None);
-        }
-        match store.spec(&self.queue) {
-            Err(error) if error.kind() == ErrorKind::NoQueue => Ok(None),
-            found => found,
+    fn given(&self) -> impl Iterator<Item = Setting> {
+        let given = [
+            self.max_attempts.map(|most| Setting::MaxAttempts(Some(most.get()))),
+            self.unlimited_attempts.then_some(Setting::MaxAttempts(None)),
+            self.visibility.map(Setting::Visibility),
+            self.dedupe_window.map(Setting::DedupeWindow),
+            self.ttl.map(Some).map(Setting::Ttl),
+            self.max_messages.map(Some).map(Setting::MaxMessages),
+            self.max_bytes.map(Some).map(Setting::MaxBytes),
+            self.discard_expired.then_some(Setting::DiscardExpired(true)),
+            self.discard_dead_after.map(Some).map(Setting::DiscardDeadAfter),
+            self.discard_oldest_when_full.then_some(Setting::DiscardOldestWhenFull(true)),
+            self.max_leased.map(Some).map(Setting::MaxLeased),
+            self.max_leased_per_tenant.map(Some).map(Setting::MaxLeasedPerTenant),
+            self.rate_limit.map(Some).map(Setting::RateLimit),
+            self.rate_limit_per_tenant.map(Some).map(Setting::RateLimitPerTenant),
+            self.description.clone().map(Setting::Description),
+            self.owner.clone().map(Setting::Owner),
+        ];
+        given.into_iter().flatten()
+    }
+}
+
+impl Settings {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
+        let unknown = || Failure::Failed("this store does not tell a queue's settings".into());
+        print(store.spec(&self.queue)?.ok_or_else(unknown)?, output)
+    }
+}
+
+impl SettingName {
+    fn default(self) -> Setting {
+        let new = QueueSpec::new("");
+        match self {
+            Self::MaxAttempts => Setting::MaxAttempts(new.settings().max_attempts),
+            Self::Visibility => Setting::Visibility(new.settings().visibility),
+            Self::DedupeWindow => Setting::DedupeWindow(new.settings().dedupe_window),
+            Self::Ttl => Setting::Ttl(None),
+            Self::MaxMessages => Setting::MaxMessages(None),
+            Self::MaxBytes => Setting::MaxBytes(None),
+            Self::DiscardExpired => Setting::DiscardExpired(false),
+            Self::DiscardDeadAfter => Setting::DiscardDeadAfter(None),
+            Self::DiscardOldestWhenFull => Setting::DiscardOldestWhenFull(false),
+            Self::MaxLeased => Setting::MaxLeased(None),
+            Self::MaxLeasedPerTenant => Setting::MaxLeasedPerTenant(None),
+            Self::RateLimit => Setting::RateLimit(None),
+            Self::RateLimitPerTenant => Setting::RateLimitPerTenant(None),
+            Self::Description => Setting::Description(String::new()),
+            Self::Owner => Setting::Owner(String::new()),
         }
     }
+}
 
-    /// The settings that are given, and for the rest those of `old`, less the ones to unset.
-    fn over(&self, old: &QueueSpec) -> QueueSpec {
-        use Setting::*;
-        let mut spec = QueueSpec::new(&self.queue);
-        let defaults = spec.settings().clone();
-        let kept = |setting| if self.unset.contains(&setting) { &defaults } else { old.settings() };
+fn print(spec: QueueSpec, output: &mut Output) -> Outcome {
+    if output.is_json() {
+        return output.json(&spec.json());
+    }
+    output.table(std::slice::from_ref(&spec))?;
+    let limits = Limits(spec.settings());
+    if limits.cells(false).iter().any(|cell| cell != "-") {
+        output.line("")?;
+        output.table(&[limits])?;
+    }
+    Ok(())
+}
 
-        spec = spec
-            .visibility(self.visibility.unwrap_or(kept(Visibility).visibility))
-            .dedupe_window(self.dedupe_window.unwrap_or(kept(DedupeWindow).dedupe_window))
-            .discard_expired(self.discard_expired || kept(DiscardExpired).discard_expired)
-            .discard_oldest_when_full(
-                self.discard_oldest_when_full
-                    || kept(DiscardOldestWhenFull).discard_oldest_when_full,
-            )
-            .description(self.description.as_ref().unwrap_or(&kept(Description).description))
-            .owner(self.owner.as_ref().unwrap_or(&kept(Owner).owner));
-        let ttl = self.ttl.or(kept(Ttl).ttl);
-        spec = ttl.into_iter().fold(spec, QueueSpec::ttl);
-        let max_messages = self.max_messages.or(kept(MaxMessages).max_messages);
-        spec = max_messages.into_iter().fold(spec, QueueSpec::max_messages);
-        let max_bytes = self.max_bytes.or(kept(MaxBytes).max_bytes);
-        spec = max_bytes.into_iter().fold(spec, QueueSpec::max_bytes);
-        let dead_age = self.discard_dead_after.or(kept(DiscardDeadAfter).discard_dead_after);
-        spec = dead_age.into_iter().fold(spec, QueueSpec::discard_dead_after);
-        match self.max_attempts.map(NonZeroU32::get).or(kept(MaxAttempts).max_attempts) {
-            Some(attempts) if !self.unlimited_attempts => spec.max_attempts(attempts),
-            _ => spec.unlimited_attempts(),
-        }
+impl Row for Limits<'_> {
+    const TITLES: &'static [&'static str] = &["MAX-LEASED", "RATE", "TENANT-LEASED", "TENANT-RATE"];
+
+    fn cells(&self, _: bool) -> Vec<String> {
+        vec![
+            or_dash(self.0.max_leased),
+            or_dash(self.0.rate_limit.map(units::rate)),
+            or_dash(self.0.max_leased_per_tenant),
+            or_dash(self.0.rate_limit_per_tenant.map(units::rate)),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        let rate = |rate: Rate| json!({ "count": rate.count, "period_ms": span_ms(rate.period) });
+        json!({
+            "max_leased": self.0.max_leased,
+            "max_leased_per_tenant": self.0.max_leased_per_tenant,
+            "rate_limit": self.0.rate_limit.map(rate),
+            "rate_limit_per_tenant": self.0.rate_limit_per_tenant.map(rate),
+        })
     }
 }
 
@@ -155,7 +231,7 @@ impl Row for QueueSpec {
 
     fn json(&self) -> Value {
         let settings = self.settings();
-        json!({
+        let mut object = json!({
             "name": settings.name,
             "description": settings.description,
             "owner": settings.owner,
@@ -168,6 +244,12 @@ impl Row for QueueSpec {
             "discard_expired": settings.discard_expired,
             "discard_dead_after_ms": settings.discard_dead_after.map(span_ms),
             "discard_oldest_when_full": settings.discard_oldest_when_full,
-        })
+        });
+        if let (Value::Object(fields), Value::Object(limits)) =
+            (&mut object, Limits(settings).json())
+        {
+            fields.extend(limits);
+        }
+        object
     }
 }

@@ -18,7 +18,9 @@ fn value_for(arg: &Arg) -> String {
     let id = MessageId::from_u128(1);
     let (id, receipt) = (id.to_string(), Receipt::new(id, 1).to_string());
     let named = arg.get_possible_values().into_iter().map(|value| value.get_name().to_owned());
-    let others = ["1", "3", "1s", "a=b", "127.0.0.1:1", &id, &receipt].map(str::to_owned);
+    let others =
+        ["1", "3", "1s", "a=b", "1/s", "2030-01-01T00:00:00Z", "127.0.0.1:1", &id, &receipt]
+            .map(str::to_owned);
     let probe = Arg::new("value").value_parser(arg.get_value_parser().clone());
     let probe = clap::Command::new("probe").arg(probe);
     let is_taken = |value: &String| probe.clone().try_get_matches_from(["probe", value]).is_ok();

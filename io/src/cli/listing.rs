@@ -1,4 +1,4 @@
-//! `leaseq get`, `peek` and `dead`: the commands that show messages.
+//! `leaseq get`, `peek`, `dead` and `find`: the commands that show messages.
 
 use std::num::NonZeroUsize;
 use std::ops::Deref;
@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use clap::Args;
 use leaseq::internal::state_of;
-use leaseq::{DeadLetter, Lease, MessageId, Page, Peeked, QueueStore, Receive, StoredMessage};
+use leaseq::{
+    DeadLetter, Lease, MessageId, MessageState, Page, Peeked, QueueStore, Receive, StoredMessage,
+};
 use serde_json::{Value, json};
 
 use super::escape::{self, with_bytes};
@@ -16,7 +18,7 @@ use super::stdio;
 use super::store::Store;
 use super::store_args::StoreArgs;
 use super::table::or_dash;
-use super::units::{self, parse_duration, unix_ms};
+use super::units::{self, parse_duration, parse_queues, unix_ms};
 
 const PAGE_MESSAGES: usize = 100;
 /// How much of a payload or a reason a terminal is shown.
@@ -27,7 +29,7 @@ const BRIEF_BYTES: usize = 80;
 /// They are delivered again unless `leaseq ack` gets the receipts in time.
 #[derive(Debug, Args)]
 pub(super) struct Get {
-    /// The queue's name
+    /// The queue's name, or several with weights, as in mail:3,images
     queue: String,
     /// Lease up to this many
     #[arg(long, short = 'n', value_name = "N", default_value = "1")]
@@ -64,6 +66,21 @@ pub(super) struct List {
     after: Option<MessageId>,
 }
 
+/// Show one message in whatever state, and lease nothing
+#[derive(Debug, Args)]
+pub(super) struct Find {
+    /// The queue's name
+    queue: String,
+    /// The id that `leaseq put` printed
+    id: MessageId,
+}
+
+/// A lease from a set, with the name of its queue.
+struct LeaseOf<'a>(&'a str, &'a Lease);
+
+/// A message that was asked for by its id.
+struct Found(Peeked);
+
 impl Get {
     pub(super) fn run(self, args: &StoreArgs, output: &mut Output) -> Outcome {
         // clap would miss a `--json` that stands before the command.
@@ -82,40 +99,62 @@ impl Get {
     }
 
     fn take(&self, store: &dyn QueueStore, request: Receive, output: &mut Output) -> Outcome {
-        let leases = store.receive(&self.queue, request)?;
-        let receipts: Vec<_> = leases.iter().map(Lease::receipt).collect();
+        let set = parse_queues(&self.queue)?;
+        let leases = match set.queues().collect::<Vec<_>>()[..] {
+            [(only, _)] => {
+                store.receive(only, request)?.into_iter().map(|lease| (only, lease)).collect()
+            }
+            _ => store.receive_any(&set, request)?,
+        };
         // The ack is durable, so the only copy of the payloads must be durable before it.
         let is_last_copy = self.ack && !leases.is_empty();
-        let printed = self.print(&leases, output);
+        let printed = self.print(&leases, set.queues().len() > 1, output);
         if let Err(failure) =
             printed.and_then(|()| if is_last_copy { output.sync() } else { Ok(()) })
         {
             // Nobody is known to have seen them, so they spend no attempt.
-            for &receipt in &receipts {
-                store.release(&self.queue, receipt)?;
+            for (queue, lease) in &leases {
+                store.release(queue, lease.receipt())?;
             }
             return Err(failure);
         }
-        if self.ack && store.ack_batch(&self.queue, &receipts)? < receipts.len() {
+        let ack = |run: &[(&str, Lease)]| {
+            store.ack_batch(run[0].0, &run.iter().map(|it| it.1.receipt()).collect::<Vec<_>>())
+        };
+        if self.ack
+            && leases.chunk_by(|a, b| a.0 == b.0).map(ack).sum::<leaseq::Result<usize>>()?
+                < leases.len()
+        {
             let text = "a lease ended before it was acknowledged; use a longer --visibility";
             return Err(Failure::Failed(text.into()));
         }
         Ok(())
     }
 
-    fn print(&self, leases: &[Lease], output: &mut Output) -> Outcome {
+    fn print(&self, leases: &[(&str, Lease)], is_set: bool, output: &mut Output) -> Outcome {
         let none = format!("queue {:?} has no message to deliver", self.queue);
         if !self.raw {
             let mut listing = output.listing();
-            listing.add(leases)?;
+            match is_set {
+                true => listing.add(&Vec::from_iter(
+                    leases.iter().map(|(queue, lease)| LeaseOf(queue, lease)),
+                ))?,
+                false => {
+                    listing.add(&Vec::from_iter(leases.iter().map(|(_, lease)| lease.clone())))?
+                }
+            }
             return listing.finish(none);
         }
         // An empty payload prints nothing too, so only the exit code can tell them apart.
-        let lease = leases.first().ok_or(Failure::Failed(none))?;
+        let (queue, lease) = leases.first().ok_or(Failure::Failed(none))?;
         output.bytes(lease.payload())?;
         output.flush()?;
         if !self.ack {
-            output::note(lease.receipt());
+            output::note(if is_set {
+                format!("{queue} {}", lease.receipt())
+            } else {
+                lease.receipt().to_string()
+            });
         }
         Ok(())
     }
@@ -154,6 +193,53 @@ impl List {
             output::note(format_args!("there are more: add --all, or --after {id}"));
         }
         Ok(())
+    }
+}
+
+impl Find {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
+        let gone = || {
+            Failure::Failed(format!(
+                "queue {:?} has no message {}; it may have been acknowledged",
+                self.queue, self.id
+            ))
+        };
+        let found = Found(store.find(&self.queue, self.id)?.ok_or_else(gone)?);
+        if output.is_json() { output.json(&found.json()) } else { output.table(&[found]) }
+    }
+}
+
+impl Row for Found {
+    const TITLES: &[&str] =
+        &["ID", "STATE", "TIME", "NOTE", "ATTEMPTS", "PRIORITY", "GROUP", "TENANT", "PAYLOAD"];
+
+    fn cells(&self, _: bool) -> Vec<String> {
+        let mut cells = self.0.cells(false);
+        cells.insert(cells.len() - 1, or_dash(self.0.tenant().map(escape::cell)));
+        cells
+    }
+
+    fn json(&self) -> Value {
+        let MessageState::Dead { since, reason, .. } = self.0.state() else { return self.0.json() };
+        let (attempts, died_at) = (self.0.attempts(), unix_ms(*since));
+        describe(
+            &self.0,
+            json!({ "state": "dead", "attempts": attempts, "reason": reason, "died_at": died_at }),
+        )
+    }
+}
+
+impl Row for LeaseOf<'_> {
+    const TITLES: &'static [&'static str] = &["QUEUE", "ID", "RECEIPT", "ATTEMPT", "PAYLOAD"];
+
+    fn cells(&self, is_brief: bool) -> Vec<String> {
+        [vec![self.0.to_owned()], self.1.cells(is_brief)].concat()
+    }
+
+    fn json(&self) -> Value {
+        let mut object = self.1.json();
+        object["queue"] = self.0.into();
+        object
     }
 }
 
@@ -219,17 +305,21 @@ impl Row for DeadLetter {
 
 /// Adds what every message has to `object`.
 fn describe(message: &StoredMessage, mut object: Value) -> Value {
-    let header = |(name, value)| with_bytes(json!({ "name": name }), "value", value);
     object["id"] = message.id().to_string().into();
     object["priority"] = message.priority().into();
+    object["tenant"] = message.tenant().into();
     object["group"] = message.group().into();
     object["dedupe_key"] = message.dedupe_key().into();
     object["enqueued_at"] = unix_ms(message.enqueued_at()).into();
-    object["headers"] = message.headers().map(header).collect();
+    object["headers"] = headers_json(message.headers());
     with_bytes(object, "payload", message.payload())
 }
 
-fn long_cell(bytes: &[u8], is_brief: bool) -> String {
+pub(super) fn headers_json<'a>(headers: impl Iterator<Item = (&'a str, &'a [u8])>) -> Value {
+    headers.map(|(name, value)| with_bytes(json!({ "name": name }), "value", value)).collect()
+}
+
+pub(super) fn long_cell(bytes: &[u8], is_brief: bool) -> String {
     if !is_brief || bytes.len() <= BRIEF_BYTES {
         return escape::cell(bytes);
     }

@@ -1,4 +1,4 @@
-//! The store, for commands that only look: `stats`, `peek`, `dead` and `tail`.
+//! The store, for commands that only look, such as `stats`, `peek`, `dead` and `tail`.
 //!
 //! They write and create nothing, so they can be run on a backup, on a read-only copy, and by root.
 

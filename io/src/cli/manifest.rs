@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use leaseq::QueueManifest;
+use leaseq::{QueueManifest, Schedule};
 
 use super::failure::Outcome;
-use super::output::Output;
+use super::output::{self, Output};
 use super::store_args::StoreArgs;
+use super::units::counted;
 
 #[derive(Debug, Args)]
 pub(super) struct Manifest {
@@ -30,5 +31,14 @@ impl Manifest {
 fn list(manifest: &QueueManifest, output: &mut Output) -> Outcome {
     let mut listing = output.listing();
     listing.add(manifest.queues())?;
-    listing.finish("the manifest is valid, and declares no queues")
+    listing.finish("the manifest is valid, and declares no queues")?;
+    let names: Vec<_> = manifest.schedules().iter().map(Schedule::name).collect();
+    if !names.is_empty() && !output.is_json() {
+        output::note(format_args!(
+            "and {}: {}",
+            counted(names.len(), "schedule"),
+            names.join(", ")
+        ));
+    }
+    Ok(())
 }

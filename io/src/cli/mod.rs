@@ -20,11 +20,13 @@ mod input;
 mod listing;
 mod look;
 mod manifest;
+mod message_args;
 mod operate;
 mod output;
 mod password;
 mod put;
 mod rescue;
+mod schedule;
 mod serve;
 mod settle;
 mod stats;
@@ -86,20 +88,21 @@ enum Command {
     Serve(serve::Serve),
     /// Check a manifest, and list the queues that it declares
     Check(manifest::Manifest),
-    /// Declare the queues of a manifest, and leave other queues alone
+    /// Declare the queues and schedules of a manifest, and leave others alone
     Apply(manifest::Manifest),
     /// Print the manifest's JSON Schema
     Schema,
     Declare(declare::Declare),
+    Settings(declare::Settings),
     Put(put::Put),
     Get(listing::Get),
     /// List ready, delayed and leased messages, and lease none
     Peek(listing::List),
+    Find(listing::Find),
     Ack(settle::Ack),
     Nack(settle::Nack),
     Extend(settle::Extend),
-    /// Give a leased message back without spending the attempt
-    Release(settle::LeaseArgs),
+    Release(settle::Release),
     Work(work::Work),
     Forward(forward::Forward),
     Stats(stats::Stats),
@@ -107,6 +110,7 @@ enum Command {
     Dead(listing::List),
     Redrive(operate::Redrive),
     Discard(operate::Discard),
+    Cancel(operate::Cancel),
     /// Remove every message of a queue, leased and dead ones too
     Purge(operate::RemoveArgs),
     /// Remove a queue with all that it holds
@@ -115,6 +119,10 @@ enum Command {
     Pause(operate::PauseArgs),
     /// End a pause
     Resume(operate::PauseArgs),
+    Schedule(schedule::Schedule),
+    Unschedule(schedule::Unschedule),
+    /// List the schedules, with their next ticks
+    Schedules,
     Tail(tail::Tail),
     /// Check every record of a directory, and exit 1 on damage
     ///
@@ -195,23 +203,29 @@ impl Command {
             Self::Apply(manifest) => manifest.apply(args, output),
             Self::Schema => output.bytes(leaseq::QueueManifest::SCHEMA.as_bytes()),
             Self::Declare(declare) => declare.run(args, output),
+            Self::Settings(settings) => look::at_any(args, |store| settings.run(store, output)),
             Self::Put(put) => args.with_any(|store| put.run(store, output)),
             Self::Get(get) => get.run(args, output),
             Self::Peek(list) => look::at(args, |store| list.peek(store, output)),
+            Self::Find(find) => look::at_any(args, |store| find.run(store, output)),
             Self::Ack(ack) => args.with_any(|store| ack.run(store, output)),
             Self::Nack(nack) => args.with_any(|store| nack.run(store, output)),
             Self::Extend(extend) => args.with_any(|store| extend.run(store, output)),
-            Self::Release(lease) => args.with_any(|store| lease.release(store, output)),
+            Self::Release(release) => args.with_any(|store| release.run(store, output)),
             Self::Work(work) => work.run(args, output),
             Self::Forward(forward) => forward.run(args, output),
             Self::Stats(stats) => stats.run(args, output),
             Self::Dead(list) => look::at_any(args, |store| list.dead(store, output)),
             Self::Redrive(redrive) => args.with_any(|store| redrive.run(store, output)),
             Self::Discard(discard) => args.with(|store| discard.run(store, output)),
+            Self::Cancel(cancel) => args.with_any(|store| cancel.run(store, output)),
             Self::Purge(remove) => args.with_any(|store| remove.purge(store, output)),
             Self::Drop(remove) => args.with(|store| remove.drop_queue(store, output)),
             Self::Pause(pause) => args.with(|store| pause.set_paused(true, store, output)),
             Self::Resume(pause) => args.with(|store| pause.set_paused(false, store, output)),
+            Self::Schedule(schedule) => schedule.run(args, output),
+            Self::Unschedule(unschedule) => args.with_any(|store| unschedule.run(store, output)),
+            Self::Schedules => look::at_any(args, |store| schedule::list(store, output)),
             Self::Tail(tail) => look::at(args, |store| tail.run(store, output)),
             Self::Verify => rescue::verify(args, output),
             Self::Inspect => rescue::inspect(args, output),

@@ -1,4 +1,4 @@
-//! `leaseq redrive`, `discard`, `purge`, `drop`, `pause` and `resume`.
+//! `leaseq redrive`, `discard`, `cancel`, `purge`, `drop`, `pause` and `resume`.
 
 use clap::Args;
 use leaseq::internal::pending;
@@ -34,6 +34,16 @@ pub(super) struct Discard {
     ids: Vec<MessageId>,
 }
 
+/// Remove messages by id in whatever state; a worker interrupts the job of a leased one
+#[derive(Debug, Args)]
+pub(super) struct Cancel {
+    /// The queue's name
+    queue: String,
+    /// Ids from `leaseq put` or `leaseq peek`
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<MessageId>,
+}
+
 #[derive(Debug, Args)]
 pub(super) struct RemoveArgs {
     /// The queue's name
@@ -63,6 +73,18 @@ impl Discard {
     pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
         let discard = |id| store.discard(&self.queue, id);
         each_id(self.ids, discard, "discarded", "leased, or not in the queue", output)
+    }
+}
+
+impl Cancel {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
+        each_id(
+            self.ids,
+            |id| store.cancel(&self.queue, id),
+            "cancelled",
+            "not in the queue",
+            output,
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::io::{self, BufReader, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
-use std::time::Duration;
+use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
 use indicatif::ProgressBar;
@@ -14,9 +14,10 @@ use serde_json::json;
 
 use super::failure::{Failure, Outcome};
 use super::input::{self, Split};
+use super::message_args::MessageArgs;
 use super::output::{self, Output};
 use super::stdio::{self, Blocking};
-use super::units::{counted, parse_duration};
+use super::units::{counted, parse_time};
 
 /// Lines that one read brings share a sync.
 const READ_BYTES: usize = 1 << 20;
@@ -27,6 +28,7 @@ const READ_BYTES: usize = 1 << 20;
 /// none after it.
 #[derive(Debug, Args)]
 #[command(group(ArgGroup::new("single").args(["payload", "whole"])))]
+#[command(mut_arg("dedupe_key", |arg| arg.requires("single")))]
 pub(super) struct Put {
     /// The queue's name
     queue: String,
@@ -44,24 +46,11 @@ pub(super) struct Put {
     /// Leave out blank lines, which is the default; undoes an earlier --keep-empty
     #[arg(long, conflicts_with = "single", overrides_with = "keep_empty")]
     skip_empty: bool,
-    /// From 0 to 9; higher goes first
-    #[arg(long, default_value_t = 0, value_name = "N", value_parser = clap::value_parser!(u8).range(..=9))]
-    priority: u8,
-    /// Deliver it no sooner than this
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    delay: Option<Duration>,
-    /// Expire it if it has waited this long
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    ttl: Option<Duration>,
-    /// Messages of one group are delivered one at a time, in order
-    #[arg(long, value_name = "NAME")]
-    group: Option<String>,
-    /// Store nothing if the queue knows this key; for one message only
-    #[arg(long, value_name = "KEY", requires = "single")]
-    dedupe_key: Option<String>,
-    /// Add a header; may be repeated
-    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = parse_header)]
-    headers: Vec<(String, String)>,
+    #[command(flatten)]
+    options: MessageArgs,
+    /// Deliver it no sooner than this time, such as 2030-01-31T09:00:00+01:00
+    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "delay")]
+    at: Option<SystemTime>,
 }
 
 /// A put from standard input, and how far it has come.
@@ -111,12 +100,7 @@ impl Put {
     }
 
     fn message<'a>(&'a self, payload: &'a [u8]) -> Message<'a> {
-        let mut message = Message::new(payload).priority(self.priority);
-        message = self.delay.into_iter().fold(message, Message::delay);
-        message = self.ttl.into_iter().fold(message, Message::ttl);
-        message = self.group.iter().fold(message, Message::group);
-        message = self.dedupe_key.iter().fold(message, Message::dedupe_key);
-        self.headers.iter().fold(message, |message, (name, value)| message.header(name, value))
+        self.at.into_iter().fold(self.options.message(payload), Message::deliver_at)
     }
 
     /// Spaces are blank in a line of text, but between NUL bytes they may be a file's name.
@@ -193,9 +177,4 @@ fn print(answers: &[Enqueued], output: &mut Output) -> Outcome {
         output.result(&id, json!({ "id": id, "duplicate": is_duplicate }))?;
     }
     output.flush()
-}
-
-fn parse_header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write a header like trace=7f3a")?;
-    Ok((name.into(), value.into()))
 }

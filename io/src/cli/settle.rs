@@ -22,7 +22,7 @@ pub(super) struct Ack {
 }
 
 #[derive(Debug, Args)]
-pub(super) struct LeaseArgs {
+struct LeaseArgs {
     /// The queue's name
     queue: String,
     /// A receipt from `leaseq get`
@@ -42,6 +42,16 @@ pub(super) struct Nack {
     dead: Option<String>,
 }
 
+/// Give a leased message back without spending the attempt
+#[derive(Debug, Args)]
+pub(super) struct Release {
+    #[command(flatten)]
+    lease: LeaseArgs,
+    /// Deliver it no sooner than this
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    after: Option<Duration>,
+}
+
 /// Move a lease's deadline
 #[derive(Debug, Args)]
 pub(super) struct Extend {
@@ -56,9 +66,17 @@ impl Ack {
     pub(super) fn run(mut self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         self.receipts.sort_unstable_by_key(|receipt| (receipt.id(), receipt.token()));
         self.receipts.dedup();
-        let batches = self.receipts.chunks(BATCH_OPERATIONS);
-        let held = batches.map(|batch| store.ack_batch(&self.queue, batch));
-        report("acked", held.sum::<leaseq::Result<_>>()?, self.receipts.len(), output)
+        let mut stale = Vec::new();
+        for batch in self.receipts.chunks(BATCH_OPERATIONS) {
+            let answers = batch.iter().zip(store.ack_each(&self.queue, batch)?);
+            stale.extend(
+                answers.filter(|(_, has_held)| !has_held).map(|(receipt, _)| receipt.to_string()),
+            );
+        }
+        let given = self.receipts.len();
+        report("acked", given - stale.len(), given, output).map_err(|failure| {
+            if stale.is_empty() { failure } else { failure.noting(stale.join(", ")) }
+        })
     }
 }
 
@@ -78,9 +96,14 @@ impl Extend {
     }
 }
 
-impl LeaseArgs {
-    pub(super) fn release(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
-        report("released", store.release(&self.queue, self.receipt)?.into(), 1, output)
+impl Release {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
+        let LeaseArgs { queue, receipt } = self.lease;
+        let held = match self.after {
+            Some(delay) => store.release_after(&queue, receipt, delay)?,
+            None => store.release(&queue, receipt)?,
+        };
+        report("released", held.into(), 1, output)
     }
 }
 

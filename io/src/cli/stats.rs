@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use clap::Args;
-use leaseq::{ErrorKind, QueueStats, QueueStore, StreamStats};
+use leaseq::{ErrorKind, QueueStats, QueueStore, StreamStats, TenantStats};
 use serde_json::{Value, json};
 
 use super::failure::{Failure, Outcome};
@@ -109,6 +109,7 @@ impl Stats {
             output.bytes(CLEAR_SCREEN)?;
         }
         output.table(&queues)?;
+        print_flow(&queues, output)?;
         if !queues.is_empty() && !streams.is_empty() {
             output.line("")?;
         }
@@ -133,6 +134,49 @@ impl Stats {
             }
         }
         Ok(rows)
+    }
+}
+
+/// What limits hold back and the largest tenants, for the queues that have any.
+fn print_flow(queues: &[Named<QueueStats>], output: &mut Output) -> Outcome {
+    let mut tenants = Vec::new();
+    for Named(name, stats) in queues {
+        tenants
+            .extend(stats.largest_tenants.iter().map(|tenant| Named(name.clone(), tenant.clone())));
+    }
+    if !tenants.is_empty() {
+        output.line("")?;
+        output.table(&tenants)?;
+    }
+    queues.iter().filter(|queue| queue.1.held_back > 0).try_for_each(|Named(name, stats)| {
+        output.line(format_args!(
+            "\nlimits hold back {} of {}",
+            units::counted(stats.held_back, "ready message"),
+            escape::cell(name)
+        ))
+    })
+}
+
+impl Row for Named<TenantStats> {
+    const TITLES: &[&str] = &["QUEUE", "MESSAGES", "READY", "LEASED", "AT-LIMIT", "TENANT"];
+
+    fn cells(&self, _: bool) -> Vec<String> {
+        let Self(queue, tenant) = self;
+        let [messages, ready, leased] =
+            [tenant.messages, tenant.ready, tenant.leased].map(|count| count.to_string());
+        vec![
+            escape::cell(queue),
+            messages,
+            ready,
+            leased,
+            if tenant.is_at_limit { "yes" } else { "no" }.into(),
+            escape::cell(&tenant.name),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        let TenantStats { name, messages, ready, leased, is_at_limit, .. } = &self.1;
+        json!({ "name": name, "messages": messages, "ready": ready, "leased": leased, "at_limit": is_at_limit })
     }
 }
 
@@ -170,6 +214,9 @@ impl Row for Named<QueueStats> {
             "enqueued": stats.enqueued,
             "delivered": stats.delivered,
             "acked": stats.acked,
+            "held_back": stats.held_back,
+            "tenants": stats.tenants,
+            "largest_tenants": stats.largest_tenants.iter().map(|it| Named(name.clone(), it.clone()).json()).collect::<Value>(),
         })
     }
 }

@@ -1,12 +1,11 @@
-//! Durations, times and sizes, as people write and read them.
+//! Durations, times, sizes, rates and sets of queues, as people write and read them.
 
 use std::fmt::Display;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytesize::ByteSize;
-
-/// The end of the year 9999, the last that RFC 3339 can write.
-const LAST_DATE_MS: u64 = 253_402_300_799_000;
+use jiff::Timestamp;
+use leaseq::{QueueSet, Rate};
 
 /// A unit's name, and how many bytes or milliseconds it has. Only these are taken, since people disagree
 /// about the others: `5M` is minutes or months, and `64M` or `64KB` is decimal or binary.
@@ -53,6 +52,38 @@ pub(super) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
+/// It must have an offset, since the server's zone need not be this machine's.
+pub(super) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
+    let advice =
+        "write a time with its offset, like 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00";
+    let time: Timestamp = text.trim_ascii().parse().map_err(|_| advice)?;
+    // A time before 1970 is as much in the past as any other.
+    Ok(UNIX_EPOCH + Duration::try_from(time.as_duration()).unwrap_or_default())
+}
+
+pub(super) fn parse_rate(text: &str) -> Result<Rate, &'static str> {
+    let advice = "write a rate like 10/s, 500/m or 3/10s";
+    let (count, period) = text.split_once('/').ok_or(advice)?;
+    let period = period.trim_ascii();
+    let period = if period.starts_with(char::is_alphabetic) {
+        parse_duration(&format!("1{period}"))
+    } else {
+        parse_duration(period)
+    };
+    Ok(Rate::new(count.trim_ascii().parse().map_err(|_| advice)?, period.map_err(|_| advice)?))
+}
+
+/// Reads one queue's name, or several with weights, as in `mail:3,images`.
+pub(super) fn parse_queues(text: &str) -> leaseq::Result<QueueSet> {
+    let member =
+        |part| match str::split_once(part, ':').map(|(name, weight)| (name, weight.parse())) {
+            Some((name, Ok(weight))) => (name, weight),
+            // The set refuses it by name.
+            _ => (part, 1),
+        };
+    QueueSet::weighted(text.split(',').map(member))
+}
+
 /// Reads a number and its unit from the start of `text`. Returns the amount, rounded up, and the rest.
 fn quantity<'a>(text: &'a str, units: &[Unit]) -> Option<(u64, &'a str)> {
     let front = |text: &'a str, is_part: fn(char) -> bool| {
@@ -87,6 +118,11 @@ pub(super) fn duration(duration: Duration) -> String {
     if text.is_empty() { "0s".into() } else { text }
 }
 
+/// As `parse_rate` takes it.
+pub(super) fn rate(rate: Rate) -> String {
+    format!("{}/{}", rate.count, duration(rate.period))
+}
+
 pub(super) fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
@@ -96,8 +132,8 @@ pub(super) fn unix_ms(time: SystemTime) -> u64 {
 }
 
 pub(super) fn date(time: SystemTime) -> String {
-    let time = UNIX_EPOCH + Duration::from_millis(unix_ms(time).min(LAST_DATE_MS));
-    humantime::format_rfc3339_seconds(time).to_string()
+    let seconds = (unix_ms(time) / 1000).min(Timestamp::MAX.as_second() as u64);
+    Timestamp::from_second(seconds as i64).unwrap_or_default().to_string()
 }
 
 /// "1 queue", or "2 queues".

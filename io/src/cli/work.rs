@@ -8,28 +8,29 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 use leaseq::worker::{self, Backoff, Job, Stopper, Summary, Worker};
-use leaseq::{QueueStore, internal};
+use leaseq::{QueueSet, QueueStore, internal};
 use serde_json::json;
 
 use super::failure::{Failure, Outcome};
 use super::forward_target::check_is_no_backlog;
 use super::output::{self, Output};
 use super::store_args::StoreArgs;
-use super::units::parse_duration;
+use super::units::{parse_duration, parse_queues};
 use crate::supervisor::{Supervisor, Verdict};
 
 /// Run a program for each message
 ///
 /// The payload is the program's standard input, and no shell is involved. Exit 0 acknowledges the
 /// message, and anything else is a failed attempt. The lease is extended while the program runs.
-/// The program finds LEASEQ_QUEUE, LEASEQ_MESSAGE_ID and LEASEQ_ATTEMPT in its environment,
-/// and none of this command's passwords. Whatever it leaves running is ended with it.
+/// The program finds LEASEQ_QUEUE, LEASEQ_MESSAGE_ID, LEASEQ_ATTEMPT and LEASEQ_TENANT in its
+/// environment, and none of this command's passwords. Whatever it leaves running is ended
+/// with it.
 ///
 /// SIGTERM, SIGINT or SIGHUP lets running programs finish. A second SIGTERM or SIGINT ends them,
 /// and gives their messages back.
 #[derive(Debug, Args)]
 pub(super) struct Work {
-    /// The queue's name
+    /// The queue's name, or several with weights, as in mail:3,images
     queue: String,
     /// How many programs run at once
     #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=10_000))]
@@ -85,9 +86,11 @@ impl Work {
         let runner = Arc::new(JobRunner { work: self, supervisor, fault: OnceLock::new() });
         args.with_any(|store| {
             // The worker waits out a store that is away, so only a refusal counts here.
-            check_is_no_backlog(&**store, &runner.work.queue)
+            let set = parse_queues(&runner.work.queue)?;
+            set.queues()
+                .try_for_each(|(queue, _)| check_is_no_backlog(&**store, queue))
                 .or_else(|error| if error.is_retryable() { Ok(()) } else { Err(error) })?;
-            let worker = runner.work.worker(store).concurrency(runner.supervisor.jobs);
+            let worker = runner.work.worker(store, set).concurrency(runner.supervisor.jobs);
             let (shared, stopper) = (runner.clone(), worker.stopper());
             let summary = runner.supervisor.supervise(worker.stopper(), || {
                 worker.run(move |job| shared.handle(&job, &stopper))
@@ -99,8 +102,8 @@ impl Work {
         })
     }
 
-    fn worker(&self, store: &Arc<dyn QueueStore>) -> Worker {
-        let mut worker = internal::with_obedient_handlers(Worker::new(store.clone(), &self.queue))
+    fn worker(&self, store: &Arc<dyn QueueStore>, set: QueueSet) -> Worker {
+        let mut worker = internal::with_obedient_handlers(Worker::for_set(store.clone(), set))
             .time_limit(self.time_limit.unwrap_or(Duration::MAX))
             .grace(self.grace)
             .until_empty(self.until_empty);
@@ -112,9 +115,11 @@ impl Work {
 
 impl JobRunner {
     fn handle(&self, job: &Job, stopper: &Stopper) -> Result<(), worker::Failure> {
-        let Work { queue, program: words, dead_on, .. } = &self.work;
+        let Work { program: words, dead_on, .. } = &self.work;
         let variables = vec![
-            ("LEASEQ_QUEUE".into(), queue.clone()),
+            ("LEASEQ_QUEUE".into(), job.queue().into()),
+            // No variable can hold a NUL.
+            ("LEASEQ_TENANT".into(), job.tenant().unwrap_or_default().replace('\0', "\u{fffd}")),
             ("LEASEQ_MESSAGE_ID".into(), job.id().to_string()),
             ("LEASEQ_ATTEMPT".into(), job.attempt().to_string()),
         ];

@@ -20,7 +20,7 @@ pub(super) enum Effect<'a> {
     Changes,
     /// A change that the server may hold for this long before it answers.
     Waits(Duration),
-    /// A put on this queue in which every message has a dedupe key.
+    /// A put on this queue in which every message has a dedupe key, and none replaces.
     PutsKeyed(&'a str),
 }
 

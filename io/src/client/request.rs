@@ -1,9 +1,12 @@
 //! Building a request, one argument at a time.
 
 use std::fmt::{self, Display};
+use std::time::UNIX_EPOCH;
 
 use leaseq::internal::span_ms;
-use leaseq::{Message, QueueSpec};
+use leaseq::{
+    Error, ErrorKind, Message, QueueSpec, Rate, Result, Schedule, ScheduleParts, Setting,
+};
 
 use crate::resp::Encoder;
 
@@ -66,7 +69,16 @@ impl Request {
             .option("DELAY", Some(span_ms(parts.delay)).filter(|&delay| delay != 0))
             .option("TTL", parts.ttl.map(span_ms))
             .option("GROUP", parts.group)
-            .option("DEDUPE", parts.dedupe_key);
+            .option("DEDUPE", parts.dedupe_key)
+            .option("TENANT", parts.tenant)
+            .option(
+                "AT",
+                parts
+                    .deliver_at
+                    .map(|at| span_ms(at.duration_since(UNIX_EPOCH).unwrap_or_default())),
+            )
+            .flag("REPLACE", parts.replaces)
+            .option("MAXDELAY", parts.max_delay.map(span_ms));
         parts.headers().fold(request, |it, (name, value)| it.with("HEADER").with(name).with(value))
     }
 
@@ -85,6 +97,63 @@ impl Request {
             .flag("DISCARDOLDEST", set.discard_oldest_when_full)
             .option("DESCRIPTION", Some(&set.description))
             .option("OWNER", Some(&set.owner))
+            .option("MAXLEASED", set.max_leased)
+            .option("TENANTLEASED", set.max_leased_per_tenant)
+            .rate("RATE", set.rate_limit)
+            .rate("TENANTRATE", set.rate_limit_per_tenant)
+    }
+
+    /// One change of a `Q.ALTER`.
+    pub(super) fn setting(self, setting: &Setting) -> Result<Self> {
+        let number = |this: Self, keyword, value: Option<u64>| {
+            this.option(keyword, value).unset(keyword, value.is_none())
+        };
+        let flag =
+            |this: Self, keyword, is_set: bool| this.flag(keyword, is_set).unset(keyword, !is_set);
+        let rate = |this: Self, keyword, rate: Option<Rate>| {
+            this.rate(keyword, rate).unset(keyword, rate.is_none())
+        };
+        Ok(match *setting {
+            Setting::Description(ref text) => self.with("DESCRIPTION").with(text),
+            Setting::Owner(ref text) => self.with("OWNER").with(text),
+            Setting::MaxAttempts(None) => self.with("ATTEMPTS").with("UNLIMITED"),
+            Setting::MaxAttempts(most) => self.option("ATTEMPTS", most),
+            Setting::Visibility(span) => number(self, "VISIBILITY", Some(span_ms(span))),
+            Setting::DedupeWindow(span) => number(self, "WINDOW", Some(span_ms(span))),
+            Setting::Ttl(span) => number(self, "TTL", span.map(span_ms)),
+            Setting::MaxMessages(most) => number(self, "MAXMESSAGES", most),
+            Setting::MaxBytes(most) => number(self, "MAXBYTES", most),
+            Setting::DiscardExpired(is_set) => flag(self, "DISCARDEXPIRED", is_set),
+            Setting::DiscardDeadAfter(span) => number(self, "DISCARDDEAD", span.map(span_ms)),
+            Setting::DiscardOldestWhenFull(is_set) => flag(self, "DISCARDOLDEST", is_set),
+            Setting::MaxLeased(most) => number(self, "MAXLEASED", most.map(u64::from)),
+            Setting::MaxLeasedPerTenant(most) => number(self, "TENANTLEASED", most.map(u64::from)),
+            Setting::RateLimit(value) => rate(self, "RATE", value),
+            Setting::RateLimitPerTenant(value) => rate(self, "TENANTRATE", value),
+            _ => return Err(Error::new(ErrorKind::Unsupported, "the wire has no such setting")),
+        })
+    }
+
+    pub(super) fn schedule(schedule: &Schedule) -> Self {
+        let ScheduleParts { name, queue, message, when, zone, missed, .. } = schedule.parts();
+        let (cron, every) = when.parts();
+        Self::on("Q.SCHEDULE", name)
+            .with(queue)
+            .message(message)
+            .option("CRON", cron)
+            .option("EVERY", every.map(span_ms))
+            .option("ZONE", zone.as_ref())
+            .option("MISSED", Some(missed.name()))
+    }
+
+    fn rate(self, keyword: &str, rate: Option<Rate>) -> Self {
+        rate.into_iter().fold(self, |this, rate| {
+            this.with(keyword).shown(rate.count).shown(span_ms(rate.period))
+        })
+    }
+
+    fn unset(self, keyword: &str, is_unset: bool) -> Self {
+        self.option("UNSET", is_unset.then_some(keyword))
     }
 
     /// Counts the argument just written, in the header. Callers check a batch's length first, so the

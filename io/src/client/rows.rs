@@ -6,8 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use leaseq::{
-    DeadLetter, Enqueued, Lease, Message, MessageState, Peeked, QueueSpec, QueueStats, Receipt,
-    StoredMessage, StreamEvent, StreamPosition, StreamSpec, StreamStats, Update, internal,
+    DeadLetter, Enqueued, Lease, Message, MessageState, Peeked, QueueSet, QueueSpec, QueueStats,
+    Rate, Receipt, Schedule, Scheduled, Setting, StoredMessage, StreamEvent, StreamPosition,
+    StreamSpec, StreamStats, TenantStats, Update, When, internal,
 };
 
 use crate::resp::Value;
@@ -52,24 +53,62 @@ pub(super) fn enqueued(row: &Value) -> Option<Enqueued> {
 }
 
 pub(super) fn lease(row: &Value) -> Option<Lease> {
-    let (message, [receipt, attempt], rest) = stored(row)?;
+    let (message, [receipt, attempt], rest) = stored(row, 1)?;
     // An older server's row ends before this field.
     let ttl_left = optional(rest.first().unwrap_or(&Value::Nil), span)?;
     let lease = Lease::new(message, token::<Receipt>(receipt)?.token(), attempts(attempt)?);
     Some(lease.with_ttl_left(ttl_left))
 }
 
+pub(super) fn lease_of<'s>(set: &'s QueueSet, row: &Value) -> Option<(&'s str, Lease)> {
+    let [queue, fields, ..] = row.as_list()? else { return None };
+    Some((set.member(queue.as_str()?)?, lease(fields)?))
+}
+
+pub(super) fn scheduled(map: &Value) -> Option<Scheduled> {
+    let text = |name| map.field(name)?.as_str();
+    let message = Message::owned(map.field("payload")?.as_bytes()?.clone())
+        .priority(map.field("priority")?.as_u64()?.try_into().ok()?)
+        .delay(span(map.field("delay_ms")?)?)
+        .replace(flag(map.field("replace")?)?);
+    let message = set(message, map.field("ttl_ms")?, span, Message::ttl)?;
+    let message = set(message, map.field("max_delay_ms")?, span, Message::max_delay)?;
+    let message = set(message, map.field("tenant")?, Value::as_str, Message::tenant)?;
+    let message = set(message, map.field("group")?, Value::as_str, Message::group)?;
+    let message = set(message, map.field("dedupe_key")?, Value::as_str, Message::dedupe_key)?;
+    let when =
+        text("cron").map(When::cron).or_else(|| span(map.field("every_ms")?).map(When::Every))?;
+    let schedule = Schedule::new(
+        text("name")?,
+        when,
+        text("queue")?,
+        with_headers(message, map.field("headers")?)?,
+    );
+    let schedule = set(
+        schedule.missed(token(map.field("missed")?)?),
+        map.field("zone")?,
+        Value::as_str,
+        Schedule::zone,
+    )?;
+    Some(internal::scheduled(
+        schedule,
+        optional(map.field("next_at")?, time)?,
+        optional(map.field("error")?, token)?,
+    ))
+}
+
 pub(super) fn dead_letter(row: &Value) -> Option<DeadLetter> {
-    let (message, [spent, reason], [died_at, ..]) = stored(row)? else { return None };
+    let (message, [spent, reason], [died_at, ..]) = stored(row, 1)? else { return None };
     Some(DeadLetter::new(message, attempts(spent)?, token(reason)?, time(died_at)?))
 }
 
 pub(super) fn peeked(row: &Value) -> Option<Peeked> {
-    let (message, [spent, state], [until, consumer, ..]) = stored(row)? else { return None };
+    let (message, [spent, state], [until, consumer, ..]) = stored(row, 2)? else { return None };
     let state = match state.as_str()? {
         "ready" => MessageState::Ready,
         "delayed" => internal::delayed(time(until)?),
         "leased" => internal::leased(time(until)?, optional(consumer, token)?),
+        "dead" => internal::dead(time(until)?, token(consumer)?),
         _ => return None,
     };
     Some(internal::peeked(message, attempts(spent)?, state))
@@ -84,7 +123,21 @@ pub(super) fn stats(map: &Value) -> Option<QueueStats> {
     stats.acked = number("acked")?;
     stats.oldest_ready_age = optional(map.field("oldest_ready_age_ms")?, span)?;
     stats.is_paused = flag(map.field("paused")?)?;
+    // An older server has none of these.
+    (stats.held_back, stats.tenants) =
+        (number("held_back").unwrap_or(0), number("tenants").unwrap_or(0));
+    stats.largest_tenants =
+        map.field("largest_tenants").map_or(Some(Vec::new()), |rows| list(rows, tenant))?;
     Some(stats)
+}
+
+fn tenant(row: &Value) -> Option<TenantStats> {
+    let [name, messages, ready, leased, is_at_limit, ..] = row.as_list()? else { return None };
+    let mut tenant = TenantStats::default();
+    (tenant.name, tenant.messages, tenant.ready) =
+        (token(name)?, messages.as_u64()?, ready.as_u64()?);
+    (tenant.leased, tenant.is_at_limit) = (leased.as_u64()?, flag(is_at_limit)?);
+    Some(tenant)
 }
 
 pub(super) fn spec(map: &Value) -> Option<QueueSpec> {
@@ -101,7 +154,17 @@ pub(super) fn spec(map: &Value) -> Option<QueueSpec> {
     let spec = set(spec, map.field("ttl_ms")?, span, QueueSpec::ttl)?;
     let spec = set(spec, map.field("max_messages")?, Value::as_u64, QueueSpec::max_messages)?;
     let spec = set(spec, map.field("max_bytes")?, Value::as_u64, QueueSpec::max_bytes)?;
-    set(spec, map.field("discard_dead_after_ms")?, span, QueueSpec::discard_dead_after)
+    let spec = set(spec, map.field("discard_dead_after_ms")?, span, QueueSpec::discard_dead_after)?;
+    // An older server has no limits.
+    let count = |name| map.field(name).and_then(attempts);
+    let rate = |name, period| Some(Rate::new(count(name)?, span(map.field(period)?)?));
+    let limits = [
+        Setting::MaxLeased(count("max_leased")),
+        Setting::MaxLeasedPerTenant(count("max_leased_per_tenant")),
+        Setting::RateLimit(rate("rate_limit", "rate_limit_ms")),
+        Setting::RateLimitPerTenant(rate("rate_limit_per_tenant", "rate_limit_per_tenant_ms")),
+    ];
+    Some(limits.into_iter().fold(spec, QueueSpec::with))
 }
 
 pub(super) fn stream_spec(map: &Value) -> Option<StreamSpec> {
@@ -157,18 +220,28 @@ pub(super) fn update(push: &[Value]) -> Option<Update> {
     })
 }
 
-/// The message in a row, the two fields after its id, and the fields after the message.
-fn stored(row: &Value) -> Option<(StoredMessage, [&Value; 2], &[Value])> {
+/// The message in a row, the two fields after its id, and the fields after the message. The first `own` of those
+/// are the row's own, and the message's tenant follows them, unless the server is older.
+fn stored(row: &Value, own: usize) -> Option<(StoredMessage, [&Value; 2], &[Value])> {
     let (fields, rest) = row.as_list()?.split_first_chunk()?;
     let [id, second, third, payload, group, headers, priority, key, enqueued_at] = fields;
     let message = Message::owned(payload.as_bytes()?.clone());
     let message = message.priority(priority.as_u64()?.try_into().ok()?);
     let message = set(message, group, Value::as_str, Message::group)?;
     let mut message = set(message, key, Value::as_str, Message::dedupe_key)?;
-    for header in headers.as_list()?.chunks_exact(2) {
-        message = message.header(header[0].as_str()?, header[1].as_bytes()?);
+    if let Some([tenant, replaces, ..]) = rest.get(own..) {
+        message = set(message.replace(flag(replaces)?), tenant, Value::as_str, Message::tenant)?;
     }
-    Some((StoredMessage::new(token(id)?, message, time(enqueued_at)?), [second, third], rest))
+    let message =
+        StoredMessage::new(token(id)?, with_headers(message, headers)?, time(enqueued_at)?);
+    Some((message, [second, third], rest))
+}
+
+fn with_headers<'a>(message: Message<'a>, headers: &Value) -> Option<Message<'a>> {
+    let mut pairs = headers.as_list()?.chunks_exact(2);
+    pairs.try_fold(message, |message, pair| {
+        Some(message.header(pair[0].as_str()?, pair[1].as_bytes()?))
+    })
 }
 
 /// Calls a builder's method, unless the value is nil.

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use leaseq::internal::{ALL_FEATURES, BATCH_OPERATIONS, check_batch_length, span_ms};
 use leaseq::{
-    DeadLetter, Enqueued, Error, ErrorKind, Lease, Message, MessageId, Nack, Page, QueueFeatures,
-    QueueSpec, QueueStats, QueueStore, Receipt, Receive, Result,
+    DeadLetter, Enqueued, Error, ErrorKind, Lease, Message, MessageId, Nack, Page, Peeked,
+    QueueFeatures, QueueSet, QueueSpec, QueueStats, QueueStore, Receipt, Receive, Result, Schedule,
+    Scheduled, Setting,
 };
 
 use super::call::Effect;
@@ -34,6 +35,18 @@ impl QueueStore for Client {
         self.pool.call(&Request::on("Q.SETTINGS", queue), Effect::Reads, rows::spec).map(Some)
     }
 
+    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
+        check_batch_length(settings.len())?;
+        self.pool.call(
+            &settings.iter().try_fold(Request::on("Q.ALTER", queue), Request::setting)?,
+            Effect::Changes,
+            rows::ok,
+        )?;
+        self.pool
+            .call(&Request::on("Q.SETTINGS", queue), Effect::Reads, rows::spec)
+            .map_err(Error::with_unknown_outcome)
+    }
+
     fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {
         let effect = check_put(queue, slice::from_ref(&message))?;
         self.pool.call(&Request::on("Q.PUT", queue).message(&message), effect, rows::enqueued)
@@ -49,33 +62,23 @@ impl QueueStore for Client {
     }
 
     fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>> {
-        request.check()?;
-        let (parts, began) = (request.parts(), Instant::now());
-        let (mut wait, mut wait_limit) = (parts.wait, self.pool.wait_limit());
-        loop {
-            let block = wait.min(LONGEST_BLOCK);
-            let get = Request::on("Q.GET", queue)
-                .option("COUNT", Some(parts.count))
-                // A server ends every reply at `REPLY_BYTES`, so no greater bound need be sent.
-                .option("MAXBYTES", parts.max_bytes.filter(|&bytes| bytes < REPLY_BYTES))
-                .option("VISIBILITY", parts.visibility.map(span_ms))
-                .option("CONSUMER", parts.consumer)
-                .option("BLOCK", Some(span_ms(block)))
-                .with("FULL");
-            match self.pool.call(&get, Effect::Waits(block), |it| rows::list(it, rows::lease)) {
-                // A server that shuts down ends the wait with nothing leased, and may be back soon.
-                Err(closed) if closed.kind() == ErrorKind::Closed => {
-                    if !wait_limit.pause() {
-                        return Err(self.pool.shutting_down(&get, &closed));
-                    }
-                }
-                Ok(leases) if leases.is_empty() && began.elapsed() < parts.wait => {
-                    wait_limit = self.pool.wait_limit();
-                }
-                outcome => return outcome,
-            }
-            wait = parts.wait.saturating_sub(began.elapsed());
-        }
+        self.get(|| Request::on("Q.GET", queue), &request, rows::lease)
+    }
+
+    fn receive_any<'s>(
+        &self,
+        set: &'s QueueSet,
+        request: Receive,
+    ) -> Result<Vec<(&'s str, Lease)>> {
+        let start = || {
+            let names = set
+                .queues()
+                .fold(Request::new("Q.GETANY").shown(set.queues().len()), |it, (name, _)| {
+                    it.with(name)
+                });
+            set.queues().fold(names.with("WEIGHTS"), |it, (_, weight)| it.shown(weight))
+        };
+        self.get(start, &request, |row| rows::lease_of(set, row))
     }
 
     fn ack_batch(&self, queue: &str, receipts: &[Receipt]) -> Result<usize> {
@@ -87,6 +90,17 @@ impl QueueStore for Client {
         check_batch_length(receipts.len())?;
         let ack = receipts.iter().fold(Request::on("Q.ACK", queue), Request::shown);
         self.pool.call(&ack, Effect::Changes, rows::count)
+    }
+
+    fn ack_each(&self, queue: &str, receipts: &[Receipt]) -> Result<Vec<bool>> {
+        if receipts.is_empty() {
+            return self.ack_batch(queue, receipts).map(|_| Vec::new());
+        }
+        check_batch_length(receipts.len())?;
+        let ack = receipts.iter().fold(Request::on("Q.ACKEACH", queue), Request::shown);
+        self.pool.call(&ack, Effect::Changes, |reply| {
+            rows::list(reply, rows::flag).filter(|answers| answers.len() == receipts.len())
+        })
     }
 
     fn nack(&self, queue: &str, receipt: Receipt, nack: Nack) -> Result<bool> {
@@ -104,6 +118,12 @@ impl QueueStore for Client {
         self.pool.call(&Request::on("Q.RELEASE", queue).shown(receipt), Effect::Changes, rows::flag)
     }
 
+    fn release_after(&self, queue: &str, receipt: Receipt, delay: Duration) -> Result<bool> {
+        let request =
+            Request::on("Q.RELEASE", queue).shown(receipt).with("AFTER").shown(span_ms(delay));
+        self.pool.call(&request, Effect::Changes, rows::flag)
+    }
+
     fn extend(&self, queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool> {
         let request = Request::on("Q.EXTEND", queue).shown(receipt).shown(span_ms(visibility));
         self.pool.call(&request, Effect::Changes, rows::flag)
@@ -111,6 +131,16 @@ impl QueueStore for Client {
 
     fn stats(&self, queue: &str) -> Result<QueueStats> {
         self.pool.call(&Request::on("Q.STATS", queue), Effect::Reads, rows::stats)
+    }
+
+    fn find(&self, queue: &str, id: MessageId) -> Result<Option<Peeked>> {
+        self.pool.call(&Request::on("Q.FIND", queue).shown(id), Effect::Reads, |reply| {
+            rows::optional(reply, rows::peeked)
+        })
+    }
+
+    fn cancel(&self, queue: &str, id: MessageId) -> Result<bool> {
+        self.pool.call(&Request::on("Q.CANCEL", queue).shown(id), Effect::Changes, rows::flag)
     }
 
     fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
@@ -129,14 +159,70 @@ impl QueueStore for Client {
         self.pool.call(&Request::on("Q.PURGE", queue), Effect::Changes, Value::as_u64)
     }
 
+    fn schedule(&self, schedule: Schedule) -> Result<()> {
+        // The server alone knows which zones it has.
+        ALL_FEATURES.check_batch(slice::from_ref(&schedule.parts().message), usize::MAX)?;
+        self.pool.call(&Request::schedule(&schedule), Effect::Changes, rows::ok)
+    }
+
+    fn unschedule(&self, name: &str) -> Result<bool> {
+        self.pool.call(&Request::on("Q.UNSCHEDULE", name), Effect::Changes, rows::flag)
+    }
+
+    fn schedules(&self) -> Result<Vec<Scheduled>> {
+        self.pool.call(&Request::new("Q.SCHEDULES"), Effect::Reads, |reply| {
+            rows::list(reply, rows::scheduled)
+        })
+    }
+
     fn identity(&self) -> Result<Option<u64>> {
         self.pool.call(&Request::new("INFO"), Effect::Reads, rows::directory_id)
+    }
+}
+
+impl Client {
+    /// A receive. `start` makes its request up to the options.
+    fn get<T>(
+        &self,
+        start: impl Fn() -> Request,
+        request: &Receive,
+        row: impl Fn(&Value) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        request.check()?;
+        let (parts, began) = (request.parts(), Instant::now());
+        let (mut wait, mut wait_limit) = (parts.wait, self.pool.wait_limit());
+        loop {
+            let block = wait.min(LONGEST_BLOCK);
+            let get = start()
+                .option("COUNT", Some(parts.count))
+                // A server ends every reply at `REPLY_BYTES`, so no greater bound need be sent.
+                .option("MAXBYTES", parts.max_bytes.filter(|&bytes| bytes < REPLY_BYTES))
+                .option("VISIBILITY", parts.visibility.map(span_ms))
+                .option("CONSUMER", parts.consumer)
+                .option("BLOCK", Some(span_ms(block)))
+                .with("FULL");
+            match self.pool.call(&get, Effect::Waits(block), |it| rows::list(it, &row)) {
+                // A server that shuts down ends the wait with nothing leased, and may be back soon.
+                Err(closed) if closed.kind() == ErrorKind::Closed => {
+                    if !wait_limit.pause() {
+                        return Err(self.pool.shutting_down(&get, &closed));
+                    }
+                }
+                Ok(leases) if leases.is_empty() && began.elapsed() < parts.wait => {
+                    wait_limit = self.pool.wait_limit();
+                }
+                outcome => return outcome,
+            }
+            wait = parts.wait.saturating_sub(began.elapsed());
+        }
     }
 }
 
 /// Checks all but the size of a payload, whose limit is the server's own.
 fn check_put<'a>(queue: &'a str, messages: &[Message<'_>]) -> Result<Effect<'a>> {
     ALL_FEATURES.check_batch(messages, usize::MAX)?;
-    let all_have_keys = messages.iter().all(|message| message.parts().dedupe_key.is_some());
-    Ok(if all_have_keys { Effect::PutsKeyed(queue) } else { Effect::Changes })
+    // The repeat of one that replaces would be stored again, and could replace a newer one.
+    let are_repeatable =
+        messages.iter().map(Message::parts).all(|it| it.dedupe_key.is_some() && !it.replaces);
+    Ok(if are_repeatable { Effect::PutsKeyed(queue) } else { Effect::Changes })
 }

@@ -1,8 +1,8 @@
 //! The metrics of each queue and each stream, with their names and meanings.
 
-use leaseq::{NamedPosition, QueueStats, StreamStats};
+use leaseq::{NamedPosition, QueueStats, StreamStats, TenantStats};
 
-/// Values, each with a second label or none: a queue's `state`, or a stream's `follower`.
+/// Values, each with a second label or none: a queue's `state` or `tenant`, or a stream's `follower`.
 type Samples<'a> = Box<dyn Iterator<Item = (Option<&'a str>, f64)> + 'a>;
 
 /// A name, a meaning, and how to read the samples from the stats `S`.
@@ -29,6 +29,24 @@ pub(super) const QUEUE_FAMILIES: &[Family<QueueStats>] = &[
     ("queue_discarded_total", "Messages ever removed by a discard, a purge or a setting.", |it| {
         one(it.discarded)
     }),
+    (
+        "queue_held_back_messages",
+        "Ready messages that wait for a limit on leases or a rate.",
+        |it| one(it.held_back),
+    ),
+    ("queue_tenants", "Named tenants that have a message.", |it| one(it.tenants)),
+];
+
+pub(super) const TENANT_FAMILIES: &[Family<QueueStats>] = &[
+    ("tenant_messages", "Messages of a queue's ten largest tenants, in any state.", |it| {
+        by_tenant(it, |tenant| tenant.messages)
+    }),
+    ("tenant_leased_messages", "Running leases of those tenants.", |it| {
+        by_tenant(it, |tenant| tenant.leased)
+    }),
+    ("tenant_at_limit", "1 while such a tenant is at its limit on leases or its rate.", |it| {
+        by_tenant(it, |tenant| tenant.is_at_limit.into())
+    }),
 ];
 
 pub(super) const STREAM_FAMILIES: &[Family<StreamStats>] = &[
@@ -52,4 +70,10 @@ fn one<'a>(count: u64) -> Samples<'a> {
 
 fn by_follower(stats: &StreamStats, count: fn(&NamedPosition) -> u64) -> Samples<'_> {
     Box::new(stats.positions.iter().map(move |named| (Some(&*named.name), count(named) as f64)))
+}
+
+fn by_tenant(stats: &QueueStats, count: fn(&TenantStats) -> u64) -> Samples<'_> {
+    Box::new(
+        stats.largest_tenants.iter().map(move |tenant| (Some(&*tenant.name), count(tenant) as f64)),
+    )
 }

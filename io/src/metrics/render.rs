@@ -1,13 +1,14 @@
 //! The page of metrics, and those that belong to no queue or stream.
 
 use std::mem;
+use std::time::UNIX_EPOCH;
 
 use futures_lite::future::yield_now;
-use leaseq::internal::{queues_after, streams_after};
+use leaseq::internal::{queues_after, schedules_after, streams_after};
 use leaseq::{Engine, ErrorKind, LogStats, Queue, Result, Stream};
 
 use super::families::{Families, Labels};
-use super::named::{QUEUE_FAMILIES, STREAM_FAMILIES};
+use super::named::{QUEUE_FAMILIES, STREAM_FAMILIES, TENANT_FAMILIES};
 use super::traffic::{MemoryUse, Traffic};
 
 /// How many names are read, or samples encoded, before connections get their turn.
@@ -32,16 +33,19 @@ pub(crate) async fn render(
     add_traffic(&mut page, traffic);
     send(&page.into_text()?).await?;
 
-    for &(name, help, samples) in QUEUE_FAMILIES {
+    let by_state = QUEUE_FAMILIES.iter().map(|family| ("state", family));
+    for (label, &(name, help, samples)) in
+        by_state.chain(TENANT_FAMILIES.iter().map(|family| ("tenant", family)))
+    {
         let (mut family, mut last) = (Family::new(name, help, &mut send), None::<Queue>);
         while let queues @ [_, ..] =
             &queues_after(engine, last.as_ref().map_or("", Queue::name), NAMES_IN_TURN)?[..]
         {
             for queue in queues {
                 let Some(stats) = unless_dropped(queue.stats_async().await)? else { continue };
-                for (state, value) in samples(&stats) {
-                    let labels = [("queue", queue.name()), ("state", state.unwrap_or_default())];
-                    family.add(&labels[..1 + usize::from(state.is_some())], value).await?;
+                for (second, value) in samples(&stats) {
+                    let labels = [("queue", queue.name()), (label, second.unwrap_or_default())];
+                    family.add(&labels[..1 + usize::from(second.is_some())], value).await?;
                 }
             }
             family.flush().await?;
@@ -64,6 +68,21 @@ pub(crate) async fn render(
             family.flush().await?;
             last = streams.last().cloned();
         }
+    }
+    let help = "When a schedule ticks next. It lies in the past while a tick cannot be stored.";
+    let (mut family, mut last) =
+        (Family::new("schedule_next_tick_timestamp_seconds", help, &mut send), String::new());
+    while let page @ [.., newest] = &schedules_after(engine, &last, NAMES_IN_TURN)?[..] {
+        for (name, at) in page.iter().filter_map(|it| Some((it.schedule.name(), it.next_at?))) {
+            family
+                .add(
+                    &[("schedule", name)],
+                    at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+                )
+                .await?;
+        }
+        family.flush().await?;
+        newest.schedule.name().clone_into(&mut last);
     }
     Ok(())
 }

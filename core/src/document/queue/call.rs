@@ -160,7 +160,7 @@ impl<'a> Retries<'a> {
     }
 
     /// Calls `write` until it answers true.
-    pub(super) fn repeat(mut self, write: impl Fn() -> Result<bool>) -> Result<()> {
+    pub(super) fn repeat(mut self, mut write: impl FnMut() -> Result<bool>) -> Result<()> {
         while !write()? {
             self.lost(1)?;
         }

@@ -120,6 +120,10 @@ impl Call<'_> {
         let mut attributes = Vec::new();
         NewAttributes { group, dedupe_key, headers, ..Default::default() }.encode(&mut attributes);
         let ttl_ms = parts.ttl.or(self.settings().ttl).map(span_ms);
+        let ready_at = match parts.deliver_at {
+            Some(time) => Some(Millis::not_before(time)).filter(|&time| time > now.millis()),
+            None => (!parts.delay.is_zero()).then(|| now.after(span_ms(parts.delay))),
+        };
         MessageHead {
             priority: parts.priority,
             enqueued_at: now.millis(),
@@ -129,11 +133,9 @@ impl Call<'_> {
             attempts: 0,
             was_delivered: false,
             token: None,
-            phase: match (span_ms(parts.delay), group) {
-                (0, None) => Phase::Ready,
-                (0, Some(_)) => Phase::Delayed { until: AT_ONCE },
-                (delay_ms, _) => Phase::Delayed { until: now.after(delay_ms) },
-            },
+            phase: ready_at
+                .or(group.map(|_| AT_ONCE))
+                .map_or(Phase::Ready, |until| Phase::Delayed { until }),
             attributes: attributes.into(),
         }
     }

@@ -13,7 +13,7 @@ use super::identity::identity;
 use super::layout::Layout;
 use crate::api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, QueueSpec, QueueStats, Receipt,
-    Receive,
+    Receive, Setting,
 };
 use crate::clock::{ManualClock, Millis, Moment};
 use crate::document::port::{Document, DocumentStore, Stamp};
@@ -21,10 +21,20 @@ use crate::error::Result;
 use crate::limits;
 use crate::store::{QueueFeatures, QueueStore};
 
-const FEATURES: QueueFeatures = QueueFeatures { caps: false, ..QueueFeatures::ALL };
+const FEATURES: QueueFeatures = QueueFeatures {
+    priorities: true,
+    delays: true,
+    groups: true,
+    dedupe: true,
+    ttl: true,
+    deliver_at: true,
+    defer: true,
+    ..QueueFeatures::NONE
+};
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
 
-/// A [`QueueStore`] in any [`DocumentStore`], with every feature but caps.
+/// A [`QueueStore`] in any [`DocumentStore`], with priorities, delays, times of delivery, groups, dedupe keys,
+/// times to live and deferral.
 ///
 /// Any number of handles, in any number of processes, may share a store. A handle has no thread, and
 /// keeps nothing but the declarations that it read in the last half second. Dropping it loses nothing.
@@ -137,10 +147,15 @@ impl<S: DocumentStore> DocumentQueue<S> {
         Call { store: &self.store, clock: self.clock.as_ref(), queue }
     }
 
-    /// False if it lost a race.
-    fn try_declare(&self, spec: &QueueSpec) -> Result<bool> {
-        let key = Layout(spec.name()).declaration();
-        let old = unless_damaged(&key, Declaration::read(&self.store, spec.name(), self.now()))?;
+    /// `change` makes the new settings from the stored ones, if there are any. False if it lost a race.
+    fn try_declare(
+        &self,
+        name: &str,
+        change: impl FnOnce(Option<&QueueSpec>) -> Result<QueueSpec>,
+    ) -> Result<bool> {
+        let key = Layout(name).declaration();
+        let old = unless_damaged(&key, Declaration::read(&self.store, name, self.now()))?;
+        let spec = &change(old.as_ref().and_then(Option::as_ref).map(|old| &old.spec))?;
         let expected = match &old {
             Some(old) => old.as_ref().map(|old| old.version),
             None => self.store.get(slice::from_ref(&key))?.pop().map(|it| it.stamp.version),
@@ -169,7 +184,16 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
 
     fn declare(&self, spec: QueueSpec) -> Result<()> {
         FEATURES.check_spec(&spec)?;
-        Retries::new(spec.name()).repeat(|| self.try_declare(&spec))
+        Retries::new(spec.name()).repeat(|| self.try_declare(spec.name(), |_| Ok(spec.clone())))
+    }
+
+    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
+        let mut spec = self.call(queue)?.queue.spec.clone();
+        let mut change = |old: Option<&QueueSpec>| {
+            spec = old.ok_or_else(|| undeclared(queue))?.altered(settings)?;
+            FEATURES.check_spec(&spec).map(|()| spec.clone())
+        };
+        Retries::new(queue).repeat(|| self.try_declare(queue, &mut change)).map(|()| spec)
     }
 
     fn spec(&self, queue: &str) -> Result<Option<QueueSpec>> {
@@ -209,7 +233,12 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
     }
 
     fn release(&self, queue: &str, receipt: Receipt) -> Result<bool> {
-        self.call(queue)?.release(receipt)
+        self.release_after(queue, receipt, Duration::ZERO)
+    }
+
+    fn release_after(&self, queue: &str, receipt: Receipt, delay: Duration) -> Result<bool> {
+        let delay_ms = limits::span("a delay", delay)?;
+        self.call(queue)?.release(receipt, delay_ms)
     }
 
     fn extend(&self, queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool> {

@@ -117,10 +117,13 @@ impl Call<'_> {
         })
     }
 
-    pub(super) fn release(&self, receipt: Receipt) -> Result<bool> {
+    pub(super) fn release(&self, receipt: Receipt, delay_ms: u64) -> Result<bool> {
         self.settle_one(receipt, |head, now| {
             (head.token, head.attempts) = (None, head.attempts.saturating_sub(1));
-            head.requeue(now.millis(), now.millis());
+            head.requeue(
+                now.millis(),
+                if delay_ms == 0 { now.millis() } else { now.after(delay_ms) },
+            );
         })
     }
 

@@ -1,7 +1,7 @@
 //! A queue as consumers use it: receiving and settling.
 
-use std::slice;
 use std::time::Duration;
+use std::{iter, mem, slice};
 
 use super::Queue;
 use crate::api::{Lease, Nack, Receipt, Receive};
@@ -108,6 +108,20 @@ impl Queue {
         self.shared().run_async(self.ack_step(&receipts)).await
     }
 
+    /// As [`ack_batch`](Self::ack_batch), but says for each receipt, in order, whether it was good.
+    pub fn ack_each(&self, receipts: impl IntoIterator<Item = Receipt>) -> Result<Vec<bool>> {
+        self.shared().run(self.ack_each_step(&limits::collect_batch(receipts)?))
+    }
+
+    /// The async twin of [`ack_each`](Self::ack_each).
+    pub async fn ack_each_async(
+        &self,
+        receipts: impl IntoIterator<Item = Receipt>,
+    ) -> Result<Vec<bool>> {
+        let receipts = limits::collect_batch(receipts)?;
+        self.shared().run_async(self.ack_each_step(&receipts)).await
+    }
+
     /// Reports a failed attempt. False, with nothing changed, if the receipt is no longer good.
     pub fn nack(&self, receipt: Receipt, nack: Nack) -> Result<bool> {
         nack.check()?;
@@ -123,16 +137,29 @@ impl Queue {
     /// Gives a message back without spending the attempt. False, with nothing changed, if the receipt
     /// is no longer good.
     pub fn release(&self, receipt: Receipt) -> Result<bool> {
-        self.shared().run(|| calls::release(&self.state, receipt))
+        self.release_after(receipt, Duration::ZERO)
     }
 
     /// The async twin of [`release`](Self::release).
     pub async fn release_async(&self, receipt: Receipt) -> Result<bool> {
-        self.shared().run_async(|| calls::release(&self.state, receipt)).await
+        self.release_after_async(receipt, Duration::ZERO).await
+    }
+
+    /// As [`release`](Self::release), but the message is delayed for this long first. It keeps its group waiting.
+    pub fn release_after(&self, receipt: Receipt, delay: Duration) -> Result<bool> {
+        let delay_ms = limits::span("a delay", delay)?;
+        self.shared().run(|| calls::release(&self.state, receipt, delay_ms))
+    }
+
+    /// The async twin of [`release_after`](Self::release_after).
+    pub async fn release_after_async(&self, receipt: Receipt, delay: Duration) -> Result<bool> {
+        let delay_ms = limits::span("a delay", delay)?;
+        self.shared().run_async(|| calls::release(&self.state, receipt, delay_ms)).await
     }
 
     /// Sets a lease's deadline to `visibility` from now, which may be earlier than it was. False, with
-    /// nothing changed, if the receipt is no longer good.
+    /// nothing changed, if the receipt is no longer good, or if the lease has lapsed and a limit on leases has been
+    /// reached since.
     pub fn extend(&self, receipt: Receipt, visibility: Duration) -> Result<bool> {
         let visibility_ms = limits::visibility(visibility)?;
         self.shared().run(|| calls::extend(&self.state, receipt, visibility_ms).map(Done::now))
@@ -188,6 +215,21 @@ impl Queue {
         mut receipts: &'a [Receipt],
     ) -> impl FnMut() -> Step<Done<usize>> + 'a {
         let mut held = 0;
-        move || calls::ack(&self.state, &mut receipts, &mut held).map(|ticket| Done(held, ticket))
+        move || {
+            calls::ack(&self.state, &mut receipts, &mut held, |_, _| {})
+                .map(|ticket| Done(held, ticket))
+        }
+    }
+
+    pub(crate) fn ack_each_step<'a>(
+        &'a self,
+        mut receipts: &'a [Receipt],
+    ) -> impl FnMut() -> Step<Done<Vec<bool>>> + 'a {
+        let (mut held, mut answers) = (0, Vec::with_capacity(receipts.len()));
+        move || {
+            let answer = |count, has_held| answers.extend(iter::repeat_n(has_held, count));
+            let ticket = calls::ack(&self.state, &mut receipts, &mut held, answer)?;
+            Ok(Done(mem::take(&mut answers), ticket))
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! A queue as operators use it.
 
 use super::Queue;
-use crate::api::{DeadLetter, MessageId, Page, Peeked, QueueStats};
+use crate::api::{DeadLetter, MessageId, Page, Peeked, QueueSpec, QueueStats, Setting};
 use crate::call::{Done, FirstNow, Step};
 use crate::error::Result;
-use crate::queue::calls::{self, Listing, Redriving};
+use crate::queue::calls::{self, Counting, Listing, Redeclaring, Redriving};
 
 impl Queue {
     /// Counts the messages by state.
@@ -25,6 +25,16 @@ impl Queue {
     /// The async twin of [`peek`](Self::peek).
     pub async fn peek_async(&self, page: Page) -> Result<Vec<Peeked>> {
         self.shared().run_async(self.peek_step(page)).await
+    }
+
+    /// Shows one message in whatever state, and leases nothing. `None` if it is gone. Its cost ignores the backlog.
+    pub fn find(&self, id: MessageId) -> Result<Option<Peeked>> {
+        self.shared().run(|| calls::find(&self.state, id).map(Done::now))
+    }
+
+    /// The async twin of [`find`](Self::find).
+    pub async fn find_async(&self, id: MessageId) -> Result<Option<Peeked>> {
+        self.shared().run_async(|| calls::find(&self.state, id).map(Done::now)).await
     }
 
     /// Lists dead letters in id order.
@@ -69,6 +79,37 @@ impl Queue {
         self.shared().run_async(|| calls::discard(&self.state, id)).await
     }
 
+    /// As [`discard`](Self::discard), but a leased message goes too. Its receipt is then no longer good, and a
+    /// [`Worker`](crate::worker::Worker) interrupts its handler. False if the message is gone.
+    pub fn cancel(&self, id: MessageId) -> Result<bool> {
+        self.shared().run(|| self.cancel_step(id))
+    }
+
+    /// The async twin of [`cancel`](Self::cancel).
+    pub async fn cancel_async(&self, id: MessageId) -> Result<bool> {
+        self.shared().run_async(|| self.cancel_step(id)).await
+    }
+
+    /// Changes the settings given, all or none, and keeps the rest. Returns them all as they are then.
+    ///
+    /// ```
+    /// use leaseq::{Engine, QueueSpec, Rate, Setting};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let calls = Engine::open(dir.path())?.declare(QueueSpec::new("calls").max_attempts(3))?;
+    /// let spec = calls.alter(&[Setting::RateLimit(Some(Rate::per_second(10)))])?;
+    /// assert_eq!(spec.settings().max_attempts, Some(3));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn alter(&self, settings: &[Setting]) -> Result<QueueSpec> {
+        self.shared().run(self.alter_step(settings))
+    }
+
+    /// The async twin of [`alter`](Self::alter).
+    pub async fn alter_async(&self, settings: &[Setting]) -> Result<QueueSpec> {
+        self.shared().run_async(self.alter_step(settings)).await
+    }
+
     /// Removes every message, leased and dead ones too, and frees all groups and dedupe keys.
     /// Returns how many messages there were.
     pub fn purge(&self) -> Result<u64> {
@@ -107,8 +148,27 @@ impl Queue {
     }
 
     fn stats_step(&self) -> impl FnMut() -> Step<Done<QueueStats>> {
+        let mut counting = Counting::default();
+        move || calls::full_stats(&self.state, &mut counting).map(Done::now)
+    }
+
+    /// Unlike `stats`, it looks at no tenant.
+    pub(crate) fn has_pending_step(&self) -> impl FnMut() -> Step<Done<bool>> {
         let first_now = FirstNow::default();
-        move || calls::stats(&self.state, &first_now).map(Done::now)
+        move || calls::stats(&self.state, &first_now).map(|stats| Done::now(stats.pending() > 0))
+    }
+
+    fn cancel_step(&self, id: MessageId) -> Step<Done<bool>> {
+        let done = calls::cancel(&self.state, id)?;
+        if done.0 {
+            self.shared().cancellations.announce(id);
+        }
+        Ok(done)
+    }
+
+    fn alter_step(&self, settings: &[Setting]) -> impl FnMut() -> Step<Done<QueueSpec>> {
+        let mut redeclaring = Redeclaring::default();
+        move || calls::redeclare(&self.state, |old| old.altered(settings), &mut redeclaring)
     }
 
     fn peek_step(&self, page: Page) -> impl FnMut() -> Step<Done<Vec<Peeked>>> {

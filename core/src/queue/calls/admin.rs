@@ -1,13 +1,16 @@
-//! What an operator does to a queue: declare, pause, redrive and discard.
+//! What an operator does to a queue: declare, pause, redrive, discard and cancel.
 
 use crate::api::{MessageId, QueueSpec};
 use crate::call::{Done, FirstNow, Stall, Step};
 use crate::clock::{Millis, Moment};
+use crate::collections::Hashed;
+use crate::error::Result;
 use crate::log::{SpaceClass, Ticket};
 use crate::queue::locked::Locked;
 use crate::queue::ring::{Stage, Word};
-use crate::queue::rules::{Phase, Rules, Seq};
+use crate::queue::rules::{Phase, Rank, Rules, Seq};
 use crate::queue::state::QueueState;
+use crate::queue::table::Table;
 use crate::sync::shim::pin;
 
 /// How far one call of [`redrive_all`] has come.
@@ -36,14 +39,16 @@ pub(crate) struct Redeclaring {
     has_synced: bool,
 }
 
+/// `change` makes the new settings from those in force.
 pub(crate) fn redeclare(
     queue: &QueueState,
-    spec: &QueueSpec,
+    change: impl FnOnce(&QueueSpec) -> Result<QueueSpec>,
     Redeclaring { first_now, has_synced }: &mut Redeclaring,
-) -> Step<Option<Ticket>> {
+) -> Step<Done<QueueSpec>> {
     let guard = pin();
     let (mut locked, now) = Locked::with_time(queue, &guard)?;
-    if locked.rules.spec != *spec {
+    let spec = change(&locked.rules.spec)?;
+    if locked.rules.spec != spec {
         let rules = Rules::new(spec.clone(), locked.rules.is_paused);
         if !rules.times_alike(locked.rules) {
             first_now.during(now.millis(), |time| log_timers(&mut locked, time))?;
@@ -55,7 +60,7 @@ pub(crate) fn redeclare(
         }
         declare(&mut locked, rules)?;
     }
-    Ok(queue.log.commit())
+    Ok(Done(spec, queue.log.commit()))
 }
 
 /// What the clock has done is not in the log, and replay would do it again under the newest rules. So
@@ -136,6 +141,25 @@ pub(crate) fn discard(queue: &QueueState, id: MessageId) -> Step<Done<bool>> {
     Ok(Done(true, queue.log.commit()))
 }
 
+/// Discards a message in whatever state. False if it is gone.
+pub(crate) fn cancel(queue: &QueueState, id: MessageId) -> Step<Done<bool>> {
+    let guard = pin();
+    let (mut locked, now) = Locked::with_time(queue, &guard)?;
+    if phase_of(&mut locked, id, now, Word::is_live)?.is_none() {
+        return Ok(Done::now(false));
+    }
+    locked.discard(Seq(id.seq))?;
+    Ok(Done(true, queue.log.commit()))
+}
+
+/// Discards the message that has a dedupe key, even if it waits for its sync.
+pub(crate) fn discard_keyed(queue: &QueueState, key: &str) -> Step<()> {
+    let guard = pin();
+    let (mut locked, now) = Locked::with_time(queue, &guard)?;
+    let holder = locked.key_holder(Hashed::new(key), now.millis())?;
+    holder.map_or(Ok(()), |holder| locked.discard(holder.seq))
+}
+
 /// Removes messages in whatever state, in one batch, as discarded or else as acknowledged.
 /// Returns how many of them there were.
 pub(crate) fn remove(queue: &QueueState, ids: &[MessageId], is_discard: bool) -> Step<Done<usize>> {
@@ -161,6 +185,11 @@ pub(crate) fn remove(queue: &QueueState, ids: &[MessageId], is_discard: bool) ->
 
 fn declare(locked: &mut Locked<'_>, rules: Rules) -> Step<()> {
     locked.write_declaration(&rules, SpaceClass::Settle)?;
+    if rules.tenant_limit != locked.rules.tenant_limit {
+        locked.table.note_new_limit();
+    }
+    // Before the sleepers wake, so that none finds the old `first` and passes a new limit, or misses a hold's end.
+    locked.queue.table.expect(Rank::FIRST, Table::AT_ONCE);
     locked.rules = locked.queue.set_rules(&rules, locked.guard);
     Ok(())
 }

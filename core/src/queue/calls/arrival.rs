@@ -61,7 +61,7 @@ pub(super) fn make_visible(
         }
         count += 1;
     }
-    queue.waiters.deliverable.notify(count);
+    queue.waiters.offer(count);
     queue.offer_victim(guard);
 }
 

@@ -28,7 +28,7 @@ pub(crate) fn enqueue(
     if !messages.is_empty() && messages.iter().all(is_plain) {
         let may_expire = rules.ttl_ms.is_some() || messages.iter().any(Message::has_options);
         let now = if may_expire { queue.log.time.now() } else { queue.log.time.roughly_now() };
-        let new = |message| NewMessage::of(queue.number, message, now, rules);
+        let new = |message| queue.new_message(message, now, rules);
         let stored = match messages {
             // Apart, so that the commonest call compiles to straight code.
             [message] => try_plain(
@@ -61,10 +61,12 @@ fn try_tabled(queue: &QueueState, message: &Message<'_>, guard: &Guard) -> Step<
     let mut locked = Locked::new(queue, guard)?;
     // Only a deadline needs the exact time. A key that seems taken is looked at again by the plan.
     let parts = message.parts();
-    let has_deadline =
-        !parts.delay.is_zero() || parts.ttl.is_some() || locked.rules.ttl_ms.is_some();
+    let has_deadline = !parts.delay.is_zero()
+        || parts.deliver_at.is_some()
+        || parts.ttl.is_some()
+        || locked.rules.ttl_ms.is_some();
     let now = if has_deadline { queue.log.time.now() } else { queue.log.time.roughly_now() };
-    let new = NewMessage::of(queue.number, message, now, locked.rules);
+    let new = queue.new_message(message, now, locked.rules);
     let key = parts.dedupe_key.map(Hashed::new);
     let holder = match key {
         Some(key) => locked.key_holder(key, now.millis())?,

@@ -6,7 +6,6 @@ use super::enqueue::may_free_room;
 use crate::api::{Message, MessageId};
 use crate::call::{Done, InPlace, Step};
 use crate::log::{Encode, Filled, SpaceClass};
-use crate::queue::record::NewMessage;
 use crate::queue::rules::{Amount, Size};
 use crate::queue::state::QueueState;
 use crate::sync::shim::pin;
@@ -21,7 +20,7 @@ pub(crate) fn enqueue_with<E>(
     let (guard, empty, log) = (pin(), Message::new(""), &*queue.log);
     let rules = queue.check(&guard)?;
     let now = if rules.ttl_ms.is_some() { log.time.now() } else { log.time.roughly_now() };
-    let head = NewMessage::of(queue.number, &empty, now, rules);
+    let head = queue.new_message(&empty, now, rules);
     let size = Size { payload_bytes: payload_bytes as u32, ..head.size() };
     let count_in = || queue.count_in(size.into(), Amount::default(), rules);
     if count_in().is_err() {

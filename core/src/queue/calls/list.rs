@@ -68,11 +68,26 @@ impl<T> Listing<T> {
 
 /// The messages that are not dead, in id order.
 pub(crate) fn peek(queue: &QueueState, listing: &mut Listing<Peeked>) -> Step<Vec<Peeked>> {
-    listing.step(queue, find_alive, |message, state| Peeked {
-        message,
-        attempts: state.attempts,
-        state: listed_state(&state, &queue.log.time),
-    })
+    listing.step(queue, find_alive, |message, state| peeked(message, state, &queue.log.time))
+}
+
+/// One message, in whatever state.
+pub(crate) fn find(queue: &QueueState, id: MessageId) -> Step<Option<Peeked>> {
+    let (guard, seq) = (pin(), Seq(id.seq));
+    let (mut locked, now) = Locked::with_time(queue, &guard)?;
+    if id.queue != queue.number {
+        return Ok(None);
+    }
+    locked.fetch(seq, |word| word.due() <= now.millis());
+    let found = match locked.run_timer(seq, now.millis())? {
+        Some(entry) => Some(Found::new(&locked, seq, entry.position, entry.state)),
+        None => queue.ring.slot(seq, &guard).and_then(|slot| Found::in_ring(&locked, slot)),
+    };
+    drop(locked);
+    let Some(found) = found else { return Ok(None) };
+    // Power loss can hand a number out again, in another epoch.
+    let message = Some(found.read(queue)?).filter(|message| message.id == id);
+    Ok(message.map(|message| peeked(message, found.state, &queue.log.time)))
 }
 
 pub(crate) fn dead_letters(
@@ -174,13 +189,17 @@ impl<'g> Found<'g> {
     }
 }
 
-fn listed_state(state: &State, time: &Timeline) -> MessageState {
-    let until = time.wall_time(state.at).to_system_time();
-    match state.phase {
-        Phase::Delayed => MessageState::Delayed { until },
-        Phase::Leased => {
-            MessageState::Leased { until, consumer: state.note.as_deref().map(str::to_owned) }
-        }
-        Phase::Ready | Phase::Dead => MessageState::Ready,
-    }
+fn peeked(
+    message: StoredMessage,
+    State { phase, at, attempts, note, .. }: State,
+    time: &Timeline,
+) -> Peeked {
+    let (at, note) = (time.wall_time(at).to_system_time(), note.as_deref().map(str::to_owned));
+    let state = match phase {
+        Phase::Ready => MessageState::Ready,
+        Phase::Delayed => MessageState::Delayed { until: at },
+        Phase::Leased => MessageState::Leased { until: at, consumer: note },
+        Phase::Dead => MessageState::Dead { since: at, reason: note.unwrap_or_default() },
+    };
+    Peeked { message, attempts, state }
 }

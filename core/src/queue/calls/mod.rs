@@ -19,16 +19,16 @@ pub(crate) mod single;
 mod tidy;
 
 pub(crate) use admin::{
-    Redeclaring, Redriving, discard, end_leases, redeclare, redrive, redrive_all, remove,
-    set_paused, store,
+    Redeclaring, Redriving, cancel, discard, discard_keyed, end_leases, redeclare, redrive,
+    redrive_all, remove, set_paused, store,
 };
 pub(crate) use clear::{destroy, purge};
 pub(crate) use enqueue::enqueue;
 pub(crate) use in_place::enqueue_with;
 #[cfg(any(test, feature = "testing"))]
 pub(crate) use inspect::key_holder;
-pub(crate) use inspect::{held, stats};
-pub(crate) use list::{Listing, dead_letters, peek};
+pub(crate) use inspect::{Counting, full_stats, held, stats};
+pub(crate) use list::{Listing, dead_letters, find, peek};
 pub(crate) use receive::receive;
 pub(crate) use settle::{ack, extend, nack, release};
 pub(crate) use tidy::tidy;

@@ -3,7 +3,7 @@
 //!
 //! A [`Plan`] is one queue's share of such a change, which [`atomic_commit`] stores.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::arrival::{Arrival, fill_slot, make_visible};
 use super::caps::{self, Request};
@@ -12,13 +12,13 @@ use crate::api::{Enqueued, Message, MessageId, Receipt};
 use crate::call::atomic_commit::{self, Acked, Participant};
 use crate::call::driver::Waitable;
 use crate::call::{FirstNow, Stall, Step};
-use crate::clock::Moment;
+use crate::clock::{Millis, Moment};
 use crate::collections::Hashed;
 use crate::error::{Error, ErrorKind};
 use crate::log::{Completion, Position, SpaceClass, Ticket, Writer};
 use crate::queue::locked::{Locked, Window};
 use crate::queue::record::{self, Event, NewMessage, is_plain};
-use crate::queue::rules::{Amount, Seq};
+use crate::queue::rules::{Amount, Phase, Seq};
 use crate::queue::state::QueueState;
 use crate::queue::table::Holder;
 use crate::sync::shim::{Guard, pin};
@@ -57,7 +57,7 @@ pub(crate) struct Plan<'g> {
     locked: Locked<'g>,
     now: Moment,
     acks: BTreeMap<Seq, Window>,
-    /// The oldest waiting messages, which go to make room.
+    /// The messages that are replaced, and the oldest waiting ones, which go to make room.
     victims: Vec<Seq>,
     items: Vec<Item<'g>>,
     /// The messages that duplicates stand for, and power loss may take. Replay then voids the batch.
@@ -99,8 +99,13 @@ impl<'g> Plan<'g> {
             items: Vec::with_capacity(part.messages.len()),
             entered: Amount::default(),
         };
-        let credit = plan.check_acks(part.acks)?;
+        let mut credit = plan.check_acks(part.acks)?;
         let amount = plan.check_keys(part.messages)?;
+        let replaced: BTreeSet<Seq> = plan.victims.iter().copied().collect();
+        replaced
+            .iter()
+            .filter_map(|&seq| plan.locked.table.get_bare(seq))
+            .for_each(|it| credit += it.size);
         let request = Request {
             amount,
             credit: if caps == Caps::Ignored { amount } else { credit },
@@ -109,7 +114,8 @@ impl<'g> Plan<'g> {
             now: now.millis(),
             first_now: part.first_now,
         };
-        plan.victims = caps::admit(&mut plan.locked, request, |seq| plan.acks.contains_key(&seq))?;
+        let is_leaving = |seq| plan.acks.contains_key(&seq) || replaced.contains(&seq);
+        plan.victims.extend(caps::admit(&mut plan.locked, request, is_leaving)?);
         plan.entered = amount;
         Ok(plan)
     }
@@ -135,22 +141,53 @@ impl<'g> Plan<'g> {
     fn check_keys(&mut self, messages: &'g [Message<'g>]) -> Step<Amount> {
         let Locked { queue, rules, .. } = self.locked;
         let (mut amount, mut first_with_key) = (Amount::default(), BTreeMap::new());
+        // No batch both stores and removes a message. So the last that replaces stands for all with its key.
+        let parts =
+            messages.iter().map(Message::parts).enumerate().filter(|(_, parts)| parts.replaces);
+        let last_to_replace: BTreeMap<_, _> =
+            parts.map(|(index, parts)| (parts.dedupe_key, index)).collect();
         for (index, message) in messages.iter().enumerate() {
-            let new = NewMessage::of(queue.number, message, self.now, rules);
+            let mut new = queue.new_message(message, self.now, rules);
             let key = new.attributes().dedupe_key;
-            let holder = key.map(|key| self.holder_of(key)).transpose()?.flatten();
-            let duplicate = holder.map(Item::Duplicate).or_else(|| {
-                // One message repeats nothing, and need not pay for the map.
-                let first =
-                    *first_with_key.entry(key.filter(|_| messages.len() > 1)?).or_insert(index);
-                (first != index).then_some(Item::Repeat(first))
-            });
+            let duplicate = match (key, last_to_replace.get(&key)) {
+                (None, _) => None,
+                (Some(key), Some(&last)) if last == index => {
+                    new = self.replace(key)?.map_or(new, |began_at| new.in_run(began_at));
+                    None
+                }
+                (Some(_), Some(&last)) => Some(Item::Repeat(last)),
+                (Some(key), None) => self.holder_of(key)?.map(Item::Duplicate).or_else(|| {
+                    // One message repeats nothing, and need not pay for the map.
+                    let first = *first_with_key
+                        .entry((messages.len() > 1).then_some(key)?)
+                        .or_insert(index);
+                    (first != index).then_some(Item::Repeat(first))
+                }),
+            };
             self.items.push(duplicate.unwrap_or_else(|| {
                 amount += new.size();
                 Item::New { new, is_plain: is_plain(message), position: Position::default() }
             }));
         }
         Ok(amount)
+    }
+
+    /// Has the message with `key` go, unless it is leased. Returns when its run began, if that goes on.
+    fn replace(&mut self, key: &str) -> Step<Option<Millis>> {
+        let (Locked { queue, guard, .. }, now) = (&self.locked, self.now.millis());
+        let (queue, guard) = (*queue, *guard);
+        let Some(Holder { seq, .. }) = self.locked.key_holder(Hashed::new(key), now)? else {
+            return Ok(None);
+        };
+        self.locked.run_timer(seq, now)?;
+        let entry = self.locked.table.get_bare(seq).filter(|_| !self.acks.contains_key(&seq));
+        let Some(entry) = entry.filter(|entry| entry.state.phase != Phase::Leased) else {
+            return Ok(None);
+        };
+        self.victims.push(seq);
+        let goes_on = entry.state.delivery == 0 && entry.state.phase != Phase::Dead;
+        let stored = goes_on.then(|| queue.read_unverified(entry.position, guard)).flatten();
+        Ok(stored.map(|stored| stored.attributes.run_began_at().unwrap_or(stored.enqueued_at)))
     }
 
     fn holder_of(&mut self, key: &str) -> Step<Option<MessageId>> {
@@ -179,7 +216,7 @@ impl<'g> Plan<'g> {
                     matches!(item, Item::Repeat(_)),
                 ),
                 Item::Duplicate(id) => Enqueued::new(*id, true),
-                Item::Repeat(_) => unreachable!("a repeat names the first message with its key"),
+                Item::Repeat(_) => unreachable!("a repeat names the new message with its key"),
             }
         })
     }
@@ -278,7 +315,7 @@ impl Arrivals {
             queue.table.leave_synced(&self.in_table);
             if Locked::if_free(queue, &guard).is_none() {
                 // A receiver takes the lock and shows them. For producers at a cap the alarm thread does.
-                queue.waiters.deliverable.notify(1);
+                queue.waiters.offer(1);
                 queue.set_alarm();
             }
         }

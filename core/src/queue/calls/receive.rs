@@ -11,8 +11,9 @@ use crate::log::{Encode, Place, Position, SpaceClass};
 use crate::queue::locked::Locked;
 use crate::queue::record::{Event, QueueRecord};
 use crate::queue::ring::{Front, Slot};
-use crate::queue::rules::{Rank, Size, first_delivery};
+use crate::queue::rules::{Rank, Seq, Size, first_delivery};
 use crate::queue::state::QueueState;
+use crate::queue::table::Turn;
 use crate::queue::timers;
 use crate::sync::contain::contain;
 use crate::sync::shim::{Guard, pin};
@@ -28,7 +29,7 @@ struct Receiving<'a, F> {
     now: Millis,
     /// The timers that were due by this time have been applied. It is before `now` if that took slices.
     caught_up_to: Millis,
-    /// For the messages that have expired since.
+    /// For the messages that have expired since, and the tenants at their limit.
     slice: Slice,
     deadline: Millis,
     consumer: Option<&'a str>,
@@ -206,36 +207,16 @@ impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
         let Self { queue, guard, .. } = *self;
         let mut locked = Locked::new(queue, guard)?;
         locked.catch_up(self.caught_up_to)?;
+        let consumer: Option<Arc<str>> = self.consumer.map(Arc::from);
+        if locked.table.takes_turns(locked.rules) {
+            return self.lease_in_turns(&mut locked, consumer, keep);
+        }
         // Since the caller looked, a producer may have put one message into the ring and then a later
         // one into the table. Look again, so that the later does not go first.
         let ring_first = rank(queue.ring.front(guard));
-        let consumer: Option<Arc<str>> = self.consumer.map(Arc::from);
-        while self.wants_more() && locked.table.first() < ring_first {
+        while self.wants_more() && locked.table.first() < ring_first && !locked.slice.is_over() {
             let seq = locked.table.first().seq();
-            let Some(entry) = locked.table.get_bare(seq) else { break };
-            if entry.state.expires_at <= self.now {
-                locked.run_timer(seq, self.now)?;
-                self.slice.spend(1).inspect_err(|_| locked.table.unlocks_fairly = true)?;
-                continue;
-            }
-            let state = entry.state.leased(queue.log.epoch, self.deadline, consumer.clone());
-            locked.change(seq, &state, SpaceClass::Settle)?;
-            locked.table.count_delivery();
-            self.wanted -= 1;
-            self.count_bytes(|| entry.size);
-            let (position, delivery, attempt) = (entry.position, state.delivery, state.attempts);
-            let expiry = Some(state.expires_at).filter(|&expiry| expiry != Millis::NEVER);
-            queue.log.prefetch(position, guard);
-            keep(Leased {
-                position,
-                place: queue.log.locate(position, guard),
-                delivery,
-                attempt,
-                expiry,
-            });
-            if locked.slice.spend(1).is_err() {
-                break;
-            }
+            self.lease_entry(&mut locked, seq, &consumer, &mut keep)?;
         }
         // What has waited in the table is in no cache by now, and the next call will likely take this one.
         if let Some(next) = Some(locked.table.first()).filter(|&next| next < ring_first) {
@@ -245,6 +226,80 @@ impl<'a, F: FnMut(Lease)> Receiving<'a, F> {
                 .inspect(|next| queue.log.prefetch(next.position, guard));
         }
         Ok(())
+    }
+
+    /// A message of the ring moves to the table for its turn, so that its lease is counted under the lock.
+    #[inline(never)]
+    fn lease_in_turns(
+        &mut self,
+        locked: &mut Locked<'a>,
+        consumer: Option<Arc<str>>,
+        mut keep: impl FnMut(Leased<'a>),
+    ) -> Step<()> {
+        let Locked { queue, guard, rules, .. } = *locked;
+        // A credit must never see the time go back, so it is read under the lock.
+        let now = if rules.has_rate() { queue.log.time.now().millis() } else { self.now };
+        while self.wants_more() && !locked.slice.is_over() {
+            let front = queue.ring.front(guard);
+            match locked.table.next_turn(
+                rank(front),
+                || queue.counters.leased_in_ring(),
+                rules,
+                now,
+            ) {
+                Turn::Of(next, tenant) => {
+                    let in_ring = front.filter(|front| front.slot.seq == next.seq());
+                    if in_ring.is_none_or(|front| locked.move_to_table(front.slot, front.word))
+                        && self.lease_entry(locked, next.seq(), &consumer, &mut keep)?
+                    {
+                        locked.table.end_turn(next, tenant, rules, now);
+                    }
+                }
+                Turn::Passed => self.pass_over(locked)?,
+                Turn::Nobody => self.wanted = 0,
+            }
+        }
+        Ok(())
+    }
+
+    /// False if the message has just expired.
+    #[inline(always)]
+    fn lease_entry(
+        &mut self,
+        locked: &mut Locked<'a>,
+        seq: Seq,
+        consumer: &Option<Arc<str>>,
+        keep: &mut impl FnMut(Leased<'a>),
+    ) -> Step<bool> {
+        let Self { queue, guard, .. } = *self;
+        let Some(entry) = locked.table.get_bare(seq).filter(|it| it.state.expires_at > self.now)
+        else {
+            locked.run_timer(seq, self.now)?;
+            return self.pass_over(locked).map(|()| false);
+        };
+        let state = entry.state.leased(queue.log.epoch, self.deadline, consumer.clone());
+        locked.change(seq, &state, SpaceClass::Settle)?;
+        locked.table.count_delivery();
+        self.wanted -= 1;
+        self.count_bytes(|| entry.size);
+        let (position, delivery, attempt) = (entry.position, state.delivery, state.attempts);
+        let expiry = Some(state.expires_at).filter(|&expiry| expiry != Millis::NEVER);
+        queue.log.prefetch(position, guard);
+        keep(Leased {
+            position,
+            place: queue.log.locate(position, guard),
+            delivery,
+            attempt,
+            expiry,
+        });
+        // At the end of the slice the caller unlocks, and goes on with another hold.
+        let _is_over = locked.slice.spend(1);
+        Ok(true)
+    }
+
+    /// Counts work that has delivered nothing.
+    fn pass_over(&mut self, locked: &mut Locked<'_>) -> Step<()> {
+        self.slice.spend(1).inspect_err(|_| locked.table.unlocks_fairly = true)
     }
 
     #[inline(always)]

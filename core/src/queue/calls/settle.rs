@@ -9,18 +9,19 @@ use crate::log::{Encode, SpaceClass, Ticket};
 use crate::queue::locked::Locked;
 use crate::queue::record::{Event, QueueRecord};
 use crate::queue::ring::{Slot, Stage, Word};
-use crate::queue::rules::{Amount, Rules, Seq, State, first_delivery};
+use crate::queue::rules::{Amount, Phase, Rules, Seq, State, first_delivery};
 use crate::queue::state::QueueState;
 use crate::queue::table::Entry;
 use crate::sync::shim::{Guard, pin};
 
 /// Acknowledges receipts from the front of `receipts`, counting those that held. A stall leaves
-/// the rest there.
+/// the rest there. `answer` is told how many more receipts have been used, and whether they held.
 #[inline]
 pub(crate) fn ack(
     queue: &QueueState,
     receipts: &mut &[Receipt],
     held: &mut usize,
+    mut answer: impl FnMut(usize, bool),
 ) -> Step<Option<Ticket>> {
     let guard = pin();
     let rules = queue.check(&guard)?;
@@ -29,6 +30,7 @@ pub(crate) fn ack(
             Some(first) => ack_run(queue, first, receipts, rules, &guard)?,
             None => (1, ack_in_table(queue, receipt, &guard)?.into()),
         };
+        answer(used, acked > 0);
         (*receipts, *held) = (&receipts[used..], *held + acked);
     }
     Ok(if *held > 0 { queue.log.commit() } else { None })
@@ -53,7 +55,15 @@ pub(crate) fn extend(queue: &QueueState, receipt: Receipt, visibility_ms: u64) -
             return Ok(true);
         }
     }
-    settle(queue, receipt, &guard, |state, _, _| state.extended(deadline))
+    let (mut locked, now) = Locked::with_time(queue, &guard)?;
+    let Some(Entry { state, .. }) = leased_at(&mut locked, receipt, now)? else { return Ok(false) };
+    let (seq, rules) = (Seq(receipt.id.seq), locked.rules);
+    // Another message may have taken the place of a lease that has lapsed.
+    let has_lapsed = rules.has_limits && state.phase != Phase::Leased;
+    if has_lapsed && !locked.table.may_resume(seq, queue.counters.leased_in_ring(), rules) {
+        return Ok(false);
+    }
+    locked.change(seq, &state.extended(deadline), SpaceClass::Settle).map(|()| true)
 }
 
 /// `nack` has been checked.
@@ -70,32 +80,25 @@ pub(crate) fn nack(queue: &QueueState, receipt: Receipt, nack: &Nack) -> Step<Do
     })
 }
 
-pub(crate) fn release(queue: &QueueState, receipt: Receipt) -> Step<Done<bool>> {
-    give_back(queue, receipt, |state, now, _| state.released(now.millis()))
+pub(crate) fn release(queue: &QueueState, receipt: Receipt, delay_ms: u64) -> Step<Done<bool>> {
+    give_back(queue, receipt, |state, now, _| {
+        state.released(now.millis(), (delay_ms > 0).then(|| now.after(delay_ms)))
+    })
 }
 
+/// Changes a leased message in the table. False if the receipt is not good.
 fn give_back(
     queue: &QueueState,
     receipt: Receipt,
     next: impl FnOnce(&State, Moment, &Rules) -> State,
 ) -> Step<Done<bool>> {
-    let held = settle(queue, receipt, &pin(), next)?;
-    Ok(Done(held, if held { queue.log.commit() } else { None }))
-}
-
-/// Changes a leased message in the table. False if the receipt is not good.
-fn settle(
-    queue: &QueueState,
-    receipt: Receipt,
-    guard: &Guard,
-    next: impl FnOnce(&State, Moment, &Rules) -> State,
-) -> Step<bool> {
-    let (mut locked, now) = Locked::with_time(queue, guard)?;
-    let rules = locked.rules;
-    let Some(entry) = leased_at(&mut locked, receipt, now)? else { return Ok(false) };
-    let state = next(&entry.state, now, rules);
+    let guard = pin();
+    let (mut locked, now) = Locked::with_time(queue, &guard)?;
+    let Some(entry) = leased_at(&mut locked, receipt, now)? else { return Ok(Done::now(false)) };
+    let state = next(&entry.state, now, locked.rules);
     locked.change(Seq(receipt.id.seq), &state, SpaceClass::Settle)?;
-    Ok(true)
+    drop(locked);
+    Ok(Done(true, queue.log.commit()))
 }
 
 /// Acknowledges the first receipt and those that follow it in slot order, under one record.
@@ -139,6 +142,9 @@ pub(super) fn ack_run(
     }
     queue.counters.leave_leased(amount);
     queue.offer_room(count);
+    if rules.has_limits {
+        queue.waiters.offer(count);
+    }
     Ok((count, count))
 }
 

@@ -91,7 +91,9 @@ impl Batch {
         for (start, states, count) in self.runs {
             table.prefetch_groups(answer.clone().take(count).flatten().filter_map(|it| it.group));
             for (index, position, size, priority) in messages.by_ref().take(count) {
-                let Options { deliver_at, expires_at, group, key } = match size.attribute_words {
+                let Options { deliver_at, expires_at, group, tenant, key } = match size
+                    .attribute_words
+                {
                     0 => Options::default(),
                     _ => answer.next().copied().flatten().ok_or_else(|| log.damaged(position))?,
                 };
@@ -102,7 +104,7 @@ impl Batch {
                 }
                 let entry = Entry { position, size, state, is_hidden: false };
                 let group = group.map(GroupName::Hashed);
-                table.insert(start.plus(index), NewEntry { entry, priority, group, key });
+                table.insert(start.plus(index), NewEntry { entry, priority, group, tenant, key });
             }
         }
         Ok(())

@@ -14,6 +14,7 @@ pub(super) struct Options<'g> {
     pub(super) deliver_at: Option<Millis>,
     pub(super) expires_at: Option<Millis>,
     pub(super) group: Option<Hashed<'g>>,
+    pub(super) tenant: Option<Hashed<'g>>,
     /// With the epoch of the message's id.
     pub(super) key: Option<(Hashed<'g>, u32)>,
 }
@@ -62,6 +63,7 @@ fn options(place: Place<'_>) -> Option<Options<'_>> {
         deliver_at: attributes.deliver_at(),
         expires_at: attributes.expires_at(),
         group: attributes.group().map(Hashed::new),
+        tenant: attributes.tenant().map(Hashed::new),
         key: attributes.dedupe_key().map(|key| (Hashed::new(key), epoch)),
     })
 }

@@ -5,7 +5,7 @@ use bytes::{Buf, BufMut};
 use super::fields;
 use crate::api::attributes::{Attributes, NewAttributes};
 use crate::api::{Message, MessageId, MessageParts, StoredMessage};
-use crate::clock::{Millis, Moment, span_ms};
+use crate::clock::{Millis, Moment, Timeline, span_ms};
 use crate::limits::HIGHEST_PRIORITY;
 use crate::log::{Encode, Mark, Record, framed};
 use crate::queue::rules::{Rules, Seq, Size};
@@ -24,9 +24,10 @@ pub(crate) struct NewMessage<'a> {
     /// Known only once the space has been allocated.
     pub(crate) seq: Seq,
     enqueued_at: Millis,
-    /// This and the next are zero if not set.
+    /// This and the next two are zero if not set.
     deliver_at: Millis,
     expires_at: Millis,
+    run_began_at: Millis,
     queue: u32,
     attribute_bytes: u32,
 }
@@ -42,25 +43,52 @@ impl<'a> NewMessage<'a> {
             enqueued_at,
             deliver_at: unset,
             expires_at: unset,
+            run_began_at: unset,
             queue,
             attribute_bytes: 0,
         }
     }
 
     #[inline]
-    pub(crate) fn of(queue: u32, message: &'a Message<'a>, now: Moment, rules: &Rules) -> Self {
+    pub(crate) fn of(
+        queue: u32,
+        message: &'a Message<'a>,
+        now: Moment,
+        rules: &Rules,
+        time: &Timeline,
+    ) -> Self {
         let (bare, unset) = (Self::bare(queue, message, now), Millis(0));
         if !message.has_options() && rules.ttl_ms.is_none() {
             return bare;
         }
         let parts = message.parts();
         let ttl_ms = parts.ttl.map(span_ms).or(rules.ttl_ms);
-        let timed = Self {
-            deliver_at: if parts.delay.is_zero() { unset } else { now.after(span_ms(parts.delay)) },
-            expires_at: ttl_ms.map_or(unset, |ttl_ms| now.after(ttl_ms)),
-            ..bare
+        let delay_ms = match parts.deliver_at {
+            Some(at) => Millis::not_before(at).0.saturating_sub(time.wall_time(now.millis()).0),
+            None => span_ms(parts.delay),
         };
-        Self { attribute_bytes: timed.attributes().encoded_bytes() as u32, ..timed }
+        let deliver_at = match parts.deliver_at {
+            _ if delay_ms == 0 => unset,
+            Some(_) => now.millis().plus(delay_ms),
+            None => now.after(delay_ms),
+        };
+        let expires_at = ttl_ms.map_or(unset, |ttl_ms| now.after(ttl_ms));
+        let timed = Self { deliver_at, expires_at, ..bare };
+        if parts.replaces { timed.in_run(now.millis()) } else { timed.measured() }
+    }
+
+    /// For a message that replaces, in a run whose first enqueue was at `began_at`.
+    pub(crate) fn in_run(self, began_at: Millis) -> Self {
+        let max_delay = self.message.parts().max_delay;
+        let latest = max_delay.map_or(Millis::NEVER, |delay| began_at.plus(span_ms(delay)));
+        let deliver_at =
+            if latest > self.enqueued_at { self.deliver_at.min(latest) } else { Millis(0) };
+        Self { deliver_at, run_began_at: began_at, ..self }.measured()
+    }
+
+    #[inline]
+    fn measured(self) -> Self {
+        Self { attribute_bytes: self.attributes().encoded_bytes() as u32, ..self }
     }
 
     #[inline]
@@ -70,9 +98,10 @@ impl<'a> NewMessage<'a> {
 
     #[inline]
     pub(crate) fn attributes(&self) -> NewAttributes<'a> {
-        let MessageParts { group, dedupe_key, headers, .. } = self.message.parts();
+        let MessageParts { group, dedupe_key, tenant, headers, .. } = self.message.parts();
         let (deliver_at, expires_at) = (if_set(self.deliver_at), if_set(self.expires_at));
-        NewAttributes { deliver_at, expires_at, group, dedupe_key, headers }
+        let run_began_at = if_set(self.run_began_at);
+        NewAttributes { deliver_at, expires_at, group, dedupe_key, tenant, run_began_at, headers }
     }
 
     #[inline]
@@ -96,12 +125,13 @@ fn if_set(time: Millis) -> Option<Millis> {
     (time.0 != 0).then_some(time)
 }
 
-/// Whether a message can live in the ring: it has no delay, group or dedupe key.
+/// Whether a message can live in the ring: it has no delay, group, dedupe key or tenant.
 #[inline]
 pub(crate) fn is_plain(message: &Message<'_>) -> bool {
     !message.has_options() || {
         let parts = message.parts();
-        parts.delay.is_zero() && parts.group.is_none() && parts.dedupe_key.is_none()
+        let has_label = parts.group.or(parts.dedupe_key).or(parts.tenant).is_some();
+        parts.delay.is_zero() && parts.deliver_at.is_none() && !has_label
     }
 }
 

@@ -17,7 +17,8 @@ use crate::queue::rules::{Rules, Seq, State};
 use fields::{number, rest, seq, time};
 pub(crate) use keep::{WINDOW_KEY_MS, copy, need, version};
 pub(crate) use message::{KIND as MESSAGE, NewMessage, Stored, is_plain, message_bytes};
-use rules::{decode_rules, encode_rules, texts};
+pub(crate) use rules::SCHEDULES_QUEUE;
+use rules::{decode_rules, encode_rules, rules_bytes};
 pub(crate) use state::read_state;
 use state::{decode_state, encode_state};
 
@@ -120,9 +121,7 @@ impl Encode for QueueRecord<'_> {
             Event::Removed { .. } => 16,
             Event::Leased { consumer, .. } => 16 + consumer.len(),
             Event::Changed { state, .. } => 41 + state.note.as_deref().map_or(0, str::len),
-            Event::Declared { rules, .. } => {
-                69 + texts(rules.settings()).iter().map(|text| 2 + text.len()).sum::<usize>()
-            }
+            Event::Declared { rules, .. } => 16 + rules_bytes(rules),
             Event::Dropped => 0,
             Event::Purged { .. } | Event::Discarded { .. } | Event::ReliedOn { .. } => 8,
             Event::Window { key, .. } => 20 + key.len(),

@@ -5,8 +5,24 @@ use std::time::Duration;
 use bytes::{Buf, BufMut};
 
 use super::fields::{bits, number};
-use crate::api::{QueueSettings, QueueSpec};
+use crate::api::{QueueSettings, QueueSpec, Rate};
+use crate::clock::span_ms;
 use crate::queue::rules::Rules;
+
+/// The name of the queue in which an engine keeps its schedules. No user's queue can have it, and it sorts first.
+pub(crate) const SCHEDULES_QUEUE: &str = "$schedules";
+
+/// After the texts come fields of a tag, a length and a value, for the settings that are set.
+const MAX_LEASED: u8 = 1;
+const MAX_LEASED_PER_TENANT: u8 = 2;
+const RATE_LIMIT: u8 = 3;
+const RATE_LIMIT_PER_TENANT: u8 = 4;
+
+pub(super) fn rules_bytes(rules: &Rules) -> usize {
+    let mut bytes = 53 + texts(rules.settings()).iter().map(|text| 2 + text.len()).sum::<usize>();
+    each_field(rules.settings(), |_, value| bytes += 2 + value.len());
+    bytes
+}
 
 pub(super) fn encode_rules(rules: &Rules, mut body: &mut [u8]) {
     let settings = rules.settings();
@@ -26,6 +42,10 @@ pub(super) fn encode_rules(rules: &Rules, mut body: &mut [u8]) {
         body.put_u16_le(text.len() as u16);
         body.put_slice(text.as_bytes());
     }
+    each_field(settings, |tag, value| {
+        body.put_slice(&[tag, value.len() as u8]);
+        body.put_slice(value);
+    });
 }
 
 pub(super) fn decode_rules(body: &mut &[u8]) -> Option<Rules> {
@@ -35,7 +55,7 @@ pub(super) fn decode_rules(body: &mut &[u8]) -> Option<Rules> {
         let bytes = body.try_get_u16_le().ok()?;
         Some(str::from_utf8(body.split_off(..usize::from(bytes))?).ok()?.to_owned())
     };
-    let spec = QueueSpec(QueueSettings {
+    let mut settings = QueueSettings {
         max_attempts: Some(body.try_get_u32_le().ok()?).filter(|&attempts| attempts != 0),
         visibility: Duration::from_millis(number(body)?),
         dedupe_window: Duration::from_millis(number(body)?),
@@ -48,10 +68,46 @@ pub(super) fn decode_rules(body: &mut &[u8]) -> Option<Rules> {
         name: text(body)?,
         description: text(body)?,
         owner: text(body)?,
-    });
-    spec.check().is_ok().then(|| Rules::new(spec, flags & 1 != 0))
+        ..QueueSpec::new("").0
+    };
+    while let Ok(tag) = body.try_get_u8() {
+        let bytes = body.try_get_u8().ok()?;
+        read_field(tag, body.split_off(..usize::from(bytes))?, &mut settings)?;
+    }
+    let is_own = settings.name == SCHEDULES_QUEUE && settings.check().is_ok();
+    let spec = QueueSpec(settings);
+    (is_own || spec.check().is_ok()).then(|| Rules::new(spec, flags & 1 != 0))
 }
 
-pub(super) fn texts(settings: &QueueSettings) -> [&str; 3] {
+fn texts(settings: &QueueSettings) -> [&str; 3] {
     [&settings.name, &settings.description, &settings.owner]
+}
+
+fn each_field(set: &QueueSettings, mut field: impl FnMut(u8, &[u8])) {
+    for (tag, most) in
+        [(MAX_LEASED, set.max_leased), (MAX_LEASED_PER_TENANT, set.max_leased_per_tenant)]
+    {
+        most.inspect(|most| field(tag, &most.to_le_bytes()));
+    }
+    for (tag, rate) in
+        [(RATE_LIMIT, set.rate_limit), (RATE_LIMIT_PER_TENANT, set.rate_limit_per_tenant)]
+    {
+        if let Some(Rate { count, period }) = rate {
+            field(tag, &[&count.to_le_bytes()[..], &span_ms(period).to_le_bytes()].concat());
+        }
+    }
+}
+
+/// `None` if the field is unknown, malformed or repeated. A setting that is not understood must not be ignored.
+fn read_field(tag: u8, mut value: &[u8], set: &mut QueueSettings) -> Option<()> {
+    let count = value.try_get_u32_le().ok()?;
+    let mut rate = || Some(Rate { count, period: Duration::from_millis(number(&mut value)?) });
+    let is_first = match tag {
+        MAX_LEASED => set.max_leased.replace(count).is_none(),
+        MAX_LEASED_PER_TENANT => set.max_leased_per_tenant.replace(count).is_none(),
+        RATE_LIMIT => set.rate_limit.replace(rate()?).is_none(),
+        RATE_LIMIT_PER_TENANT => set.rate_limit_per_tenant.replace(rate()?).is_none(),
+        _ => return None,
+    };
+    (is_first && value.is_empty()).then_some(())
 }

@@ -10,6 +10,7 @@ pub(crate) fn summarize(record: &Record<'_>) -> Option<Summary> {
         Decoded::Message(stored) => {
             let message = stored.share_if_intact(record)?;
             let mut text = format!("id {}, priority {}", message.id(), message.priority());
+            text.extend(message.tenant().map(|tenant| format!(", tenant {tenant:?}")));
             text.extend(message.group().map(|group| format!(", group {group:?}")));
             text.extend(message.dedupe_key().map(|key| format!(", key {key:?}")));
             return Some(("message", format!("{text}, {}", preview(message.payload()))));

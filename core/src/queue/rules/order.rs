@@ -18,17 +18,25 @@ impl Seq {
     }
 }
 
-/// Delivery order, least first: the inverted priority in the top 4 bits, then the number.
+/// Delivery order, least first: 10 less the priority in the top 4 bits, then the number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank(pub(crate) u64);
 
 impl Rank {
+    /// Before every message.
+    pub(crate) const FIRST: Self = Self(0);
     /// After every message.
     pub(crate) const NONE: Self = Self(u64::MAX);
 
     #[inline]
     pub(crate) fn new(priority: u8, seq: Seq) -> Self {
-        Self(u64::from(HIGHEST_PRIORITY - priority) << 60 | seq.0)
+        Self(u64::from(HIGHEST_PRIORITY + 1 - priority) << 60 | seq.0)
+    }
+
+    /// It is neither `FIRST` nor `NONE`.
+    #[inline]
+    pub(crate) fn priority(self) -> u8 {
+        HIGHEST_PRIORITY + 1 - (self.0 >> 60) as u8
     }
 
     pub(crate) fn seq(self) -> Seq {

@@ -1,5 +1,6 @@
 //! A queue's settings, in the form that its calls read.
 
+use super::limit::Limit;
 use crate::api::{QueueSettings, QueueSpec};
 use crate::clock::span_ms;
 
@@ -11,6 +12,10 @@ pub(crate) struct Rules {
     pub(crate) window_ms: u64,
     pub(crate) ttl_ms: Option<u64>,
     pub(crate) dead_age_ms: Option<u64>,
+    pub(crate) limit: Limit,
+    pub(crate) tenant_limit: Limit,
+    /// Whether either is set. Every receive then takes the lock.
+    pub(crate) has_limits: bool,
     pub(crate) is_paused: bool,
     pub(crate) is_dropped: bool,
 }
@@ -18,11 +23,17 @@ pub(crate) struct Rules {
 impl Rules {
     pub(crate) fn new(spec: QueueSpec, is_paused: bool) -> Self {
         let settings = spec.settings();
+        let limit = Limit::new(settings.max_leased, settings.rate_limit);
+        let tenant_limit =
+            Limit::new(settings.max_leased_per_tenant, settings.rate_limit_per_tenant);
         Self {
             visibility_ms: span_ms(settings.visibility),
             window_ms: span_ms(settings.dedupe_window),
             ttl_ms: settings.ttl.map(span_ms),
             dead_age_ms: settings.discard_dead_after.map(span_ms),
+            limit,
+            tenant_limit,
+            has_limits: limit.is_set() || tenant_limit.is_set(),
             is_paused,
             is_dropped: false,
             spec,
@@ -37,6 +48,11 @@ impl Rules {
     #[inline]
     pub(crate) fn caps(&self) -> (Option<u64>, Option<u64>) {
         (self.settings().max_messages, self.settings().max_bytes)
+    }
+
+    #[inline]
+    pub(crate) fn has_rate(&self) -> bool {
+        self.limit.has_rate() || self.tenant_limit.has_rate()
     }
 
     /// Whether a timer can remove a message, and so change how much the queue holds.

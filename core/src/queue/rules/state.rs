@@ -140,8 +140,8 @@ impl State {
         self.given_back(now, retry_at)
     }
 
-    pub(crate) fn released(&self, now: Millis) -> Self {
-        Self { attempts: self.attempts.saturating_sub(1), ..self.given_back(now, None) }
+    pub(crate) fn released(&self, now: Millis, ready_at: Option<Millis>) -> Self {
+        Self { attempts: self.attempts.saturating_sub(1), ..self.given_back(now, ready_at) }
     }
 
     pub(crate) fn dead(&self, now: Millis, reason: Arc<str>) -> Self {

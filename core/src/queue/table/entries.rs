@@ -10,18 +10,28 @@ use super::keys::{Holder, Key, Keys};
 use super::notes::Notes;
 use super::pages::{Pages, Time};
 use crate::clock::Millis;
-use crate::collections::Hashed;
+use crate::collections::{Hashed, Id};
 use crate::log::Position;
-use crate::queue::rules::{Amount, Rank, Rules, Seq, Size, State};
+use crate::queue::rules::{Amount, Phase, Rank, Rules, Seq, Size, State};
 
 #[derive(Default)]
 pub(crate) struct Entries {
     pages: Pages,
-    index: Index,
+    pub(super) index: Index,
     groups: Groups,
     pub(super) keys: Keys,
     notes: Notes,
     held: Amount,
+}
+
+/// What sleepers have yet to hear of.
+#[derive(Default)]
+pub(crate) struct News {
+    /// How many messages have become deliverable.
+    pub(crate) offers: usize,
+    pub(crate) ended_leases: usize,
+    /// Whether any message has become ready or delayed.
+    pub(crate) has_new_waiter: bool,
 }
 
 /// Finding entries.
@@ -48,10 +58,14 @@ impl Entries {
         self.pages.present(page)
     }
 
-    /// The best rank that may be delivered.
+    /// The best rank that may be delivered, of the messages with no tenant.
     #[inline]
     pub(crate) fn first(&self) -> Rank {
         self.index.deliverable.first().map_or(Rank::NONE, |rank| Rank(rank.0))
+    }
+
+    pub(super) fn tenant_of(&self, seq: Seq) -> Option<Id> {
+        self.pages.get(seq)?.tenant
     }
 
     /// The first message that has been ready since its enqueue.
@@ -95,13 +109,13 @@ impl Entries {
         self.held.messages
     }
 
-    /// How many entries and windows there are.
+    /// How many entries, windows and tenants there are.
     pub(crate) fn items(&self) -> usize {
-        self.held.messages as usize + self.keys.windows()
+        self.held.messages as usize + self.keys.windows() + self.index.tenants.len()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.len() == 0 && self.keys.is_empty()
+        self.len() == 0 && self.keys.is_empty() && self.index.tenants.len() == 0
     }
 
     /// What all entries take.
@@ -120,20 +134,27 @@ impl Entries {
     }
 
     #[inline]
-    pub(super) fn take_news(&mut self) -> (usize, bool) {
-        (mem::take(&mut self.index.offers), mem::take(&mut self.index.has_new_waiter))
+    pub(super) fn take_news(&mut self) -> News {
+        let Index { offers, ended_leases, has_new_waiter, .. } = &mut self.index;
+        News {
+            offers: mem::take(offers),
+            ended_leases: mem::take(ended_leases),
+            has_new_waiter: mem::take(has_new_waiter),
+        }
     }
 }
 
 /// Changing them.
 impl Entries {
     #[inline(always)]
-    pub(crate) fn insert(&mut self, seq: Seq, NewEntry { entry, priority, group, key }: NewEntry) {
+    pub(crate) fn insert(&mut self, seq: Seq, new: NewEntry) {
+        let NewEntry { entry, priority, group, tenant, key } = new;
         let mut packed = PackedEntry::new(&entry, priority);
         packed.note = entry.state.note.map(|note| self.notes.take(note));
         packed.key = key
             .map(|(key, epoch)| self.keys.take(key, Holder { seq, epoch, until: Millis::NEVER }));
-        let (id, group) = group.map(|name| self.groups.join(name)).unzip();
+        packed.tenant = tenant.map(|name| self.index.tenants.add_message(name));
+        let (id, group) = group.map(|name| self.groups.join(name, packed.tenant)).unzip();
         packed.group = id;
         self.index.link(seq, &packed, group);
         self.pages.insert(seq, packed);
@@ -150,7 +171,7 @@ impl Entries {
         self.pages.update(seq, |entry| {
             if entry.is_hidden() {
                 entry.show();
-                self.index.link(seq, entry, entry.group.map(|id| self.groups.get(id)));
+                self.index.link(seq, entry, self.groups.of(entry));
             }
         });
     }
@@ -162,7 +183,10 @@ impl Entries {
             seq,
             #[inline(always)]
             |entry| {
-                let mut group = entry.group.map(|id| self.groups.get(id));
+                let mut group = self.groups.of(entry);
+                if entry.phase() == Phase::Leased && state.phase != Phase::Leased {
+                    self.index.end_lease(entry.tenant);
+                }
                 self.index.unlink(seq, entry, group.as_deref_mut());
                 entry.set_state(state, is_logged);
                 let note = state.note.as_deref().map(|note| self.notes.take(note));
@@ -187,13 +211,19 @@ impl Entries {
     #[inline(always)]
     pub(crate) fn remove(&mut self, seq: Seq, window: Option<Millis>) -> Option<Size> {
         let entry = self.pages.remove(seq)?;
-        let mut group = entry.group.map(|id| self.groups.get(id));
+        let mut group = self.groups.of(&entry);
         self.index.unlink(seq, &entry, group.as_deref_mut());
-        if let Some((id, group)) = entry.group.zip(group) {
-            self.index.offer_from(group);
+        if let Some(group) = group {
+            self.index.offer_from(group, entry.tenant);
             if group.leave() {
-                self.groups.remove(id);
+                self.groups.remove(&entry);
             }
+        }
+        if entry.phase() == Phase::Leased {
+            self.index.end_lease(entry.tenant);
+        }
+        if let Some(id) = entry.tenant {
+            self.index.tenants.remove_message(id);
         }
         if let Some(key) = entry.key {
             self.keys.release(key, seq, window);
@@ -208,10 +238,10 @@ impl Entries {
 
 /// Their times.
 impl Entries {
-    /// No entry's timer is earlier.
+    /// No entry's timer is earlier, and no tenant's hold ends earlier.
     #[inline]
     pub(super) fn timers_due(&self, rules: &Rules) -> Millis {
-        let timer = self.pages.bound(Time::Timer);
+        let timer = self.pages.bound(Time::Timer).min(self.index.tenants.due());
         rules
             .dead_age_ms
             .map_or(timer, |age_ms| timer.min(self.pages.bound(Time::Death).plus(age_ms)))
@@ -234,6 +264,16 @@ impl Entries {
     /// Has the entries of the page that starts at `first` count as due again, if they are.
     pub(crate) fn break_off_scan(&mut self, first: Seq) {
         self.pages.cover_all(first);
+    }
+
+    /// When the first window ends, or the first tenant with no message can be forgotten. It may have passed.
+    pub(crate) fn earliest_leftover(&self) -> Option<Millis> {
+        self.earliest_window().into_iter().chain(self.index.tenants.earliest_idle()).min()
+    }
+
+    /// Forgets one such window or tenant, if its time has come.
+    pub(crate) fn forget_leftover(&mut self, now: Millis) {
+        _ = self.keys.forget_window(now) || self.index.tenants.forget_first_idle(now);
     }
 
     /// No message that became ready after its enqueue did so earlier.
@@ -271,10 +311,5 @@ impl Entries {
     /// The earliest end among the windows that have not been forgotten. It may have passed.
     pub(crate) fn earliest_window(&self) -> Option<Millis> {
         self.keys.earliest_window()
-    }
-
-    /// Forgets the window that ends first, if it has ended.
-    pub(crate) fn forget_window(&mut self, now: Millis) {
-        self.keys.forget_window(now);
     }
 }

@@ -22,6 +22,7 @@ pub(crate) struct NewEntry<'a> {
     pub(crate) entry: Entry<&'a str>,
     pub(crate) priority: u8,
     pub(crate) group: Option<GroupName<'a>>,
+    pub(crate) tenant: Option<Hashed<'a>>,
     /// Its dedupe key, and the epoch of its id.
     pub(crate) key: Option<(Hashed<'a>, u32)>,
 }
@@ -38,6 +39,7 @@ pub(super) struct PackedEntry {
     pub(super) note: Option<Id>,
     pub(super) group: Option<Id>,
     pub(super) key: Option<Id>,
+    pub(super) tenant: Option<Id>,
     at: ShortTime,
     expires_at: ShortTime,
     attribute_words: u16,
@@ -47,7 +49,7 @@ pub(super) struct PackedEntry {
     flags: u8,
 }
 
-const _: () = assert!(size_of::<PackedEntry>() == 60);
+const _: () = assert!(size_of::<PackedEntry>() == 64);
 
 const HAS_RECEIPT: u8 = 1 << 2;
 const HOLDS_GROUP: u8 = 1 << 3;
@@ -75,7 +77,7 @@ impl ShortTime {
 }
 
 impl PackedEntry {
-    /// It has no note, group or key yet.
+    /// It has no note, group, key or tenant yet.
     #[inline(always)]
     pub(super) fn new(entry: &Entry<&str>, priority: u8) -> Self {
         let mut this = Self {
@@ -87,6 +89,7 @@ impl PackedEntry {
             note: None,
             group: None,
             key: None,
+            tenant: None,
             at: ShortTime::default(),
             expires_at: ShortTime::default(),
             attribute_words: entry.size.attribute_words as u16,

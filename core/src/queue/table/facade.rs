@@ -3,7 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
 
-use super::entries::Entries;
+use super::entries::{Entries, News};
+use super::turns::Gate;
 use crate::clock::Millis;
 use crate::log::Position;
 use crate::queue::record::Counts;
@@ -17,6 +18,7 @@ static NO_ENTRIES: LazyLock<Entries> = LazyLock::new(Entries::default);
 pub(crate) struct Table {
     /// Allocated by the first change, so that a queue of plain messages does not pay for it.
     entries: Option<Box<Entries>>,
+    pub(super) gate: Gate,
     /// Blocks that a purge has taken out of the ring. The queue's counters include their messages until
     /// each block has been emptied.
     pub(crate) purged_blocks: Vec<PurgedBlock>,
@@ -56,7 +58,11 @@ impl Table {
     /// No timer is earlier. Purged blocks count as due, so whoever needs exact counts empties them.
     #[inline]
     pub(crate) fn due(&self, rules: &Rules) -> Millis {
-        if self.purged_blocks.is_empty() { self.timers_due(rules) } else { Self::AT_ONCE }
+        if self.purged_blocks.is_empty() {
+            self.timers_due(rules).min(self.gate.due())
+        } else {
+            Self::AT_ONCE
+        }
     }
 
     /// A table that `fill` has inserted entries and restored windows into. It may do nothing else.
@@ -89,11 +95,10 @@ impl Table {
         *reported
     }
 
-    /// Since the last call: how many messages have become deliverable, and whether any has become
-    /// ready or delayed.
+    /// What has happened since the last call.
     #[inline]
-    pub(crate) fn take_news(&mut self) -> (usize, bool) {
-        self.entries.as_deref_mut().map_or((0, false), Entries::take_news)
+    pub(crate) fn take_news(&mut self) -> News {
+        self.entries.as_deref_mut().map(Entries::take_news).unwrap_or_default()
     }
 
     /// Takes out every entry, key and window. Freeing them takes time in proportion.

@@ -52,4 +52,14 @@ impl<T: Ord + Copy> Few<T> {
             Self::Many(all) => all.first().copied(),
         }
     }
+
+    /// The first member from `least` on.
+    #[inline(always)]
+    pub(super) fn first_from(&self, least: T) -> Option<T> {
+        match self {
+            Self::None => None,
+            Self::One(only) => (*only >= least).then_some(*only),
+            Self::Many(all) => all.range(least..).next().copied(),
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! Groups: which one member of each may go out next.
 
+use std::fmt::Write;
+
 use super::entry::PackedEntry;
 use super::few::Few;
 use crate::collections::{Hashed, Id, StringMap};
@@ -8,6 +10,16 @@ use crate::queue::rules::{Phase, Rank};
 /// Groups that have a member, by an id that their members hold.
 #[derive(Default)]
 pub(super) struct Groups {
+    /// Those with no tenant.
+    unnamed: GroupMap,
+    /// Here a group's name follows the number of its tenant.
+    of_tenants: GroupMap,
+    /// Where such a name is put together.
+    name: String,
+}
+
+#[derive(Default)]
+struct GroupMap {
     /// A group that came when there was no other, with `Id::RESERVED`. In a queue that keeps up, each
     /// message makes a group and ends it, and here that needs neither a hash nor a place in `others`.
     lone: Option<Group>,
@@ -35,13 +47,63 @@ pub(super) struct Group {
     offered: Rank,
 }
 
+impl<'a> GroupName<'a> {
+    #[inline(always)]
+    fn text(self) -> &'a str {
+        match self {
+            Self::Text(text) => text,
+            Self::Hashed(hashed) => hashed.text(),
+        }
+    }
+}
+
 impl Groups {
     #[inline(always)]
-    pub(super) fn join(&mut self, name: GroupName<'_>) -> (Id, &mut Group) {
-        let text = match name {
-            GroupName::Text(text) => text,
-            GroupName::Hashed(hashed) => hashed.text(),
-        };
+    pub(super) fn join(&mut self, name: GroupName<'_>, tenant: Option<Id>) -> (Id, &mut Group) {
+        match tenant {
+            Some(tenant) => self.join_under(tenant, name.text()),
+            None => self.unnamed.join(name),
+        }
+    }
+
+    #[inline(never)]
+    fn join_under(&mut self, tenant: Id, name: &str) -> (Id, &mut Group) {
+        self.name.clear();
+        let _never_fails = write!(self.name, "{}:{name}", tenant.number());
+        self.of_tenants.join(GroupName::Text(&self.name))
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, name: Hashed<'_>) {
+        std::hint::black_box(self.unnamed.others.find(name));
+    }
+
+    #[inline(always)]
+    pub(super) fn of(&mut self, entry: &PackedEntry) -> Option<&mut Group> {
+        entry.group.map(|id| self.map_for(entry).get(id))
+    }
+
+    /// Forgets the group whose last member `entry` was.
+    #[inline]
+    pub(super) fn remove(&mut self, entry: &PackedEntry) {
+        let map = self.map_for(entry);
+        match entry.group {
+            Some(Id::RESERVED) => map.lone = None,
+            Some(id) => _ = map.others.remove(id),
+            None => {}
+        }
+    }
+
+    #[inline(always)]
+    fn map_for(&mut self, entry: &PackedEntry) -> &mut GroupMap {
+        if entry.tenant.is_some() { &mut self.of_tenants } else { &mut self.unnamed }
+    }
+}
+
+impl GroupMap {
+    #[inline(always)]
+    fn join(&mut self, name: GroupName<'_>) -> (Id, &mut Group) {
+        let text = name.text();
         let is_first = self.lone.is_none() && self.others.is_empty();
         if is_first {
             text.clone_into(&mut self.lone_name);
@@ -59,27 +121,13 @@ impl Groups {
         (id, group)
     }
 
-    #[inline]
-    pub(super) fn prefetch(&self, name: Hashed<'_>) {
-        std::hint::black_box(self.others.find(name));
-    }
-
     #[inline(always)]
-    pub(super) fn get(&mut self, id: Id) -> &mut Group {
+    fn get(&mut self, id: Id) -> &mut Group {
         let group = match id {
             Id::RESERVED => self.lone.as_mut(),
             _ => self.others.get_mut(id).map(|(_, group)| group),
         };
         group.expect("a group stays until its last member has left")
-    }
-
-    /// Forgets a group whose last member has left.
-    #[inline]
-    pub(super) fn remove(&mut self, id: Id) {
-        match id {
-            Id::RESERVED => self.lone = None,
-            _ => _ = self.others.remove(id),
-        }
     }
 }
 

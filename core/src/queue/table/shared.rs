@@ -15,7 +15,7 @@ use crate::sync::shim::{AtomicBool, AtomicU64, Mutex, MutexGuard, unlock_fairly}
 pub(crate) struct SharedTable {
     /// Padded, so that compaction stays off the cache lines that plain calls read.
     table: CachePadded<Mutex<Table>>,
-    /// The best deliverable [`Rank`].
+    /// The best deliverable [`Rank`], or `Rank::FIRST` while receivers must take turns under the lock.
     first: AtomicU64,
     /// No timer is earlier.
     due: AtomicU64,
@@ -36,7 +36,8 @@ pub(crate) struct TableGuard<'a> {
 
 impl SharedTable {
     pub(crate) fn new(table: Table, rules: &Rules) -> Self {
-        let (first, due) = (AtomicU64::new(table.first().0), AtomicU64::new(table.due(rules).0));
+        let (first, due) =
+            (AtomicU64::new(first_of(&table, rules).0), AtomicU64::new(table.due(rules).0));
         let (synced, has_synced) = (Mutex::new(Vec::new()), AtomicBool::new(false));
         Self { table: Mutex::new(table).into(), first, due, synced, has_synced }
     }
@@ -52,7 +53,7 @@ impl SharedTable {
 
     #[inline]
     pub(crate) fn first(&self) -> Rank {
-        Rank(if self.has_synced() { 0 } else { self.first.load(SeqCst) })
+        if self.has_synced() { Rank::FIRST } else { Rank(self.first.load(SeqCst)) }
     }
 
     #[inline]
@@ -63,7 +64,8 @@ impl SharedTable {
     /// Brings `first` and `due` up to date.
     #[inline(always)]
     pub(crate) fn publish(&self, table: &Table, rules: &Rules) {
-        for (published, value) in [(&self.first, table.first().0), (&self.due, table.due(rules).0)]
+        for (published, value) in
+            [(&self.first, first_of(table, rules).0), (&self.due, table.due(rules).0)]
         {
             let old = published.load(SeqCst);
             if value < old {
@@ -106,6 +108,11 @@ impl SharedTable {
         let synced = self.synced.lock();
         self.has_synced.store(!synced.is_empty(), SeqCst);
     }
+}
+
+#[inline(always)]
+fn first_of(table: &Table, rules: &Rules) -> Rank {
+    if table.takes_turns(rules) { Rank::FIRST } else { table.first() }
 }
 
 impl<'a> TableGuard<'a> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Entry, GroupName, NewEntry, Table};
 use crate::api::QueueSpec;
 use crate::clock::Millis;
+use crate::collections::Hashed;
 use crate::log::Position;
 use crate::queue::rules::{Phase, Rules, Seq, Size, State, set_bits};
 
@@ -71,7 +72,11 @@ fn behaves_as_a_plain_map_of_states() {
                     let entry = Entry { position, size, state: state.borrowed(), is_hidden: false };
                     let group =
                         random.bool().then(|| GroupName::Text(["g", "h"][random.usize(..2)]));
-                    table.insert(seq, NewEntry { entry, priority: choice, group, key: None });
+                    let tenant = random.bool().then(|| Hashed::new(["t", "u"][random.usize(..2)]));
+                    table.insert(
+                        seq,
+                        NewEntry { entry, priority: choice, group, tenant, key: None },
+                    );
                 }
                 (Some(_), 0) => {
                     assert!(table.remove(seq, None).is_some() && plain.remove(&seq).is_some())

@@ -35,7 +35,10 @@ impl World {
         let choice = self.dice.below(3);
         let mut sleeper: Sleeper = Box::pin(async move {
             let syncs = &shared.log.status().sync_ended;
-            let mut place = (choice == 1).then(|| queue.producers().join(Room::default(), None));
+            let mut place = queue
+                .producers()
+                .filter(|_| choice == 1)
+                .map(|line| line.join(Room::default(), None));
             let signal = if choice == 0 { syncs } else { queue.deliverable() };
             let in_line = place.as_mut().and_then(|place| place.sleeper.take());
             in_line.unwrap_or_else(|| signal.listen()).wait_async(None).await;

@@ -36,6 +36,9 @@ impl Standing {
             MessageState::Leased { until, consumer } => {
                 (Phase::Leased { until: unix_ms(*until) }, consumer.clone())
             }
+            MessageState::Dead { since, reason } => {
+                (Phase::Dead { since: unix_ms(*since), reason: reason.clone() }, None)
+            }
         };
         Self::new(got, got.attempts(), phase, consumer)
     }

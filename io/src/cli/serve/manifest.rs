@@ -1,4 +1,4 @@
-//! Keeping a server's queues as its manifest declares them.
+//! Keeping a server's queues and schedules as its manifest declares them.
 //!
 //! A declaration needs room on the disk, and only a server that runs can be drained. So one that does not
 //! fit never stops the server: it waits, and is tried again.
@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use leaseq::{Engine, ErrorKind, QueueManifest, QueueSpec};
+use leaseq::{Engine, ErrorKind, QueueManifest, QueueSpec, Schedule};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// A read that hangs, as on a FIFO, holds a thread and a descriptor for good.
@@ -20,12 +20,17 @@ pub(super) struct ManifestKeeper {
     sender: Sender<Event>,
     events: Receiver<Event>,
     /// Declarations that there has been no room for, in the order of the file.
-    waiting: Vec<QueueSpec>,
+    waiting: Vec<Declaration>,
     reads: Vec<JoinHandle<()>>,
     /// The number of the last read that was started.
     newest_read: u64,
     /// The number of the last read that was applied. What an older one finds is out of date.
     applied_read: u64,
+}
+
+enum Declaration {
+    Queue(QueueSpec),
+    Schedule(Schedule),
 }
 
 enum Event {
@@ -53,13 +58,15 @@ impl ManifestKeeper {
         move || drop(sender.send(Event::Reload))
     }
 
-    /// Declares the queues that there is room for, and leaves the others waiting.
+    /// Declares what there is room for, and leaves the others waiting.
     pub(super) fn apply(
         &mut self,
         manifest: &QueueManifest,
         engine: &Engine,
     ) -> leaseq::Result<()> {
-        self.waiting = manifest.queues().to_vec();
+        let queues = manifest.queues().iter().cloned().map(Declaration::Queue);
+        self.waiting =
+            queues.chain(manifest.schedules().iter().cloned().map(Declaration::Schedule)).collect();
         if let Some(error) = self.declare_waiting(engine)? {
             let (queues, first) = (self.waiting.len(), self.waiting[0].name());
             tracing::warn!(%error, queues, first, "declarations of the manifest wait for room");
@@ -130,24 +137,41 @@ impl ManifestKeeper {
     /// Returns why the first of those that still wait was refused. After a failure none waits.
     fn declare_waiting(&mut self, engine: &Engine) -> leaseq::Result<Option<leaseq::Error>> {
         let (mut refusal, mut waiting) = (None, Vec::new());
-        for spec in std::mem::take(&mut self.waiting) {
-            // Each refusal costs a search for space, so after one no new queue is tried. A change to a
+        for declaration in std::mem::take(&mut self.waiting) {
+            // Each refusal costs a search for space, so after one nothing new is tried. A change to a
             // queue that exists may draw on the reserve, and may be what makes room.
-            if refusal.is_some() && engine.queue(spec.name()).is_err() {
-                waiting.push(spec);
+            let is_change = matches!(&declaration, Declaration::Queue(spec) if engine.queue(spec.name()).is_ok());
+            if refusal.is_some() && !is_change {
+                waiting.push(declaration);
                 continue;
             }
-            match engine.declare(spec.clone()) {
-                Ok(_) => {}
-                // The manifest has been checked, so what is too large is the number of queues.
+            match declaration.apply(engine) {
+                Ok(()) => {}
+                // The manifest has been checked, so what is too large is a count, or a payload.
                 Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::TooLarge) => {
                     refusal.get_or_insert(error);
-                    waiting.push(spec);
+                    waiting.push(declaration);
                 }
                 Err(error) => return Err(error),
             }
         }
         self.waiting = waiting;
         Ok(refusal)
+    }
+}
+
+impl Declaration {
+    fn name(&self) -> &str {
+        match self {
+            Self::Queue(spec) => spec.name(),
+            Self::Schedule(schedule) => schedule.name(),
+        }
+    }
+
+    fn apply(&self, engine: &Engine) -> leaseq::Result<()> {
+        match self {
+            Self::Queue(spec) => engine.declare(spec.clone()).map(drop),
+            Self::Schedule(schedule) => engine.schedule(schedule.clone()),
+        }
     }
 }

@@ -17,6 +17,8 @@ pub(super) async fn queue_call(engine: &Engine, queue: Queue, call: QueueCall) -
         QueueCall::Redrive(id) => Reply::Count(queue.redrive_async(id).await?.into()),
         QueueCall::RedriveAll => Reply::Count(queue.redrive_all_async().await?),
         QueueCall::Discard(id) => Reply::Count(queue.discard_async(id).await?.into()),
+        QueueCall::Cancel(id) => Reply::Count(queue.cancel_async(id).await?.into()),
+        QueueCall::Alter(settings) => queue.alter_async(&settings).await.map(done)?,
         QueueCall::Purge => Reply::Count(queue.purge_async().await?),
         QueueCall::Pause => queue.pause_async().await.map(done)?,
         QueueCall::Resume => queue.resume_async().await.map(done)?,
@@ -56,6 +58,10 @@ pub(super) async fn engine_call(engine: &Engine, call: EngineCall<'_>) -> Result
     match call {
         EngineCall::DeclareQueue(spec) => engine.declare_async(*spec).await.map(done),
         EngineCall::DeclareStream(spec) => engine.declare_stream_async(*spec).await.map(done),
+        EngineCall::Schedule(schedule) => engine.schedule_async(*schedule).await.map(done),
+        EngineCall::Unschedule(name) => {
+            Ok(Reply::Count(engine.unschedule_async(name).await?.into()))
+        }
         EngineCall::Sync => engine.sync_async().await.map(done),
         EngineCall::IsClaimed([consumer, source, id]) => {
             Ok(Reply::Count(engine.is_claimed_async(consumer, source, id).await?.into()))

@@ -7,12 +7,13 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use leaseq::internal::Pipeline;
-use leaseq::{Enqueued, Error, Lease, Message, Queue, Result};
+use leaseq::{Enqueued, Error, Message, Queue, Result};
 
 use super::call::Get;
 use super::listing::next_slice;
 use super::reply::{Outcome, Reply};
 use super::shared::Broker;
+use super::source::{Leased, Source};
 use crate::metrics::GaugeGuard;
 use crate::server::memory::{Account, Hold, Shortage};
 
@@ -25,7 +26,7 @@ pub(super) enum Woken {
     /// A put's reply, and the pipeline whose sync it must wait for.
     Stored(Reply, Pipeline),
     /// A get, whose `wait` is what was left of it, and its first leases if it waited for those.
-    Leased(Queue, Get<'static>, Vec<Lease>),
+    Leased(Source, Get<'static>, Leased),
     /// A get's time is up.
     Empty,
 }
@@ -44,25 +45,27 @@ impl Blocked {
     pub(super) fn get(
         broker: &Broker,
         account: &Rc<Account>,
-        (queue, get): (Queue, Get<'_>),
+        (source, get): (Source, Get<'_>),
         shortage: Option<Shortage>,
-    ) -> Box<Self> {
+    ) -> Outcome<Box<Self>> {
+        let hold = Hold::new(account);
+        hold.take(source.bytes())?;
         let (account, mut get) = (account.clone(), get.into_owned());
         let deadline = Instant::now().checked_add(get.wait);
         let refusal = shortage.map(|shortage| account.refusal(shortage));
-        Self::new(broker, deadline, refusal, async move {
-            let mut leases = Vec::new();
+        Ok(Self::new(broker, deadline, refusal, async move {
+            let (_hold, mut leased) = (hold, Leased::default());
             if let Some(shortage) = shortage {
                 poll_fn(|cx| account.poll_room(shortage, cx)).await;
             } else {
                 let request = next_slice(&account, &get, get.count, get.max_bytes);
-                queue.receive_into_async(&request.wait(Duration::MAX), &mut leases).await?;
+                source.receive(request.wait(Duration::MAX), &mut leased).await?;
             }
             // At least a moment, since a get that may not wait at all is served in another way.
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             get.wait = left.unwrap_or(Duration::MAX).max(Duration::from_nanos(1));
-            Ok(Woken::Leased(queue, get, leases))
-        })
+            Ok(Woken::Leased(source, get, leased))
+        }))
     }
 
     /// Waits for room for `messages`, which a full queue has refused with `error`.
@@ -110,7 +113,7 @@ impl Blocked {
 
 fn owned_bytes(message: &Message<'_>) -> usize {
     let parts = message.parts();
-    let labels = [parts.group, parts.dedupe_key].into_iter().flatten().map(str::len);
+    let labels = [parts.group, parts.dedupe_key, parts.tenant].into_iter().flatten().map(str::len);
     let headers = parts.headers().map(|(name, value)| name.len() + value.len() + HEADER_BYTES);
     MESSAGE_BYTES + parts.payload.len() + labels.chain(headers).sum::<usize>()
 }

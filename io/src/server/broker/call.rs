@@ -4,16 +4,18 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use leaseq::{
-    Message, MessageId, Nack, Page, Queue, QueueSpec, Receipt, Receive, Stream, StreamPosition,
-    StreamSpec,
+    Message, MessageId, Nack, Page, Queue, QueueSpec, Receipt, Receive, Schedule, Setting, Stream,
+    StreamPosition, StreamSpec,
 };
 
 use super::pace::{ADMIN_COST, LOOK_COST, STEP_COST};
+use super::source::Source;
 
 /// A call and the queue or stream that it is about. Payloads are borrowed from the request.
 pub(crate) enum Call<'a> {
     Message(Queue, MessageCall<'a>),
-    Get(Queue, Get<'a>),
+    Get(Source, Get<'a>),
+    Find(Queue, MessageId),
     Append(Stream, Vec<&'a [u8]>, Detail),
     /// Stores where the follower of this name resumes.
     CommitPosition(Stream, &'a str, StreamPosition),
@@ -40,8 +42,9 @@ pub(crate) enum MessageCall<'a> {
     /// Apart from `AckMany`, so that one receipt needs no allocation.
     Ack(Receipt),
     AckMany(Vec<Receipt>),
+    AckEach(Vec<Receipt>),
     Nack(Receipt, Nack),
-    Release(Receipt),
+    Release(Receipt, Duration),
     Extend(Receipt, Duration),
 }
 
@@ -69,6 +72,7 @@ pub(crate) enum ListCall {
     DeadLetters(Queue, Page),
     Events { stream: Stream, after: StreamPosition, count: usize, detail: Detail },
     Queues,
+    Schedules,
     Streams,
 }
 
@@ -79,6 +83,8 @@ pub(crate) enum QueueCall {
     Redrive(MessageId),
     RedriveAll,
     Discard(MessageId),
+    Cancel(MessageId),
+    Alter(Vec<Setting>),
     Purge,
     Pause,
     Resume,
@@ -98,6 +104,8 @@ pub(crate) enum StreamCall<'a> {
 pub(crate) enum EngineCall<'a> {
     DeclareQueue(Box<QueueSpec>),
     DeclareStream(Box<StreamSpec>),
+    Schedule(Box<Schedule>),
+    Unschedule(&'a str),
     Sync,
     /// Asks about the inbox claim of a consumer, a source and an id.
     IsClaimed([&'a str; 3]),
@@ -118,6 +126,7 @@ impl Call<'_> {
             Self::Message(..) | Self::Get(..) | Self::Append(..) => STEP_COST,
             Self::CommitPosition(..)
             | Self::List(_)
+            | Self::Find(..)
             | Self::Stream(_, StreamCall::Emit { .. })
             | Self::Engine(EngineCall::IsClaimed(_)) => LOOK_COST,
             _ => ADMIN_COST,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use leaseq::internal::{Pipeline, check_batch_length};
-use leaseq::{Error, ErrorKind, Lease, Message, Queue, Result};
+use leaseq::{Error, ErrorKind, Message, MessageId, Queue, Result};
 
 use super::admin;
 use super::backup::Backup;
@@ -16,7 +16,9 @@ use super::login::{Login, UNAUTHENTICATED_BYTES};
 use super::outbox::{CHUNK_BYTES, Outbox};
 use super::pace::{LOOK_COST, Pace};
 use super::reply::{Outcome, Refusal, Reply, ReplyEncoder};
+use super::row::Row;
 use super::shared::Broker;
+use super::source::{Leased, Source};
 use super::subscription::Subscription;
 use super::transaction::OpenTransaction;
 use crate::server::memory::{Account, MemoryWait, Part, SMALL_BYTES};
@@ -122,7 +124,7 @@ impl<E: ReplyEncoder> Caller<E> {
         self.pace.spend(call.cost()).await;
         let (broker, engine, account) = (&*self.broker, self.broker.engine(), &self.account);
         let reply = match call {
-            Call::Get(queue, get) => return self.get(queue, get, Vec::new()).await,
+            Call::Get(source, get) => return self.get(source, get, Leased::default()).await,
             Call::Message(on, call) => {
                 match self.changes.message_call((broker, account), on, call).await? {
                     Answer::Now(reply) => reply,
@@ -153,6 +155,7 @@ impl<E: ReplyEncoder> Caller<E> {
                     .await
                     .map(|()| Reply::Done)?
             }
+            Call::Find(queue, id) => return Box::pin(self.find(queue, id)).await,
             Call::List(call) => return Box::pin(self.list(call)).await,
             Call::Queue(queue, call) => Box::pin(admin::queue_call(engine, queue, call)).await?,
             Call::Stream(stream, call) => {
@@ -165,12 +168,12 @@ impl<E: ReplyEncoder> Caller<E> {
         Ok(())
     }
 
-    /// Answers a get with `leases`, and those that it can add to them. With none, it may block.
-    pub(super) async fn get(&mut self, queue: Queue, get: Get<'_>, leases: Vec<Lease>) -> Outcome {
+    /// Answers a get with what is `leased`, and those that it can add to them. With none, it may block.
+    pub(super) async fn get(&mut self, source: Source, get: Get<'_>, leased: Leased) -> Outcome {
         check_batch_length(get.count)?;
         let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
         let (outcome, may_wait) = (
-            listing.add_leases(&mut self.changes, (&queue, &get), leases).await,
+            listing.add_leases(&mut self.changes, (&source, &get), leased).await,
             !get.wait.is_zero(),
         );
         let shortage = match outcome {
@@ -178,7 +181,20 @@ impl<E: ReplyEncoder> Caller<E> {
             Err(Refusal::Memory(it)) if may_wait && self.account.could_pass(it) => Some(it),
             outcome => return outcome.map(|()| listing.finish(&self.changes)),
         };
-        self.blocked = Some(Blocked::get(&self.broker, &self.account, (queue, get), shortage));
+        self.blocked = Some(Blocked::get(&self.broker, &self.account, (source, get), shortage)?);
+        Ok(())
+    }
+
+    async fn find(&mut self, queue: Queue, id: MessageId) -> Outcome {
+        match queue.find_async(id).await? {
+            Some(found) => {
+                let row = Row::Peeked(&found);
+                self.account.reserve_reply(row.bytes())?;
+                self.start_reply();
+                row.write(&mut self.outbox, &mut self.pace).await;
+            }
+            None => self.reply(Ok(Reply::Nothing)),
+        }
         Ok(())
     }
 

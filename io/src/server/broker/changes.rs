@@ -87,8 +87,15 @@ impl Changes {
             }
             MessageCall::Ack(receipt) => pipeline.ack(&queue, &[receipt]).await? as u64,
             MessageCall::AckMany(receipts) => pipeline.ack(&queue, &receipts).await? as u64,
+            MessageCall::AckEach(receipts) => {
+                return Ok(Answer::Now(Reply::Flags(
+                    Box::pin(pipeline.ack_each(&queue, &receipts)).await?,
+                )));
+            }
             MessageCall::Nack(receipt, nack) => pipeline.nack(&queue, receipt, nack).await?.into(),
-            MessageCall::Release(receipt) => pipeline.release(&queue, receipt).await?.into(),
+            MessageCall::Release(receipt, delay) => {
+                pipeline.release(&queue, receipt, delay).await?.into()
+            }
             MessageCall::Extend(receipt, span) => queue.extend_async(receipt, span).await?.into(),
         };
         Ok(Answer::Now(Reply::Count(held)))
@@ -105,7 +112,7 @@ impl Changes {
 
     /// Gives back a lease that the client cannot know of. False if that was too late, or has failed.
     pub(super) async fn release_or_let_lapse(&mut self, queue: &Queue, receipt: Receipt) -> bool {
-        self.pipeline.release(queue, receipt).await.unwrap_or_else(|error| {
+        self.pipeline.release(queue, receipt, Duration::ZERO).await.unwrap_or_else(|error| {
             tracing::debug!(%error, %receipt, "an unsent lease is left to lapse");
             false
         })

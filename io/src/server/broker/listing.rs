@@ -5,9 +5,9 @@
 
 use std::ops::Deref;
 
-use leaseq::internal::{queues_after, streams_after};
+use leaseq::internal::{queues_after, schedules_after, streams_after};
 use leaseq::{
-    Engine, Error, ErrorKind, Lease, Page, Queue, Result, StoredMessage, Stream, StreamPosition,
+    Engine, Error, ErrorKind, Page, Queue, Result, StoredMessage, Stream, StreamPosition,
 };
 
 use super::call::{Detail, Get, ListCall};
@@ -16,6 +16,7 @@ use super::outbox::{CHUNK_BYTES, Outbox};
 use super::pace::{LOOK_COST, Pace, SLICE_BYTES};
 use super::reply::{Outcome, Refusal, ReplyEncoder};
 use super::row::Row;
+use super::source::{Leased, Source};
 use crate::resp::REPLY_BYTES;
 use crate::server::memory::{Account, Part, SMALL_BYTES, Shortage};
 
@@ -60,40 +61,52 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
         self.account.set(Part::Replies, self.outbox.allocated_bytes());
     }
 
-    /// Lists `leases`, and then leases more, up to what `get` asks for. It fails only with no row.
+    /// Lists what is `leased`, and then leases more, up to what `get` asks for. It fails only with no row.
     pub(super) async fn add_leases(
         &mut self,
         changes: &mut Changes,
-        (queue, get): (&Queue, &Get<'_>),
-        mut leases: Vec<Lease>,
+        (source, get): (&Source, &Get<'_>),
+        mut leased: Leased,
     ) -> Outcome {
         let mut bytes_left = get.max_bytes.min(REPLY_BYTES);
         loop {
-            if leases.is_empty() {
+            if leased.leases.is_empty() {
                 let request = next_slice(self.account, get, get.count - self.rows, bytes_left);
-                match queue.receive_into_async(&request, &mut leases).await {
+                match source.receive(request, &mut leased).await {
                     Err(error) if self.is_empty() => return Err(error.into()),
                     // The leases so far must still be handed out, and the next call meets the error.
                     Ok(0) | Err(_) => return Ok(()),
                     Ok(_) => {}
                 }
             }
-            let reserve = |(index, lease)| Some((index, self.reserve(lease, get.detail).err()?));
-            let denied = leases.iter().enumerate().find_map(reserve);
-            let (granted, rest) = leases.split_at(denied.map_or(leases.len(), |denied| denied.0));
-            self.outbox.add_leases(queue, granted);
-            for lease in rest {
-                changes.release_or_let_lapse(queue, lease.receipt()).await;
+            let row = |index| match (source, &leased.leases[index]) {
+                (Source::Queue(_), lease) => Row::Lease(lease, get.detail),
+                (Source::Set(..), lease) => {
+                    Row::LeaseOf(source.queue_of(&leased, index).name(), lease, get.detail)
+                }
+            };
+            let reserve = |index| Some((index, self.reserve_bytes(row(index).bytes()).err()?));
+            let denied = (0..leased.leases.len()).find_map(reserve);
+            let granted = &leased.leases[..denied.map_or(leased.leases.len(), |denied| denied.0)];
+            let mut first = 0;
+            for run in granted.chunk_by(|_, _| matches!(source, Source::Queue(_))) {
+                self.outbox.add_leases(source.queue_of(&leased, first), run);
+                first += run.len();
             }
-            for lease in granted {
+            for (index, lease) in leased.leases.iter().enumerate().skip(granted.len()) {
+                changes
+                    .release_or_let_lapse(source.queue_of(&leased, index), lease.receipt())
+                    .await;
+            }
+            for (index, lease) in granted.iter().enumerate() {
                 let header_bytes = lease.headers().map(|(name, value)| name.len() + value.len());
                 let bytes = lease.payload().len() + header_bytes.sum::<usize>();
                 bytes_left = bytes_left.saturating_sub(bytes);
-                self.write(Row::Lease(lease, get.detail)).await;
+                self.write(row(index)).await;
             }
             match denied {
                 Some((_, shortage)) if self.is_empty() => return Err(shortage.into()),
-                None if self.rows < get.count && bytes_left > 0 => leases.clear(),
+                None if self.rows < get.count && bytes_left > 0 => leased.leases.clear(),
                 _ => return Ok(()),
             }
         }
@@ -114,6 +127,15 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
             }
             ListCall::Queues => {
                 self.add_names(|last| queues_after(engine, last, SLICE_ROWS), Queue::name).await
+            }
+            ListCall::Schedules => {
+                let mut last = String::new();
+                while let Some(scheduled) = schedules_after(engine, &last, 1)?.pop() {
+                    self.pace.spend(LOOK_COST).await;
+                    self.add_row(Row::Schedule(&scheduled)).await?;
+                    scheduled.schedule.name().clone_into(&mut last);
+                }
+                Ok(())
             }
             ListCall::Streams => {
                 self.add_names(|last| streams_after(engine, last, SLICE_ROWS), Stream::name).await
@@ -192,11 +214,6 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
         self.reserve_bytes(row.bytes()).map_err(Refusal::from)?;
         self.write(row).await;
         Ok(())
-    }
-
-    #[inline]
-    fn reserve(&mut self, lease: &Lease, detail: Detail) -> Result<(), Shortage> {
-        self.reserve_bytes(Row::Lease(lease, detail).bytes())
     }
 
     /// The shortage is that of the whole listing, which a second try would start again.

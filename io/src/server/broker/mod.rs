@@ -25,6 +25,7 @@ mod pace;
 mod reply;
 mod row;
 mod shared;
+mod source;
 mod subscription;
 mod transaction;
 mod unsent;
@@ -39,6 +40,7 @@ pub(super) use pace::ADMIN_COST;
 pub(super) use reply::{Outcome, Refusal, Reply, ReplyEncoder};
 pub(super) use row::Row;
 pub(super) use shared::{Broker, Config};
+pub(super) use source::Source;
 pub(super) use transaction::OpenTransaction;
 
 #[cfg(test)]

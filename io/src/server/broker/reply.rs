@@ -15,10 +15,11 @@ pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
 /// moved at the size of the largest.
 pub(crate) enum Reply {
     Done,
-    /// There is no such position, or no more of the backup.
+    /// There is no such position or message, or no more of the backup.
     Nothing,
     /// A number, or a flag as 0 or 1.
     Count(u64),
+    Flags(Vec<bool>),
     Stored(Enqueued),
     StoredMany(Vec<Enqueued>),
     Position(StreamPosition, Detail),

@@ -1,6 +1,7 @@
 //! What carries a payload to a client: one row of a listing, or one push.
 
-use leaseq::{DeadLetter, Lease, Peeked, StoredMessage, StreamEvent};
+use leaseq::internal::state_of;
+use leaseq::{DeadLetter, Lease, Peeked, Scheduled, StoredMessage, StreamEvent};
 
 use super::call::Detail;
 use super::outbox::{CHUNK_BYTES, Outbox};
@@ -12,12 +13,15 @@ const MESSAGE_FIELDS_BYTES: usize = 384;
 /// The same for an event, and for a name or a header.
 const EVENT_FIELDS_BYTES: usize = 128;
 const TEXT_FIELD_BYTES: usize = 24;
-/// The longest name of a consumer.
-const CONSUMER_BYTES: usize = 256;
+/// The same for a schedule, with all its texts but its error and its headers.
+const SCHEDULE_FIELDS_BYTES: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Row<'a> {
     Lease(&'a Lease, Detail),
+    /// With the name of its queue.
+    LeaseOf(&'a str, &'a Lease, Detail),
+    Schedule(&'a Scheduled),
     Peeked(&'a Peeked),
     DeadLetter(&'a DeadLetter),
     Event(&'a StreamEvent, Detail),
@@ -31,7 +35,8 @@ impl<'a> Row<'a> {
     #[inline]
     pub(crate) fn payload(self) -> &'a [u8] {
         match self {
-            Self::Lease(lease, _) => lease.payload(),
+            Self::Lease(lease, _) | Self::LeaseOf(_, lease, _) => lease.payload(),
+            Self::Schedule(scheduled) => scheduled.schedule.parts().message.payload(),
             Self::Peeked(peeked) => peeked.payload(),
             Self::DeadLetter(dead) => dead.payload(),
             Self::Event(event, _) | Self::PushedEvent(event, _) => event.payload(),
@@ -45,7 +50,18 @@ impl<'a> Row<'a> {
     pub(super) fn bytes(self) -> usize {
         let fields = match self {
             Self::Lease(lease, _) => message_fields_bytes(lease),
-            Self::Peeked(peeked) => message_fields_bytes(peeked) + CONSUMER_BYTES,
+            Self::LeaseOf(queue, lease, _) => {
+                message_fields_bytes(lease) + queue.len() + EVENT_FIELDS_BYTES
+            }
+            Self::Peeked(peeked) => {
+                message_fields_bytes(peeked) + state_of(peeked.state()).2.map_or(0, str::len)
+            }
+            Self::Schedule(scheduled) => {
+                let headers = scheduled.schedule.parts().message.parts().headers();
+                SCHEDULE_FIELDS_BYTES
+                    + scheduled.error.as_ref().map_or(0, String::len)
+                    + headers_bytes(headers)
+            }
             Self::DeadLetter(dead) => message_fields_bytes(dead) + dead.reason().len(),
             Self::Event(..) | Self::PushedEvent(..) | Self::PushedDelta(_) => EVENT_FIELDS_BYTES,
             Self::Name(_) => TEXT_FIELD_BYTES,
@@ -70,7 +86,11 @@ impl<'a> Row<'a> {
 
 #[inline]
 fn message_fields_bytes(message: &StoredMessage) -> usize {
-    let labels = [message.group(), message.dedupe_key()].into_iter().flatten().map(str::len);
-    let headers = message.headers().map(|(name, it)| name.len() + it.len() + TEXT_FIELD_BYTES);
-    MESSAGE_FIELDS_BYTES + labels.chain(headers).sum::<usize>()
+    let labels = [message.group(), message.dedupe_key(), message.tenant()].into_iter().flatten();
+    MESSAGE_FIELDS_BYTES + labels.map(str::len).sum::<usize>() + headers_bytes(message.headers())
+}
+
+#[inline]
+fn headers_bytes<'a>(headers: impl Iterator<Item = (&'a str, &'a [u8])>) -> usize {
+    headers.map(|(name, value)| name.len() + value.len() + TEXT_FIELD_BYTES).sum()
 }

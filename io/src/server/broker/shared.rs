@@ -1,10 +1,12 @@
 //! What the clients of one server share.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use leaseq::{Durability, Engine, LogStats, Queue, Result, Stream};
 
+use super::source::{Sets, Source};
 use crate::metrics::{self, MemoryUse, Traffic};
 use crate::server::memory::Budget;
 
@@ -23,17 +25,30 @@ pub(crate) struct Broker {
     config: Config,
     traffic: Rc<Traffic>,
     budget: Rc<Budget>,
+    sets: RefCell<Sets>,
     started: Instant,
 }
 
 impl Broker {
     pub(crate) fn new(engine: Engine, config: Config) -> Rc<Self> {
         let budget = Budget::new(config.max_memory);
-        Rc::new(Self { engine, config, traffic: Rc::default(), budget, started: Instant::now() })
+        Rc::new(Self {
+            engine,
+            config,
+            traffic: Rc::default(),
+            budget,
+            sets: RefCell::default(),
+            started: Instant::now(),
+        })
     }
 
     pub(crate) fn queue(&self, name: &str) -> Result<Queue> {
         self.engine.queue(name)
+    }
+
+    /// For names and their weights.
+    pub(crate) fn set(&self, queues: &[(&str, u32)]) -> Result<Source> {
+        self.sets.borrow_mut().get(queues).map(|set| Source::Set(self.engine.clone(), set))
     }
 
     pub(crate) fn stream(&self, name: &str) -> Result<Stream> {

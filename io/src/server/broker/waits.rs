@@ -87,7 +87,7 @@ impl<E: ReplyEncoder> Caller<E> {
                 self.changes = Changes::new(pipeline);
                 self.reply(Ok(reply));
             }
-            Woken::Leased(queue, get, leases) => self.get(queue, get, leases).await?,
+            Woken::Leased(source, get, leased) => self.get(source, get, leased).await?,
             Woken::Empty => self.start_reply().listing(0),
         }
         Ok(())

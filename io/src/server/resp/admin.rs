@@ -1,30 +1,12 @@
 //! Decoding the commands of operators, and those of the inbox.
 
-use leaseq::{Page, QueueSpec};
+use leaseq::Page;
 
 use super::args::{Args, DEFAULT_COUNT};
-use crate::server::broker::{BackupStep, Broker, Call, EngineCall, ListCall, Outcome, QueueCall};
+use crate::server::broker::{BackupStep, Broker, Call, ListCall, Outcome, QueueCall};
 
-pub(super) fn declare<'a>(args: &mut Args<'a>) -> Outcome<EngineCall<'a>> {
-    let mut spec = QueueSpec::new(args.text("a queue name")?);
-    while let Some(option) = args.keyword() {
-        spec = match &*option {
-            b"ATTEMPTS" if args.take("UNLIMITED") => spec.unlimited_attempts(),
-            b"ATTEMPTS" => spec.max_attempts(args.number("ATTEMPTS")?),
-            b"VISIBILITY" => spec.visibility(args.millis("VISIBILITY")?),
-            b"WINDOW" => spec.dedupe_window(args.millis("WINDOW")?),
-            b"TTL" => spec.ttl(args.millis("TTL")?),
-            b"MAXMESSAGES" => spec.max_messages(args.number("MAXMESSAGES")?),
-            b"MAXBYTES" => spec.max_bytes(args.number("MAXBYTES")?),
-            b"DISCARDEXPIRED" => spec.discard_expired(true),
-            b"DISCARDDEAD" => spec.discard_dead_after(args.millis("DISCARDDEAD")?),
-            b"DISCARDOLDEST" => spec.discard_oldest_when_full(true),
-            b"DESCRIPTION" => spec.description(args.text("a description")?),
-            b"OWNER" => spec.owner(args.text("an owner")?),
-            _ => return args.unknown(),
-        };
-    }
-    Ok(EngineCall::DeclareQueue(spec.into()))
+pub(super) fn find<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+    Ok(Call::Find(args.queue(broker)?, args.token("an id")?))
 }
 
 pub(super) fn peek<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {

@@ -1,12 +1,13 @@
 //! Decoding the commands that put, get and settle. All but a get start after the queue's name.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
+use leaseq::internal::SET_QUEUES;
 use leaseq::{Message, Nack};
 
 use super::args::Args;
-use super::refusal::invalid;
-use crate::server::broker::{Broker, Call, Detail, Get, MessageCall, Outcome};
+use super::refusal::{invalid, too_large};
+use crate::server::broker::{Broker, Call, Detail, Get, MessageCall, Outcome, Source};
 
 pub(super) fn put<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
     let (mut message, mut wait) = (Message::new(args.bytes()?), Duration::ZERO);
@@ -35,8 +36,29 @@ pub(super) fn put_many<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
 }
 
 pub(super) fn get<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    let (queue, max_bytes) = (args.queue(broker)?, usize::MAX);
-    let (wait, detail) = (Duration::ZERO, Detail::Brief);
+    Ok(Call::Get(Source::Queue(args.queue(broker)?), get_options(args)?))
+}
+
+pub(super) fn get_any<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+    let count: usize = args.number("the count of queues")?;
+    if count > SET_QUEUES {
+        return Err(too_large(format!(
+            "a set of {count} queues is past the limit of {SET_QUEUES}"
+        )));
+    }
+    let mut queues =
+        (0..count).map(|_| Ok((args.text("a queue name")?, 1))).collect::<Outcome<Vec<_>>>()?;
+    if args.take("WEIGHTS") {
+        for (_, weight) in &mut queues {
+            *weight = args.number("a weight")?;
+        }
+    }
+    Ok(Call::Get(broker.set(&queues)?, get_options(args)?))
+}
+
+#[inline]
+fn get_options<'a>(args: &mut Args<'a>) -> Outcome<Get<'a>> {
+    let (max_bytes, wait, detail) = (usize::MAX, Duration::ZERO, Detail::Brief);
     let mut get = Get { count: 1, max_bytes, visibility: None, consumer: None, wait, detail };
     while let Some(option) = args.keyword() {
         match &*option {
@@ -49,7 +71,7 @@ pub(super) fn get<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>>
             _ => return args.unknown(),
         }
     }
-    Ok(Call::Get(queue, get))
+    Ok(get)
 }
 
 pub(super) fn ack<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
@@ -76,7 +98,15 @@ pub(super) fn extend<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
     Ok(MessageCall::Extend(args.token("a receipt")?, args.millis("a visibility")?))
 }
 
-fn with_option<'a>(
+pub(super) fn release<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
+    let receipt = args.token("a receipt")?;
+    Ok(MessageCall::Release(
+        receipt,
+        if args.take("AFTER") { args.millis("AFTER")? } else { Duration::ZERO },
+    ))
+}
+
+pub(super) fn with_option<'a>(
     message: Message<'a>,
     option: &[u8],
     args: &mut Args<'a>,
@@ -88,6 +118,10 @@ fn with_option<'a>(
             message.priority(priority.try_into().map_err(too_high)?)
         }
         b"DELAY" => message.delay(args.millis("DELAY")?),
+        b"AT" => message.deliver_at(UNIX_EPOCH + args.millis("AT")?),
+        b"TENANT" => message.tenant(args.text("a tenant")?),
+        b"REPLACE" => message.replace(true),
+        b"MAXDELAY" => message.max_delay(args.millis("MAXDELAY")?),
         b"TTL" => message.ttl(args.millis("TTL")?),
         b"GROUP" => message.group(args.text("a group")?),
         b"DEDUPE" => message.dedupe_key(args.text("a dedupe key")?),

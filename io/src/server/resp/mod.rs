@@ -17,6 +17,8 @@ mod put_batch;
 mod refusal;
 mod replies;
 mod rows;
+mod schedules;
+mod settings;
 mod streams;
 mod verb;
 

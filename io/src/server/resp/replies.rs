@@ -20,6 +20,11 @@ impl ReplyEncoder for Encoder {
             Reply::Done => _ = self.status("OK"),
             Reply::Nothing => _ = self.nil(),
             Reply::Count(count) => _ = self.integer(count),
+            Reply::Flags(flags) => {
+                _ = flags
+                    .iter()
+                    .fold(self.array(flags.len()), |out, &flag| out.integer(flag.into()))
+            }
             Reply::Stored(enqueued) => rows::enqueued(self, &enqueued),
             Reply::StoredMany(batch) => {
                 self.array(batch.len());

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use leaseq::internal::{span_ms, state_of};
 use leaseq::{Enqueued, QueueSettings, QueueStats, StoredMessage, StreamSpec, StreamStats};
 
+use super::schedules;
 use crate::resp::Encoder;
 use crate::server::broker::{Detail, Row};
 
@@ -18,15 +19,19 @@ pub(super) fn before_payload<'a>(out: &'a mut Encoder, row: Row<'_>) -> &'a mut 
     let if_full = |detail, fields| if detail == Detail::Full { fields } else { 0 };
     match row {
         Row::Lease(lease, detail) => {
-            out.array(6 + if_full(detail, 4)).display(lease.id()).display(lease.receipt());
+            out.array(6 + if_full(detail, 6)).display(lease.id()).display(lease.receipt());
             out.integer(lease.attempt().into())
         }
+        Row::LeaseOf(queue, lease, detail) => {
+            before_payload(out.array(2).bulk(queue), Row::Lease(lease, detail))
+        }
+        Row::Schedule(scheduled) => schedules::before_payload(out, scheduled),
         Row::DeadLetter(dead) => {
-            out.array(10).display(dead.id()).integer(dead.attempts().into()).bulk(dead.reason())
+            out.array(12).display(dead.id()).integer(dead.attempts().into()).bulk(dead.reason())
         }
         Row::Peeked(peeked) => {
             let (state, ..) = state_of(peeked.state());
-            out.array(11).display(peeked.id()).integer(peeked.attempts().into()).bulk(state)
+            out.array(13).display(peeked.id()).integer(peeked.attempts().into()).bulk(state)
         }
         Row::Event(event, detail) => out.array(2 + if_full(detail, 1)).integer(event.seq()),
         Row::PushedEvent(event, detail) => {
@@ -40,17 +45,23 @@ pub(super) fn before_payload<'a>(out: &'a mut Encoder, row: Row<'_>) -> &'a mut 
 #[inline]
 pub(super) fn after_payload(out: &mut Encoder, row: Row<'_>) {
     match row {
-        Row::Lease(lease, Detail::Brief) => _ = labels(out, lease),
-        Row::Lease(lease, Detail::Full) => {
-            number(origin(labels(out, lease), lease), lease.ttl_left().map(span_ms));
+        Row::Lease(lease, Detail::Brief) | Row::LeaseOf(_, lease, Detail::Brief) => {
+            _ = labels(out, lease)
+        }
+        Row::Lease(lease, Detail::Full) | Row::LeaseOf(_, lease, Detail::Full) => {
+            flow(number(origin(labels(out, lease), lease), lease.ttl_left().map(span_ms)), lease);
         }
         Row::DeadLetter(dead) => {
-            _ = origin(labels(out, dead), dead).integer(unix_ms(dead.died_at()))
+            flow(origin(labels(out, dead), dead).integer(unix_ms(dead.died_at())), dead);
         }
         Row::Peeked(peeked) => {
             let (_, until, consumer) = state_of(peeked.state());
-            text(number(origin(labels(out, peeked), peeked), until.map(unix_ms)), consumer);
+            flow(
+                text(number(origin(labels(out, peeked), peeked), until.map(unix_ms)), consumer),
+                peeked,
+            );
         }
+        Row::Schedule(scheduled) => schedules::after_payload(out, scheduled),
         Row::Event(event, Detail::Full) | Row::PushedEvent(event, Detail::Full) => {
             out.display(event.position());
         }
@@ -71,8 +82,16 @@ pub(super) fn queue_stats(out: &mut Encoder, stats: &QueueStats) {
         ("enqueued", Some(stats.enqueued)),
         ("delivered", Some(stats.delivered)),
         ("acked", Some(stats.acked)),
+        ("held_back", Some(stats.held_back)),
+        ("tenants", Some(stats.tenants)),
     ];
-    map(out, &[], &numbers);
+    out.map(numbers.len() + 1);
+    numbers.into_iter().for_each(|(name, value)| _ = number(out.bulk(name), value));
+    out.bulk("largest_tenants").array(stats.largest_tenants.len());
+    for tenant in &stats.largest_tenants {
+        out.array(5).bulk(&tenant.name).integer(tenant.messages).integer(tenant.ready);
+        out.integer(tenant.leased).integer(tenant.is_at_limit.into());
+    }
 }
 
 pub(super) fn queue_settings(out: &mut Encoder, settings: &QueueSettings) {
@@ -87,6 +106,15 @@ pub(super) fn queue_settings(out: &mut Encoder, settings: &QueueSettings) {
         ("discard_expired", Some(settings.discard_expired.into())),
         ("discard_dead_after_ms", settings.discard_dead_after.map(span_ms)),
         ("discard_oldest_when_full", Some(settings.discard_oldest_when_full.into())),
+        ("max_leased", settings.max_leased.map(u64::from)),
+        ("max_leased_per_tenant", settings.max_leased_per_tenant.map(u64::from)),
+        ("rate_limit", settings.rate_limit.map(|rate| rate.count.into())),
+        ("rate_limit_ms", settings.rate_limit.map(|rate| span_ms(rate.period))),
+        ("rate_limit_per_tenant", settings.rate_limit_per_tenant.map(|rate| rate.count.into())),
+        (
+            "rate_limit_per_tenant_ms",
+            settings.rate_limit_per_tenant.map(|rate| span_ms(rate.period)),
+        ),
     ];
     map(out, &[("name", name), ("description", description), ("owner", owner)], &numbers);
 }
@@ -120,10 +148,22 @@ fn map(out: &mut Encoder, texts: &[(&str, &str)], numbers: &[(&str, Option<u64>)
     numbers.iter().for_each(|&(name, value)| _ = number(out.bulk(name), value));
 }
 
-/// Group and headers. The headers are a flat array and not a map, since a name may repeat.
+/// Group and headers.
 fn labels<'a>(out: &'a mut Encoder, message: &StoredMessage) -> &'a mut Encoder {
-    let out = text(out, message.group()).array(2 * message.headers().count());
-    message.headers().fold(out, |out, (name, value)| out.bulk(name).bulk(value))
+    headers(text(out, message.group()), || message.headers())
+}
+
+/// A flat array and not a map, since a name may repeat.
+pub(super) fn headers<'a, 'h, H: Iterator<Item = (&'h str, &'h [u8])>>(
+    out: &'a mut Encoder,
+    all: impl Fn() -> H,
+) -> &'a mut Encoder {
+    all().fold(out.array(2 * all().count()), |out, (name, value)| out.bulk(name).bulk(value))
+}
+
+/// The tenant, and whether it replaces.
+fn flow(out: &mut Encoder, message: &StoredMessage) {
+    text(out, message.tenant()).integer(message.replaces().into());
 }
 
 /// Priority, dedupe key and the time of the enqueue.
@@ -132,7 +172,7 @@ fn origin<'a>(out: &'a mut Encoder, message: &StoredMessage) -> &'a mut Encoder 
         .integer(unix_ms(message.enqueued_at()))
 }
 
-fn number(out: &mut Encoder, number: Option<u64>) -> &mut Encoder {
+pub(super) fn number(out: &mut Encoder, number: Option<u64>) -> &mut Encoder {
     if let Some(number) = number { out.integer(number) } else { out.nil() }
 }
 
@@ -140,6 +180,6 @@ pub(super) fn text<'a>(out: &'a mut Encoder, text: Option<&str>) -> &'a mut Enco
     if let Some(text) = text { out.bulk(text) } else { out.nil() }
 }
 
-fn unix_ms(time: SystemTime) -> u64 {
+pub(super) fn unix_ms(time: SystemTime) -> u64 {
     span_ms(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
 }

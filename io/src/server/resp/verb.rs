@@ -1,7 +1,7 @@
 //! The commands: how each is written, and how it is decoded.
 
 use super::args::{Args, Syntax};
-use super::{admin, messages, streams};
+use super::{admin, messages, schedules, settings, streams};
 use crate::server::broker::{
     Broker, Call, EngineCall, ListCall, MessageCall, Outcome, QueueCall, StreamCall,
 };
@@ -59,8 +59,8 @@ pub(super) const COMMANDS: &[Command] = {
     use {ConnectionVerb as C, Decoder::*, Verb::{Claim, Connection, Discard, Exec, Multi, Quit}};
     use {EngineCall as E, MessageCall as M, QueueCall as Q, StreamCall as S};
     &[
-        call("Q.PUT", Message(messages::put), "queue payload [PRIORITY p] [DELAY ms] [TTL ms] \
-            [GROUP g] [DEDUPE key] [HEADER name value]... [BLOCK ms]"),
+        call("Q.PUT", Message(messages::put), "queue payload [PRIORITY p] [DELAY ms | AT ms] [TTL ms] \
+            [TENANT name] [GROUP g] [DEDUPE key [REPLACE [MAXDELAY ms]]] [HEADER name value]... [BLOCK ms]"),
         call("Q.ACK", Message(messages::ack), "queue receipt..."),
         call("Q.GET", Other(messages::get),
             "queue [COUNT n] [MAXBYTES n] [VISIBILITY ms] [BLOCK ms] [CONSUMER name] [FULL]"),
@@ -68,7 +68,10 @@ pub(super) const COMMANDS: &[Command] = {
             "queue [BLOCK ms] [MESSAGE payload [option of Q.PUT]...]..."),
         call("Q.NACK", Message(messages::nack), "queue receipt [AFTER ms | DEAD reason]"),
         call("Q.EXTEND", Message(messages::extend), "queue receipt ms"),
-        call("Q.RELEASE", Message(|args| args.token("a receipt").map(M::Release)), "queue receipt"),
+        call("Q.RELEASE", Message(messages::release), "queue receipt [AFTER ms]"),
+        call("Q.GETANY", Other(messages::get_any), "count queue... [WEIGHTS w...] [option of Q.GET]..."),
+        call("Q.ACKEACH", Message(|args| args.batch(|args| args.token("a receipt")).map(M::AckEach)),
+            "queue receipt..."),
         call("S.APPEND", Other(streams::append), "stream payload [FULL]"),
         call("S.APPENDMANY", Other(streams::append_many), "stream payload..."),
         call("S.EMIT", Stream(streams::emit), "stream payload [KEY k]"),
@@ -77,13 +80,17 @@ pub(super) const COMMANDS: &[Command] = {
         command("MULTI", Multi, ""),
         command("EXEC", Exec, ""),
         command("DISCARD", Discard, ""),
-        call("Q.DECLARE", Engine(admin::declare), "queue [ATTEMPTS n|UNLIMITED] [VISIBILITY ms] \
+        call("Q.DECLARE", Engine(settings::declare), "queue [ATTEMPTS n|UNLIMITED] [VISIBILITY ms] \
             [WINDOW ms] [TTL ms] [MAXMESSAGES n] [MAXBYTES n] [DISCARDEXPIRED] [DISCARDDEAD ms] \
-            [DISCARDOLDEST] [DESCRIPTION text] [OWNER text]"),
+            [DISCARDOLDEST] [MAXLEASED n] [TENANTLEASED n] [RATE n ms] [TENANTRATE n ms] \
+            [DESCRIPTION text] [OWNER text]"),
+        call("Q.ALTER", Queue(settings::alter), "queue [setting of Q.DECLARE | UNSET name]..."),
         call("Q.SETTINGS", Queue(|_| Ok(Q::Settings)), "queue"),
         call("Q.STATS", Queue(|_| Ok(Q::Stats)), "queue"),
         call("Q.PEEK", Other(admin::peek), "queue [COUNT n] [AFTER id]"),
         call("Q.DEAD", Other(admin::dead_letters), "queue [COUNT n] [AFTER id]"),
+        call("Q.FIND", Other(admin::find), "queue id"),
+        call("Q.CANCEL", Queue(|args| args.token("an id").map(Q::Cancel)), "queue id"),
         call("Q.REDRIVE", Queue(admin::redrive), "queue id|ALL"),
         call("Q.DISCARD", Queue(|args| args.token("an id").map(Q::Discard)), "queue id"),
         call("Q.PURGE", Queue(|_| Ok(Q::Purge)), "queue"),
@@ -91,6 +98,10 @@ pub(super) const COMMANDS: &[Command] = {
         call("Q.RESUME", Queue(|_| Ok(Q::Resume)), "queue"),
         call("Q.LIST", Other(|_, _| Ok(Call::List(ListCall::Queues))), ""),
         call("Q.DROP", Queue(|_| Ok(Q::Drop)), "queue"),
+        call("Q.SCHEDULE", Engine(schedules::schedule), "name queue payload CRON text|EVERY ms \
+            [ZONE name] [MISSED SKIP|ONE|ALL] [option of Q.PUT]..."),
+        call("Q.UNSCHEDULE", Engine(|args| args.text("a schedule name").map(E::Unschedule)), "name"),
+        call("Q.SCHEDULES", Other(|_, _| Ok(Call::List(ListCall::Schedules))), ""),
         call("S.DECLARE", Engine(streams::declare), "stream [MAXBYTES n] [MAXAGE ms]"),
         call("S.READ", Other(streams::read), "stream after|OLDEST [COUNT n] [FULL]"),
         call("S.FOLLOW", Other(streams::follow),

@@ -1,0 +1,44 @@
+//! How the workers of an engine hear at once that a message has been cancelled.
+
+use std::mem;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::api::MessageId;
+use crate::sync::notify::Notify;
+
+#[derive(Default)]
+pub(crate) struct Cancellations {
+    subscribers: Mutex<Vec<Weak<Cancelled>>>,
+}
+
+/// The ids that one subscriber has yet to take.
+pub(crate) struct Cancelled {
+    ids: Mutex<Vec<MessageId>>,
+    wakeup: Arc<Notify>,
+}
+
+impl Cancellations {
+    /// `wakeup` is notified after each cancellation, until the result is dropped.
+    pub(crate) fn subscribe(&self, wakeup: &Arc<Notify>) -> Arc<Cancelled> {
+        let cancelled = Arc::new(Cancelled { ids: Mutex::default(), wakeup: wakeup.clone() });
+        let mut subscribers = self.subscribers.lock();
+        subscribers.retain(|other| other.strong_count() > 0);
+        subscribers.push(Arc::downgrade(&cancelled));
+        cancelled
+    }
+
+    pub(crate) fn announce(&self, id: MessageId) {
+        for cancelled in self.subscribers.lock().iter().filter_map(Weak::upgrade) {
+            cancelled.ids.lock().push(id);
+            cancelled.wakeup.notify();
+        }
+    }
+}
+
+impl Cancelled {
+    pub(crate) fn take(&self) -> Vec<MessageId> {
+        mem::take(&mut self.ids.lock())
+    }
+}

@@ -1,0 +1,96 @@
+//! One try at a receive from a set.
+
+use std::sync::Arc;
+
+use super::board::{Board, Look};
+use crate::api::{Lease, ReceiveParts};
+use crate::call::driver::Waitable;
+use crate::call::{FirstNow, Slice, Stall, Step};
+use crate::clock::Timeline;
+use crate::error::Result;
+use crate::queue::calls;
+use crate::queue::state::QueueState;
+
+/// What a receive from a set has got, and what it still wants.
+pub(crate) struct Gathered<'a> {
+    pub(crate) rest: ReceiveParts<'a>,
+    /// Each with the index of its queue in the set.
+    pub(crate) leases: Vec<(usize, Lease)>,
+}
+
+impl<'a> Gathered<'a> {
+    pub(crate) fn new(request: ReceiveParts<'a>) -> Self {
+        Self { rest: request, leases: Vec::new() }
+    }
+
+    #[inline]
+    pub(crate) fn wants_more(&self) -> bool {
+        self.rest.count > 0 && self.rest.max_bytes != Some(0)
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, member: usize, lease: Lease) {
+        self.rest.count = self.rest.count.saturating_sub(1);
+        if let Some(left) = &mut self.rest.max_bytes {
+            *left = left.saturating_sub(
+                lease.payload.len() + lease.attributes.as_ref().map_or(0, |it| it.len()),
+            );
+        }
+        self.leases.push((member, lease));
+    }
+}
+
+/// Leases at least one message for a checked request. `find` looks a member's queue up by its name.
+pub(crate) fn receive(
+    board: &Arc<Board>,
+    request: ReceiveParts<'_>,
+    time: &Timeline,
+    find: impl Fn(usize) -> Result<Arc<QueueState>>,
+) -> Step<Vec<(usize, Lease)>> {
+    let (mut gathered, mut slice) = (Gathered::new(request), Slice::new());
+    let mut outcome = Ok(());
+    while outcome.is_ok()
+        && gathered.wants_more()
+        && let Some(mut look) = board.next(gathered.rest.count, time)
+    {
+        let queue = match look.queue.take().filter(|queue| !queue.is_dropped()) {
+            Some(queue) => Ok(queue),
+            None => find(look.member)
+                .inspect(|queue| board.replace(look.member, queue))
+                .map_err(Stall::from),
+        };
+        outcome = queue
+            .and_then(|queue| ask(board, &look, &queue, &mut gathered))
+            .and_then(|()| slice.spend(1));
+    }
+    // A member that has stalled stays active, so the next receive meets the same obstacle.
+    if gathered.leases.is_empty() {
+        return Err(outcome.err().unwrap_or(Stall::Empty));
+    }
+    board.hand_on();
+    Ok(gathered.leases)
+}
+
+#[inline]
+fn ask(
+    board: &Arc<Board>,
+    look: &Look,
+    queue: &QueueState,
+    gathered: &mut Gathered<'_>,
+) -> Step<()> {
+    let request = ReceiveParts { count: look.count, ..gathered.rest };
+    let mut has_some = || match calls::receive(queue, request, &FirstNow::default(), |lease| {
+        gathered.add(look.member, lease)
+    }) {
+        Err(Stall::Empty) => Ok(false),
+        outcome => outcome.map(|_| true),
+    };
+    if !has_some()? {
+        let due = queue.waiters.watchers.add(board, look.member, || queue.due());
+        queue.set_alarm();
+        if !has_some()? {
+            board.rest(look, due);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! Receiving from a set on a store that can only be asked about one queue at a time.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::port::QueueStore;
+use crate::api::{Lease, Receive};
+use crate::error::Result;
+use crate::handles::QueueSet;
+use crate::queue::set::Gathered;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) fn receive_any(
+    store: &(impl QueueStore + ?Sized),
+    set: &QueueSet,
+    request: &Receive,
+) -> Result<Vec<(usize, Lease)>> {
+    request.check()?;
+    let (started, mut pause) = (Instant::now(), SHORTEST_PAUSE);
+    loop {
+        let leases = ask_each(store, set, request)?;
+        let left = request.parts().wait.saturating_sub(started.elapsed());
+        if !leases.is_empty() || left.is_zero() {
+            return Ok(leases);
+        }
+        thread::sleep(pause.min(left));
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// Asks in turn, until the request is met or each queue has given a short answer.
+fn ask_each(
+    store: &(impl QueueStore + ?Sized),
+    set: &QueueSet,
+    request: &Receive,
+) -> Result<Vec<(usize, Lease)>> {
+    let (mut gathered, mut open) = (Gathered::new(request.parts()), set.queues().len());
+    let mut is_spent = vec![false; open];
+    while open > 0 && gathered.wants_more() {
+        let Some((member, count)) = set.rotation().lock().next(gathered.rest.count) else { break };
+        if !is_spent[member] {
+            let leases = match store
+                .receive(set.name(member), request.part(count, gathered.rest.max_bytes))
+            {
+                Ok(leases) => leases,
+                Err(error) if gathered.leases.is_empty() => return Err(error),
+                // The leases must reach the caller. The next call meets the error again, if it lasts.
+                Err(_) => break,
+            };
+            is_spent[member] = leases.len() < count;
+            open -= usize::from(is_spent[member]);
+            leases.into_iter().for_each(|lease| gathered.add(member, lease));
+        }
+        if is_spent[member] {
+            set.rotation().lock().end_turn(member);
+        }
+    }
+    Ok(gathered.leases)
+}
