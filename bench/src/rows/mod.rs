@@ -8,6 +8,7 @@ mod delivery;
 mod disk;
 mod envelope;
 mod evicting;
+mod flow;
 mod footprint;
 mod group_commit;
 mod latency;
@@ -30,6 +31,7 @@ const FILES: &[&[Row]] = &[
     latency::ROWS,
     quiet::ROWS,
     attributes::ROWS,
+    flow::ROWS,
     backlog::ROWS,
     reopen::ROWS,
     footprint::ROWS,

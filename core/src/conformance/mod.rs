@@ -17,16 +17,20 @@
 #[macro_use]
 mod case;
 
+mod by_id;
 mod caps;
 mod dead_letters;
 mod dedupe;
 mod documents;
 mod expiry;
+mod flow;
 mod groups;
 mod leases;
 mod limits;
 mod messages;
 mod report;
+mod schedules;
+mod tenants;
 mod test_queue;
 mod threads;
 
@@ -40,7 +44,7 @@ use self::test_queue::{Case, TestQueue};
 use crate::clock::ManualClock;
 use crate::store::QueueStore;
 
-const TOPICS: [(&str, &[Case]); 9] = [
+const TOPICS: [(&str, &[Case]); 13] = [
     ("messages", messages::CASES),
     ("leases", leases::CASES),
     ("dead_letters", dead_letters::CASES),
@@ -49,6 +53,10 @@ const TOPICS: [(&str, &[Case]); 9] = [
     ("expiry", expiry::CASES),
     ("caps", caps::CASES),
     ("limits", limits::CASES),
+    ("tenants", tenants::CASES),
+    ("flow", flow::CASES),
+    ("by_id", by_id::CASES),
+    ("schedules", schedules::CASES),
     ("threads", threads::CASES),
 ];
 

@@ -26,6 +26,9 @@ mod design {}
 #[doc = include_str!("../../faults.md")]
 mod faults {}
 
+#[doc = include_str!("../../flow.md")]
+mod flow {}
+
 #[doc = include_str!("../../format.md")]
 mod format {}
 

@@ -2,6 +2,7 @@
 
 mod confirm;
 mod declare;
+mod flow;
 mod forward;
 mod input;
 mod looking;

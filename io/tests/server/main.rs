@@ -2,6 +2,7 @@
 
 mod blocking;
 mod faults;
+mod flow;
 mod frames;
 mod greeting;
 mod harness;

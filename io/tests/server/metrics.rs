@@ -99,6 +99,27 @@ fn what_retention_expiry_and_a_purge_have_removed_is_not_counted_as_held() {
 }
 
 #[test]
+fn the_page_shows_what_limits_hold_back_and_when_schedules_tick() {
+    let fixture = Fixture::fast(Server::options().metrics(any_port()));
+    let mut client = fixture.connect();
+    let script = "Q.ALTER jobs TENANTLEASED 1\nQ.PUT jobs a TENANT a\"b\nQ.PUT jobs b TENANT a\"b\nQ.GET jobs\n\
+        Q.SCHEDULE sweep jobs a EVERY 60000";
+    script.lines().for_each(|line| assert!(!client.call(line).starts_with('-'), "{line}"));
+    let next = fixture.clock.now().duration_since(std::time::UNIX_EPOCH).unwrap().as_secs() + 60;
+    let page = fetch(&fixture, "GET /metrics HTTP/1.0\r\n\r\n");
+    for line in [
+        r#"queue_held_back_messages{queue="jobs"} 1"#,
+        r#"queue_tenants{queue="jobs"} 1"#,
+        r#"tenant_messages{queue="jobs",tenant="a\"b"} 2"#,
+        r#"tenant_leased_messages{queue="jobs",tenant="a\"b"} 1"#,
+        r#"tenant_at_limit{queue="jobs",tenant="a\"b"} 1"#,
+        &format!(r#"schedule_next_tick_timestamp_seconds{{schedule="sweep"}} {next}"#),
+    ] {
+        assert!(page.contains(&format!("\nleaseq_{line}\n")), "{line} is not in {page}");
+    }
+}
+
+#[test]
 fn the_page_needs_no_password_and_shows_nothing_of_any_message() {
     let fixture = Fixture::fast(Server::options().password("secret").metrics(any_port()));
     let script = "AUTH secret\nCLIENT SETNAME secret\nQ.DECLARE jobs DESCRIPTION secret OWNER secret\n\

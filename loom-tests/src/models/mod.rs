@@ -5,6 +5,7 @@ mod append;
 mod commit;
 mod delivery;
 mod delivery_ends;
+mod flow;
 mod follow;
 mod lease;
 mod reclaim;

@@ -98,7 +98,7 @@ impl Rig {
         }
         let (receipts, mut held) = ([receipt], 0);
         let mut rest = &receipts[..];
-        self.run(|| calls::ack(&self.queue, &mut rest, &mut held).map(Done::from));
+        self.run(|| calls::ack(&self.queue, &mut rest, &mut held, |_, _| {}).map(Done::from));
         held == 1
     }
 
@@ -115,7 +115,8 @@ impl Rig {
 
     pub(super) fn redeclare(&self, spec: QueueSpec) {
         let mut redeclaring = calls::Redeclaring::default();
-        self.run(|| calls::redeclare(&self.queue, &spec, &mut redeclaring).map(Done::from));
+        let _new =
+            self.run(|| calls::redeclare(&self.queue, |_| Ok(spec.clone()), &mut redeclaring));
     }
 
     pub(super) fn purge(&self) -> u64 {

@@ -43,7 +43,7 @@ fn release_wakes_a_receiver() {
         rig.put("a");
         let receipt = rig.get().unwrap().receipt();
         let receiver = rig.spawn(Rig::await_one);
-        assert!(rig.run(|| calls::release(&rig.queue, receipt)));
+        assert!(rig.run(|| calls::release(&rig.queue, receipt, 0)));
         assert_eq!(receiver.join().unwrap().unwrap().attempt(), 1);
     });
 }
@@ -120,7 +120,7 @@ fn release_wakes_a_producer_who_may_discard_the_message() {
         rig.put("a");
         let receipt = rig.get().unwrap().receipt();
         let producer = rig.spawn(|rig| rig.put_within(Message::new("b"), Duration::MAX));
-        assert!(rig.run(|| calls::release(&rig.queue, receipt)));
+        assert!(rig.run(|| calls::release(&rig.queue, receipt, 0)));
         producer.join().unwrap().unwrap();
     });
 }

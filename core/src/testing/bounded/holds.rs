@@ -7,7 +7,7 @@ use crate::call::{FirstNow, Slice, Stall};
 use crate::queue::{calls, touched};
 use crate::storage::Directory;
 use crate::sync::stepping::Step;
-use crate::{Durability, Engine, ErrorKind, Message, Nack, Page, Receive};
+use crate::{Durability, Engine, ErrorKind, Message, Nack, Page, QueueSet, QueueSpec, Receive};
 
 const MANY: u64 = 12_000;
 /// A slice changes each of its entries in a few lookups, or reads a page of 64 in place of four of them.
@@ -194,4 +194,60 @@ fn sync_completes_while_the_lock_is_held_and_keeps_the_order() {
     for payload in ["a", "b", "c"] {
         assert_eq!(site.jobs.try_receive().unwrap().unwrap().payload(), payload);
     }
+}
+
+#[test]
+fn tenants_are_passed_over_counted_let_go_and_forgotten_in_slices() {
+    let site = Site::new(spec().rate_limit_per_tenant(1, SECOND));
+    let serve_each = || {
+        for _ in 0..MANY {
+            let lease = within(ONE_SLICE, || site.jobs.try_receive()).unwrap();
+            assert!(within(A_FEW, || site.jobs.ack(lease.receipt())));
+        }
+        assert!(within(ONE_SLICE, || site.jobs.try_receive()).is_none());
+    };
+    site.fill(3 * MANY, |message, number| message.tenant((number % MANY).to_string()));
+    serve_each();
+    let stats = within(ONE_SLICE, || site.jobs.stats());
+    assert_eq!((stats.tenants, stats.held_back, stats.largest_tenants.len()), (MANY, 2 * MANY, 10));
+    site.clock.advance(SECOND);
+    serve_each();
+    within(0, || site.engine.declare(spec().rate_limit_per_tenant(1, SECOND / 2)));
+    site.clock.advance(SECOND);
+    serve_each();
+
+    site.clock.advance(SECOND);
+    let tidy = || calls::tidy(&site.jobs.state).map(crate::call::Done::now);
+    within(ONE_SLICE, || site.engine.shared().run(tidy));
+    assert_eq!(site.jobs.state.with_table(|table| table.items()), 0);
+}
+
+#[test]
+fn find_cancel_and_replace_ignore_the_backlog() {
+    let site = Site::new(spec());
+    site.fill(MANY, |message, number| {
+        message.dedupe_key(number.to_string()).tenant("t").delay(SECOND)
+    });
+    site.clock.advance(SECOND);
+    let id =
+        within(A_FEW, || site.jobs.enqueue(Message::new("x").dedupe_key("7").replace(true))).id();
+    assert!(
+        within(A_FEW, || site.jobs.find(id)).is_some() && within(A_FEW, || site.jobs.cancel(id))
+    );
+}
+
+#[test]
+fn idle_members_of_a_set_cost_a_receive_nothing() {
+    let steps = |idle: usize| {
+        let site = Site::new(spec());
+        let names: Vec<_> = (0..idle).map(|number| format!("idle-{number}")).collect();
+        names.iter().for_each(|name| drop(site.engine.declare(QueueSpec::new(name)).unwrap()));
+        let set = QueueSet::new(names.iter().map(String::as_str).chain(["jobs"])).unwrap();
+        let receive =
+            || assert_eq!(site.engine.receive_any(&set, Receive::up_to(1)).unwrap().len(), 1);
+        site.fill(2, |message, _| message);
+        receive();
+        count_steps(Step::BeforeAtomic, receive)
+    };
+    assert_eq!(steps(1000), steps(1));
 }

@@ -35,6 +35,8 @@ pub(super) enum Kind {
     /// A call that changed something and returned, to which every later open is held.
     ConfirmedChange,
     PartCheckedAgainstLedger,
+    HeldBack,
+    TenantWaiting,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,6 +73,8 @@ impl Coverage {
             PanickingSubscriber,
             ConfirmedChange,
             PartCheckedAgainstLedger,
+            HeldBack,
+            TenantWaiting,
         ]);
         all.filter(|kind| !self.0.contains_key(kind)).collect()
     }

@@ -1,5 +1,7 @@
 //! How one life of the engine ends, and the next begins.
 
+use std::rc::Rc;
+
 use super::coverage::Activity;
 use super::disk::Fault;
 use super::model::{QUEUES, Serial, Subject};
@@ -63,6 +65,10 @@ impl World {
             self.step_wall_clock();
         }
         (self.model.hidden_from, self.is_hasty) = (Serial::MAX, false);
+        self.model
+            .queues
+            .values_mut()
+            .for_each(|queue| Rc::make_mut(queue).turns = Default::default());
         self.reach_all();
 
         let mut release = self.ledger.returned == self.ledger.attempted && self.dice.one_in(5);
@@ -83,13 +89,14 @@ impl World {
         // An open syncs all that it has read, and not the ends of leases that it then writes.
         self.ledger.durable = recovered.min(self.ledger.returned);
         let is_sure = release || self.ledger.returned == self.ledger.attempted;
-        let unclear = if is_sure { Default::default() } else { self.accept_survivors() };
+        let mut unclear = if is_sure { Default::default() } else { self.accept_survivors() };
         self.ledger.returned = self.ledger.attempted;
         self.reach_all();
         if std::mem::take(&mut self.has_lost_power) {
             self.recount_discards();
         }
         self.compare_everything(&unclear).unwrap();
+        unclear.extend(self.with_returned_keys(&unclear));
         unclear.into_iter().for_each(|subject| self.clear(subject));
         if !self.dice.one_in(4) {
             let calls = if self.dice.is_calm { 2000 } else { self.dice.pick(&[10, 40, 150, 400]) };

@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::model::{Name, Serial};
 use super::plain_queue::{Letter, Payload};
 use super::plain_stream::Event;
-use crate::{Message, Nack, QueueSpec, StreamSpec};
+use crate::{Message, Nack, QueueSpec, Rate, StreamSpec};
 
 pub(super) const KEYS: [Name; 8] = ["k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7"];
+pub(super) const LONGEST_PERIOD_MS: u64 = 300;
 
 #[derive(Default)]
 pub(super) struct Dice {
@@ -24,6 +25,10 @@ pub(super) struct Dice {
     is_bulky: bool,
     /// In a keyed phase most messages have one of a few dedupe keys.
     is_keyed: bool,
+    /// In such a phase messages have tenants or replace others, and queues have limits.
+    has_flow_control: bool,
+    /// Only an engine's run sets it, and only that has flow control.
+    pub(super) wall_time: Option<SystemTime>,
     /// By what a phase multiplies the weights of a menu. Rare orders of events need a lopsided one.
     biases: [usize; 32],
     pub(super) next_serial: Serial,
@@ -48,6 +53,7 @@ impl Dice {
         self.is_plain = self.one_in(if self.is_calm { 2 } else { 4 });
         self.is_bulky = !self.is_calm && !self.one_in(3);
         self.is_keyed = !self.is_plain && self.one_in(3);
+        self.has_flow_control = self.one_in(2);
         let biases: &[usize] = if self.is_calm { &[4] } else { &[1, 4, 4, 4, 24] };
         self.biases = [(); 32].map(|()| self.pick(biases));
     }
@@ -124,6 +130,16 @@ impl Dice {
         settings.discard_expired = self.one_in(3);
         settings.discard_dead_after = self.option(4, |dice| dice.span() * dice.pick(&[0, 1, 1, 1]));
         settings.discard_oldest_when_full = self.one_in(2);
+        if self.has_flow_control && self.wall_time.is_some() {
+            let most = |dice: &mut Self| dice.one_in(3).then(|| dice.pick(&[1, 2, 5]));
+            // Each count divides a millisecond's nanoseconds, so the engine rounds nothing.
+            let rate = |dice: &mut Self| {
+                let period = Duration::from_millis(dice.pick(&[10, 50, LONGEST_PERIOD_MS]));
+                most(dice).map(|count| Rate::new(count, period))
+            };
+            (settings.max_leased, settings.max_leased_per_tenant) = (most(self), most(self));
+            (settings.rate_limit, settings.rate_limit_per_tenant) = (rate(self), rate(self));
+        }
         spec
     }
 
@@ -171,7 +187,7 @@ impl Dice {
     fn letter(&mut self) -> Letter {
         let header = |dice: &mut Self| (dice.pick(&["h0", "h1"]), dice.bytes(9));
         let headers = self.option(5, |dice| (0..=dice.below(3)).map(|_| header(dice)).collect());
-        Letter {
+        let letter = Letter {
             priority: self.option(3, |dice| dice.pick(&[1, 5, 9])).unwrap_or(0),
             delay_ms: self.option(5, Self::span_ms).unwrap_or(0),
             ttl_ms: self.option(5, Self::span_ms),
@@ -182,6 +198,19 @@ impl Dice {
             },
             headers: headers.unwrap_or_default(),
             ..self.bare_letter()
+        };
+        let Some(now) = self.wall_time.filter(|_| self.has_flow_control) else { return letter };
+        let replaces = letter.key.is_some() && self.one_in(2);
+        let delay_ms = if replaces && self.one_in(2) { self.span_ms() } else { letter.delay_ms };
+        let deliver_at =
+            if delay_ms > 0 { now + Duration::from_millis(delay_ms) } else { now - self.span() };
+        Letter {
+            tenant: self.pick(&[None, Some("t0"), Some("t0"), Some("t1"), Some("t2")]),
+            deliver_at: self.option(4, |_| deliver_at),
+            max_delay_ms: (replaces && self.one_in(2)).then(|| self.span_ms()),
+            replaces,
+            delay_ms,
+            ..letter
         }
     }
 
@@ -197,6 +226,14 @@ impl Letter {
         let mut message = Message::new(&self.payload.0).priority(self.priority);
         let delay = (self.delay_ms > 0).then(|| Duration::from_millis(self.delay_ms));
         message = delay.into_iter().fold(message, Message::delay);
+        message = self.deliver_at.into_iter().fold(message, Message::deliver_at);
+        message = self.tenant.into_iter().fold(message, Message::tenant);
+        message = if self.replaces { message.replace(true) } else { message };
+        message = self
+            .max_delay_ms
+            .map(Duration::from_millis)
+            .into_iter()
+            .fold(message, Message::max_delay);
         message = self.ttl_ms.map(Duration::from_millis).into_iter().fold(message, Message::ttl);
         message = self.group.into_iter().fold(message, Message::group);
         message = self.key.into_iter().fold(message, Message::dedupe_key);

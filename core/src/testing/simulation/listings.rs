@@ -78,6 +78,7 @@ pub(super) fn assert_same_message(
         (letter.priority, reported(time, *enqueued_at))
     );
     assert_eq!((got.group(), got.dedupe_key()), (letter.group, letter.key));
+    assert_eq!((got.tenant(), got.replaces()), (letter.tenant, letter.replaces));
     assert!(got.headers().eq(letter.headers.iter().map(|(name, value)| (*name, &**value))));
 }
 
@@ -95,6 +96,22 @@ impl World {
         } else {
             self.compare_pages(name, page)
         }
+    }
+
+    pub(super) fn find(&mut self, name: Name) -> Result<()> {
+        let Some(id) = self.some_id(name, false) else { return Ok(()) };
+        self.note(format_args!("find {name} {id}"));
+        let (got, time) = (self.queue(name).find(id)?, &self.engine().time().calibration());
+        let item = self.model.queues[name]
+            .items
+            .iter()
+            .find(|it| self.ids.by_serial[&it.letter.serial] == id);
+        assert_eq!(got.is_some(), item.is_some(), "{got:?} against {item:?}");
+        if let Some((got, item)) = got.zip(item) {
+            assert!(Standing::peeked(&got).is_of(item, time), "{got:?} is not {item:?}");
+            assert_same_message(&got, item, time);
+        }
+        Ok(())
     }
 
     pub(super) fn compare_what_is_visible(&self) -> Result<()> {
@@ -152,6 +169,7 @@ impl World {
             expected.oldest_ready_age = expected.oldest_ready_age.and(held.oldest_ready_age);
         }
         assert_eq!(held, expected, "{queue:?}");
+        self.count_flow(name);
         assert_eq!(queue.spec().settings(), &*plain.settings);
         Ok(())
     }

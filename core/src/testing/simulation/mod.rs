@@ -11,13 +11,17 @@ mod dice;
 pub(crate) mod disk;
 #[cfg(test)]
 mod documents;
+mod flow_calls;
 mod inode;
 mod ledger;
 mod listings;
 mod model;
 mod plain_queue;
 mod plain_stream;
+mod plain_turns;
 mod queue_calls;
+#[cfg(test)]
+mod schedules;
 mod steps;
 mod stream_calls;
 mod survivors;

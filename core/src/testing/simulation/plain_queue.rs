@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::model::{Name, Serial};
+use super::plain_turns::{Turns, allows_a_lease};
 use crate::{DeadLetter, ErrorKind, Nack, QueueSettings, QueueStats, Receipt};
 
 /// What is enqueued.
@@ -16,6 +17,11 @@ pub(super) struct Letter {
     pub(super) payload: Payload,
     pub(super) priority: u8,
     pub(super) delay_ms: u64,
+    /// The same delay, given as a wall time.
+    pub(super) deliver_at: Option<SystemTime>,
+    pub(super) tenant: Option<Name>,
+    pub(super) replaces: bool,
+    pub(super) max_delay_ms: Option<u64>,
     pub(super) ttl_ms: Option<u64>,
     pub(super) group: Option<Name>,
     pub(super) key: Option<Name>,
@@ -60,6 +66,10 @@ pub(super) struct Item {
     ttl_ms: Option<u64>,
     expires_at: u64,
     holds_group: bool,
+    /// Its dedupe key, until another message takes that.
+    key: Option<Name>,
+    /// When its run of replacements began, until it is delivered.
+    run_began_at: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -69,6 +79,9 @@ pub(super) struct PlainQueue {
     pub(super) items: Vec<Item>,
     pub(super) discarded: u64,
     pub(super) windows: Vec<Window>,
+    pub(super) turns: Turns,
+    /// The leased messages and the windows whose keys the last call has taken.
+    pub(super) outdone: Vec<Serial>,
     now: u64,
 }
 
@@ -124,7 +137,8 @@ impl Item {
 
 impl PlainQueue {
     pub(super) fn new(settings: Rc<QueueSettings>, now: u64) -> Self {
-        Self { settings, is_paused: false, items: vec![], discarded: 0, windows: vec![], now }
+        let (items, windows, turns, outdone) = Default::default();
+        Self { settings, is_paused: false, items, discarded: 0, windows, turns, outdone, now }
     }
 
     /// Applies the clock. It follows every change, and every move of the clock.
@@ -133,7 +147,15 @@ impl PlainQueue {
         self.items.retain_mut(|item| item.survives(now, &self.settings));
         self.windows.retain(|window| now < window.until);
         self.discarded += (before - self.items.len()) as u64;
+        self.turns.pass(now - self.now, &self.settings);
         self.now = now;
+        if self.turns.has_overtaken() {
+            let heads =
+                self.turns.heads(&self.deliverable(Serial::MAX), &self.items, &self.settings);
+            let heads: Vec<_> =
+                heads.iter().map(|&place| self.items[place].letter.serial).collect();
+            self.turns.keep_waiting_only(&heads);
+        }
     }
 
     /// What the stats should show at `now`, but for the totals since the open.
@@ -153,6 +175,7 @@ impl PlainQueue {
                 Phase::Dead { .. } => stats.dead += 1,
             }
         }
+        self.turns.add_stats(&mut stats, &self.items, &self.settings);
         stats
     }
 
@@ -174,15 +197,17 @@ impl PlainQueue {
     ) -> Result<Vec<Serial>, ErrorKind> {
         let (mut next, mut answers) = (self.clone(), Vec::new());
         let first_new = letters.first().map_or(0, |first| first.serial).min(hidden_from);
+        let mut arriving = (0, 0);
         for letter in letters {
-            let first = letter.key.and_then(|key| next.holders_of(key).next());
-            answers.push(first.unwrap_or(letter.serial));
-            if first.is_none() {
+            let replacing = letters.iter().rfind(|it| it.replaces && it.key == letter.key);
+            let holder = letter.key.and_then(|key| next.holders_of(key).next());
+            let answer = replacing.map(|it| it.serial).or(holder).unwrap_or(letter.serial);
+            answers.push(answer);
+            if answer == letter.serial {
                 next.push(letter);
+                arriving = (arriving.0 + 1, arriving.1 + letter.payload.0.len() as u64);
             }
         }
-        let (grown, old) = (next.size(), self.size());
-        let arriving = (grown.0 - old.0, grown.1 - old.1);
         while let Some(could_fit) = next.passed_cap(before, arriving) {
             let may_go = |item: &Item| item.letter.serial < first_new && item.is_waiting();
             let oldest = next.items.iter().position(may_go);
@@ -198,37 +223,55 @@ impl PlainQueue {
         Ok(answers)
     }
 
-    /// Leases up to `count`, and returns their places in `items`. The caller adds the receipts.
+    /// Leases up to `count`, and returns their places in `items`. Where tenants leave a choice, it follows `chosen`.
+    /// The caller adds the receipts.
     pub(super) fn receive(
         &mut self,
         count: usize,
         visibility_ms: Option<u64>,
         consumer: Option<Name>,
         hidden_from: Serial,
+        chosen: &[Serial],
     ) -> Vec<usize> {
-        let holders = self.items.iter().filter(|item| item.holds_group);
-        let mut busy: BTreeSet<Name> = holders.filter_map(|item| item.letter.group).collect();
-        let visible = self.items.partition_point(|item| item.letter.serial < hidden_from);
-        let mut places: Vec<usize> = (0..visible).collect();
-        places.retain(|&place| !self.is_paused && self.items[place].phase == Phase::Ready);
-        places.sort_by_key(|&place| Reverse(self.items[place].letter.priority));
-        places.retain(|&place| {
-            let Item { letter, holds_group, .. } = &self.items[place];
-            *holds_group || letter.group.is_none_or(|group| busy.insert(group))
-        });
-        places.truncate(count);
-        let until = self.now + visibility_ms.unwrap_or(ms(self.settings.visibility));
-        for &place in &places {
-            let item = &mut self.items[place];
+        let (mut deliverable, mut places) = (self.deliverable(hidden_from), Vec::new());
+        let Self { items, turns, settings, .. } = self;
+        let until = self.now + visibility_ms.unwrap_or(ms(settings.visibility));
+        while places.len() < count && !self.is_paused && !turns.holds_all(items, settings) {
+            let mut heads = turns.heads(&deliverable, items, settings);
+            let Some(&first) = heads.first() else { break };
+            heads.retain(|&head| items[head].letter.priority == items[first].letter.priority);
+            let is_chosen =
+                |&head: &usize| chosen.get(places.len()) == Some(&items[head].letter.serial);
+            let place = heads.remove(heads.iter().position(is_chosen).unwrap_or(0));
+            turns.serve(&items[place], heads.iter().map(|&head| &items[head]), settings);
+            let item = &mut items[place];
             (item.phase, item.holds_group) = (Phase::Leased { until }, item.letter.group.is_some());
-            (item.attempts, item.consumer) = (item.attempts + 1, consumer);
+            (item.attempts, item.consumer, item.run_began_at) = (item.attempts + 1, consumer, None);
+            deliverable.retain(|&other| other != place);
+            places.push(place);
         }
         places
     }
 
+    /// The places of the ready messages that wait for no group, best first.
+    fn deliverable(&self, hidden_from: Serial) -> Vec<usize> {
+        let holders = self.items.iter().filter(|item| item.holds_group);
+        let mut busy: BTreeSet<_> =
+            holders.map(|item| (item.letter.tenant, item.letter.group)).collect();
+        let visible = self.items.partition_point(|item| item.letter.serial < hidden_from);
+        let mut places: Vec<usize> = (0..visible).collect();
+        places.retain(|&place| self.items[place].phase == Phase::Ready);
+        places.sort_by_key(|&place| Reverse(self.items[place].letter.priority));
+        places.retain(|&place| {
+            let Item { letter, holds_group, .. } = &self.items[place];
+            *holds_group || letter.group.is_none() || busy.insert((letter.tenant, letter.group))
+        });
+        places
+    }
+
     pub(super) fn ack(&mut self, receipt: Receipt) -> Option<Serial> {
-        let Letter { serial, key, .. } = *self.items.remove(self.delivered_as(receipt)?).letter;
-        let until = self.now + ms(self.settings.dedupe_window);
+        let Item { letter, key, .. } = self.items.remove(self.delivered_as(receipt)?);
+        let (serial, until) = (letter.serial, self.now + ms(self.settings.dedupe_window));
         self.windows.extend(key.filter(|_| until > self.now).map(|key| Window {
             serial,
             key,
@@ -247,17 +290,21 @@ impl PlainQueue {
         })
     }
 
-    pub(super) fn release(&mut self, receipt: Receipt) -> bool {
+    pub(super) fn release(&mut self, receipt: Receipt, delay_ms: u64) -> bool {
         self.settle(receipt, |item, now, _| {
             (item.receipt, item.attempts) = (None, item.attempts - 1);
-            item.come_back(now, now);
+            item.come_back(now, now + delay_ms);
         })
     }
 
     pub(super) fn extend(&mut self, receipt: Receipt, visibility_ms: u64) -> bool {
-        self.settle(receipt, |item, now, _| {
-            item.phase = Phase::Leased { until: now + visibility_ms };
-        })
+        let may_run = |item: &Item| {
+            !item.is_waiting() || allows_a_lease(item.letter.tenant, &self.items, &self.settings)
+        };
+        self.delivered_as(receipt).is_some_and(|place| may_run(&self.items[place]))
+            && self.settle(receipt, |item, now, _| {
+                item.phase = Phase::Leased { until: now + visibility_ms };
+            })
     }
 
     pub(super) fn end_leases(&mut self) {
@@ -280,9 +327,10 @@ impl PlainQueue {
         count
     }
 
-    pub(super) fn discard(&mut self, is_named: impl Fn(Serial) -> bool) -> bool {
+    pub(super) fn discard(&mut self, is_named: impl Fn(Serial) -> bool, even_leased: bool) -> bool {
         let may_go = |item: &Item| {
-            is_named(item.letter.serial) && !matches!(item.phase, Phase::Leased { .. })
+            is_named(item.letter.serial)
+                && (even_leased || !matches!(item.phase, Phase::Leased { .. }))
         };
         let Some(place) = self.items.iter().position(may_go) else { return false };
         self.items.remove(place);
@@ -311,31 +359,54 @@ impl PlainQueue {
 
     /// Whether an earlier message has the key of `item`, or another one holds its group too.
     pub(super) fn has_rival_of(&self, item: &Item) -> bool {
-        let Letter { serial, key, group, .. } = *item.letter;
+        let Letter { serial, group, tenant, .. } = *item.letter;
         let mut others = self.items.iter().filter(|other| other.letter.serial != serial);
-        key.and_then(|key| self.holders_of(key).min()).is_some_and(|first| first < serial)
-            || item.holds_group && others.any(|it| it.holds_group && it.letter.group == group)
+        item.key.and_then(|key| self.holders_of(key).min()).is_some_and(|first| first < serial)
+            || item.holds_group
+                && others.any(|it| {
+                    it.holds_group && (it.letter.tenant, it.letter.group) == (tenant, group)
+                })
     }
 
-    fn holders_of(&self, key: Name) -> impl Iterator<Item = Serial> {
-        let live = self.items.iter().filter(move |item| item.letter.key == Some(key));
+    pub(super) fn holders_of(&self, key: Name) -> impl Iterator<Item = Serial> {
+        let live = self.items.iter().filter(move |item| item.key == Some(key));
         let acked = self.windows.iter().filter(move |window| window.key == key);
         live.map(|item| item.letter.serial).chain(acked.map(|window| window.serial))
     }
 
+    /// Takes `key` from whoever has it. Returns when the run of a message that goes for it began.
+    fn take_key(&mut self, key: Name) -> Option<u64> {
+        self.outdone
+            .extend(self.windows.extract_if(.., |window| window.key == key).map(|it| it.serial));
+        let place = self.items.iter().position(|item| item.key == Some(key))?;
+        let item = &mut self.items[place];
+        if matches!(item.phase, Phase::Leased { .. }) {
+            self.outdone.push(item.letter.serial);
+            item.key = None;
+            return None;
+        }
+        self.discarded += 1;
+        Some(self.items.remove(place)).filter(Item::is_waiting)?.run_began_at
+    }
+
     fn push(&mut self, letter: &Rc<Letter>) {
+        let replaced = letter.key.filter(|_| letter.replaces).and_then(|key| self.take_key(key));
+        let began_at = replaced.unwrap_or(self.now);
+        let latest = letter.max_delay_ms.map_or(u64::MAX, |most| self.now.max(began_at + most));
         let ttl_ms = letter.ttl_ms.or(self.settings.ttl.map(ms));
         self.items.push(Item {
             letter: letter.clone(),
             enqueued_at: self.now,
             ready_at: self.now,
-            phase: Phase::Delayed { until: self.now + letter.delay_ms },
+            phase: Phase::Delayed { until: latest.min(self.now + letter.delay_ms) },
             attempts: 0,
             consumer: None,
             receipt: None,
             ttl_ms,
             expires_at: ttl_ms.map_or(u64::MAX, |ttl_ms| self.now + ttl_ms),
             holds_group: false,
+            key: letter.key,
+            run_began_at: Some(began_at),
         });
     }
 

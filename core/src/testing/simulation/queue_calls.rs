@@ -6,12 +6,14 @@ use std::time::Duration;
 use super::coverage::{Activity, Kind};
 use super::disk::Fault;
 use super::listings::assert_same_message;
-use super::model::{Name, Part, Serial, Subject};
-use super::plain_queue::{Letter, Phase, PlainQueue};
+use super::model::{Name, Part, Serial, Subject, serial_of};
+use super::plain_queue::{Letter, Phase, PlainQueue, ms};
 use super::world::{Guarantee, Remark, Restarted, World};
 use crate::call::{Done, FirstNow, Stall, Step};
 use crate::queue::calls::{self, Redriving};
-use crate::{Enqueued, ErrorKind, QueueSettings, Receipt, Receive, Result};
+use crate::{
+    Enqueued, ErrorKind, Lease, MessageId, QueueSettings, QueueSpec, Receipt, Receive, Result,
+};
 
 impl World {
     pub(super) fn any_queue(&mut self) -> Option<Name> {
@@ -22,6 +24,12 @@ impl World {
     pub(super) fn declare(&mut self, name: Name) -> Result<()> {
         let spec = self.dice.spec(name);
         self.note(format_args!("declare {spec:?}"));
+        self.expect_settings(name, &spec);
+        assert_eq!(self.engine().declare(spec.clone())?.spec(), spec);
+        Ok(())
+    }
+
+    pub(super) fn expect_settings(&mut self, name: Name, spec: &QueueSpec) {
         let (settings, now) = (Rc::new(spec.0.clone()), self.model.now);
         let known = self.model.queues.entry(name);
         let old =
@@ -34,8 +42,6 @@ impl World {
         if old != settings {
             self.model.queue(name).settings = settings;
         }
-        assert_eq!(self.engine().declare(spec.clone())?.spec(), spec);
-        Ok(())
     }
 
     pub(super) fn drop_queue(&mut self, name: Name) -> Result<()> {
@@ -113,14 +119,28 @@ impl World {
         while leases.len() < count && matches!(outcome, Ok(1..)) {
             outcome = queue.receive_into(&request(count - leases.len()), &mut leases);
         }
-        let got: Vec<_> = leases.iter().map(|lease| (lease.id(), lease.attempt())).collect();
-        self.note(format_args!("receive {name} {:?}: {got:?}", request(count)));
+        self.note(format_args!("receive {name} {:?}", request(count)));
+        let count = if outcome.is_ok() { count } else { leases.len() };
+        self.compare_leases(name, &leases, count, visibility_ms, consumer);
+        outcome.map(drop)
+    }
 
-        let (count, hidden_from) =
-            (if outcome.is_ok() { count } else { leases.len() }, self.model.hidden_from);
-        let calibration = self.engine().time().calibration();
+    /// Has the model answer a request for `count` messages.
+    pub(super) fn compare_leases(
+        &mut self,
+        name: Name,
+        leases: &[Lease],
+        count: usize,
+        visibility_ms: Option<u64>,
+        consumer: Option<Name>,
+    ) {
+        let got: Vec<_> = leases.iter().map(|lease| (lease.id(), lease.attempt())).collect();
+        self.note(format_args!("leased from {name}: {got:?}"));
+        let chosen: Vec<_> = leases.iter().map(|lease| serial_of(lease.payload())).collect();
+        let (calibration, hidden_from) =
+            (self.engine().time().calibration(), self.model.hidden_from);
         let plain = self.model.queue(name);
-        let places = plain.receive(count, visibility_ms, consumer, hidden_from);
+        let places = plain.receive(count, visibility_ms, consumer, hidden_from, &chosen);
         let items = places.iter().map(|&place| &plain.items[place]);
         let expected = items.map(|item| (self.ids.by_serial[&item.letter.serial], item.attempts));
         assert_eq!(got, expected.collect::<Vec<_>>());
@@ -129,7 +149,6 @@ impl World {
             plain.items[place].receipt = Some(lease.receipt());
             self.receipts.add(lease.receipt());
         }
-        outcome.map(drop)
     }
 
     pub(super) fn ack(&mut self, name: Name) -> Result<()> {
@@ -141,23 +160,26 @@ impl World {
         let receipts = self.some_receipts(name, count);
         self.note(format_args!("ack {name} {receipts:?}"));
         let (queue, plain) = (self.queue(name), self.model.queue(name));
-        let expected = receipts.iter().filter_map(|&receipt| plain.ack(receipt)).count();
-        let got = match receipts[..] {
-            [receipt] => queue.ack(receipt)?.into(),
-            _ => queue.ack_batch(receipts)?,
-        };
-        assert_eq!(got, expected);
+        let each: Vec<_> = receipts.iter().map(|&receipt| plain.ack(receipt).is_some()).collect();
+        match receipts[..] {
+            [receipt] => assert_eq!([queue.ack(receipt)?], *each),
+            _ if self.dice.one_in(2) => assert_eq!(queue.ack_each(receipts)?, each),
+            _ => assert_eq!(queue.ack_batch(receipts)?, each.iter().filter(|&&held| held).count()),
+        }
         Ok(())
     }
 
     pub(super) fn give_back(&mut self, name: Name) -> Result<()> {
         let Some(receipt) = self.some_receipts(name, 1).pop() else { return Ok(()) };
         let nack = (!self.dice.one_in(4)).then(|| self.dice.nack());
-        self.note(format_args!("give back {name} {receipt}: {nack:?}"));
+        let delay = if self.dice.one_in(2) { self.dice.span() } else { Duration::ZERO };
+        self.note(format_args!("give back {name} {receipt}: {nack:?}, or after {delay:?}"));
         let (queue, plain) = (self.queue(name), self.model.queue(name));
         match nack {
             Some(nack) => assert_eq!(plain.nack(receipt, &nack), queue.nack(receipt, nack)?),
-            None => assert_eq!(plain.release(receipt), queue.release(receipt)?),
+            None => {
+                assert_eq!(plain.release(receipt, ms(delay)), queue.release_after(receipt, delay)?)
+            }
         }
         Ok(())
     }
@@ -175,22 +197,24 @@ impl World {
         Ok(())
     }
 
-    /// Mostly of a message of this queue, and otherwise by any id that was ever given out.
-    pub(super) fn redrive_or_discard(&mut self, name: Name) -> Result<()> {
-        let is_redrive = self.dice.one_in(2);
+    /// Mostly of a message of this queue, and otherwise any id that was ever given out.
+    pub(super) fn some_id(&mut self, name: Name, prefers_dead: bool) -> Option<MessageId> {
         let items = self.model.queues[name].items.iter();
-        let items = items.filter(|item| !is_redrive || matches!(item.phase, Phase::Dead { .. }));
+        let items = items.filter(|item| !prefers_dead || matches!(item.phase, Phase::Dead { .. }));
         let own: Vec<_> = items.map(|item| self.ids.by_serial[&item.letter.serial]).collect();
         let is_own = !own.is_empty() && !self.dice.one_in(4);
-        let Some(id) = self.dice.recent(if is_own { &own } else { &self.ids.in_order }) else {
-            return Ok(());
-        };
+        self.dice.recent(if is_own { &own } else { &self.ids.in_order })
+    }
+
+    pub(super) fn redrive_or_discard(&mut self, name: Name) -> Result<()> {
+        let is_redrive = self.dice.one_in(2);
+        let Some(id) = self.some_id(name, is_redrive) else { return Ok(()) };
         self.note(format_args!("redrive ({is_redrive}) or discard {name} {id}"));
         let (queue, plain) = (self.queue(name), self.model.queue(name));
         let is_named = |serial| self.ids.by_serial[&serial] == id;
         match is_redrive {
             true => assert_eq!(plain.redrive(is_named) == 1, queue.redrive(id)?),
-            false => assert_eq!(plain.discard(is_named), queue.discard(id)?),
+            false => assert_eq!(plain.discard(is_named, false), queue.discard(id)?),
         }
         Ok(())
     }

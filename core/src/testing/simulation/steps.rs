@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::coverage::Activity;
+use super::dice::LONGEST_PERIOD_MS;
 use super::disk::Fault;
 use super::model::{Name, Serial};
 use super::world::{Guarantee, Restarted, World};
@@ -37,13 +38,17 @@ const ON_A_QUEUE: Menu<NamedStep> = &[
     (42, |world, name| world.call(Guarantee::Some, |world| world.ack(name))),
     (14, |world, name| world.call(Guarantee::Whole, |world| world.give_back(name))),
     (10, World::extend),
+    (12, |world, _| world.call(Guarantee::Lease, World::receive_any)),
+    (4, |world, name| world.call(Guarantee::Whole, |world| world.cancel(name))),
+    (4, |world, name| world.look(|world| world.find(name))),
+    (3, |world, name| world.reset_credit(name, Guarantee::Parts, World::alter)),
     (4, World::abandon_a_long_call),
     (2, |world, name| world.call(Guarantee::Some, |world| world.redrive_all(name))),
     (8, |world, name| world.call(Guarantee::Whole, |world| world.redrive_or_discard(name))),
     (8, |world, name| world.look(|world| world.compare_a_listing(name))),
-    (5, |world, name| world.call(Guarantee::Parts, |world| world.declare(name))),
+    (4, |world, name| world.reset_credit(name, Guarantee::Parts, World::declare)),
     (3, |world, name| world.call(Guarantee::Whole, |world| world.set_paused(name))),
-    (1, |world, name| world.call(Guarantee::Whole, |world| world.purge(name))),
+    (1, |world, name| world.reset_credit(name, Guarantee::Whole, World::purge)),
     (2, |world, name| world.drop_subject(|world| world.drop_queue(name))),
 ];
 
@@ -61,6 +66,7 @@ impl World {
         if self.dice.one_in(150) {
             self.dice.change_phase();
         }
+        self.dice.wall_time = Some(self.clock.now());
         let (Ok(()) | Err(Restarted)) = self.dice.order(STEPS)(self);
     }
 
@@ -77,6 +83,22 @@ impl World {
             return self.call(Guarantee::Parts, |world| world.declare(name));
         }
         self.dice.order(ON_A_QUEUE)(self, name)
+    }
+
+    /// What a purge or a new rate leaves of a burst is not promised, so every burst then gets time to be whole.
+    fn reset_credit(
+        &mut self,
+        name: Name,
+        guarantee: Guarantee,
+        call: fn(&mut Self, Name) -> crate::Result<()>,
+    ) -> Outcome {
+        let old = &self.model.queues[name].settings;
+        let had_rate = old.rate_limit.or(old.rate_limit_per_tenant).is_some();
+        self.call(guarantee, |world| call(world, name))?;
+        if had_rate {
+            self.move_clock(LONGEST_PERIOD_MS);
+        }
+        Ok(())
     }
 
     fn use_a_stream(&mut self) -> Outcome {

@@ -73,7 +73,9 @@ impl Found {
         let mut later_keys = BTreeSet::new();
         for (place, versions) in parts.iter().rev() {
             let (subject, Part::Message(serial)) = *place else { continue };
-            if world.ids.by_serial.get(&serial).is_some_and(|id| holders.contains(id)) {
+            if world.outdone.contains(&serial) {
+                self.overshadowed.insert(*place);
+            } else if world.ids.by_serial.get(&serial).is_some_and(|id| holders.contains(id)) {
                 self.key_holders.insert(*place);
             }
             let key = versions.iter().find_map(|version| match &version.value {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Debug};
 use std::hash::Hash;
+use std::rc::Rc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use tracing::subscriber::DefaultGuard;
@@ -11,12 +12,14 @@ use super::callbacks::{Panicking, Sleeper};
 use super::coverage::{Activity, Kind};
 use super::dice::Dice;
 use super::disk::Disk;
+use super::flow_calls::SET;
 use super::ledger::{Cause, Ledger, Step, SubjectPart};
 use super::model::{Model, Name, Serial, Subject};
 use super::plain_queue::ms;
 use crate::engine::upkeep::Manual;
 use crate::{
-    Durability, Engine, ManualClock, MessageId, Queue, Receipt, Result, Stream, StreamPosition,
+    Durability, Engine, ManualClock, MessageId, Queue, QueueSet, Receipt, Result, Stream,
+    StreamPosition,
 };
 
 pub(super) struct World {
@@ -45,6 +48,10 @@ pub(super) struct World {
     pub(super) sleepers: Vec<Sleeper>,
     /// At most one for each stream.
     pub(super) followers: HashMap<Name, crate::Follower>,
+    /// It outlasts the engine's lives.
+    pub(super) set: QueueSet,
+    /// Every message from which another has taken its key.
+    pub(super) outdone: HashSet<Serial>,
     is_verbose: bool,
     _subscriber: DefaultGuard,
 }
@@ -121,6 +128,8 @@ impl World {
             wall_offsets: vec![0],
             sleepers: Vec::new(),
             followers: HashMap::new(),
+            set: QueueSet::weighted(SET).unwrap(),
+            outdone: HashSet::new(),
             engine: None,
             upkeep: None,
             durability: Durability::Disk,
@@ -212,6 +221,9 @@ impl World {
 
     pub(super) fn record(&mut self, before: &Model, guarantee: Guarantee) {
         let subjects = self.model.touched_since(before);
+        for queue in self.model.queues.values_mut().filter(|queue| !queue.outdone.is_empty()) {
+            self.outdone.extend(Rc::make_mut(queue).outdone.drain(..));
+        }
         let cause = if guarantee == Guarantee::Whole { Cause::Whole } else { Cause::Piecewise };
         self.ledger.record(&self.model, &subjects, cause);
         for remark in &self.remarks {

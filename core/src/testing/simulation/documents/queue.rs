@@ -111,7 +111,7 @@ impl Scenario {
         let visibility = visibility_ms.map(Duration::from_millis);
         let request = visibility.into_iter().fold(Receive::up_to(count), Receive::visibility);
         let leases = self.queues().receive(NAME, request).unwrap();
-        let places = self.plain.receive(count, visibility_ms, None, Serial::MAX);
+        let places = self.plain.receive(count, visibility_ms, None, Serial::MAX, &[]);
         assert_eq!(leases.len(), places.len(), "{leases:?}");
         for (lease, place) in leases.iter().zip(places) {
             let item = &mut self.plain.items[place];
@@ -136,7 +136,11 @@ impl Scenario {
         let (queues, plain) = (&self.handles[0], &mut self.plain);
         let (nack, span_ms) = (self.dice.nack(), self.dice.span_ms());
         let (got, expected) = match self.dice.below(4) {
-            0 => (queues.release(NAME, receipt), plain.release(receipt)),
+            0 if self.dice.one_in(2) => (queues.release(NAME, receipt), plain.release(receipt, 0)),
+            0 => (
+                queues.release_after(NAME, receipt, Duration::from_millis(span_ms)),
+                plain.release(receipt, span_ms),
+            ),
             1 => {
                 let got = queues.extend(NAME, receipt, Duration::from_millis(span_ms));
                 (got, plain.extend(receipt, span_ms))
