@@ -1,5 +1,5 @@
-//! What the command line reads from people: payloads on standard input, a password file, sizes and
-//! durations. None panics, no payload is lost, and what is printed of it cannot steer a terminal.
+//! What the command line reads from people: payloads on standard input, a password file, sizes, rates,
+//! times and sets. None panics, no payload is lost, and what is printed of it cannot steer a terminal.
 
 #![no_main]
 #![allow(dead_code, reason = "the command line's files hold more than their parsers")]
@@ -99,6 +99,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let Ok(text) = str::from_utf8(input) else { return };
     _ = units::parse_size(text).map(units::size);
+    _ = units::parse_time(text).map(units::date);
+    _ = units::parse_queues(text);
+    if let Ok(rate) = units::parse_rate(text) {
+        assert_eq!(units::parse_rate(&units::rate(rate)), Ok(rate));
+    }
     if let Ok(duration) = units::parse_duration(text) {
         assert_eq!(units::parse_duration(&units::duration(duration)), Ok(duration));
     }

@@ -188,6 +188,7 @@ impl Shared {
         self.catalog.queues().iter().for_each(|queue| queue.wake_all());
         self.catalog.streams().iter().for_each(|stream| stream.dismiss_followers());
         self.alarms.changed.notify();
+        self.schedules.changed.notify();
         self.reclaimer.wanted.notify();
     }
 }

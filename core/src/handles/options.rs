@@ -128,7 +128,7 @@ impl EngineOptions {
         Self { upkeep, ..self }
     }
 
-    /// Runs `hook` first on each of the four background threads, to set its affinity or its priority. The open
+    /// Runs `hook` first on each of the five background threads, to set its affinity or its priority. The open
     /// waits for that, and fails if it panics. The threads' names begin with `leaseq-`.
     pub fn on_thread_start(self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         Self { on_thread_start: Some(ThreadHook(Arc::new(hook))), ..self }

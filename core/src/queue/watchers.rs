@@ -6,15 +6,15 @@ use std::sync::{Arc, Weak};
 use super::set::Board;
 use crate::clock::Millis;
 use crate::sync::shim::Ordering::SeqCst;
-use crate::sync::shim::{AtomicBool, Mutex, fence};
+use crate::sync::shim::{AtomicU64, Mutex, fence};
 
 /// Each is told once, and then forgotten. As with a `Signal`, a set adds itself and then looks at the queue again,
 /// so either it sees a change or whoever made that sees the set.
 pub(super) struct Watchers {
     /// By the address of their board.
     all: Mutex<BTreeMap<usize, Watcher>>,
-    /// It changes only under the lock of `all`.
-    has_any: AtomicBool,
+    /// No watcher's `due` is later, and it is zero only if there is no watcher. It changes under the lock of `all`.
+    latest_due: AtomicU64,
 }
 
 struct Watcher {
@@ -27,13 +27,13 @@ struct Watcher {
 
 impl Watchers {
     pub(super) fn new() -> Self {
-        Self { all: Mutex::new(BTreeMap::new()), has_any: AtomicBool::new(false) }
+        Self { all: Mutex::new(BTreeMap::new()), latest_due: AtomicU64::new(0) }
     }
 
     /// It follows a `Signal::has_sleepers`, which orders it after the caller's change.
     #[inline]
     pub(super) fn has_any(&self) -> bool {
-        self.has_any.load(SeqCst)
+        self.latest_due.load(SeqCst) > 0
     }
 
     /// Returns when the set must look again by itself: what `due` says once the set has been added.
@@ -44,20 +44,23 @@ impl Watchers {
         due: impl FnOnce() -> Millis,
     ) -> Millis {
         let mut all = self.all.lock();
-        self.has_any.store(true, SeqCst);
+        let latest = self.latest_due.swap(Millis::NEVER.0, SeqCst);
         fence(SeqCst);
         let (due, new) =
             (due(), || Watcher { board: Arc::downgrade(board), member, due: Millis(0) });
         let watcher = all.entry(Arc::as_ptr(board).addr()).or_insert_with(new);
         // Another of the set's receivers may be about to rely on a later time that it got here.
         watcher.due = watcher.due.max(due);
+        self.latest_due.store(latest.max(due.0).max(1), SeqCst);
         due
     }
 
     pub(super) fn remove(&self, board: &Board) {
         let mut all = self.all.lock();
         all.remove(&std::ptr::from_ref(board).addr());
-        self.has_any.store(!all.is_empty(), SeqCst);
+        if all.is_empty() {
+            self.latest_due.store(0, SeqCst);
+        }
     }
 
     #[inline]
@@ -68,7 +71,7 @@ impl Watchers {
     }
 
     pub(super) fn tell_of_timer(&self, due: Millis) {
-        if self.has_any() {
+        if due.0 < self.latest_due.load(SeqCst) {
             self.tell(|watcher| due < watcher.due);
         }
     }
@@ -80,7 +83,8 @@ impl Watchers {
             told.extend(is_concerned(watcher).then(|| (watcher.board.clone(), watcher.member)));
             !is_concerned(watcher)
         });
-        self.has_any.store(!all.is_empty(), SeqCst);
+        self.latest_due
+            .store(all.values().map(|watcher| watcher.due.0.max(1)).max().unwrap_or(0), SeqCst);
         // The last handle of a board may be dropped below, and the board then removes itself.
         drop(all);
         for (board, member) in told {

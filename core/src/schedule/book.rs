@@ -19,6 +19,7 @@ use crate::limits;
 use crate::log::Ticket;
 use crate::queue::calls::plan::{Part, Plan};
 use crate::queue::{QueueState, calls};
+use crate::sync::notify::Notify;
 use crate::sync::shim::pin;
 
 /// How soon a tick that was refused is tried again.
@@ -29,6 +30,8 @@ pub(crate) struct Schedules {
     book: Mutex<Book>,
     /// A wall time, as are all here.
     opened_at: Millis,
+    /// Notified when the first tick may have become earlier.
+    pub(crate) changed: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -51,7 +54,7 @@ struct Entry {
 
 impl Schedules {
     pub(crate) fn new(opened_at: Millis) -> Self {
-        Self { book: Mutex::default(), opened_at }
+        Self { book: Mutex::default(), opened_at, changed: Arc::new(Notify::new()) }
     }
 
     /// Takes in the stored schedules, oldest first. Returns those that a later one outdates, which only damage leaves.
@@ -91,7 +94,7 @@ impl Schedules {
         let next_at = old.filter(ticks_alike).map_or(first_at, |old| old.next_at);
         let ticket = store(shared, schedule, next_at, None)?;
         book.insert(Entry::new(schedule.clone(), Ok(timing), next_at));
-        shared.alarms.changed.notify();
+        self.changed.notify();
         Ok(ticket.into())
     }
 
@@ -148,10 +151,10 @@ impl Schedules {
     }
 
     fn advance(&self, shared: &Shared, entry: &Entry, now: Millis) -> Step<Millis> {
-        let Entry { schedule, timing, next_at: tick, .. } = entry;
+        let Entry { schedule, timing, next_at: tick, refusal, .. } = entry;
         let timing = timing.as_ref().map_err(Error::clone)?;
         let Advance { gives_message, next_at } =
-            timing.advance(*tick, schedule.0.missed, self.opened_at, now);
+            timing.advance(*tick, schedule.0.missed, refusal.is_some(), self.opened_at, now);
         let queue = gives_message.then(|| shared.catalog.named(&schedule.0.queue)).transpose()?;
         if store(
             shared,

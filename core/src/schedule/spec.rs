@@ -46,11 +46,12 @@ pub enum When {
     Every(Duration),
 }
 
-/// What becomes of the ticks that pass while the engine is closed, or while their queue refuses them.
+/// What becomes of the ticks that pass while the engine is closed, or while their queue refuses them. A tick is also
+/// missed once an open engine is a minute late for it, as after a suspend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Missed {
-    /// They give no message. In an open engine a tick counts as missed once it is a minute late.
+    /// They give no message, unless the first is stored within its minute after all.
     Skip,
     /// Together they give one.
     #[default]

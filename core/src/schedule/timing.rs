@@ -58,6 +58,7 @@ impl Timing {
         &self,
         tick: Millis,
         missed: Missed,
+        was_refused: bool,
         opened_at: Millis,
         now: Millis,
     ) -> Advance {
@@ -65,8 +66,8 @@ impl Timing {
         let missed_before = Millis(now.0.saturating_sub(MISSED_AFTER_MS)).max(opened_at.min(now));
         let (gives_message, after) = match missed {
             Missed::Skip if tick < missed_before => (false, Millis(missed_before.0 - 1)),
-            Missed::Skip | Missed::One => (true, now),
-            Missed::All => (true, tick),
+            Missed::Skip | Missed::One if tick < missed_before || was_refused => (true, now),
+            Missed::Skip | Missed::One | Missed::All => (true, tick),
         };
         Advance { gives_message, next_at: self.after(after, tick) }
     }

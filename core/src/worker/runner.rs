@@ -46,6 +46,7 @@ impl Runner {
             if permit.try_take(Want::Pending(shared.request.parts().count)).is_err() {
                 return;
             }
+            let cancellations = shared.cancellations();
             let (asked_at, leases) = (receive(shared, &mut received).await, &mut received.leases);
             let leased_at = match asked_at {
                 Some(asked_at) => Some(self.confirm(leases, asked_at).await),
@@ -55,7 +56,7 @@ impl Runner {
                 continue;
             }
             let is_admitted = permit.try_take(Want::InFlight(leases.len())).is_ok();
-            let handled = match self.start(leases, leased_at, is_admitted) {
+            let handled = match self.start(leases, leased_at, cancellations, is_admitted) {
                 Some(jobs) => handle(jobs).await,
                 None => HandlerOutcome::All(Outcome::NotAttempted),
             };
@@ -112,6 +113,7 @@ impl Runner {
         &self,
         leases: &mut Vec<(usize, Lease)>,
         leased_at: Option<Millis>,
+        cancellations_before: u64,
         is_admitted: bool,
     ) -> Option<Vec<Job>> {
         let shared = &*self.shared;
@@ -130,6 +132,11 @@ impl Runner {
         }
         slot.serial += 1;
         (slot.started_at, slot.extend_at) = (now, leased_at.plus(shared.extend_after_ms()));
+        // The heartbeat may have looked for one of these messages before it was here. An extension will tell.
+        if shared.cancellations() != cancellations_before {
+            slot.extend_at = now;
+            shared.stopper.wakeup.notify();
+        }
         let may_start = is_admitted && !shared.limiter.is_closed();
         slot.stage = if may_start { Stage::Handling } else { Stage::Settling };
         may_start.then_some(jobs)

@@ -124,6 +124,11 @@ impl Shared {
         (self.visibility_ms / 3).max(1)
     }
 
+    #[inline]
+    pub(super) fn cancellations(&self) -> u64 {
+        self.cancelled.as_ref().map_or(0, |it| it.count())
+    }
+
     /// How long before its lease lapses a handler is told, so that it can stop in time.
     pub(super) fn notice_ms(&self) -> u64 {
         (self.visibility_ms / 10).min(LONGEST_NOTICE_MS)

@@ -34,7 +34,9 @@ pub(super) struct Received {
 
 impl Source {
     pub(super) fn open(store: AsyncStore, set: QueueSet, may_block: bool) -> Result<Self> {
-        let open = |index| StoreQueue::open(store.clone(), set.name(index).clone(), may_block);
+        let is_alone = set.queues().len() == 1;
+        let open =
+            |index| StoreQueue::open(store.clone(), set.name(index).clone(), is_alone, may_block);
         let queues = (0..set.queues().len()).map(open).collect::<Result<_>>()?;
         Ok(Self { store, set, queues, may_block })
     }

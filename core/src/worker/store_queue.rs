@@ -12,17 +12,23 @@ use crate::store::{AsyncStore, Seal};
 pub(super) struct StoreQueue {
     store: AsyncStore,
     pub(super) name: Arc<str>,
-    /// Saves an engine a look-up by name in each call.
+    /// Saves an engine a look-up by name in each call. A member of a set has none, since a set follows a queue that
+    /// is dropped and declared again.
     native: Option<Queue>,
     /// On threads of its own a worker calls the store directly, and its futures are ready at once.
     may_block: bool,
 }
 
 impl StoreQueue {
-    pub(super) fn open(store: AsyncStore, name: Arc<str>, may_block: bool) -> Result<Self> {
+    pub(super) fn open(
+        store: AsyncStore,
+        name: Arc<str>,
+        is_alone: bool,
+        may_block: bool,
+    ) -> Result<Self> {
         let native =
             store.blocking().as_engine(Seal).map(|engine| engine.queue(&name)).transpose()?;
-        Ok(Self { store, name, native, may_block })
+        Ok(Self { store, name, native: native.filter(|_| is_alone), may_block })
     }
 
     /// The queue's settings as they are now, if the store tells them. A lasting failure is left for the

@@ -56,6 +56,22 @@ fn async_worker_serves_a_set_by_its_weights() {
 }
 
 #[test]
+fn set_follows_a_queue_that_is_dropped_and_declared_again() {
+    let (bench, _queue) = jobs(&["job"]);
+    let engine = bench.engine.clone();
+    engine.declare(QueueSpec::new("mail")).unwrap();
+    let worker = Worker::for_set(engine.clone(), QueueSet::new(["jobs", "mail"]).unwrap());
+    let renew = move |_| {
+        Ok(engine
+            .drop_queue("mail")
+            .and_then(|_| engine.declare(QueueSpec::new("mail"))?.enqueue("mail"))
+            .map(drop)?)
+    };
+    let handlers = Handlers::new().on("jobs", renew).on("mail", only("mail"));
+    assert_eq!(worker.until_empty(true).run_each(handlers).unwrap().succeeded, 2);
+}
+
+#[test]
 fn handlers_must_match_the_set() {
     let (bench, queue) = jobs(&["job"]);
     for handlers in

@@ -81,3 +81,15 @@ fn wait_on_a_set_ends_with_a_message_a_timer_a_drop_or_the_close() {
     assert_eq!(after(&delayed), Ok(("other", 1)));
     assert_eq!(after(&|| engine.close().unwrap()), Err(ErrorKind::Closed));
 }
+
+#[test]
+fn backlog_of_one_member_does_not_hide_that_another_is_gone() {
+    let rig = Rig::new();
+    let (engine, jobs) = rig.jobs();
+    engine.declare(QueueSpec::new("other")).unwrap();
+    jobs.enqueue_batch(["job"; 99]).unwrap();
+    let set = QueueSet::new(["jobs", "other"]).unwrap();
+    let receive = || engine.receive_any(&set, Receive::up_to(9));
+    receive().and(engine.drop_queue("other")).unwrap();
+    assert_eq!(receive().and_then(|_| receive()).unwrap_err().kind(), ErrorKind::NoQueue);
+}

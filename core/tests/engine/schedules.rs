@@ -44,6 +44,19 @@ fn ticks_of_a_closed_engine_give_what_the_schedule_says() {
 }
 
 #[test]
+fn ticks_that_are_only_late_each_give_a_message() {
+    for missed in [Missed::Skip, Missed::One] {
+        let rig = Rig::new();
+        let (engine, jobs) = rig.jobs();
+        engine
+            .schedule(Schedule::new("tick", When::Every(secs(1)), "jobs", "").missed(missed))
+            .unwrap();
+        rig.clock.advance(secs(10));
+        assert_eq!(ticks(&rig, &engine, &jobs).len(), 10);
+    }
+}
+
+#[test]
 fn refused_tick_says_why_and_is_stored_later() {
     let rig = Rig::new();
     let (engine, jobs) = rig.jobs_with(|spec| spec.max_messages(1));

@@ -66,7 +66,10 @@ fn hook_has_run_on_each_thread_when_the_open_returns() {
     let _engine = Engine::options().on_thread_start(hook).open(&dir).unwrap();
     let mut names = names.lock().unwrap().clone();
     names.sort();
-    assert_eq!(names, ["leaseq-alarms", "leaseq-prepare", "leaseq-reclaim", "leaseq-sync"]);
+    assert_eq!(
+        names,
+        ["leaseq-alarms", "leaseq-prepare", "leaseq-reclaim", "leaseq-sync", "leaseq-ticks"]
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{alarms, flush, prepare, reclaim};
+use super::{alarms, flush, prepare, reclaim, ticks};
 use crate::engine::shared::Shared;
 use crate::error::{ErrorKind, Result};
 use crate::sync::contain::contain;
@@ -45,7 +45,7 @@ pub(super) enum Next {
     Idle(Option<Instant>),
 }
 
-pub(super) const COUNT: usize = 4;
+pub(super) const COUNT: usize = 5;
 /// Where [`all`] has the duty to flush.
 pub(super) const FLUSH: usize = 1;
 
@@ -55,6 +55,7 @@ pub(super) fn all(shared: &Shared) -> [Box<dyn Duty>; COUNT] {
         Box::new(flush::Flush::new(shared)),
         Box::new(reclaim::Reclaim::new(shared)),
         Box::new(alarms::Alarms::new(shared)),
+        Box::new(ticks::Ticks::new(shared)),
     ]
 }
 

@@ -1,4 +1,4 @@
-//! The engine's four background threads. Each sleeps until it has work, or for about a second.
+//! The engine's five background threads. Each sleeps until it has work, or for about a second.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};

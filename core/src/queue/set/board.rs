@@ -82,6 +82,11 @@ impl Board {
         }
     }
 
+    #[cold]
+    pub(super) fn turn_to(&self, member: usize) {
+        self.state.lock().rotation.turn_to(member);
+    }
+
     pub(in crate::queue) fn wake(&self, member: usize) {
         self.state.lock().activate(member);
         self.deliverable.notify(1);

@@ -62,8 +62,11 @@ pub(crate) fn receive(
         outcome = queue
             .and_then(|queue| ask(board, &look, &queue, &mut gathered))
             .and_then(|()| slice.spend(1));
+        // The leases hide this error, so the next receive has to meet it first.
+        if matches!(outcome, Err(Stall::Failed(_))) && !gathered.leases.is_empty() {
+            board.turn_to(look.member);
+        }
     }
-    // A member that has stalled stays active, so the next receive meets the same obstacle.
     if gathered.leases.is_empty() {
         return Err(outcome.err().unwrap_or(Stall::Empty));
     }

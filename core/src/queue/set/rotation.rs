@@ -45,6 +45,14 @@ impl Rotation {
         }
     }
 
+    /// Makes `member` the first, if it is active.
+    pub(crate) fn turn_to(&mut self, member: usize) {
+        if let Some(index) = self.active.iter().position(|&other| other == member) {
+            self.active.rotate_left(index);
+            self.asked = 0;
+        }
+    }
+
     /// `member` is not active.
     pub(crate) fn add(&mut self, member: usize) {
         self.active.push_back(member);

@@ -129,7 +129,7 @@ impl Fixture {
 fn get(queue: &Queue, count: usize, wait: Duration) -> Call<'static> {
     let (max_bytes, detail) = (usize::MAX, Detail::Brief);
     Call::Get(
-        queue.clone(),
+        super::Source::Queue(queue.clone()),
         Get { count, max_bytes, visibility: None, consumer: None, wait, detail },
     )
 }
