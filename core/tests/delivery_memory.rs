@@ -9,8 +9,8 @@ use leaseq::delivery::{self, Record, Sender};
 
 const CAPACITY: usize = 256;
 const PAYLOAD: usize = 16 << 10;
-/// For a ring with all its hints, and the one that the consumer last read.
-const OVERHEAD: isize = 400 * CAPACITY as isize;
+/// For a ring with all its hints and their buffer, and the one that the consumer last read.
+const OVERHEAD: isize = 448 * CAPACITY as isize;
 
 thread_local! {
     // For each thread, since tests run side by side.

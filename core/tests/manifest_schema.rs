@@ -21,6 +21,14 @@ fn with_entry(entry: Value) -> Value {
     json!({"version": 1, "queues": [entry]})
 }
 
+fn schedule_schema() -> Value {
+    schema()["properties"]["schedules"]["items"].take()
+}
+
+fn with_schedule(schedule: Value) -> Value {
+    json!({"version": 1, "queues": [{"name": "a"}], "schedules": [schedule]})
+}
+
 /// Validates by the keywords that the schema uses. Any other fails the test, rather than pass unseen.
 fn allows(schema: &Value, value: &Value) -> bool {
     let length = value.as_str().map(|text| text.chars().count() as f64);
@@ -40,12 +48,20 @@ fn allows(schema: &Value, value: &Value) -> bool {
             "pattern" => value.as_str().is_none_or(|text| matches(rule.as_str().unwrap(), text)),
             "not" => !allows(rule, value),
             "anyOf" => rules.any(|rule| allows(rule, value)),
+            "oneOf" => rules.filter(|rule| allows(rule, value)).count() == 1,
+            "enum" => rules.any(|rule| rule == value),
+            "dependencies" => members.all(|(name, _)| match rule.get(name) {
+                Some(names @ Value::Array(_)) => allows(&json!({ "required": names }), value),
+                other => other.is_none_or(|rule| allows(rule, value)),
+            }),
+            "maxProperties" => members.count() as f64 <= bound(),
+            "propertyNames" => members.all(|(name, _)| allows(rule, &json!(name))),
             "items" => value.as_array().into_iter().flatten().all(|item| allows(rule, item)),
             "required" => rules.all(|name| value.get(name.as_str().unwrap()).is_some()),
             "properties" => members.all(|(name, it)| rule.get(name).is_none_or(|r| allows(r, it))),
-            "additionalProperties" => {
-                rule == true || members.all(|(name, _)| schema["properties"].get(name).is_some())
-            }
+            "additionalProperties" => members.all(|(name, it)| {
+                schema["properties"].get(name).is_some() || rule.is_object() && allows(rule, it)
+            }),
             other => panic!("teach this test the keyword {other}"),
         }
     })
@@ -83,6 +99,12 @@ fn probes() -> Vec<Value> {
 
     let mut probes = vec![json!(null), json!(true), json!(false), json!([]), json!({}), json!(1.5)];
     probes.extend([json!(u64::MAX), json!(1e300), json!([{"name": "a"}]), json!([[]])]);
+    probes.extend([
+        json!({"count": 1, "period_ms": 1}),
+        json!({"a": "b"}),
+        json!({"": "b"}),
+        json!("all"),
+    ]);
     probes.extend(["unlimited", "Unlimited", "30s", "1", "é", "a\n"].map(Value::from));
     probes.extend((0..128).map(|ascii: u8| json!(char::from(ascii))));
     for number in near {
@@ -120,6 +142,7 @@ fn both_know_the_same_fields() {
     for (object_schema, manifest) in [
         (schema(), json!({"version": 1, "queues": [], "zzz": 1})),
         (entry_schema(), with_entry(json!({"name": "a", "zzz": 1}))),
+        (schedule_schema(), with_schedule(json!({"zzz": 1}))),
     ] {
         assert!(!assert_agree(&schema(), &manifest));
         let error = parse(&manifest).unwrap_err().to_string();
@@ -133,6 +156,19 @@ fn both_know_the_same_fields() {
 fn both_take_the_same_values_in_every_field() {
     probe_fields(&schema(), &json!({"version": 1, "queues": []}), |top| top);
     probe_fields(&entry_schema(), &json!({"name": "a"}), with_entry);
+    let rate = entry_schema()["properties"]["rate_limit"].take();
+    probe_fields(&rate, &json!({"count": 1, "period_ms": 1}), |rate| {
+        with_entry(json!({"name": "a", "rate_limit": rate}))
+    });
+    // The schema cannot tell which queues, cron texts and zones there are.
+    let mut schedule = schedule_schema();
+    schedule["properties"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|name, _| !["queue", "cron", "zone"].contains(&&**name));
+    let base =
+        json!({"name": "a", "queue": "a", "every_ms": 1, "dedupe_key": "k", "replace": true});
+    probe_fields(&schedule, &base, with_schedule);
     for probe in probes() {
         assert_agree(&schema(), &probe);
         assert_agree(&schema(), &with_entry(probe));

@@ -180,10 +180,10 @@ fn backlog_serves_one_sink_and_needs_a_name_of_its_own() {
 
 #[test]
 fn foreign_or_newer_queue_is_refused_untouched() {
-    let newer = [b"LQFW\x02", &fixture!("single")[5..]].concat();
+    let newer = [b"LQFW\x03", &fixture!("single")[5..]].concat();
     let cut = &fixture!("pair")[..40];
     let cases = [
-        (&newer[..], ErrorKind::NewerFormat, "has format 2, and this leaseq reads format 1"),
+        (&newer[..], ErrorKind::NewerFormat, "has format 3, and this leaseq reads format"),
         (b"resize 42", ErrorKind::Invalid, "was not kept there for a sink"),
         (cut, ErrorKind::Invalid, "was not kept there for a sink"),
     ];

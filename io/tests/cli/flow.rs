@@ -56,7 +56,7 @@ fn get_and_work_take_a_set() {
             ["jobs", "jobs", "mail"]
         );
         assert_eq!(
-            rig.run("work jobs,mail --until-empty --concurrency 1 -- printenv LEASEQ_QUEUE").text(),
+            rig.run("work jobs,mail --until-empty -- printenv LEASEQ_QUEUE").text(),
             "jobs\nmail\n"
         );
     });

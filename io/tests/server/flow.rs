@@ -55,7 +55,7 @@ fn bad_request_is_named_and_changes_nothing() {
         ("Q.ALTER jobs RATE 1 fast", "RATE"),
         ("Q.ALTER jobs UNSET COLOUR", "COLOUR"),
         ("Q.PUT jobs a REPLACE", "dedupe key"),
-        ("Q.PUT jobs a AT 18446744073709551615", "2100"),
+        ("Q.PUT jobs a AT 18446744073709551615", "time of delivery"),
         ("Q.GETANY 0", "no queue"),
         ("Q.GETANY 2 jobs jobs", "twice"),
         ("Q.GETANY 2 jobs none", "none"),

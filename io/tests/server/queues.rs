@@ -22,7 +22,10 @@ fn a_message_goes_through_a_cycle_with_all_its_options() {
     assert_eq!(row[..8], [&id, "1", "leased", "hello", "g", "[a, 1, a, 2]", "7", "k"]);
     let enqueued_at =
         peeked.enqueued_at().duration_since(std::time::UNIX_EPOCH).unwrap().as_millis();
-    assert_eq!(row[8..], [&enqueued_at.to_string(), &(enqueued_at + 30_000).to_string(), "ann"]);
+    assert_eq!(
+        row[8..],
+        [&enqueued_at.to_string(), &(enqueued_at + 30_000).to_string(), "ann", "nil", "0"]
+    );
 
     assert_eq!(client.call(&format!("Q.RELEASE jobs {}", lease[1])), "1");
     let full = client.rows("Q.GET jobs FULL").remove(0);
@@ -88,7 +91,7 @@ fn dead_letters_are_paged_redriven_and_discarded() {
     }
     let first = client.rows("Q.DEAD jobs COUNT 1").remove(0);
     assert_eq!(first[1..8], ["1", "broken", "a", "nil", "[]", "0", "nil"]);
-    assert_eq!(first.len(), 10);
+    assert_eq!(first.len(), 12);
     let rest = client.rows(&format!("Q.DEAD jobs AFTER {}", first[0]));
     assert_eq!(rest.iter().map(|row| &row[3]).collect::<Vec<_>>(), ["b", "c", "d"]);
     assert_eq!(client.call(&format!("Q.REDRIVE jobs {}", first[0])), "1");
@@ -104,18 +107,26 @@ fn every_setting_is_declared_and_shown() {
     let mut client = fixture.connect();
     client.call("HELLO 3");
     let declare = "Q.DECLARE all ATTEMPTS UNLIMITED VISIBILITY 1 WINDOW 2 TTL 3 MAXMESSAGES 4 MAXBYTES \
-                   18446744073709551615 DISCARDEXPIRED DISCARDDEAD 6 DISCARDOLDEST DESCRIPTION d OWNER o";
+                   18446744073709551615 DISCARDEXPIRED DISCARDDEAD 6 DISCARDOLDEST DESCRIPTION d OWNER o \
+                   MAXLEASED 7 TENANTLEASED 8 RATE 9 10 TENANTRATE 11 12";
     assert_eq!(client.call(declare), "OK");
     let ms = Duration::from_millis;
     let spec = QueueSpec::new("all").unlimited_attempts().visibility(ms(1)).dedupe_window(ms(2));
     let spec = spec.ttl(ms(3)).max_messages(4).max_bytes(u64::MAX).discard_expired(true);
     let spec = spec.discard_dead_after(ms(6)).discard_oldest_when_full(true);
+    let spec = spec
+        .max_leased(7)
+        .max_leased_per_tenant(8)
+        .rate_limit(9, ms(10))
+        .rate_limit_per_tenant(11, ms(12));
     assert_eq!(fixture.engine.queue("all").unwrap().spec(), spec.description("d").owner("o"));
     assert_eq!(
         client.call("Q.SETTINGS all"),
         "{name: all, description: d, owner: o, max_attempts: nil, visibility_ms: 1, \
          dedupe_window_ms: 2, ttl_ms: 3, max_messages: 4, max_bytes: 18446744073709551615, \
-         discard_expired: 1, discard_dead_after_ms: 6, discard_oldest_when_full: 1}"
+         discard_expired: 1, discard_dead_after_ms: 6, discard_oldest_when_full: 1, max_leased: 7, \
+         max_leased_per_tenant: 8, rate_limit: 9, rate_limit_ms: 10, rate_limit_per_tenant: 11, \
+         rate_limit_per_tenant_ms: 12}"
     );
 }
 

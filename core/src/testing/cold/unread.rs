@@ -8,6 +8,8 @@ use crate::sync::shim::{horizon, stamp};
 use crate::{Engine, Page, Queue, Upkeep, UpkeepBudget, UpkeepLeft};
 
 const SEGMENT_MESSAGES: u64 = SEGMENT_BYTES / 1100;
+/// How many pass during a rest between two cuts.
+const REST_MESSAGES: u64 = 750;
 
 fn open(site: &Site) -> Engine {
     site.open_with(&site.options.clone().upkeep(Upkeep::Manual)).unwrap()
@@ -43,12 +45,12 @@ fn segments_whose_messages_have_gone_are_reused_unread_even_if_consumers_lag() {
         pass(&site, &engine, &busy, 10, lag);
         let (head, _) = (engine.log().head(), READ_RECORDS.take());
         pass(&site, &engine, &busy, 100, lag);
-        assert!(engine.log().head() > head + 90);
+        assert!(engine.log().head() > head + 97 - REST_MESSAGES / SEGMENT_MESSAGES);
         // Only compaction reads any: the segment with the declaration, and none with a message alone.
         assert!(READ_RECORDS.get() < 4 * SEGMENT_MESSAGES as usize, "{}", READ_RECORDS.get());
-        // A rest between two cuts lasts 750 messages, and the pool holds what the last cut freed.
+        // The pool holds what the last cut freed.
         let files = site.files(".log").len() + site.files(".free").len();
-        assert!((files as u64) < (2 * 750 + lag) / SEGMENT_MESSAGES + 4, "{files} files");
+        assert!((files as u64) < (2 * REST_MESSAGES + lag) / SEGMENT_MESSAGES + 4, "{files} files");
     }
 }
 
