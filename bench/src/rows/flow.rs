@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use leaseq::Durability::Process;
 use leaseq::{Message, QueueSet, QueueSpec, Receive};
 
+use crate::harness::metric::RATE;
 use crate::harness::{Plan, Round, Row};
 use crate::load::cycle;
 use crate::load::payloads::SMALL;
@@ -17,10 +18,13 @@ pub(super) const ROWS: &[Row] = &[
         plan: |_| {
             Ok(Plan::default()
                 .ours("1,024 tenants", |round| tenants(round, 1024, false))
+                .against("plain", cycle::plain)
                 .ours("100,000 tenants", |round| tenants(round, 100_000, false))
+                .ratio(RATE)
                 .ours("1,024 that all wait", |round| tenants(round, 1024, true))
+                .ratio(RATE)
                 .ours("100,000 that all wait", |round| tenants(round, 100_000, true))
-                .against("plain", cycle::plain))
+                .ratio(RATE))
         },
     },
     Row {

@@ -106,10 +106,6 @@ impl QueueSet {
         &self.0.rotation
     }
 
-    pub(crate) fn named(&self, leases: Vec<(usize, Lease)>) -> Vec<(&str, Lease)> {
-        leases.into_iter().map(|(index, lease)| (&**self.name(index), lease)).collect()
-    }
-
     #[inline]
     fn board(&self, shared: &Arc<Shared>) -> Result<Arc<Board>> {
         shared.log.check()?;
@@ -156,7 +152,7 @@ impl Engine {
         let leases = driver::run(self.shared(), wait_limit(&board, &request), || {
             self.receive_any_step(set, &board, &request)
         })?;
-        Ok(set.named(leases.unwrap_or_default()))
+        Ok(leases.unwrap_or_default())
     }
 
     /// The async twin of [`receive_any`](Self::receive_any).
@@ -168,19 +164,25 @@ impl Engine {
         let board = request.check().and_then(|()| set.board(self.shared()))?;
         let step = || self.receive_any_step(set, &board, &request);
         let leases = driver::run_async(self.shared(), wait_limit(&board, &request), step).await?;
-        Ok(set.named(leases.unwrap_or_default()))
+        Ok(leases.unwrap_or_default())
     }
 
-    fn receive_any_step(
+    fn receive_any_step<'s>(
         &self,
-        set: &QueueSet,
+        set: &'s QueueSet,
         board: &Arc<Board>,
         request: &Receive,
-    ) -> Step<Done<Vec<(usize, Lease)>>> {
+    ) -> Step<Done<Vec<(&'s str, Lease)>>> {
         let Shared { log, catalog, .. } = &**self.shared();
         log.check()?;
-        set::receive(board, request.parts(), &log.time, |member| catalog.named(set.name(member)))
-            .map(Done::now)
+        set::receive(
+            board,
+            request.parts(),
+            &log.time,
+            |member| &**set.name(member),
+            |name| catalog.named(name),
+        )
+        .map(Done::now)
     }
 }
 

@@ -12,11 +12,11 @@ use crate::queue::set::Gathered;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) fn receive_any(
+pub(super) fn receive_any<'s>(
     store: &(impl QueueStore + ?Sized),
-    set: &QueueSet,
+    set: &'s QueueSet,
     request: &Receive,
-) -> Result<Vec<(usize, Lease)>> {
+) -> Result<Vec<(&'s str, Lease)>> {
     request.check()?;
     let (started, mut pause) = (Instant::now(), SHORTEST_PAUSE);
     loop {
@@ -31,11 +31,11 @@ pub(super) fn receive_any(
 }
 
 /// Asks in turn, until the request is met or each queue has given a short answer.
-fn ask_each(
+fn ask_each<'s>(
     store: &(impl QueueStore + ?Sized),
-    set: &QueueSet,
+    set: &'s QueueSet,
     request: &Receive,
-) -> Result<Vec<(usize, Lease)>> {
+) -> Result<Vec<(&'s str, Lease)>> {
     let (mut gathered, mut open) = (Gathered::new(request.parts()), set.queues().len());
     let mut is_spent = vec![false; open];
     while open > 0 && gathered.wants_more() {
@@ -47,11 +47,14 @@ fn ask_each(
                 Ok(leases) => leases,
                 Err(error) if gathered.leases.is_empty() => return Err(error),
                 // The leases must reach the caller. The next call meets the error again, if it lasts.
-                Err(_) => break,
+                Err(_) => {
+                    set.rotation().lock().turn_to(member);
+                    break;
+                }
             };
             is_spent[member] = leases.len() < count;
             open -= usize::from(is_spent[member]);
-            leases.into_iter().for_each(|lease| gathered.add(member, lease));
+            leases.into_iter().for_each(|lease| gathered.add(&**set.name(member), lease));
         }
         if is_spent[member] {
             set.rotation().lock().end_turn(member);

@@ -92,7 +92,7 @@ pub trait QueueStore: Send + Sync {
         set: &'s QueueSet,
         request: Receive,
     ) -> Result<Vec<(&'s str, Lease)>> {
-        poll::receive_any(self, set, &request).map(|leases| set.named(leases))
+        poll::receive_any(self, set, &request)
     }
 
     /// Removes a message for good. False, with nothing changed, if the receipt is no longer good.

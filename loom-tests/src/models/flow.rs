@@ -22,7 +22,9 @@ fn board(rig: &Rig) -> Arc<Board> {
 
 fn await_any(rig: &Rig, board: &Arc<Board>) -> Lease {
     let (request, find) = (Receive::up_to(1), |_| Ok(rig.queue.clone()));
-    let step = || set::receive(board, request.parts(), &rig.log.time, find).map(Done::now);
+    let step = || {
+        set::receive(board, request.parts(), &rig.log.time, |member| member, find).map(Done::now)
+    };
     driver::run(rig, WaitLimit::on(&**board, Duration::MAX), step).unwrap().unwrap().remove(0).1
 }
 

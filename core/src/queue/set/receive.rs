@@ -12,13 +12,13 @@ use crate::queue::calls;
 use crate::queue::state::QueueState;
 
 /// What a receive from a set has got, and what it still wants.
-pub(crate) struct Gathered<'a> {
+pub(crate) struct Gathered<'a, Q> {
     pub(crate) rest: ReceiveParts<'a>,
-    /// Each with the index of its queue in the set.
-    pub(crate) leases: Vec<(usize, Lease)>,
+    /// Each with what stands for its queue.
+    pub(crate) leases: Vec<(Q, Lease)>,
 }
 
-impl<'a> Gathered<'a> {
+impl<'a, Q> Gathered<'a, Q> {
     pub(crate) fn new(request: ReceiveParts<'a>) -> Self {
         Self { rest: request, leases: Vec::new() }
     }
@@ -29,24 +29,25 @@ impl<'a> Gathered<'a> {
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, member: usize, lease: Lease) {
+    pub(crate) fn add(&mut self, queue: Q, lease: Lease) {
         self.rest.count = self.rest.count.saturating_sub(1);
         if let Some(left) = &mut self.rest.max_bytes {
             *left = left.saturating_sub(
                 lease.payload.len() + lease.attributes.as_ref().map_or(0, |it| it.len()),
             );
         }
-        self.leases.push((member, lease));
+        self.leases.push((queue, lease));
     }
 }
 
-/// Leases at least one message for a checked request. `find` looks a member's queue up by its name.
-pub(crate) fn receive(
+/// Leases at least one message for a checked request. `find` looks a member's queue up by its `name`.
+pub(crate) fn receive<Q: Copy>(
     board: &Arc<Board>,
     request: ReceiveParts<'_>,
     time: &Timeline,
-    find: impl Fn(usize) -> Result<Arc<QueueState>>,
-) -> Step<Vec<(usize, Lease)>> {
+    name: impl Fn(usize) -> Q,
+    find: impl Fn(Q) -> Result<Arc<QueueState>>,
+) -> Step<Vec<(Q, Lease)>> {
     let (mut gathered, mut slice) = (Gathered::new(request), Slice::new());
     let mut outcome = Ok(());
     while outcome.is_ok()
@@ -55,12 +56,12 @@ pub(crate) fn receive(
     {
         let queue = match look.queue.take().filter(|queue| !queue.is_dropped()) {
             Some(queue) => Ok(queue),
-            None => find(look.member)
+            None => find(name(look.member))
                 .inspect(|queue| board.replace(look.member, queue))
                 .map_err(Stall::from),
         };
         outcome = queue
-            .and_then(|queue| ask(board, &look, &queue, &mut gathered))
+            .and_then(|queue| ask(board, &look, name(look.member), &queue, &mut gathered))
             .and_then(|()| slice.spend(1));
         // The leases hide this error, so the next receive has to meet it first.
         if matches!(outcome, Err(Stall::Failed(_))) && !gathered.leases.is_empty() {
@@ -75,15 +76,16 @@ pub(crate) fn receive(
 }
 
 #[inline]
-fn ask(
+fn ask<Q: Copy>(
     board: &Arc<Board>,
     look: &Look,
+    name: Q,
     queue: &QueueState,
-    gathered: &mut Gathered<'_>,
+    gathered: &mut Gathered<'_, Q>,
 ) -> Step<()> {
     let request = ReceiveParts { count: look.count, ..gathered.rest };
     let mut has_some = || match calls::receive(queue, request, &FirstNow::default(), |lease| {
-        gathered.add(look.member, lease)
+        gathered.add(name, lease)
     }) {
         Err(Stall::Empty) => Ok(false),
         outcome => outcome.map(|_| true),

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::few::Few;
-use super::line::{Places, TenantLine, first_at};
+use super::line::{Places, Roster, TenantLine, first_at};
 use crate::api::TenantStats;
 use crate::clock::Millis;
 use crate::collections::{Hashed, Id, StringMap};
 use crate::limits::HIGHEST_PRIORITY;
 use crate::queue::rules::{Credit, Limit, Phase, Rank};
+
+/// So many idle tenants wait for upkeep to forget them, since a busy one soon comes back.
+const KEPT_IDLE: usize = 4096;
 
 /// A tenant is compared with its limit only when it comes first in the line. If it is at the limit, it leaves the
 /// line until its [`Hold`] ends. So no change to a message needs the settings or the time.
@@ -19,8 +22,9 @@ pub(super) struct Tenants {
     holds: BTreeSet<(Hold, Id)>,
     /// Rises when the limit changes, which ends every hold.
     generation: u32,
-    /// Tenants that had no message left, by when their credit is full and they can be forgotten.
-    idle: BTreeSet<(Millis, Id)>,
+    /// The first and the last of the tenants that had no message left, in that order. `next_idle` links them.
+    idle: Option<(Id, Id)>,
+    idle_count: usize,
     /// How many have a message.
     pub(super) count: u64,
     /// The ready messages of all.
@@ -40,6 +44,7 @@ struct Tenant {
     credit: Credit,
     hold: Option<Hold>,
     is_in_idle: bool,
+    next_idle: Option<Id>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +81,9 @@ impl Tenants {
             if let Some(hold) = tenant.hold.take() {
                 self.holds.remove(&(hold, id));
             }
-            self.forget_if_idle(id, Millis(0));
+            if !std::mem::replace(&mut tenant.is_in_idle, true) {
+                self.add_idle(id);
+            }
         }
     }
 
@@ -104,10 +111,11 @@ impl Tenants {
     pub(super) fn offer(&mut self, id: Id, rank: Rank) -> bool {
         let tenant = get(&mut self.all, id);
         tenant.deliverable.insert(rank);
-        if tenant.hold.is_none() {
-            self.line.join(id, &mut tenant.places, rank.priority());
+        let is_free = tenant.hold.is_none();
+        if is_free {
+            self.line.join(&mut self.all, id, rank.priority());
         }
-        tenant.hold.is_none()
+        is_free
     }
 
     #[inline]
@@ -115,7 +123,7 @@ impl Tenants {
         let tenant = get(&mut self.all, id);
         tenant.deliverable.remove(rank);
         if first_at(&tenant.deliverable, rank.priority()).is_none() {
-            self.line.leave(&mut tenant.places, rank.priority());
+            self.line.leave(&mut self.all, id, rank.priority());
         }
     }
 }
@@ -125,8 +133,9 @@ impl Tenants {
     /// The first tenant in the line, its place and its message.
     #[inline]
     pub(super) fn first(&self) -> Option<(Id, Rank, Rank)> {
-        let (place, id) = self.line.first()?;
-        Some((id, place, first_at(&self.all.get(id)?.1.deliverable, place.priority())?))
+        let (id, priority) = self.line.first()?;
+        let (_, tenant) = self.all.get(id)?;
+        Some((id, tenant.places.at(priority)?, first_at(&tenant.deliverable, priority)?))
     }
 
     /// Takes a tenant out of the line if it is at its limit, and says so.
@@ -139,20 +148,21 @@ impl Tenants {
         let hold = *tenant.hold.insert(Hold { generation: self.generation, until });
         self.holds.insert((hold, id));
         (0..=HIGHEST_PRIORITY)
-            .for_each(|priority| _ = self.line.leave(&mut tenant.places, priority));
+            .for_each(|priority| _ = self.line.leave(&mut self.all, id, priority));
         true
     }
 
     /// Follows a delivery to a tenant.
     #[inline]
     pub(super) fn end_turn(&mut self, limit: &Limit, id: Id, priority: u8, now: Millis) {
-        let tenant = get(&mut self.all, id);
-        limit.spend(&mut tenant.credit, now);
-        if self.line.leave(&mut tenant.places, priority) {
-            self.line.join(id, &mut tenant.places, priority);
+        limit.spend(&mut get(&mut self.all, id).credit, now);
+        if self.line.leave(&mut self.all, id, priority) {
+            self.line.join(&mut self.all, id, priority);
         }
         // More are forgotten here than can become idle, so they never pile up.
-        _ = self.forget_first_idle(now) && self.forget_first_idle(now);
+        _ = self.idle_count > KEPT_IDLE
+            && self.forget_first_idle(now)
+            && self.forget_first_idle(now);
     }
 
     /// No hold ends earlier by the clock.
@@ -182,41 +192,49 @@ impl Tenants {
         if let Some(hold) = tenant.hold.take() {
             self.holds.remove(&(hold, id));
         }
-        for priority in
-            (0..=HIGHEST_PRIORITY).filter(|&it| first_at(&tenant.deliverable, it).is_some())
-        {
-            self.line.join(id, &mut tenant.places, priority);
+        for priority in 0..=HIGHEST_PRIORITY {
+            if first_at(&get(&mut self.all, id).deliverable, priority).is_some() {
+                self.line.join(&mut self.all, id, priority);
+            }
         }
     }
 }
 
 /// Forgetting and listing them.
 impl Tenants {
+    /// When the first idle tenant can leave that list. One whose credit is not full stays, since it would come back
+    /// with a fresh burst. The others wait behind it, for a period at most.
+    #[inline]
     pub(super) fn earliest_idle(&self) -> Option<Millis> {
-        self.idle.first().map(|first| first.0)
+        let (_, first) = self.all.get(self.idle?.0)?;
+        Some(if first.messages > 0 { Millis(0) } else { first.credit.full_at() })
     }
 
-    /// False if no idle tenant's credit is full yet.
+    /// False if it is too early for that.
     #[inline]
     pub(super) fn forget_first_idle(&mut self, now: Millis) -> bool {
         let is_due = self.earliest_idle().is_some_and(|at| at <= now);
-        if is_due && let Some((_, id)) = self.idle.pop_first() {
+        if is_due && let Some((id, last)) = self.idle {
             #[cfg(test)]
             super::touched::count(1);
-            get(&mut self.all, id).is_in_idle = false;
-            self.forget_if_idle(id, now);
+            let tenant = get(&mut self.all, id);
+            (self.idle, tenant.is_in_idle) =
+                (tenant.next_idle.take().map(|next| (next, last)), false);
+            self.idle_count -= 1;
+            if tenant.messages == 0 {
+                self.all.remove(id);
+            }
         }
         is_due
     }
 
-    /// One whose credit is not full stays, since it would come back with a fresh burst.
     #[inline]
-    fn forget_if_idle(&mut self, id: Id, now: Millis) {
-        match get(&mut self.all, id) {
-            tenant if tenant.messages > 0 || tenant.is_in_idle => {}
-            tenant if tenant.credit.full_at() <= now => _ = self.all.remove(id),
-            tenant => tenant.is_in_idle = self.idle.insert((tenant.credit.full_at(), id)),
+    fn add_idle(&mut self, id: Id) {
+        if let Some((_, last)) = self.idle {
+            get(&mut self.all, last).next_idle = Some(id);
         }
+        self.idle = Some((self.idle.map_or(id, |(first, _)| first), id));
+        self.idle_count += 1;
     }
 
     /// The tenant after `last`, or the first: its id, its name, and its stats without that.
@@ -233,6 +251,13 @@ impl Tenants {
             self.all.get_mut(id)?;
         let is_at_limit = limit.holds_until(|| leased, credit, now).is_some();
         Some((id, name, TenantStats { name: String::new(), messages, ready, leased, is_at_limit }))
+    }
+}
+
+impl Roster for StringMap<Tenant> {
+    #[inline(always)]
+    fn places(&mut self, id: Id) -> &mut Places {
+        &mut get(self, id).places
     }
 }
 
