@@ -79,10 +79,8 @@ fn alter_changes_all_it_is_given_or_nothing(q: &TestQueue<'_>) -> Outcome {
     let bad = [Setting::Visibility(ms(5)), Setting::MaxAttempts(Some(0))];
     refused(q.store.alter(&q.name, &bad), Invalid, &["max_attempts"])?;
     expect!(q.store.spec(&q.name)?, Some(before.clone()));
-    let after =
-        q.store.alter(&q.name, &[Setting::Visibility(ms(5)), Setting::MaxAttempts(None)])?;
-    expect!(after, before.visibility(ms(5)).unlimited_attempts());
-    expect!(q.store.spec(&q.name)?, Some(after));
+    q.store.alter(&q.name, &[Setting::Visibility(ms(5)), Setting::MaxAttempts(None)])?;
+    expect!(q.store.spec(&q.name)?, Some(before.visibility(ms(5)).unlimited_attempts()));
     refused(q.store.alter(&q.other().name, &[Setting::Visibility(ms(5))]), NoQueue, &[])
 }
 

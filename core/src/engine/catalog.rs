@@ -101,7 +101,7 @@ impl Catalog {
         if let Some(queue) = shelves.queues.get(spec.name()).filter(|it| !it.is_dropped()) {
             drop(shelves);
             let step = calls::redeclare(&queue, |_| Ok(spec.clone()), redeclaring);
-            let Done(_, ticket) = again_if(step, || queue.is_dropped())?;
+            let ticket = again_if(step, || queue.is_dropped())?;
             return Ok(Done(queue, ticket));
         }
         let number = shelves.free_number()?;

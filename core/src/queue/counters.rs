@@ -178,6 +178,10 @@ impl Counters {
     }
 
     pub(super) fn leased_in_ring(&self) -> u64 {
+        // A queue that has always had limits spares itself the other sums.
+        if self.get(Count::Leased) == 0 {
+            return 0;
+        }
         let Totals { delivered, acked, .. } = self.totals();
         delivered.saturating_sub(acked + self.left.unleased.load(SeqCst))
     }

@@ -197,7 +197,7 @@ impl AsyncStore {
     }
 
     /// See [`QueueStore::alter`].
-    pub async fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
+    pub async fn alter(&self, queue: &str, settings: &[Setting]) -> Result<()> {
         if let Some(queue) = self.engine_queue(queue)? {
             return queue.alter_async(settings).await;
         }

@@ -25,7 +25,7 @@ impl QueueStore for Engine {
         Ok(Some(self.queue(queue)?.spec()))
     }
 
-    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
+    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<()> {
         self.queue(queue)?.alter(settings)
     }
 

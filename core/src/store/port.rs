@@ -56,17 +56,16 @@ pub trait QueueStore: Send + Sync {
         Ok(None)
     }
 
-    /// Changes the settings given, keeps the rest, and returns them all. The provided method reads them and then
+    /// Changes the settings given, and keeps the rest. The provided method reads them and then
     /// declares, so it can undo another caller's change in between.
-    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
+    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<()> {
         let unknown = || {
             Error::new(
                 ErrorKind::Unsupported,
                 "this store does not tell a queue's settings; declare them all",
             )
         };
-        let spec = self.spec(queue)?.ok_or_else(unknown)?.altered(settings)?;
-        self.declare(spec.clone()).map(|()| spec)
+        self.declare(self.spec(queue)?.ok_or_else(unknown)?.altered(settings)?)
     }
 
     /// Stores a message.
@@ -242,7 +241,7 @@ macro_rules! forward_through {
                 purge(queue: &str) -> Result<u64>;
                 identity() -> Result<Option<u64>>;
                 as_engine(seal: Seal) -> Option<&Engine>;
-                alter(queue: &str, settings: &[Setting]) -> Result<QueueSpec>;
+                alter(queue: &str, settings: &[Setting]) -> Result<()>;
                 ack_each(queue: &str, receipts: &[Receipt]) -> Result<Vec<bool>>;
                 release_after(queue: &str, receipt: Receipt, delay: Duration) -> Result<bool>;
                 find(queue: &str, id: MessageId) -> Result<Option<Peeked>>;

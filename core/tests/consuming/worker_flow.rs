@@ -40,7 +40,10 @@ fn async_worker_serves_a_set_by_its_weights() {
     let (bench, _queue) = jobs(&["job"; 4]);
     bench.engine.declare(QueueSpec::new("mail")).unwrap().enqueue_batch(["mail"; 2]).unwrap();
     let seen = Mutex::new(String::new());
-    let note = |job: Job| std::future::ready(Ok(seen.lock().unwrap().push_str(&job.queue()[..1])));
+    let note = |job: Job| {
+        seen.lock().unwrap().push_str(&job.queue()[..1]);
+        std::future::ready(Ok(()))
+    };
     let worker = Worker::for_set(
         bench.engine.clone(),
         QueueSet::weighted([("jobs", 2), ("mail", 1)]).unwrap(),

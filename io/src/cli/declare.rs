@@ -114,8 +114,11 @@ impl Declare {
         spec.check().map_err(Failure::usage)?;
         args.creating(|store| match (!self.reset).then(|| store.alter(&self.queue, &changes)) {
             Some(Err(error)) if error.kind() != ErrorKind::NoQueue => Err(error.into()),
-            Some(Ok(altered)) => {
-                spec = altered;
+            Some(Ok(())) => {
+                let altered = store
+                    .spec(&self.queue)
+                    .map_err(|error| Failure::from(error).noting("declared all the same"))?;
+                spec = altered.unwrap_or_else(|| spec.clone());
                 Ok(())
             }
             _ => Ok(store.declare(spec.clone())?),

@@ -35,16 +35,10 @@ impl QueueStore for Client {
         self.pool.call(&Request::on("Q.SETTINGS", queue), Effect::Reads, rows::spec).map(Some)
     }
 
-    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
+    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<()> {
         check_batch_length(settings.len())?;
-        self.pool.call(
-            &settings.iter().try_fold(Request::on("Q.ALTER", queue), Request::setting)?,
-            Effect::Changes,
-            rows::ok,
-        )?;
-        self.pool
-            .call(&Request::on("Q.SETTINGS", queue), Effect::Reads, rows::spec)
-            .map_err(Error::with_unknown_outcome)
+        let request = &settings.iter().try_fold(Request::on("Q.ALTER", queue), Request::setting)?;
+        self.pool.call(request, Effect::Changes, rows::ok)
     }
 
     fn enqueue(&self, queue: &str, message: Message<'_>) -> Result<Enqueued> {

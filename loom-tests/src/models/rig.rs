@@ -115,8 +115,9 @@ impl Rig {
 
     pub(super) fn redeclare(&self, spec: QueueSpec) {
         let mut redeclaring = calls::Redeclaring::default();
-        let _new =
-            self.run(|| calls::redeclare(&self.queue, |_| Ok(spec.clone()), &mut redeclaring));
+        self.run(|| {
+            calls::redeclare(&self.queue, |_| Ok(spec.clone()), &mut redeclaring).map(Done::from)
+        });
     }
 
     pub(super) fn purge(&self) -> u64 {

@@ -187,13 +187,13 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
         Retries::new(spec.name()).repeat(|| self.try_declare(spec.name(), |_| Ok(spec.clone())))
     }
 
-    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<QueueSpec> {
-        let mut spec = self.call(queue)?.queue.spec.clone();
-        let mut change = |old: Option<&QueueSpec>| {
-            spec = old.ok_or_else(|| undeclared(queue))?.altered(settings)?;
-            FEATURES.check_spec(&spec).map(|()| spec.clone())
+    fn alter(&self, queue: &str, settings: &[Setting]) -> Result<()> {
+        self.call(queue)?;
+        let change = |old: Option<&QueueSpec>| {
+            let spec = old.ok_or_else(|| undeclared(queue))?.altered(settings)?;
+            FEATURES.check_spec(&spec).map(|()| spec)
         };
-        Retries::new(queue).repeat(|| self.try_declare(queue, &mut change)).map(|()| spec)
+        Retries::new(queue).repeat(|| self.try_declare(queue, change))
     }
 
     fn spec(&self, queue: &str) -> Result<Option<QueueSpec>> {

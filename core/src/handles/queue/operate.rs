@@ -1,7 +1,7 @@
 //! A queue as operators use it.
 
 use super::Queue;
-use crate::api::{DeadLetter, MessageId, Page, Peeked, QueueSpec, QueueStats, Setting};
+use crate::api::{DeadLetter, MessageId, Page, Peeked, QueueStats, Setting};
 use crate::call::{Done, FirstNow, Step};
 use crate::error::Result;
 use crate::queue::calls::{self, Counting, Listing, Redeclaring, Redriving};
@@ -90,23 +90,23 @@ impl Queue {
         self.shared().run_async(|| self.cancel_step(id)).await
     }
 
-    /// Changes the settings given, all or none, and keeps the rest. Returns them all as they are then.
+    /// Changes the settings given, all or none, and keeps the rest.
     ///
     /// ```
     /// use leaseq::{Engine, QueueSpec, Rate, Setting};
     ///
     /// # let dir = tempfile::tempdir()?;
     /// let calls = Engine::open(dir.path())?.declare(QueueSpec::new("calls").max_attempts(3))?;
-    /// let spec = calls.alter(&[Setting::RateLimit(Some(Rate::per_second(10)))])?;
-    /// assert_eq!(spec.settings().max_attempts, Some(3));
+    /// calls.alter(&[Setting::RateLimit(Some(Rate::per_second(10)))])?;
+    /// assert_eq!(calls.spec().settings().max_attempts, Some(3));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn alter(&self, settings: &[Setting]) -> Result<QueueSpec> {
+    pub fn alter(&self, settings: &[Setting]) -> Result<()> {
         self.shared().run(self.alter_step(settings))
     }
 
     /// The async twin of [`alter`](Self::alter).
-    pub async fn alter_async(&self, settings: &[Setting]) -> Result<QueueSpec> {
+    pub async fn alter_async(&self, settings: &[Setting]) -> Result<()> {
         self.shared().run_async(self.alter_step(settings)).await
     }
 
@@ -166,9 +166,12 @@ impl Queue {
         Ok(done)
     }
 
-    fn alter_step(&self, settings: &[Setting]) -> impl FnMut() -> Step<Done<QueueSpec>> {
+    fn alter_step(&self, settings: &[Setting]) -> impl FnMut() -> Step<Done<()>> {
         let mut redeclaring = Redeclaring::default();
-        move || calls::redeclare(&self.state, |old| old.altered(settings), &mut redeclaring)
+        move || {
+            calls::redeclare(&self.state, |old| old.altered(settings), &mut redeclaring)
+                .map(Done::from)
+        }
     }
 
     fn peek_step(&self, page: Page) -> impl FnMut() -> Step<Done<Vec<Peeked>>> {

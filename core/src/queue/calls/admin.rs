@@ -44,12 +44,12 @@ pub(crate) fn redeclare(
     queue: &QueueState,
     change: impl FnOnce(&QueueSpec) -> Result<QueueSpec>,
     Redeclaring { first_now, has_synced }: &mut Redeclaring,
-) -> Step<Done<QueueSpec>> {
+) -> Step<Option<Ticket>> {
     let guard = pin();
     let (mut locked, now) = Locked::with_time(queue, &guard)?;
     let spec = change(&locked.rules.spec)?;
     if locked.rules.spec != spec {
-        let rules = Rules::new(spec.clone(), locked.rules.is_paused);
+        let rules = Rules::new(spec, locked.rules.is_paused);
         if !rules.times_alike(locked.rules) {
             first_now.during(now.millis(), |time| log_timers(&mut locked, time))?;
             // Power loss could keep the new rules and lose those states. A dead letter might then be
@@ -60,7 +60,7 @@ pub(crate) fn redeclare(
         }
         declare(&mut locked, rules)?;
     }
-    Ok(Done(spec, queue.log.commit()))
+    Ok(queue.log.commit())
 }
 
 /// What the clock has done is not in the log, and replay would do it again under the newest rules. So

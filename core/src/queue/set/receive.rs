@@ -84,6 +84,12 @@ fn ask<Q: Copy>(
     gathered: &mut Gathered<'_, Q>,
 ) -> Step<()> {
     let request = ReceiveParts { count: look.count, ..gathered.rest };
+    if let ReceiveParts { count: 1, visibility: None, consumer: None, .. } = request
+        && let Some(lease) = calls::single::receive(queue, |_| Ok(None))?
+    {
+        gathered.add(name, lease);
+        return Ok(());
+    }
     let mut has_some = || match calls::receive(queue, request, &FirstNow::default(), |lease| {
         gathered.add(name, lease)
     }) {

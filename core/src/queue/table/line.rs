@@ -70,18 +70,16 @@ impl TenantLine {
         }
     }
 
-    /// Says whether it had a place at this priority.
     #[inline]
-    pub(super) fn leave(&mut self, all: &mut impl Roster, id: Id, priority: u8) -> bool {
+    pub(super) fn leave(&mut self, all: &mut impl Roster, id: Id, priority: u8) {
         let Places(places) = all.places(id);
         let Some(index) = places.iter().position(|place| place.0.priority() == priority) else {
-            return false;
+            return;
         };
         let Links { next, previous } = places.swap_remove(index).1;
         self.links(all, previous, priority).next = next;
         self.links(all, next, priority).previous = previous;
         self.priorities &= !(u16::from(next.or(previous).is_none()) << priority);
-        true
     }
 
     /// Whether `unnamed`, the best message with no tenant, goes before the first named tenant, who stands at

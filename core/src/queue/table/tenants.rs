@@ -147,16 +147,17 @@ impl Tenants {
         };
         let hold = *tenant.hold.insert(Hold { generation: self.generation, until });
         self.holds.insert((hold, id));
-        (0..=HIGHEST_PRIORITY)
-            .for_each(|priority| _ = self.line.leave(&mut self.all, id, priority));
+        (0..=HIGHEST_PRIORITY).for_each(|priority| self.line.leave(&mut self.all, id, priority));
         true
     }
 
     /// Follows a delivery to a tenant.
     #[inline]
     pub(super) fn end_turn(&mut self, limit: &Limit, id: Id, priority: u8, now: Millis) {
-        limit.spend(&mut get(&mut self.all, id).credit, now);
-        if self.line.leave(&mut self.all, id, priority) {
+        let tenant = get(&mut self.all, id);
+        limit.spend(&mut tenant.credit, now);
+        if tenant.places.at(priority).is_some() {
+            self.line.leave(&mut self.all, id, priority);
             self.line.join(&mut self.all, id, priority);
         }
         // More are forgotten here than can become idle, so they never pile up.

@@ -58,7 +58,8 @@ impl World {
         let settings: Vec<_> = changes.map(|change| change(&mut spec.0, &from)).collect();
         self.note(format_args!("alter {name} {settings:?}"));
         self.expect_settings(name, &spec);
-        assert_eq!(self.queue(name).alter(&settings)?, spec);
+        self.queue(name).alter(&settings)?;
+        assert_eq!(self.queue(name).spec(), spec);
         Ok(())
     }
 
