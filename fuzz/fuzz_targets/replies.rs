@@ -56,11 +56,14 @@ fn check_message(message: &StoredMessage, row: &[Value]) {
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let set = leaseq::QueueSet::new(["jobs"]).unwrap();
     for reply in &values(&mut data.split(|&byte| byte == b' '), 0) {
         let row = reply.as_list().unwrap_or_default();
         rows::lease(reply).inspect(|lease| check_message(lease, row));
         rows::dead_letter(reply).inspect(|letter| check_message(letter, row));
         rows::peeked(reply).inspect(|peeked| check_message(peeked, row));
+        rows::lease_of(&set, reply).inspect(|(queue, _)| assert_eq!(*queue, "jobs"));
+        rows::scheduled(reply).inspect(|listed| _ = listed.schedule.check());
         rows::spec(reply).inspect(|spec| _ = spec.check());
         _ = (rows::ok(reply), rows::count(reply), rows::names(reply), rows::enqueued(reply));
         _ = (rows::stats(reply), rows::stream_spec(reply), rows::stream_stats(reply));

@@ -86,6 +86,11 @@ impl Schedules {
         if old.is_some_and(|old| old.schedule == *schedule) {
             return Ok(shared.log.commit().into());
         }
+        if first_at == Millis::NEVER {
+            return Err(schedule
+                .named(Error::invalid("its cron text matches no time to come"))
+                .into());
+        }
         let count = book.by_name.len() + usize::from(old.is_none());
         limits::at_most("a schedule count", count, limits::SCHEDULES, "schedules")?;
         let ticks_alike = |old: &&Arc<Entry>| {

@@ -21,7 +21,7 @@ impl LocalCron {
         let cron = text.parse().map_err(|error: croner::CronError| {
             let cause = error.to_string();
             Error::invalid(format!(
-                "the cron text {text:?} cannot be read ({}); write five fields, as in \"30 3 * * MON-FRI\"",
+                "the cron text {text:?} cannot be read ({}); its fields are minute 0-59, hour 0-23, day 1-31, month and weekday, as in \"30 3 * * MON-FRI\"",
                 cause.trim_end_matches('.').escape_debug()
             ))
         })?;

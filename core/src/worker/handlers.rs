@@ -30,7 +30,7 @@ impl Handlers {
         Self::default()
     }
 
-    /// Sets the handler of a queue.
+    /// Sets the handler of a queue, in place of any earlier one.
     pub fn on(
         mut self,
         queue: impl Into<String>,
@@ -47,7 +47,7 @@ impl<'a> AsyncHandlers<'a> {
         Self::default()
     }
 
-    /// Sets the handler of a queue.
+    /// Sets the handler of a queue, in place of any earlier one.
     pub fn on<F>(
         mut self,
         queue: impl Into<String>,

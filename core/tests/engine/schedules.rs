@@ -130,5 +130,7 @@ fn bad_cron_text_or_zone_is_named_and_changes_nothing() {
             "{error}"
         );
     }
+    let past = engine.schedule(Schedule::new("tick", When::cron("0 0 0 1 1 * 2020"), "jobs", ""));
+    assert!(past.unwrap_err().to_string().contains("no time to come"));
     assert_eq!(engine.schedules().unwrap(), before);
 }

@@ -104,6 +104,9 @@ fn behaves_as_a_plain_map_of_states() {
             compare(&mut table, &plain, Seq(random.u64(..40) * 5), &rules);
         }
         plain.keys().for_each(|&seq| _ = table.remove(seq, None));
+        while table.earliest_leftover().is_some() {
+            table.forget_leftover(now);
+        }
         assert_eq!((table.is_empty(), table.due(&rules)), (true, Millis::NEVER), "seed {seed}");
     }
 }
