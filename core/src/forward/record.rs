@@ -85,7 +85,7 @@ impl<'a> BacklogRecord<'a> {
         let room = self.messages().iter().map(|message| message.payload().len() + 96);
         let mut out = Writer(Vec::with_capacity(room.sum()));
         out.0.extend_from_slice(MAGIC);
-        out.u8(if self.messages().iter().any(has_flags) { VERSION } else { 1 });
+        out.u8(self.version());
         match self {
             Self::Single(_) => out.u8(SINGLE),
             Self::Pair(_) => out.u8(PAIR),
@@ -101,12 +101,16 @@ impl<'a> BacklogRecord<'a> {
 
     pub(super) fn decode(bytes: &'a [u8]) -> Result<Self, Unreadable> {
         match bytes.strip_prefix(MAGIC) {
-            Some([1..=VERSION, rest @ ..]) => {
-                read_record(&mut Reader(rest)).ok_or(Unreadable::Foreign)
-            }
+            Some([version @ 1..=VERSION, rest @ ..]) => read_record(&mut Reader(rest))
+                .filter(|it| it.version() == *version)
+                .ok_or(Unreadable::Foreign),
             Some(&[version, ..]) if version > VERSION => Err(Unreadable::Newer(version)),
             _ => Err(Unreadable::Foreign),
         }
+    }
+
+    fn version(&self) -> u8 {
+        if self.messages().iter().any(has_flags) { VERSION } else { 1 }
     }
 }
 
