@@ -263,6 +263,34 @@ fn records_are_written_as_version_1() {
 }
 
 #[test]
+fn options_of_flow_control_are_kept_as_version_2() {
+    let mut rig = Rig::new();
+    let (outbox, at) =
+        (keeping(&rig, QueueSpec::new("a"), &["first"]), rig.clock.now() + SECOND * 60);
+    outbox
+        .send(
+            Message::new("a")
+                .tenant("t")
+                .dedupe_key("k")
+                .replace(true)
+                .max_delay(SECOND)
+                .deliver_at(at),
+        )
+        .unwrap();
+    let stored = rig.engine.queue("a").unwrap().peek(Page::first(2)).unwrap();
+    assert!(stored[1].payload().starts_with(b"LQFW\x02"));
+    drop((outbox, stored));
+    rig.restart(SECOND);
+    rig.outbox().process().unwrap();
+    let sent = rig.sinks[0].messages();
+    let parts = sent[1].parts();
+    assert_eq!(
+        (parts.tenant, parts.replaces, parts.max_delay, parts.deliver_at),
+        (Some("t"), true, Some(SECOND), Some(at))
+    );
+}
+
+#[test]
 fn damaged_entry_is_named_and_discarding_it_frees_the_rest() {
     let rig = Rig::new();
     let outbox = keeping(&rig, QueueSpec::new("a"), &["soon damaged", "2"]);
