@@ -56,9 +56,12 @@ pub(crate) fn lease(
     mut settle: impl FnMut(Vec<Lease>) -> Result<()>,
 ) -> Result<()> {
     batches(count).try_for_each(|numbers| {
-        let wanted = numbers.count();
-        let leases = queue.receive_batch(Receive::up_to(wanted).visibility(DAY))?;
-        ensure!(leases.len() == wanted, "{} of {wanted} messages were delivered", leases.len());
+        let (wanted, mut leases) = (numbers.count(), Vec::new());
+        // A batch ends early rather than wait for a segment.
+        while let rest @ 1.. = wanted - leases.len() {
+            let count = queue.receive_into(&Receive::up_to(rest).visibility(DAY), &mut leases)?;
+            ensure!(count > 0, "{} of {wanted} messages were delivered", leases.len());
+        }
         settle(leases).and_then(|()| interrupt::check())
     })
 }

@@ -395,11 +395,15 @@ impl Log {
         self.segments.get(number, &guard).filter(is_spent).inspect(|it| it.seal()).is_some()
     }
 
+    /// Has the kernel read ahead in a segment that has ended.
+    pub(crate) fn expect_reads(&self, number: u64) {
+        self.segments.get(number, &pin()).inspect(|segment| segment.mapping.expect(Purpose::Read));
+    }
+
     /// Gives back the space after the end record of a segment that is wholly published.
     pub(crate) fn trim(&self, number: u64) -> Result<()> {
         let guard = pin();
         let Some(segment) = self.segments.get(number, &guard) else { return Ok(()) };
-        segment.mapping.expect(Purpose::Read);
         // One that has been trimmed cannot be reused.
         let is_worth_it = |end: &u32| segment.size() - end >= (segment.size() / 128).max(4096);
         let Some(size) = segment.end().filter(is_worth_it) else {

@@ -27,6 +27,8 @@ pub(super) struct Cleaner {
     refresh: Refresh,
     /// The segments before this have been trimmed.
     trimmed_below: u64,
+    /// Those before this are read ahead. The survey may stay far behind it, in a backlog.
+    read_ahead_below: u64,
     /// The size of the inventory's part of the last keep list written.
     list_bytes: u64,
 }
@@ -73,6 +75,7 @@ impl Cleaner {
             is_round_next: false,
             refresh,
             trimmed_below: head,
+            read_ahead_below: head,
             list_bytes: 0,
         }
     }
@@ -177,6 +180,9 @@ impl Cleaner {
         let lag_bytes =
             passed.map_or(0, |_| self.layout(log).excess_bytes() + self.survey.unseen_bytes(log));
         log.allocator().set_lag(lag_bytes);
+        let active = log.segments.active_number();
+        (std::mem::replace(&mut self.read_ahead_below, active)..active)
+            .for_each(|it| log.expect_reads(it));
         let open = self.survey.cursor.segment();
         (std::mem::replace(&mut self.trimmed_below, open)..open).try_for_each(|it| log.trim(it))?;
         Ok(passed.unwrap_or_default())

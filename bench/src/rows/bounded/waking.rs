@@ -85,7 +85,15 @@ fn blocked(round: Round<'_>, producers: usize) -> Result<Figures> {
                 bail!("a producer ended with {ended:?}");
             }
         }
-        let lease = queue.try_receive()?.context("no producer took the room that an ack made")?;
+        let Some(lease) = queue.try_receive()? else {
+            // The producer whose turn it is may be waiting for a segment.
+            let deadline = Instant::now() + Duration::from_secs(10);
+            while !woken.0.load(SeqCst) {
+                ensure!(Instant::now() < deadline, "no producer took the room that an ack made");
+                std::thread::yield_now();
+            }
+            return Ok(0);
+        };
         SMALL.check(0, lease.payload())?;
         cycle::ack(&queue, &lease)
     })?;

@@ -6,7 +6,7 @@ use super::budget::{Books, Budget, Growth};
 use super::class::{Demand, SpaceClass};
 use super::maker::{Maker, create_file};
 use super::pool::Reusable;
-use super::ramp::Ramp;
+use super::ramp::{Ramp, hasty_bytes};
 use super::reserve;
 use super::sizes::{BLOCK_BYTES, Config, Sizes, fitting, most_segment_bytes};
 use super::usage::Space;
@@ -64,7 +64,8 @@ impl<'a> Allocator<'a> {
         if self.segments.has_spare() {
             return Ok(());
         }
-        self.add_spare(Demand::new(SpaceClass::Grow, 0))
+        let size = self.next_size(0);
+        self.add_spare(size, Demand::new(SpaceClass::Grow, 0))
     }
 
     /// Has a file in the pool from which [`prepare`](Self::prepare) will make the spare, and returns its size.
@@ -125,13 +126,13 @@ impl<'a> Allocator<'a> {
             return Ok(());
         }
         if self.space.allows(SpaceClass::Grow) {
-            match self.add_spare(Demand { class: SpaceClass::Grow, ..demand }) {
+            match self.add_spare_in_haste(Demand { class: SpaceClass::Grow, ..demand }) {
                 Err(error) if error.kind() == ErrorKind::Full && class > SpaceClass::Grow => {}
                 added => return added,
             }
             self.allow_from(class);
         }
-        self.add_spare(Demand { class, ..demand })
+        self.add_spare_in_haste(Demand { class, ..demand })
     }
 
     /// Makes room for a demand out of the reserve, after [`grow`](Self::grow) has failed.
@@ -349,10 +350,16 @@ impl<'a> Allocator<'a> {
         Ok(has_room() || self.drop_spare().map(|()| has_room())?)
     }
 
-    /// Adds a spare of the usual size, or a smaller one if only that fits.
-    fn add_spare(&mut self, demand: Demand) -> Result<()> {
+    /// For a caller who has overtaken upkeep. Upkeep goes on with the large file that it has begun.
+    fn add_spare_in_haste(&mut self, demand: Demand) -> Result<()> {
+        let size = self.next_size(demand.bytes);
+        let is_warm = self.space.deleted.pool.has_warm(size);
+        self.add_spare(if is_warm { size } else { size.min(hasty_bytes(demand.bytes)) }, demand)
+    }
+
+    /// Adds a spare of `size`, or a smaller one if only that fits.
+    fn add_spare(&mut self, mut size: u64, demand: Demand) -> Result<()> {
         let least = fitting(demand.bytes).max(self.sizes.small_segment_bytes());
-        let mut size = self.next_size(demand.bytes);
         loop {
             let growth = self.budget().growth(size, demand);
             let pooled = self.space.deleted.pool.take(size);
@@ -498,7 +505,8 @@ impl<'a> Allocator<'a> {
         // While consumers read near the tail, the first of them should not have to allocate. A backlog that
         // is larger than the pool would ever be takes no heap for that.
         let is_lending = |it: &&Segment| it.lender.is_lending();
-        if Space::log_bytes(self.segments) <= 16 * u64::from(spare.size())
+        if Space::log_bytes(self.segments)
+            <= 16 * self.owned.ramp.next_bytes.max(spare.size().into())
             && self.segments.all(&pin()).iter().any(is_lending)
             || self.config.preallocated_bytes > Space::log_bytes(self.segments)
         {

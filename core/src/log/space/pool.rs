@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use super::ramp::SMALL_BYTES;
 use crate::error::Result;
 use crate::log::append::Segments;
 use crate::log::format::segment::reusable_name;
@@ -66,6 +67,13 @@ impl Pool {
 
     pub(super) fn has(&self, size: u64) -> bool {
         self.files.lock().readiest(size).is_some()
+    }
+
+    /// Whether the file that [`take`](Self::take) would give has most of its pages.
+    pub(super) fn has_warm(&self, size: u64) -> bool {
+        let files = self.files.lock();
+        let file = files.readiest(size).map(|index| &files.all[index]);
+        file.is_some_and(|file| file.is_used || file.ready_bytes as u64 + SMALL_BYTES >= size)
     }
 
     pub(super) fn largest(&self, among: RangeInclusive<u64>) -> Option<u64> {

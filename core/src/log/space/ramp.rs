@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 /// Segments start at this size, so that a quiet engine stays small, and double up to the next.
 const FIRST_BYTES: u64 = 256 << 10;
-const SMALL_BYTES: u64 = 2 << 20;
+pub(super) const SMALL_BYTES: u64 = 2 << 20;
 /// They go on doubling while the log and the pool would still hold this many of them.
 const LEAST_SEGMENTS: u64 = 8;
 
@@ -37,12 +37,16 @@ impl Ramp {
     ) {
         if log_bytes > self.preallocated_bytes {
             let size = if self.reusable_sizes().contains(&size) { self.next_bytes } else { size };
-            let least_bytes =
-                share_of(64 * u64::from(record_bytes)).max(self.next_bytes).max(SMALL_BYTES);
+            let least_bytes = hasty_bytes(record_bytes).max(self.next_bytes);
             let wanted_bytes = share_of(log_bytes + pool_bytes).max(least_bytes);
             self.next_bytes = wanted_bytes.min(2 * size).min(most_bytes);
         }
     }
+}
+
+/// The largest new segment that a caller makes while it waits, since each of its pages costs a fault.
+pub(super) fn hasty_bytes(record_bytes: u32) -> u64 {
+    share_of(64 * u64::from(record_bytes)).max(SMALL_BYTES)
 }
 
 /// A power of two, so that the size seldom changes and files can be reused.

@@ -4,6 +4,7 @@ mod holds;
 mod producers;
 mod replay;
 mod ring;
+mod segments;
 
 use std::cell::Cell;
 use std::rc::Rc;
