@@ -6,6 +6,8 @@ use crate::log::{BLOCK_BYTES, ColdWriter, is_cold};
 const SPARSE_SHARE: u64 = 16;
 /// How many segments far below the usual size there may be, before they are merged.
 const SMALL_SEGMENTS: usize = 32;
+/// A backlog may have many of this size, which callers have made ahead of upkeep. They are not worth copying.
+const LEAST_USUAL_BYTES: u64 = 1 << 20;
 
 /// How much copying room is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,7 +132,7 @@ impl Layout {
         // The one segment that a backlog is draining from will soon be dead at no cost.
         let paying_bytes: u64 = live.iter().filter(|one| pays(one)).map(Ended::garbage_bytes).sum();
         let is_paying = paying_bytes >= self.segment_bytes || urgency == Urgency::Desperate;
-        let is_small = |one: &Ended| one.size < self.segment_bytes / 8;
+        let is_small = |one: &Ended| one.size < LEAST_USUAL_BYTES.min(self.segment_bytes / 8);
         let is_crowded = live.iter().filter(|one| is_small(one)).count() > SMALL_SEGMENTS;
         let passed = self.head..self.next_head();
         let is_straggler = |one: &Ended| {
