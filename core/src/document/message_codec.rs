@@ -63,7 +63,9 @@ pub(crate) fn read_message<'a>(fields: &mut Reader<'a>) -> Option<Message<'a>> {
         message = message.tenant(fields.str()?);
     }
     if flags & HAS_DELIVER_AT != 0 {
-        message = message.deliver_at(Millis(fields.u64()?).min(Millis::NEVER).to_system_time());
+        // No message has both.
+        let at = fields.u64().filter(|_| delay.is_none())?;
+        message = message.deliver_at(Millis(at).min(Millis::NEVER).to_system_time());
     }
     if flags & REPLACES != 0 {
         message = message.replace(true);
