@@ -93,3 +93,22 @@ fn backlog_of_one_member_does_not_hide_that_another_is_gone() {
     receive().and(engine.drop_queue("other")).unwrap();
     assert_eq!(receive().and_then(|_| receive()).unwrap_err().kind(), ErrorKind::NoQueue);
 }
+
+#[test]
+fn lapsed_lease_is_extended_if_the_others_have_lapsed_too() {
+    let rig = Rig::new();
+    let (_engine, jobs) = rig.jobs();
+    jobs.enqueue_batch([
+        Message::new("a").group("g"),
+        Message::new("b"),
+        Message::new("c").group("h"),
+    ])
+    .unwrap();
+    let leases = jobs.receive_batch(Receive::up_to(3)).unwrap();
+    jobs.alter(&[Setting::MaxLeased(Some(1))]).unwrap();
+    rig.clock.advance(secs(30));
+    assert_eq!(
+        [0, 1].map(|index| jobs.extend(leases[index].receipt(), secs(30)).unwrap()),
+        [true, false]
+    );
+}

@@ -60,6 +60,10 @@ pub(crate) fn extend(queue: &QueueState, receipt: Receipt, visibility_ms: u64) -
     let (seq, rules) = (Seq(receipt.id.seq), locked.rules);
     // Another message may have taken the place of a lease that has lapsed.
     let has_lapsed = rules.has_limits && state.phase != Phase::Leased;
+    if has_lapsed {
+        // Other leases that have lapsed must not count.
+        locked.catch_up(now.millis())?;
+    }
     if has_lapsed && !locked.table.may_resume(seq, queue.counters.leased_in_ring(), rules) {
         return Ok(false);
     }

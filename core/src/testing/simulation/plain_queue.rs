@@ -80,7 +80,8 @@ pub(super) struct PlainQueue {
     pub(super) discarded: u64,
     pub(super) windows: Vec<Window>,
     pub(super) turns: Turns,
-    /// The leased messages and the windows whose keys the last call has taken.
+    /// The leased messages and the windows whose keys the last call has taken. They lose them in `reach`, since
+    /// no record says so, and a crash may keep that call without their last change.
     pub(super) outdone: Vec<Serial>,
     now: u64,
 }
@@ -143,6 +144,13 @@ impl PlainQueue {
 
     /// Applies the clock. It follows every change, and every move of the clock.
     pub(super) fn reach(&mut self, now: u64) {
+        for serial in self.outdone.drain(..) {
+            self.windows.retain(|window| window.serial != serial);
+            self.items
+                .iter_mut()
+                .filter(|it| it.letter.serial == serial)
+                .for_each(|it| it.key = None);
+        }
         let before = self.items.len();
         self.items.retain_mut(|item| item.survives(now, &self.settings));
         self.windows.retain(|window| now < window.until);
@@ -371,18 +379,18 @@ impl PlainQueue {
     pub(super) fn holders_of(&self, key: Name) -> impl Iterator<Item = Serial> {
         let live = self.items.iter().filter(move |item| item.key == Some(key));
         let acked = self.windows.iter().filter(move |window| window.key == key);
-        live.map(|item| item.letter.serial).chain(acked.map(|window| window.serial))
+        let all = live.map(|item| item.letter.serial).chain(acked.map(|window| window.serial));
+        all.filter(|serial| !self.outdone.contains(serial))
     }
 
     /// Takes `key` from whoever has it. Returns when the run of a message that goes for it began.
     fn take_key(&mut self, key: Name) -> Option<u64> {
         self.outdone
-            .extend(self.windows.extract_if(.., |window| window.key == key).map(|it| it.serial));
+            .extend(self.windows.iter().filter(|window| window.key == key).map(|it| it.serial));
         let place = self.items.iter().position(|item| item.key == Some(key))?;
         let item = &mut self.items[place];
         if matches!(item.phase, Phase::Leased { .. }) {
             self.outdone.push(item.letter.serial);
-            item.key = None;
             return None;
         }
         self.discarded += 1;

@@ -37,6 +37,7 @@ impl World {
         let timing =
             |it: &QueueSettings| (it.max_attempts, it.discard_expired, it.discard_dead_after);
         if timing(&old) != timing(&settings) {
+            self.model.queue(name).turns.keep_waiting_only(&[]);
             self.remarks.push(Remark::Restates(Subject::Queue(name)));
         }
         if old != settings {

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Debug};
 use std::hash::Hash;
-use std::rc::Rc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use tracing::subscriber::DefaultGuard;
@@ -221,9 +220,7 @@ impl World {
 
     pub(super) fn record(&mut self, before: &Model, guarantee: Guarantee) {
         let subjects = self.model.touched_since(before);
-        for queue in self.model.queues.values_mut().filter(|queue| !queue.outdone.is_empty()) {
-            self.outdone.extend(Rc::make_mut(queue).outdone.drain(..));
-        }
+        self.outdone.extend(self.model.queues.values().flat_map(|queue| &queue.outdone));
         let cause = if guarantee == Guarantee::Whole { Cause::Whole } else { Cause::Piecewise };
         self.ledger.record(&self.model, &subjects, cause);
         for remark in &self.remarks {
