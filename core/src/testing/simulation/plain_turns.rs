@@ -100,6 +100,11 @@ impl Turns {
         }
     }
 
+    /// A debt is in the units of its rate, so a new rate cannot pay it off.
+    pub(super) fn forget_debts(&mut self) {
+        self.debts.clear();
+    }
+
     pub(super) fn has_overtaken(&self) -> bool {
         !self.overtaken.is_empty()
     }

@@ -96,6 +96,7 @@ impl World {
         let had_rate = old.rate_limit.or(old.rate_limit_per_tenant).is_some();
         self.call(guarantee, |world| call(world, name))?;
         if had_rate {
+            self.model.queue(name).turns.forget_debts();
             self.move_clock(LONGEST_PERIOD_MS);
         }
         Ok(())
