@@ -114,16 +114,11 @@ fn shortened_lease_wakes_the_receiver_of_a_set_when_it_lapses() {
         let (receipt, board) = (rig.get().unwrap().receipt(), board(&rig));
         let receiver = rig.spawn(move |rig| {
             await_any(rig, &board);
-            rig.log.refuse_calls();
-            rig.alarms.changed.notify();
+            rig.stop_alarms();
         });
         assert!(rig.extend(receipt, VISIBILITY / 2));
         rig.clock.advance(VISIBILITY / 2);
-        // From here on this is the alarm thread.
-        while rig.log.check().is_ok() {
-            crate::queue::serve_alarms(&rig.alarms, rig.log.time.now().millis());
-            rig.alarms.changed.wait(None);
-        }
+        rig.serve_alarms();
         receiver.join().unwrap();
     });
 }

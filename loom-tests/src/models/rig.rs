@@ -120,6 +120,19 @@ impl Rig {
         });
     }
 
+    /// Makes the caller the alarm thread, until `stop_alarms`.
+    pub(super) fn serve_alarms(&self) {
+        while self.log.check().is_ok() {
+            crate::queue::serve_alarms(&self.alarms, self.log.time.now().millis());
+            self.alarms.changed.wait(None);
+        }
+    }
+
+    pub(super) fn stop_alarms(&self) {
+        self.log.refuse_calls();
+        self.alarms.changed.notify();
+    }
+
     pub(super) fn purge(&self) -> u64 {
         let first_now = FirstNow::default();
         self.run(|| calls::purge(&self.queue, &first_now))

@@ -56,16 +56,11 @@ fn shortened_lease_wakes_a_receiver_when_it_lapses() {
         let receipt = rig.get().unwrap().receipt();
         let receiver = rig.spawn(|rig| {
             rig.await_one().unwrap();
-            rig.log.refuse_calls();
-            rig.alarms.changed.notify();
+            rig.stop_alarms();
         });
         assert!(rig.extend(receipt, VISIBILITY / 2));
         rig.clock.advance(VISIBILITY / 2);
-        // From here on this is the alarm thread.
-        while rig.log.check().is_ok() {
-            crate::queue::serve_alarms(&rig.alarms, rig.log.time.now().millis());
-            rig.alarms.changed.wait(None);
-        }
+        rig.serve_alarms();
         receiver.join().unwrap();
     });
 }
