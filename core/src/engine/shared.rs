@@ -14,7 +14,7 @@ use crate::call::{Done, FirstNow, Step};
 use crate::claims::Claims;
 use crate::clock::{ManualClock, Timeline};
 use crate::error::{ErrorKind, Result};
-use crate::log::{Config, Demand, Log, OpenReport, Recovery};
+use crate::log::{Config, Demand, Log, OpenReport, Recovery, unmap_closed};
 use crate::queue::{Alarms, QueueState, calls};
 use crate::reclaim::Reclaimer;
 use crate::schedule::Schedules;
@@ -180,7 +180,9 @@ impl Shared {
     pub(crate) fn close(&self) -> Result<()> {
         self.manual.get().inspect(|manual| manual.await_steps());
         // A caller who was refused space may still be reclaiming.
-        self.reclaimer.exclusively(Log::close)
+        let closed = self.reclaimer.exclusively(Log::close);
+        unmap_closed(&self.log);
+        closed
     }
 
     /// Wakes everyone who waits, once the log has stopped.

@@ -31,6 +31,7 @@ mod keep;
 mod recovery;
 mod space;
 mod trash;
+mod unmap;
 
 pub(crate) use append::{Batch, Encode, Filled, Writer};
 pub use commit::LogStats;
@@ -50,3 +51,4 @@ pub(crate) use keep::ColdWriter;
 pub use recovery::{OpenReport, Skipped};
 pub(crate) use recovery::{Recovery, Scan};
 pub(crate) use space::{BLOCK_BYTES, Config, Demand, STATE_BYTES, SpaceClass};
+pub(crate) use unmap::unmap_closed;

@@ -110,3 +110,23 @@ fn as_root_new_files_get_the_owner_of_the_directory_or_of_its_checkpoint() {
     assert_eq!(owners(&rig), [(4321, 1234, 0o600); 4]);
     assert_eq!(drain(&rig.jobs().1), [0, 1]);
 }
+
+#[test]
+fn a_closed_engine_that_is_kept_has_only_the_segments_of_its_payloads_mapped() {
+    let rig = Rig::new();
+    let mapped = || {
+        let (maps, dir) = (fs::read_to_string("/proc/self/maps").unwrap(), rig.dir.path().to_str());
+        let files = maps.lines().filter_map(|line| Some(line.split_once(dir?)?.1));
+        files.collect::<std::collections::BTreeSet<_>>().len()
+    };
+    let (engine, jobs) = rig.jobs();
+    (0..500).for_each(|number| _ = jobs.enqueue(numbered(number, 1000)).unwrap());
+    let lease = jobs.receive().unwrap();
+    assert!(mapped() > 5);
+    engine.close().unwrap();
+    // Its upkeep stands in if another test's thread was pinned at the close.
+    let other = Rig::new();
+    let _engine = other.open();
+    crate::rig::eventually(|| mapped() == 1);
+    assert_eq!(lease.payload(), &numbered(0, 1000));
+}

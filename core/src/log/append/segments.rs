@@ -156,6 +156,11 @@ impl Segments {
         self.list.unlink_with(guard, |all| index_of(all, number).ok())
     }
 
+    /// For a log that is closed, in which no call is under way.
+    pub(crate) fn remove_all(&self) -> Vec<Unlinked<Segment>> {
+        self.list.unlink_front(&pin(), |all| all.len())
+    }
+
     /// The size of the segments that are not cold from `from` on, with their unused space.
     pub(crate) fn bytes_from(&self, from: Position) -> u64 {
         let guard = pin();
