@@ -9,7 +9,10 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 pub use crate::admission::backoff::DEFAULT_BACKOFF;
+use crate::api::attributes::Attributes;
 use crate::api::{Durability, MessageState, Peeked, QueueStats, StoredMessage};
+use crate::call::{Done, FirstNow};
+use crate::clock::Millis;
 pub use crate::clock::span_ms;
 use crate::delivery::Record;
 pub use crate::document::file::{has_file_store, read_file_store};
@@ -25,12 +28,13 @@ pub use crate::limits::{
 };
 use crate::log::Overlay;
 pub use crate::log::is_log_file;
+use crate::queue::calls;
 pub use crate::rescue::backup::BackupWriter;
 pub use crate::rescue::snapshot::{Chunk, Snapshot};
 use crate::schedule::{Schedule, Scheduled};
 pub use crate::storage::{Process, ProcessBound};
 use crate::store::{QueueFeatures, QueueStore, Seal};
-use crate::stream::{NamedPosition, StreamEvent, StreamPosition, Update};
+use crate::stream::{AsEvent, NamedPosition, NewEvent, StreamEvent, StreamPosition, Update};
 use crate::worker::{Job, Worker};
 
 /// What the engine has. A store elsewhere must not claim features that are added later.
@@ -68,8 +72,13 @@ pub fn open_unchanged(directory: &Path) -> Result<Engine> {
 }
 
 /// A message that a server has listed.
-pub fn peeked(message: StoredMessage, attempts: u32, state: MessageState) -> Peeked {
-    Peeked { message, attempts, state }
+pub fn peeked(
+    message: StoredMessage,
+    [attempts, deliveries]: [u32; 2],
+    state: MessageState,
+    last_error: Option<String>,
+) -> Peeked {
+    Peeked { message, attempts, state, deliveries, last_error }
 }
 
 /// A [`MessageState::Delayed`].
@@ -106,14 +115,32 @@ pub fn state_of(state: &MessageState) -> (&'static str, Option<SystemTime>, Opti
     }
 }
 
+/// A queue's stats without the walk over its tenants, which gives `largest_tenants` and a part of `held_back`.
+pub async fn brief_stats(queue: &crate::Queue) -> Result<QueueStats> {
+    let first_now = FirstNow::default();
+    queue.shared().run_async(|| calls::stats(&queue.state, &first_now).map(Done::now)).await
+}
+
 /// How many messages are ready, delayed or leased.
 pub fn pending(stats: &QueueStats) -> u64 {
     stats.pending()
 }
 
 /// An event that a server has sent.
-pub fn stream_event(position: StreamPosition, payload: Bytes) -> StreamEvent {
-    StreamEvent { position, payload }
+pub fn stream_event(
+    position: StreamPosition,
+    event: NewEvent<Bytes>,
+    at: SystemTime,
+) -> StreamEvent {
+    let (payload, attributes) = event.into_parts();
+    StreamEvent { position, payload, attributes, appended_at: Millis::from_system_time(at) }
+}
+
+type Header<'a> = (&'a str, &'a [u8]);
+
+/// The payload and the headers of an event, if those are within the limits.
+pub fn event_parts(event: &impl AsEvent) -> Result<(&[u8], impl Iterator<Item = Header<'_>>)> {
+    event.parts().map(|parts| (parts.payload, Attributes(parts.attributes).headers()))
 }
 
 /// As [`Stream::emit_keyed`](crate::Stream::emit_keyed), but never copies `payload`, so its owner

@@ -67,8 +67,8 @@ pub use manifest::QueueManifest;
 pub use schedule::{Missed, Schedule, ScheduleParts, Scheduled, When};
 pub use store::{AsyncStore, QueueFeatures, QueueStore};
 pub use stream::{
-    NamedPosition, Relay, RelayFollower, StreamEvent, StreamPosition, StreamSettings, StreamSpec,
-    StreamStats, Update,
+    AsEvent, NamedPosition, NewEvent, Relay, RelayFollower, StreamEvent, StreamPosition,
+    StreamSettings, StreamSpec, StreamStats, Update,
 };
 #[cfg(feature = "testing")]
 #[doc(hidden)]

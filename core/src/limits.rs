@@ -16,6 +16,8 @@ pub const HEADER_BYTES: usize = 64 << 10;
 pub(crate) const LABEL_BYTES: usize = 256;
 /// Of a dead-letter reason, which is cut rather than refused, and of a description.
 pub(crate) const TEXT_BYTES: usize = 4 << 10;
+/// Of a message's last error, which is cut. Each of its later states repeats it in the log.
+pub(crate) const ERROR_BYTES: usize = 1 << 10;
 /// The most operations in a batch or a transaction.
 pub const BATCH_OPERATIONS: usize = 10_000;
 /// The most bytes in one call, and so in any payload.
@@ -23,6 +25,8 @@ pub const BATCH_BYTES: usize = 64 << 20;
 pub(crate) const QUEUES: usize = 100_000;
 /// The most queues in a set.
 pub const SET_QUEUES: usize = 10_000;
+/// The most queues that a declaration follows through `dead_letter_to`, to rule out a circle.
+pub(crate) const ROUTE_QUEUES: usize = 64;
 pub(crate) const SCHEDULES: usize = 10_000;
 /// The start of the year 2100, in milliseconds since 1970.
 pub(crate) const LATEST_MS: u64 = 4_102_444_800_000;
@@ -89,6 +93,33 @@ pub(crate) fn label(what: &str, text: &str) -> Result<()> {
         return Err(Error::invalid(format!("{what} is empty; give it a value or leave it out")));
     }
     at_most(what, text.len(), LABEL_BYTES, "bytes")
+}
+
+/// What the limits on the headers of a message or an event look at.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HeaderTally {
+    count: usize,
+    bytes: usize,
+    has_empty_name: bool,
+}
+
+impl HeaderTally {
+    pub(crate) fn plus(self, name: &str, value: &[u8]) -> Self {
+        Self {
+            count: self.count + 1,
+            bytes: self.bytes + name.len() + value.len(),
+            has_empty_name: self.has_empty_name || name.is_empty(),
+        }
+    }
+
+    /// Returns the size of the headers.
+    pub(crate) fn check(self) -> Result<usize> {
+        at_most("a header count", self.count, HEADERS, "headers")?;
+        if self.has_empty_name {
+            return Err(Error::invalid("a header's name is empty; give it one"));
+        }
+        at_most("a header size", self.bytes, HEADER_BYTES, "bytes").map(|()| self.bytes)
+    }
 }
 
 /// Checks the name of a queue.

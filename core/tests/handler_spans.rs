@@ -1,10 +1,11 @@
-//! Handlers start in a span of their own, whatever span their source is in. One test, since the
+//! Handlers start in a span of their own, whatever span their source is in, and a hook's covers the settlement. One test, since the
 //! subscriber is global.
 
 use std::cell::RefCell;
+use std::sync::Mutex;
 
 use futures_lite::future::{block_on, yield_now};
-use leaseq::admission::{Channel, Failure};
+use leaseq::admission::{Channel, Failure, Outcome};
 use leaseq::worker::Worker;
 use leaseq::{Engine, QueueSpec};
 use tracing::span::{Attributes, Id, Record};
@@ -13,6 +14,9 @@ use tracing::{Event, Metadata, Subscriber};
 const ROOT: u64 = 1;
 const CHILD: u64 = 2;
 
+/// The span in which each warning was logged.
+static WARNED_IN: Mutex<Vec<Option<u64>>> = Mutex::new(Vec::new());
+
 thread_local!(static ENTERED: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) });
 
 /// Knows of each span only whether it was made with no parent.
@@ -20,7 +24,7 @@ struct Roots;
 
 impl Subscriber for Roots {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_span()
+        metadata.is_span() || *metadata.level() == tracing::Level::WARN
     }
 
     fn new_span(&self, span: &Attributes<'_>) -> Id {
@@ -39,7 +43,9 @@ impl Subscriber for Roots {
 
     fn record_follows_from(&self, _: &Id, _: &Id) {}
 
-    fn event(&self, _: &Event<'_>) {}
+    fn event(&self, _: &Event<'_>) {
+        WARNED_IN.lock().unwrap().push(ENTERED.with_borrow(|entered| entered.last().copied()));
+    }
 }
 
 fn expect_root() -> Result<(), Failure> {
@@ -52,7 +58,7 @@ fn expect_root() -> Result<(), Failure> {
 #[test]
 fn handlers_run_in_a_span_with_no_parent() {
     tracing::subscriber::set_global_default(Roots).unwrap();
-    let _source = tracing::info_span!("source").entered();
+    let source = tracing::info_span!("source").entered();
     assert!(expect_root().is_err());
 
     let channel = Channel::options(1, 1).open(|(), _| expect_root()).unwrap();
@@ -71,4 +77,22 @@ fn handlers_run_in_a_span_with_no_parent() {
         expect_root()
     });
     assert_eq!(block_on(running).unwrap().succeeded, 1);
+
+    let hooked = || {
+        worker().max_attempts(1).span(|_| tracing::error_span!(parent: Id::from_u64(ROOT), "hook"))
+    };
+    let fail_in_hook = |_| match ENTERED.with_borrow(|entered| entered.contains(&CHILD)) {
+        true => Err("fails".into()),
+        false => Ok(()),
+    };
+    drop(source);
+    for is_fresh in [false, true] {
+        queue.enqueue("hooked").unwrap();
+        assert_eq!(hooked().fresh_threads(is_fresh).run(fail_in_hook).unwrap().dead_lettered, 1);
+    }
+    queue.enqueue_batch(["one", "two"]).unwrap();
+    let summary = hooked()
+        .run_batch(2, |batch| expect_root().map(|()| batch.all(Outcome::Failed("fails".into()))));
+    assert_eq!(summary.unwrap().dead_lettered, 2);
+    assert_eq!(*WARNED_IN.lock().unwrap(), [Some(CHILD); 4]);
 }

@@ -23,7 +23,7 @@ fn followers_take_no_heap_for_their_room_and_pruned_claims_none_at_all() {
     let stream = engine.declare_stream(StreamSpec::new("s")).unwrap();
     let follow = || stream.follow_with_capacity(0, 1 << 22).unwrap();
     let followers = leaving("1,000 followers", 400_000, || [(); 1000].map(|()| Box::new(follow())));
-    leaving("100,000 events that wait for them", 1_400_000, || {
+    leaving("100,000 events that wait for them", 100_000, || {
         (0..10).for_each(|_| _ = stream.append_batch(["event"; 10_000]).unwrap());
     });
     drop(followers);

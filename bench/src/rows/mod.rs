@@ -15,6 +15,7 @@ mod latency;
 mod process;
 mod quiet;
 mod reopen;
+mod seek;
 mod server;
 mod stores;
 mod stream;
@@ -38,6 +39,7 @@ const FILES: &[&[Row]] = &[
     delivery::ROWS,
     evicting::ROWS,
     stream::ROWS,
+    seek::ROWS,
     envelope::ROWS,
     consuming::ROWS,
     server::ROWS,

@@ -21,6 +21,11 @@ impl ContainedSpan {
         Self(span)
     }
 
+    /// Whatever is done with it must be contained too.
+    pub(crate) fn get(&self) -> &Span {
+        &self.0
+    }
+
     pub(crate) fn in_scope<R>(&self, call: impl FnOnce() -> R) -> R {
         let mut inside = Inside(None);
         contain(|| inside.0 = Some(self.0.enter()));
@@ -28,7 +33,7 @@ impl ContainedSpan {
     }
 
     /// Runs each poll of `future` in the span.
-    pub(crate) async fn around<F: Future>(self, future: F) -> F::Output {
+    pub(crate) async fn around<F: Future>(&self, future: F) -> F::Output {
         let mut future = pin!(future);
         std::future::poll_fn(|cx| self.in_scope(|| future.as_mut().poll(cx))).await
     }

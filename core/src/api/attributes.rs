@@ -37,10 +37,7 @@ impl NewAttributes<'_> {
 
     #[inline]
     pub(crate) fn encode(&self, out: &mut impl BufMut) {
-        self.each_field(|tag, value| {
-            out.put_u32_le(u32::from(tag) | (value.len() as u32) << 8);
-            out.put_slice(value);
-        });
+        self.each_field(|tag, value| put_field(tag, value, out));
     }
 
     #[inline(always)]
@@ -62,6 +59,17 @@ impl NewAttributes<'_> {
             field(HEADER_VALUE, value);
         }
     }
+}
+
+pub(crate) fn encode_header(name: &str, value: &[u8], out: &mut impl BufMut) {
+    put_field(HEADER_NAME, name.as_bytes(), out);
+    put_field(HEADER_VALUE, value, out);
+}
+
+#[inline(always)]
+fn put_field(tag: u8, value: &[u8], out: &mut impl BufMut) {
+    out.put_u32_le(u32::from(tag) | (value.len() as u32) << 8);
+    out.put_slice(value);
 }
 
 /// Encoded attributes. Reading stops at the first field that is cut short.

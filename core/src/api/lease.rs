@@ -21,6 +21,7 @@ pub struct Lease {
     /// Zero if the message has no time to live.
     ttl_left_ms: u64,
     attempt: u32,
+    deliveries: u32,
 }
 
 impl Lease {
@@ -28,7 +29,7 @@ impl Lease {
     #[inline]
     pub fn new(message: StoredMessage, token: u128, attempt: u32) -> Self {
         let Receipt { issuer, delivery, .. } = Receipt::new(message.id, token);
-        Self { message, issuer, delivery, ttl_left_ms: 0, attempt }
+        Self { message, issuer, delivery, ttl_left_ms: 0, attempt, deliveries: attempt }
     }
 
     /// Sets what [`ttl_left`](Self::ttl_left) answers, for a store of your own.
@@ -36,6 +37,13 @@ impl Lease {
     #[must_use]
     pub fn with_ttl_left(self, left: Option<Duration>) -> Self {
         Self { ttl_left_ms: left.map_or(0, |left| span_ms(left).clamp(1, limits::SPAN_MS)), ..self }
+    }
+
+    /// Sets what [`deliveries`](Self::deliveries) answers, for a store of your own.
+    #[inline]
+    #[must_use]
+    pub fn with_deliveries(self, deliveries: u32) -> Self {
+        Self { deliveries, ..self }
     }
 
     /// What `ack`, `nack`, `release` and `extend` take.
@@ -48,6 +56,14 @@ impl Lease {
     #[inline]
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// How often the message has been leased, this time included. Unlike an attempt, neither a release nor a redrive
+    /// takes one back, so past 1 an earlier handler may have half run. A store without the feature
+    /// [`history`](crate::QueueFeatures::history) answers with the attempt.
+    #[inline]
+    pub fn deliveries(&self) -> u32 {
+        self.deliveries
     }
 
     /// How much of the message's time to live was left when it was leased, which is at least 1 ms.
@@ -72,6 +88,9 @@ impl Deref for Lease {
 pub enum Nack {
     /// Try again after this long. On the last attempt the message becomes a dead letter instead.
     After(Duration),
+    /// As `After`, with the error that the message then keeps as its last. One longer than 1 KiB is cut. A store
+    /// without the feature [`history`](crate::QueueFeatures::history) keeps none.
+    Retry(Duration, String),
     /// Give the message up, with a reason. One longer than 4 KiB is cut.
     DeadLetter(String),
 }
@@ -80,7 +99,9 @@ impl Nack {
     /// Checks the delay against the limit that every store shares.
     pub fn check(&self) -> Result<()> {
         match self {
-            Self::After(delay) => limits::span("a retry delay", *delay).map(drop),
+            Self::After(delay) | Self::Retry(delay, _) => {
+                limits::span("a retry delay", *delay).map(drop)
+            }
             Self::DeadLetter(_) => Ok(()),
         }
     }

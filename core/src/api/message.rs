@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::id::MessageId;
 use crate::error::{Error, Result};
-use crate::limits;
+use crate::limits::{self, HeaderTally};
 
 /// A payload to enqueue, with its options.
 ///
@@ -283,13 +283,8 @@ impl Options<'_> {
                 "a message has a max delay, but is not to replace another; add that",
             ));
         }
-        limits::at_most("a header count", self.headers.len(), limits::HEADERS, "headers")?;
-        if self.headers.iter().any(|(name, _)| name.is_empty()) {
-            return Err(Error::invalid("a header's name is empty; give it one"));
-        }
-        let bytes = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        limits::at_most("a header size", bytes, limits::HEADER_BYTES, "bytes")?;
-        Ok(bytes)
+        let add = |tally: HeaderTally, (name, value): &(String, Vec<u8>)| tally.plus(name, value);
+        self.headers.iter().fold(HeaderTally::default(), add).check()
     }
 }
 

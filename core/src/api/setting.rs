@@ -42,6 +42,8 @@ pub enum Setting {
     RateLimit(Option<Rate>),
     /// The rate of deliveries for each tenant.
     RateLimitPerTenant(Option<Rate>),
+    /// The queue that dead letters move to.
+    DeadLetterTo(Option<String>),
 }
 
 impl QueueSpec {
@@ -64,6 +66,7 @@ impl QueueSpec {
             Setting::MaxLeasedPerTenant(value) => set.max_leased_per_tenant = value,
             Setting::RateLimit(value) => set.rate_limit = value,
             Setting::RateLimitPerTenant(value) => set.rate_limit_per_tenant = value,
+            Setting::DeadLetterTo(value) => set.dead_letter_to = value,
         }
         self
     }

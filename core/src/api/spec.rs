@@ -57,6 +57,8 @@ pub struct QueueSettings {
     pub rate_limit: Option<Rate>,
     /// The same for each tenant.
     pub rate_limit_per_tenant: Option<Rate>,
+    /// The queue that its dead letters move to.
+    pub dead_letter_to: Option<String>,
 }
 
 impl QueueSpec {
@@ -82,6 +84,7 @@ impl QueueSpec {
             max_leased_per_tenant: None,
             rate_limit: None,
             rate_limit_per_tenant: None,
+            dead_letter_to: None,
         })
     }
 
@@ -166,6 +169,27 @@ impl QueueSpec {
         Self(QueueSettings { rate_limit_per_tenant: Some(Rate { count, period }), ..self.0 })
     }
 
+    /// Moves each message that dies from now on to the queue with this name, as a new message whose
+    /// [headers](crate::DeadLetter::ORIGIN_HEADER) give its origin and reason. No crash loses or repeats it. If that
+    /// queue is full or missing, it stays a dead letter here.
+    ///
+    /// A declaration that would close a circle of such queues is refused.
+    ///
+    /// ```
+    /// use leaseq::{DeadLetter, Engine, Nack, QueueSpec};
+    ///
+    /// let engine = Engine::in_memory()?;
+    /// let failed = engine.declare(QueueSpec::new("failed"))?;
+    /// let orders = engine.declare(QueueSpec::new("orders").dead_letter_to("failed"))?;
+    /// orders.enqueue("order 7")?;
+    /// orders.nack(orders.receive()?.receipt(), Nack::DeadLetter("card declined".into()))?;
+    /// assert_eq!(failed.receive()?.header(DeadLetter::REASON_HEADER), Some(&b"card declined"[..]));
+    /// # Ok::<(), leaseq::Error>(())
+    /// ```
+    pub fn dead_letter_to(self, queue: impl Into<String>) -> Self {
+        Self(QueueSettings { dead_letter_to: Some(queue.into()), ..self.0 })
+    }
+
     /// The queue's name.
     pub fn name(&self) -> &str {
         &self.0.name
@@ -208,6 +232,21 @@ impl QueueSettings {
         limits::span("a dedupe_window", self.dedupe_window)?;
         self.ttl.map(|ttl| limits::positive_span("a ttl", ttl)).transpose()?;
         self.discard_dead_after.map(|age| limits::span("a discard_dead_after", age)).transpose()?;
-        Ok(())
+        self.dead_letter_to.iter().try_for_each(|it| limits::name("a dead_letter_to queue", it))?;
+        self.check_route(|_| None)
+    }
+
+    /// Refuses a circle. `next` gives the `dead_letter_to` of another queue.
+    pub(crate) fn check_route(&self, next: impl Fn(&str) -> Option<String>) -> Result<()> {
+        let route = std::iter::successors(self.dead_letter_to.clone(), |queue| next(queue));
+        let route: Vec<_> = route.take(limits::ROUTE_QUEUES + 1).collect();
+        if let Some(end) = route.iter().position(|queue| *queue == self.name) {
+            return Err(Error::invalid(format!(
+                "dead_letter_to would make the circle {} -> {}; end it at a queue that has none",
+                self.name,
+                route[..=end].join(" -> ")
+            )));
+        }
+        limits::at_most("a chain of dead_letter_to", route.len(), limits::ROUTE_QUEUES, "queues")
     }
 }

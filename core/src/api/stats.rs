@@ -28,6 +28,9 @@ pub struct QueueStats {
     pub delivered: u64,
     /// How many messages have been acknowledged since the engine opened.
     pub acked: u64,
+    /// How many dead letters have moved to the queue of [`dead_letter_to`](crate::QueueSpec::dead_letter_to) since the
+    /// engine opened.
+    pub routed: u64,
     /// The longest that a ready message has waited: since its enqueue, or since its delay or lease ended.
     pub oldest_ready_age: Option<Duration>,
     /// Whether deliveries are paused.

@@ -97,12 +97,17 @@ impl StoredMessage {
     /// A message to enqueue elsewhere, with the same payload, priority, group, dedupe key, tenant and headers.
     /// It replaces if this did, and has no delay and no time to live.
     pub fn to_message(&self) -> Message<'_> {
-        let message = Message::new(self.payload()).priority(self.priority());
-        let message = self.group().into_iter().fold(message, Message::group);
-        let message = self.dedupe_key().into_iter().fold(message, Message::dedupe_key);
-        let message = self.tenant().into_iter().fold(message, Message::tenant);
+        let message =
+            self.dedupe_key().into_iter().fold(self.to_bare_message(), Message::dedupe_key);
         let message = if self.replaces() { message.replace(true) } else { message };
         self.headers().fold(message, |message, (name, value)| message.header(name, value))
+    }
+
+    /// The same with no dedupe key and no headers.
+    pub(crate) fn to_bare_message(&self) -> Message<'_> {
+        let message = Message::new(self.payload()).priority(self.priority());
+        let message = self.group().into_iter().fold(message, Message::group);
+        self.tenant().into_iter().fold(message, Message::tenant)
     }
 
     /// The expiry that an engine gave it at its enqueue. A redrive does not change this.
@@ -134,6 +139,7 @@ pub struct DeadLetter {
     attempts: u32,
     reason: String,
     died_at: SystemTime,
+    last_error: Option<String>,
 }
 
 impl DeadLetter {
@@ -141,10 +147,28 @@ impl DeadLetter {
     pub const MAX_ATTEMPTS: &str = "max attempts exceeded";
     /// The reason of a message that outlived its time to live.
     pub const EXPIRED: &str = "expired";
+    /// The header that names the queue in which a [routed](crate::QueueSpec::dead_letter_to) message has died.
+    pub const ORIGIN_HEADER: &str = "leaseq-origin";
+    /// The one with the id that it had there.
+    pub const ORIGIN_ID_HEADER: &str = "leaseq-origin-id";
+    /// The one with its reason.
+    pub const REASON_HEADER: &str = "leaseq-reason";
+    /// The one with the number of its attempts.
+    pub const ATTEMPTS_HEADER: &str = "leaseq-attempts";
+    /// The one with its [last error](Self::last_error), if it has one.
+    pub const LAST_ERROR_HEADER: &str = "leaseq-last-error";
+    /// The one with the dedupe key that it had, if any.
+    pub const DEDUPE_KEY_HEADER: &str = "leaseq-dedupe-key";
 
     /// Makes one, for a store of your own.
     pub fn new(message: StoredMessage, attempts: u32, reason: String, died_at: SystemTime) -> Self {
-        Self { message, attempts, reason, died_at }
+        Self { message, attempts, reason, died_at, last_error: None }
+    }
+
+    /// Sets what [`last_error`](Self::last_error) answers, for a store of your own.
+    #[must_use]
+    pub fn with_last_error(self, last_error: Option<String>) -> Self {
+        Self { last_error, ..self }
     }
 
     /// How often it was delivered.
@@ -155,6 +179,11 @@ impl DeadLetter {
     /// Why it was given up.
     pub fn reason(&self) -> &str {
         &self.reason
+    }
+
+    /// The error of its last [retry](crate::Nack::Retry), if the queue gave it up and not a consumer.
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
     }
 
     /// When it was given up.
@@ -207,12 +236,24 @@ pub struct Peeked {
     pub(crate) message: StoredMessage,
     pub(crate) attempts: u32,
     pub(crate) state: MessageState,
+    pub(crate) deliveries: u32,
+    pub(crate) last_error: Option<String>,
 }
 
 impl Peeked {
     /// How many attempts it has spent, a running one included.
     pub fn attempts(&self) -> u32 {
         self.attempts
+    }
+
+    /// See [`Lease::deliveries`](crate::Lease::deliveries).
+    pub fn deliveries(&self) -> u32 {
+        self.deliveries
+    }
+
+    /// The error of its last [retry](crate::Nack::Retry). It stays through later leases, lapses and releases.
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
     }
 
     /// Where it stands.

@@ -6,15 +6,15 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::replay;
-use crate::api::QueueSpec;
+use crate::api::{QueueSpec, Setting};
 use crate::call::{Done, FirstNow, Stall, Step};
 use crate::claims::{self, Claims};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, within};
 use crate::limits;
-use crate::log::{ColdWriter, Log, Position, Record};
+use crate::log::{ColdWriter, Log, Position, Record, Ticket};
 use crate::queue::record::SCHEDULES_QUEUE;
 use crate::queue::{self, Alarms, QueueState, calls};
 use crate::reclaim::{self, Need, Subject};
@@ -25,6 +25,9 @@ const PAGE_NAMES: usize = 256;
 
 pub(crate) struct Catalog {
     shelves: RwLock<Shelves>,
+    /// Held from the check of a `dead_letter_to` until it is in force, so that two cannot close a circle together.
+    /// It comes before the other locks.
+    routes: Mutex<()>,
     pub(crate) claims: Arc<Claims>,
 }
 
@@ -50,7 +53,7 @@ impl Catalog {
             streams: Shelf::new("stream", ErrorKind::NoStream),
             next_number,
         });
-        Self { shelves, claims: claims.into() }
+        Self { shelves, routes: Mutex::new(()), claims: claims.into() }
     }
 
     /// Adds a replayed queue. Returns an older one of the same name, whose drop was lost.
@@ -97,6 +100,7 @@ impl Catalog {
         alarms: &Arc<Alarms>,
         redeclaring: &mut calls::Redeclaring,
     ) -> Step<Done<Arc<QueueState>>> {
+        let _routes = self.check_route(spec)?;
         let mut shelves = self.shelves.write();
         if let Some(queue) = shelves.queues.get(spec.name()).filter(|it| !it.is_dropped()) {
             drop(shelves);
@@ -110,6 +114,28 @@ impl Catalog {
         shelves.next_number += 1;
         shelves.queues.insert(spec.name(), number, &queue);
         Ok(Done(queue, ticket))
+    }
+
+    /// Changes some of a queue's settings.
+    pub(crate) fn alter(
+        &self,
+        queue: &QueueState,
+        settings: &[Setting],
+        redeclaring: &mut calls::Redeclaring,
+    ) -> Step<Option<Ticket>> {
+        let named = QueueSpec::new(&*queue.name);
+        let _routes = self.check_route(&settings.iter().cloned().fold(named, QueueSpec::with))?;
+        calls::redeclare(queue, |old| old.altered(settings), redeclaring)
+    }
+
+    fn check_route(&self, spec: &QueueSpec) -> Result<Option<MutexGuard<'_, ()>>> {
+        let Some(target) = &spec.settings().dead_letter_to else { return Ok(None) };
+        let (routes, next) = (self.routes.lock(), |name: &str| self.named(name).ok()?.route());
+        if next(spec.name()).as_ref() != Some(target) {
+            let refused = |error| within(format_args!("queue {:?}", spec.name()), error);
+            spec.settings().check_route(next).map_err(refused)?;
+        }
+        Ok(Some(routes))
     }
 
     pub(crate) fn remove(

@@ -5,6 +5,7 @@
 mod cancellations;
 mod catalog;
 mod replay;
+mod routing;
 mod shared;
 pub(crate) mod upkeep;
 

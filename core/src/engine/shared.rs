@@ -34,6 +34,8 @@ pub(crate) struct Settings {
     pub(crate) flush_interval: Duration,
     pub(crate) release_leases: bool,
     pub(crate) skip_damage: bool,
+    /// Nothing can then wait for a disk, so calls do all upkeep that is due themselves.
+    pub(crate) is_in_memory: bool,
 }
 
 pub(crate) struct Shared {
@@ -65,11 +67,11 @@ impl Shared {
         let claims = Claims::new(std::mem::take(&mut replay.claims), log.clone());
         let catalog = Arc::new(Catalog::new(replay.next_number(), claims));
         let (reclaimer, alarms) =
-            (Reclaimer::new(log.clone(), catalog.clone(), inventory), Alarms::new().into());
+            (Reclaimer::new(log.clone(), catalog.clone(), inventory), Arc::new(Alarms::new()));
         let ring_blocks = settings.log.preallocated_bytes.div_ceil(LOG_BYTES_IN_BLOCK).into();
         let manual = OnceLock::new();
         let this = Arc::new(Self {
-            schedules: Schedules::new(log.time.wall_now()),
+            schedules: Schedules::new(log.time.wall_now(), alarms.outbound.changed.clone()),
             cancellations: Cancellations::default(),
             log,
             catalog,
@@ -127,6 +129,7 @@ impl Shared {
             self.run(|| calls::end_leases(queue).map(Done::now))?;
         }
         self.load_schedules()?;
+        self.route_all()?;
         self.catalog.queues().iter().for_each(|queue| self.preallocate_ring(queue));
         let mut allocator = self.log.allocator();
         // A full directory has to open, so that it can drain.
@@ -171,6 +174,21 @@ impl Shared {
         answered(driver::run_async(self, WaitLimit::none(), step).await)
     }
 
+    /// Runs work that may wait for the disk on a thread of the pool. An engine in memory does it at once: an executor
+    /// with a paused clock takes a wait for another thread as a reason to jump ahead.
+    pub(crate) fn off_executor<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = T> + Send + use<T, W> {
+        let is_in_memory = self.settings.is_in_memory;
+        async move { if is_in_memory { work() } else { blocking::unblock(work).await } }
+    }
+
+    /// The same for work that nobody awaits.
+    fn detach(&self, work: impl FnOnce() + Send + 'static) {
+        if self.settings.is_in_memory { work() } else { blocking::unblock(work).detach() }
+    }
+
     #[inline]
     pub(crate) fn max_payload_bytes(&self) -> usize {
         self.settings.max_payload_bytes
@@ -207,7 +225,7 @@ impl Host for Arc<Shared> {
 
     fn make_room_async(&self, demand: Demand) -> impl Future<Output = Result<()>> + Send {
         let this = self.clone();
-        blocking::unblock(move || this.make_room(demand))
+        self.off_executor(move || this.make_room(demand))
     }
 
     #[inline]
@@ -226,8 +244,7 @@ impl Host for Arc<Shared> {
     fn keep_up_elsewhere(&self) {
         if self.manual.get().is_some_and(|manual| manual.claim_if_overdue(self)) {
             let this = self.clone();
-            blocking::unblock(move || _ = this.manual.get().inspect(|it| it.run_overdue(&this)))
-                .detach();
+            self.detach(move || _ = this.manual.get().inspect(|it| it.run_overdue(&this)));
         }
     }
 
@@ -235,7 +252,7 @@ impl Host for Arc<Shared> {
         if self.has_no_threads() && self.log.status().check_process().is_ok() {
             let log = self.log.clone();
             // Those who hold a ticket hear of a failure.
-            blocking::unblock(move || _ = log.serve_tickets()).detach();
+            self.detach(move || _ = log.serve_tickets());
         } else {
             self.log.status().sync_wanted.notify();
         }

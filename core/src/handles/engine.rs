@@ -65,6 +65,11 @@ impl Engine {
         Self::options().open(directory)
     }
 
+    /// An empty engine with no files and no threads, for tests. See [`EngineOptions::open_in_memory`].
+    pub fn in_memory() -> Result<Self> {
+        Self::options().open_in_memory()
+    }
+
     /// The default options, to change and then [`open`](EngineOptions::open).
     pub fn options() -> EngineOptions {
         EngineOptions::default()
@@ -134,7 +139,7 @@ impl Engine {
     pub async fn close_async(&self) -> Result<()> {
         self.shared().log.status().check_process()?;
         let this = self.clone();
-        blocking::unblock(move || this.close()).await
+        self.shared().off_executor(move || this.close()).await
     }
 
     /// The mode that the engine was opened in.

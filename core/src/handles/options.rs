@@ -12,7 +12,7 @@ use crate::engine::{Settings, Shared};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::log::{Config, Skipped};
-use crate::storage::{Directory, Storage};
+use crate::storage::{Directory, Memory, Storage};
 use crate::sync::contain::contain;
 
 const SEGMENT_BYTES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
@@ -155,6 +155,17 @@ impl EngineOptions {
         blocking::unblock(move || options.open(directory)).await
     }
 
+    /// Opens an empty engine that has no files and no threads, and keeps nothing once it is closed. It is for tests.
+    ///
+    /// Each call first does the upkeep that is due. So after [`ManualClock::advance`], the next call on any queue
+    /// finds that schedules have ticked and dead letters have moved. The durability and the upkeep that these options
+    /// name are ignored.
+    pub fn open_in_memory(&self) -> Result<Engine> {
+        let options = self.clone().durability(Durability::Process).upkeep(Upkeep::Manual);
+        let settings = Settings { is_in_memory: true, ..options.settings()? };
+        Engine::start(Shared::open(Box::<Memory>::default(), settings)?, None)
+    }
+
     /// An engine on `storage` that has no background threads. Unless the options say that the program runs
     /// upkeep, nobody does.
     pub(crate) fn open_manual(&self, storage: Box<dyn Storage>) -> Result<Engine> {
@@ -197,6 +208,14 @@ impl EngineOptions {
             Config { durability, segment_bytes, max_disk_bytes, preallocated_bytes, upkeep },
             self.clock.clone(),
         );
-        Ok(Settings { log, clock, max_payload_bytes, flush_interval, release_leases, skip_damage })
+        Ok(Settings {
+            log,
+            clock,
+            max_payload_bytes,
+            flush_interval,
+            release_leases,
+            skip_damage,
+            is_in_memory: false,
+        })
     }
 }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::limits;
 use crate::log::Ticket;
 use crate::queue::calls;
-use crate::stream::StreamPosition;
+use crate::stream::{AsEvent, EventParts, StreamPosition};
 
 /// Independent changes that share one wait for the disk, as a server's pipelined requests do.
 ///
@@ -77,8 +77,10 @@ impl Pipeline {
     /// As [`Queue::nack`].
     pub async fn nack(&mut self, queue: &Queue, receipt: Receipt, nack: Nack) -> Result<bool> {
         nack.check()?;
-        self.run(queue.shared(), WaitLimit::none(), || calls::nack(&queue.state, receipt, &nack))
-            .await
+        self.run(queue.shared(), WaitLimit::none(), || {
+            queue.shared().nack(&queue.state, receipt, &nack)
+        })
+        .await
     }
 
     /// As [`Queue::ack_each`].
@@ -102,9 +104,14 @@ impl Pipeline {
     }
 
     /// As [`Stream::append_batch`].
-    pub async fn append(&mut self, stream: &Stream, payloads: &[&[u8]]) -> Result<StreamPosition> {
-        limits::batch(payloads.len())?;
-        self.run(stream.shared(), WaitLimit::none(), || stream.append_step(payloads)).await
+    pub async fn append(
+        &mut self,
+        stream: &Stream,
+        events: &[impl AsEvent],
+    ) -> Result<StreamPosition> {
+        limits::batch(events.len())?;
+        let events = EventParts::of_all(events)?;
+        self.run(stream.shared(), WaitLimit::none(), || stream.append_step(&events)).await
     }
 
     /// As [`Stream::commit_position`].

@@ -3,17 +3,21 @@
 use std::fmt;
 use std::slice;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 
 use super::engine::Engine;
 use super::follower::Follower;
 use crate::call::{Done, InPlace, Step};
+use crate::clock::Millis;
 use crate::delivery::Record;
 use crate::engine::Shared;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::stream::{Cursor, StreamEvent, StreamPosition, StreamSpec, StreamState, StreamStats};
+use crate::stream::{
+    AsEvent, Cursor, EventParts, StreamEvent, StreamPosition, StreamSpec, StreamState, StreamStats,
+};
 
 const FOLLOWER_CAPACITY: usize = 1024;
 
@@ -58,20 +62,20 @@ impl Stream {
         self.state.spec()
     }
 
-    /// Stores an event, and returns its position.
+    /// Stores an event, and returns its position. It takes any bytes, or a [`NewEvent`](crate::NewEvent) with headers.
     ///
     /// # Errors
     /// [`Full`](crate::ErrorKind::Full) on a full disk, and [`TooLarge`](crate::ErrorKind::TooLarge)
     /// past the payload limit. Neither stores anything or uses a sequence.
     #[inline]
-    pub fn append(&self, payload: impl AsRef<[u8]>) -> Result<StreamPosition> {
-        self.append_one(payload.as_ref())
+    pub fn append(&self, event: impl AsEvent) -> Result<StreamPosition> {
+        self.append_one(event.parts()?)
     }
 
     /// The async twin of [`append`](Self::append).
-    pub async fn append_async(&self, payload: impl AsRef<[u8]>) -> Result<StreamPosition> {
-        let payloads = [payload.as_ref()];
-        self.shared().run_async(|| self.append_step(&payloads)).await
+    pub async fn append_async(&self, event: impl AsEvent) -> Result<StreamPosition> {
+        let events = [event.parts()?];
+        self.shared().run_async(|| self.append_step(&events)).await
     }
 
     /// Stores an event of `len` bytes, which `fill` writes straight into the log, as
@@ -105,23 +109,23 @@ impl Stream {
 
     /// Stores up to 10,000 events with consecutive sequences, all or none, with one wait. Returns the
     /// position of the last, or the tip if there is none.
-    pub fn append_batch<P: AsRef<[u8]>>(
+    pub fn append_batch<E: AsEvent>(
         &self,
-        payloads: impl IntoIterator<Item = P>,
+        events: impl IntoIterator<Item = E>,
     ) -> Result<StreamPosition> {
-        let owned: Vec<P> = limits::collect_batch(payloads)?;
-        let payloads: Vec<&[u8]> = owned.iter().map(P::as_ref).collect();
-        self.shared().run(|| self.append_step(&payloads))
+        let owned: Vec<E> = limits::collect_batch(events)?;
+        let events = EventParts::of_all(&owned)?;
+        self.shared().run(|| self.append_step(&events))
     }
 
     /// The async twin of [`append_batch`](Self::append_batch).
-    pub async fn append_batch_async<P: AsRef<[u8]>>(
+    pub async fn append_batch_async<E: AsEvent>(
         &self,
-        payloads: impl IntoIterator<Item = P>,
+        events: impl IntoIterator<Item = E>,
     ) -> Result<StreamPosition> {
-        let owned: Vec<P> = limits::collect_batch(payloads)?;
-        let payloads: Vec<&[u8]> = owned.iter().map(P::as_ref).collect();
-        self.shared().run_async(|| self.append_step(&payloads)).await
+        let owned: Vec<E> = limits::collect_batch(events)?;
+        let events = EventParts::of_all(&owned)?;
+        self.shared().run_async(|| self.append_step(&events)).await
     }
 
     /// Sends an ephemeral update to the live followers, and says how many took it. It is not stored,
@@ -188,6 +192,29 @@ impl Stream {
         self.state.tip()
     }
 
+    /// The position just before the first event that was appended at `time` or later, to the millisecond. That is
+    /// the [tip](Self::tip) if there is none yet, and the [oldest](Self::oldest) if retention has removed it. It reads
+    /// up to 256 records, however long the stream is, and never waits.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use leaseq::{Engine, ManualClock, StreamSpec};
+    ///
+    /// let clock = ManualClock::new();
+    /// let engine = Engine::options().clock(clock.clone()).open_in_memory()?;
+    /// let trades = engine.declare_stream(StreamSpec::new("trades"))?;
+    /// trades.append("before the open")?;
+    /// clock.advance(Duration::from_secs(60));
+    /// trades.append("first trade")?;
+    ///
+    /// let replayed = trades.read(trades.position_at(clock.now())?, 100)?;
+    /// assert_eq!((replayed.len(), replayed[0].appended_at()), (1, clock.now()));
+    /// # Ok::<(), leaseq::Error>(())
+    /// ```
+    pub fn position_at(&self, time: SystemTime) -> Result<StreamPosition> {
+        self.state.position_at(Millis::from_system_time(time))
+    }
+
     /// Stores where the follower with this name resumes, which may be earlier than before. It holds
     /// back no retention. Waits for the disk in `Disk` mode.
     ///
@@ -246,19 +273,19 @@ impl Stream {
         }
     }
 
-    fn append_one(&self, payload: &[u8]) -> Result<StreamPosition> {
-        self.shared().run(|| self.append_step(slice::from_ref(&payload)))
+    fn append_one(&self, event: EventParts<'_>) -> Result<StreamPosition> {
+        self.shared().run(|| self.append_step(slice::from_ref(&event)))
     }
 
     #[inline]
-    pub(crate) fn append_step(&self, payloads: &[&[u8]]) -> Step<Done<StreamPosition>> {
+    pub(crate) fn append_step(&self, events: &[EventParts<'_>]) -> Step<Done<StreamPosition>> {
         let mut bytes = 0;
-        for payload in payloads {
+        for EventParts { payload, attributes } in events {
             self.check_payload(payload)?;
-            bytes += payload.len();
+            bytes += payload.len() + attributes.len();
         }
         limits::at_most("a batch", bytes, limits::BATCH_BYTES, "bytes")?;
-        self.state.append(payloads)
+        self.state.append(events)
     }
 
     /// A delta is dropped under the locks of the followers. So it must not run the destructor of

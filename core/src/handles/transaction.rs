@@ -12,9 +12,10 @@ use crate::call::{Done, FirstNow, Step, atomic_commit};
 use crate::claims::{self, Key};
 use crate::engine::Shared;
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::queue::QueueState;
 use crate::queue::calls::plan::{Part, Plan};
-use crate::stream::{self, StreamPosition, StreamState};
+use crate::stream::{self, AsEvent, EventParts, StreamPosition, StreamState};
 use crate::sync::shim::pin;
 
 /// Acks, enqueues, appends and followers' positions on any of one engine's queues and streams, and
@@ -74,8 +75,8 @@ struct QueueChanges<'a> {
 
 struct StreamChanges<'a> {
     stream: Arc<StreamState>,
-    payloads: Vec<Box<dyn AsRef<[u8]> + Send + Sync + 'a>>,
-    /// Each payload's index among all the appends.
+    events: Vec<Box<dyn AsEvent + Send + Sync + 'a>>,
+    /// Each event's index among all the appends.
     indices: Vec<usize>,
     positions: BTreeMap<String, StreamPosition>,
 }
@@ -112,15 +113,11 @@ impl<'a> Transaction<'a> {
     }
 
     /// Adds an event. Those of one stream get consecutive sequences.
-    pub fn append(
-        &mut self,
-        stream: &Stream,
-        payload: impl AsRef<[u8]> + Send + Sync + 'a,
-    ) -> &mut Self {
+    pub fn append(&mut self, stream: &Stream, event: impl AsEvent + Send + Sync + 'a) -> &mut Self {
         let index = self.appends;
         self.appends += 1;
         let changes = self.changes_to_stream(stream);
-        changes.payloads.push(Box::new(payload));
+        changes.events.push(Box::new(event));
         changes.indices.push(index);
         self
     }
@@ -197,6 +194,21 @@ impl<'a> Transaction<'a> {
         self.engine.shared().run_async(|| self.step()).await?
     }
 
+    /// Adds the ack of a worker's job, unless the handler has.
+    pub(crate) fn ack_job(&mut self, queue: &str, receipt: Receipt) -> Result<()> {
+        if receipt.issuer != self.engine.shared().log.identity {
+            let text =
+                format!("the job is from a queue {queue:?} of another store than the transaction");
+            return Err(Error::invalid(text));
+        }
+        let queue = self.engine.queue(queue)?;
+        let changes = self.queues.get(&queue.state.number);
+        if !changes.is_some_and(|changes| changes.acks.contains(&receipt)) {
+            self.ack(&queue, receipt);
+        }
+        Ok(())
+    }
+
     fn changes_to(&mut self, queue: &Queue) -> &mut QueueChanges<'a> {
         self.count("queue", queue.name(), queue.shared());
         self.queues.entry(queue.state.number).or_insert_with(|| QueueChanges {
@@ -212,7 +224,7 @@ impl<'a> Transaction<'a> {
         self.count("stream", stream.name(), stream.shared());
         self.streams.entry(stream.state.number).or_insert_with(|| StreamChanges {
             stream: stream.state.clone(),
-            payloads: Vec::new(),
+            events: Vec::new(),
             indices: Vec::new(),
             positions: BTreeMap::new(),
         })
@@ -227,27 +239,26 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    fn check(&self) -> Result<()> {
+    fn check(&self, events: &[Vec<EventParts<'_>>]) -> Result<()> {
         let shared = self.engine.shared();
         shared.log.check()?;
         self.mistake.clone().map_or(Ok(()), Err)?;
-        // An event has the limits of a plain message, and shares those of the whole.
-        let events = self.streams.values().flat_map(StreamChanges::payloads);
-        let events: Vec<Message<'_>> = events.map(Message::from).collect();
-        let messages = self.queues.values().flat_map(|changes| &changes.messages);
-        let messages = events.iter().chain(messages);
-        Message::check_all(messages.clone(), self.operations, shared.max_payload_bytes())?;
-        if self.claims.is_empty() {
-            return Ok(());
+        limits::batch(self.operations)?;
+        let mut bytes: usize = self.claims.iter().map(|key| key.as_str().len()).sum();
+        for EventParts { payload, attributes } in events.iter().flatten() {
+            limits::payload(payload.len(), shared.max_payload_bytes())?;
+            bytes += payload.len() + attributes.len();
         }
-        // Claims count towards the size of the whole, and have their own limit in place of a payload's.
-        let claims: Vec<Message<'_>> = self.claims.iter().map(|key| key.as_str().into()).collect();
-        Message::check_all(messages.chain(&claims), self.operations, usize::MAX)
+        for message in self.queues.values().flat_map(|changes| &changes.messages) {
+            bytes += message.check(shared.max_payload_bytes())?;
+        }
+        limits::at_most("a batch", bytes, limits::BATCH_BYTES, "bytes")
     }
 
     /// The inner error is a claim already made. Like any answer, it is given only after its ticket.
     pub(crate) fn step(&self) -> Step<Done<Result<Committed>>> {
-        self.check()?;
+        let events = self.streams.values().map(StreamChanges::parts).collect::<Result<Vec<_>>>()?;
+        self.check(&events)?;
         let guard = pin();
         let queues = self.queues.values().map(
             |QueueChanges { queue, acks, messages, first_now, .. }| {
@@ -255,7 +266,8 @@ impl<'a> Transaction<'a> {
             },
         );
         let queues = queues.collect::<Step<Vec<_>>>()?;
-        let streams = self.streams.values().map(StreamChanges::plan);
+        let streams =
+            self.streams.values().zip(events).map(|(changes, events)| changes.plan(events));
         let plans = (queues, streams.collect::<Result<Vec<_>>>()?);
         let claims = claims::Plan::new(&self.engine.shared().catalog.claims, &self.claims)?;
         if let Some((error, ticket)) = claims.as_ref().and_then(claims::Plan::refusal) {
@@ -283,13 +295,13 @@ impl<'a> Transaction<'a> {
 }
 
 impl StreamChanges<'_> {
-    fn payloads(&self) -> impl Iterator<Item = &[u8]> {
-        self.payloads.iter().map(|payload| (**payload).as_ref())
+    fn parts(&self) -> Result<Vec<EventParts<'_>>> {
+        self.events.iter().map(|event| (**event).parts()).collect()
     }
 
-    fn plan(&self) -> Result<stream::plan::Plan<'_>> {
+    fn plan<'g>(&'g self, events: Vec<EventParts<'g>>) -> Result<stream::plan::Plan<'g>> {
         let positions = self.positions.iter().map(|(name, &position)| (name.as_str(), position));
-        stream::plan::Plan::new(&self.stream, self.payloads(), positions)?.advancing()
+        stream::plan::Plan::new(&self.stream, events, positions)?.advancing()
     }
 }
 

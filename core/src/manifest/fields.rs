@@ -61,6 +61,7 @@ struct Entry {
     max_leased_per_tenant: NotNull<Number>,
     rate_limit: NotNull<Box<RawValue>>,
     rate_limit_per_tenant: NotNull<Box<RawValue>>,
+    dead_letter_to: NotNull<String>,
 }
 
 #[derive(Deserialize)]
@@ -107,10 +108,20 @@ pub(super) fn read(manifest: &RawValue) -> Result<QueueManifest> {
         |entry| json::object::<Entry>(entry)?.into_spec(),
         QueueSpec::name,
     )?;
+    check_routes(&queues)?;
     let names: HashSet<_> = queues.iter().map(QueueSpec::name).collect();
     let schedules =
         read_list("schedule", schedules, |entry| schedules::read(entry, &names), Schedule::name)?;
     Ok(QueueManifest { queues, schedules })
+}
+
+fn check_routes(queues: &[QueueSpec]) -> Result<()> {
+    let targets: HashMap<_, _> =
+        queues.iter().map(|it| (it.name(), &it.0.dead_letter_to)).collect();
+    queues.iter().enumerate().try_for_each(|(index, spec)| {
+        let checked = spec.0.check_route(|queue| (*targets.get(queue)?).clone());
+        checked.map_err(|error| within(format_args!("queues[{index}] ({:?})", spec.name()), error))
+    })
 }
 
 /// Reads entries of one `kind`, whose names must differ. An error names the entry.
@@ -191,6 +202,7 @@ impl Entry {
         set.max_leased_per_tenant = leases(self.max_leased_per_tenant, "max_leased_per_tenant")?;
         set.rate_limit = self.rate_limit.rate("rate_limit")?;
         set.rate_limit_per_tenant = self.rate_limit_per_tenant.rate("rate_limit_per_tenant")?;
+        set.dead_letter_to = self.dead_letter_to.0;
         spec.check().map(|()| spec)
     }
 }

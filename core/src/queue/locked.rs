@@ -173,6 +173,12 @@ impl<'g> Locked<'g> {
 
     /// Stores and applies a new state.
     pub(super) fn change(&mut self, seq: Seq, state: &State, class: SpaceClass) -> Step<()> {
+        if let Some(note) = state.note.as_deref().filter(|_| state.has_error)
+            && let cut = self.queue.affordable_note(note)
+            && cut.len() < note.len()
+        {
+            return self.change(seq, &state.with_note(Some(cut.into())), class);
+        }
         let record = self.record(Event::Changed { seq, state });
         let log = &self.queue.log;
         log.append(
@@ -211,7 +217,7 @@ impl<'g> Locked<'g> {
         self.take_out(seq, window);
     }
 
-    fn take_out(&mut self, seq: Seq, window: Window) {
+    pub(super) fn take_out(&mut self, seq: Seq, window: Window) {
         if let Some(size) = self.table.remove(seq, window) {
             self.queue.count_out(size.into());
         }
@@ -265,6 +271,9 @@ impl Drop for Locked<'_> {
         }
         if news.has_new_waiter {
             queue.offer_victim(guard);
+        }
+        if news.has_new_outbound {
+            queue.announce_outbound();
         }
         queue.set_alarm();
     }

@@ -11,6 +11,7 @@ pub(crate) mod calls;
 mod counters;
 mod lanes;
 mod locked;
+mod outbound;
 mod rebuild;
 pub(crate) mod record;
 mod relocate;

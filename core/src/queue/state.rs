@@ -17,7 +17,7 @@ use crate::limits;
 use crate::log::{Log, Place, Position, SpaceClass};
 use crate::sync::line::{Line, Room};
 use crate::sync::rcu_list::RcuList;
-use crate::sync::shim::{Guard, pin};
+use crate::sync::shim::{Guard, Ordering::SeqCst, pin};
 use crate::sync::signal::Signal;
 
 pub(crate) struct QueueState {
@@ -69,10 +69,10 @@ impl QueueState {
             name: rules.spec.name().into(),
             log,
             table: SharedTable::new(table, &rules),
+            waiters: Waiters::new(alarms, rules.routes()),
             rules: RcuList::new([rules]),
             ring,
             counters: Counters::new(held),
-            waiters: Waiters::new(alarms),
             tidy_began: FirstNow::default(),
             this: this.clone(),
         })
@@ -80,6 +80,17 @@ impl QueueState {
 
     pub(crate) fn spec(&self) -> QueueSpec {
         self.rules(&pin()).spec.clone()
+    }
+
+    /// The name of the queue that its dead letters move to.
+    pub(crate) fn route(&self) -> Option<String> {
+        self.rules(&pin()).settings().dead_letter_to.clone()
+    }
+
+    /// Has upkeep look for dead letters to move.
+    #[cold]
+    pub(crate) fn announce_outbound(&self) {
+        self.waiters.alarms.outbound.add(self);
     }
 
     pub(crate) fn is_dropped(&self) -> bool {
@@ -117,6 +128,7 @@ impl QueueState {
     pub(super) fn set_rules<'g>(&'g self, rules: &Rules, guard: &'g Guard) -> &'g Rules {
         self.rules.push_with(guard, |_| Some(rules.clone().into()));
         self.rules.remove_with(guard, |_| Some(0));
+        self.waiters.routes.store(rules.routes(), SeqCst);
         self.wake_all();
         self.rules(guard)
     }
@@ -266,8 +278,12 @@ impl Waitable for QueueState {
     /// It also follows every lowering of [`due`](Self::due).
     #[inline]
     fn set_alarm(&self) {
-        let Waiters { deliverable, room, watchers, .. } = &self.waiters;
-        if deliverable.has_sleepers() || room.has_sleepers() || watchers.has_any() {
+        let Waiters { deliverable, room, watchers, routes, .. } = &self.waiters;
+        if deliverable.has_sleepers()
+            || room.has_sleepers()
+            || watchers.has_any()
+            || routes.load(SeqCst)
+        {
             self.waiters.set_alarm(self);
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+use super::outbound::Outbound;
 use super::state::QueueState;
 use super::watchers::Watchers;
 use crate::call::driver::Waitable;
@@ -10,7 +11,7 @@ use crate::clock::Millis;
 use crate::sync::line::Line;
 use crate::sync::notify::Notify;
 use crate::sync::shim::Ordering::SeqCst;
-use crate::sync::shim::{AtomicU64, Mutex, write_then_read};
+use crate::sync::shim::{AtomicBool, AtomicU64, Mutex, write_then_read};
 use crate::sync::signal::Signal;
 
 pub(super) struct Waiters {
@@ -20,26 +21,30 @@ pub(super) struct Waiters {
     pub(super) watchers: Watchers,
     /// Where producers wait at a cap.
     pub(super) room: Line,
-    alarms: Arc<Alarms>,
+    /// Whether the queue routes its dead letters. Then somebody in another queue may be waiting for any of its timers.
+    pub(super) routes: AtomicBool,
+    pub(super) alarms: Arc<Alarms>,
     /// When this queue's alarm is set for. It falls only under the lock of `Alarms::set`. It is zero
     /// while the alarm thread serves the queue, so that nobody sets the alarm meanwhile.
     alarm_at: AtomicU64,
 }
 
-/// The alarms of all of an engine's queues, which one thread serves. Only a queue with sleepers has one.
+/// The alarms of all of an engine's queues, which one thread serves. Only a queue that has sleepers, or routes, has one.
 pub(crate) struct Alarms {
     set: Mutex<BTreeMap<(Millis, u32), Weak<QueueState>>>,
     /// Notified when the first alarm has become earlier.
     pub(crate) changed: Arc<Notify>,
+    pub(crate) outbound: Outbound,
 }
 
 impl Waiters {
-    pub(super) fn new(alarms: Arc<Alarms>) -> Self {
+    pub(super) fn new(alarms: Arc<Alarms>, routes: bool) -> Self {
         let alarm_at = AtomicU64::new(Millis::NEVER.0);
         Self {
             deliverable: Signal::new(),
             watchers: Watchers::new(),
             room: Line::new(),
+            routes: AtomicBool::new(routes),
             alarms,
             alarm_at,
         }
@@ -86,7 +91,11 @@ impl Waiters {
 
 impl Alarms {
     pub(crate) fn new() -> Self {
-        Self { set: Mutex::new(BTreeMap::new()), changed: Arc::new(Notify::new()) }
+        Self {
+            set: Mutex::new(BTreeMap::new()),
+            changed: Arc::new(Notify::new()),
+            outbound: Outbound::new(),
+        }
     }
 
     /// Takes an alarm that is due, and returns its queue. Fails with the time of the next, if any.

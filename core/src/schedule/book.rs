@@ -53,8 +53,8 @@ struct Entry {
 }
 
 impl Schedules {
-    pub(crate) fn new(opened_at: Millis) -> Self {
-        Self { book: Mutex::default(), opened_at, changed: Arc::new(Notify::new()) }
+    pub(crate) fn new(opened_at: Millis, changed: Arc<Notify>) -> Self {
+        Self { book: Mutex::default(), opened_at, changed }
     }
 
     /// Takes in the stored schedules, oldest first. Returns those that a later one outdates, which only damage leaves.

@@ -46,14 +46,7 @@ impl File for DiskFile {
     }
 
     fn map(&self, purpose: Purpose) -> io::Result<Arc<Mapping>> {
-        let raw = MmapOptions::new().map_raw(self.file()?)?;
-        if purpose == Purpose::Read {
-            return Ok(Arc::new(Mapping::new(raw)));
-        }
-        let view = MmapOptions::new().map_raw_read_only(self.file()?)?;
-        let mapping = Mapping::with_view(raw, view);
-        mapping.expect(purpose);
-        Ok(mapping.into())
+        map(self.file()?, purpose)
     }
 
     fn is_sparse(&self) -> io::Result<bool> {
@@ -66,6 +59,16 @@ impl File for DiskFile {
         let born = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         Ok(file.ino().rotate_left(32) ^ born.map_or(0, |time| time.as_nanos() as u64))
     }
+}
+
+pub(super) fn map(file: &fs::File, purpose: Purpose) -> io::Result<Arc<Mapping>> {
+    let raw = MmapOptions::new().map_raw(file)?;
+    if purpose == Purpose::Read {
+        return Ok(Arc::new(Mapping::new(raw)));
+    }
+    let mapping = Mapping::with_view(raw, MmapOptions::new().map_raw_read_only(file)?);
+    mapping.expect(purpose);
+    Ok(mapping.into())
 }
 
 impl DiskFile {

@@ -9,6 +9,7 @@ mod file_system;
 mod lender;
 mod lock;
 mod mapping;
+mod memory;
 mod owner;
 #[cfg(target_os = "linux")]
 mod pages;
@@ -20,5 +21,6 @@ pub(crate) use file_system::Capacity;
 pub(crate) use lender::{Lender, Loans};
 pub(crate) use lock::{Access, ITSELF, Locks};
 pub(crate) use mapping::{Frame, Mapping};
+pub(crate) use memory::Memory;
 pub use process::{Process, ProcessBound};
 pub(crate) use seam::{File, Purpose, Storage};

@@ -48,6 +48,10 @@ pub struct QueueFeatures {
     pub find: bool,
     /// `schedule`, `unschedule` and `schedules`.
     pub schedules: bool,
+    /// A queue's `dead_letter_to`.
+    pub routing: bool,
+    /// A message's count of deliveries, and its last error.
+    pub history: bool,
 }
 
 impl QueueFeatures {
@@ -73,6 +77,7 @@ impl QueueFeatures {
             (set.max_leased_per_tenant.is_some(), self.limits, "max_leased_per_tenant", "limits"),
             (set.rate_limit.is_some(), self.limits, "rate_limit", "limits"),
             (set.rate_limit_per_tenant.is_some(), self.limits, "rate_limit_per_tenant", "limits"),
+            (set.dead_letter_to.is_some(), self.routing, "dead_letter_to", "routing"),
         ]);
         lacked.map_or(Ok(()), |lacked| Err(unsupported(&format!("queue {:?}", set.name), lacked)))
     }
@@ -111,6 +116,8 @@ impl QueueFeatures {
             defer: has,
             find: has,
             schedules: has,
+            routing: has,
+            history: has,
         }
     }
 }

@@ -5,11 +5,12 @@ use std::{iter, mem};
 
 use parking_lot::MutexGuard;
 
-use super::history::History;
+use super::history::{Edge, History};
 use super::plan::Plan;
 use super::record::{Addressed, EventId, StreamRecord};
 use super::{NamedPosition, StreamPosition, StreamSpec, StreamState, StreamStats};
 use crate::call::{Done, Step, atomic_commit};
+use crate::clock::Millis;
 use crate::error::Result;
 use crate::limits;
 use crate::log::{Encode, Position, SpaceClass, Ticket};
@@ -33,8 +34,8 @@ impl StreamState {
         let mut contents = self.lock_now()?;
         if contents.spec != *spec {
             // With the floor, since replay would keep more under a looser limit.
-            let floor = contents.history.id_of(contents.history.floor.seq);
-            let changes = [StreamRecord::Trimmed(floor), StreamRecord::declaring(spec)];
+            let floor = contents.history.floor;
+            let changes = [contents.floor_record(), StreamRecord::declaring(spec)];
             let [floor_at, declared_at] =
                 self.log.append(SpaceClass::Settle, &pin(), |writer| {
                     changes.map(|change| writer.add(&Addressed(self.number, change)))
@@ -44,7 +45,7 @@ impl StreamState {
             if let Some(recent) = self.recent.get() {
                 recent.set_max_age(contents.max_age_ms());
             }
-            self.trim_to_size(&mut contents);
+            self.publish_floor(&contents);
         }
         Ok(self.log.commit())
     }
@@ -66,18 +67,19 @@ impl StreamState {
 
     pub(crate) fn stats(&self) -> Result<StreamStats> {
         let mut named: Vec<(String, EventId)> = Vec::new();
-        // The edges come from the last hold, so that no position that was read lies past the tip.
-        let (floor, visible) = loop {
-            let (contents, before) = (self.lock_now()?, named.len());
+        loop {
+            let (contents, before) = (self.lock()?, named.len());
             let page = contents.named.after(named.last().map_or("", |last| &last.0));
             named.extend(page.take(PAGE_NAMES).map(|(name, it)| (name.to_owned(), it.id)));
             if named.len() - before < PAGE_NAMES {
-                break (contents.history.floor, contents.history.visible);
+                break;
             }
             MutexGuard::unlock_fair(contents);
             // Here, since growing copies the whole list.
             named.reserve(PAGE_NAMES);
-        };
+        }
+        // Last, so that no position that was read lies past the tip.
+        let (floor, visible) = self.edges(|| self.log.time.now().millis())?;
         let positions = named.into_iter().map(|(name, id)| NamedPosition {
             name,
             position: self.position(id),
@@ -98,8 +100,19 @@ impl StreamState {
 
     /// How many events it holds, with no retention applied that the clock has brought.
     pub(crate) fn held(&self) -> u64 {
-        let History { floor, visible, .. } = self.contents.lock().history;
-        visible.seq - floor.seq
+        self.edges(|| Millis(0)).map_or(0, |(floor, tip)| tip.seq - floor.seq)
+    }
+
+    /// The floor at `now`, and a tip up to which the events fit.
+    fn edges(&self, now: impl Fn() -> Millis) -> Result<(Edge, Edge)> {
+        loop {
+            let (contents, tip) = self.lock_at(&now)?;
+            let History { floor, visible, .. } = contents.history;
+            // Otherwise another call has raised the floor for a later tip.
+            if floor.seq < tip.seq || tip.seq == visible.seq {
+                return Ok((floor, tip));
+            }
+        }
     }
 
     pub(crate) fn committed(&self, name: &str) -> Result<Option<StreamPosition>> {
@@ -109,7 +122,7 @@ impl StreamState {
 
     pub(crate) fn commit(&self, name: &str, position: StreamPosition) -> Step<Option<Ticket>> {
         let guard = pin();
-        let mut plan = Plan::new(self, iter::empty(), iter::once((name, position)))?;
+        let mut plan = Plan::new(self, Vec::new(), iter::once((name, position)))?;
         atomic_commit::commit(&self.log, &guard, &mut plan)
     }
 

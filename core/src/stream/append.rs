@@ -3,9 +3,8 @@
 use parking_lot::MutexGuard;
 
 use super::follow::Recent;
-use super::index::Entry;
-use super::record::{Addressed, EventId, LAST_SEQ, StreamRecord};
-use super::{Contents, StreamPosition, StreamState};
+use super::record::{Addressed, EventId, LAST_SEQ, StoredEvent, StreamRecord};
+use super::{Contents, EventParts, StreamPosition, StreamState};
 use crate::call::{Done, InPlace, Step};
 use crate::clock::Millis;
 use crate::delivery::Record;
@@ -14,24 +13,22 @@ use crate::log::{Batch, Completes, Completion, Encode, Filled, Position, SpaceCl
 use crate::sync::shim::pin;
 
 impl StreamState {
-    /// Stores checked payloads, all or none, and answers with the position of the last.
+    /// Stores checked events, all or none, and answers with the position of the last.
     #[inline]
-    pub(crate) fn append(&self, payloads: &[&[u8]]) -> Step<Done<StreamPosition>> {
+    pub(crate) fn append(&self, events: &[EventParts<'_>]) -> Step<Done<StreamPosition>> {
         let (guard, now) = (pin(), self.log.time.now().millis());
         let mut contents = self.lock()?;
-        let time = contents.prepare(payloads.len(), now)?;
-        if payloads.is_empty() {
+        let next = self.next_event(&contents, events.len(), now)?;
+        if events.is_empty() {
             let tip = contents.history.id_of(contents.history.visible.seq);
             return Ok(Done::now(self.position(tip)));
         }
-        let first = contents.history.written.seq + 1;
-        let records = || (first..).zip(payloads).map(|(seq, one)| self.event(seq, time, one));
-        let bytes: usize = records().map(|record| record.framed_bytes()).sum();
-        let bytes = bytes + Batch::overhead_bytes(payloads.len());
+        let bytes: usize = numbered(next, events).map(|it| self.record(it).framed_bytes()).sum();
+        let bytes = bytes + Batch::overhead_bytes(events.len());
         let mut extent = self.log.allocate(SpaceClass::Grow, bytes, &guard)?;
-        let mut batch = extent.batch(payloads.len());
-        for (record, payload) in records().zip(payloads) {
-            self.add_event(&mut contents, batch.add(&record), payload.len());
+        let mut batch = extent.batch(events.len());
+        for event in numbered(next, events) {
+            self.add_event(&mut contents, &event, batch.add(&self.record(event)));
         }
         batch.publish();
         drop(extent);
@@ -46,25 +43,26 @@ impl StreamState {
         payload_bytes: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Step<Done<Result<InPlace<StreamPosition>, E>>> {
-        let (guard, record) =
-            (pin(), |seq, time| Filled { head: self.event(seq, time, &[]), payload_bytes });
-        let blank = record(0, Millis(0));
+        let (guard, now) = (pin(), self.log.time.now().millis());
         let contents = self.lock()?;
+        let next = self.next_event(&contents, 1, now)?;
+        let blank = Filled { head: self.record(next), payload_bytes };
         let mut extent = self.log.allocate(SpaceClass::Grow, blank.framed_bytes(), &guard)?;
         let before = contents.progress();
         drop(contents);
         if let Err(error) = fill(extent.payload_mut(&blank)) {
             return Ok(Done::now(Err(error)));
         }
-        let (now, mut contents) = (self.log.time.now().millis(), self.lock()?);
+        let mut contents = self.lock()?;
         if contents.progress() != before {
             // Replay needs a stream's records in order, and a later one lies behind this extent.
             drop(contents);
             return Ok(Done::now(Ok(InPlace::Aside(extent.payload_mut(&blank).to_vec()))));
         }
-        let time = contents.prepare(1, now)?;
-        let position = extent.write(&record(contents.history.written.seq + 1, time));
-        self.add_event(&mut contents, position, payload_bytes);
+        let position = extent.position();
+        let event = StoredEvent { payload: extent.payload_mut(&blank), ..next };
+        self.add_event(&mut contents, &event, position);
+        extent.write(&blank);
         let Done(last, ticket) = self.finish_append(contents);
         Ok(Done(Ok(InPlace::Stored(last)), ticket))
     }
@@ -92,7 +90,7 @@ impl StreamState {
     pub(super) fn begin_publishing(&self) -> Result<()> {
         if self.recent.get().is_none() {
             let (recent, contents) = (Recent::new(), self.lock()?);
-            recent.set_floor(contents.history.floor.seq);
+            recent.set_floor(contents.floor_bound());
             recent.set_max_age(contents.max_age_ms());
             self.tip.raise(contents.history.visible.seq);
             self.recent.get_or_init(|| recent);
@@ -100,19 +98,40 @@ impl StreamState {
         Ok(())
     }
 
+    /// The next event but for its payload, if `count` more have numbers.
     #[inline]
-    pub(super) fn event<'a>(&self, seq: u64, time: Millis, payload: &'a [u8]) -> Addressed<'a> {
-        let id = EventId { seq, epoch: self.log.epoch };
-        Addressed(self.number, StreamRecord::Event { id, time, payload, is_copy: false })
+    pub(super) fn next_event(
+        &self,
+        Contents { history, .. }: &Contents,
+        count: usize,
+        now: Millis,
+    ) -> Result<StoredEvent<'static>> {
+        if count as u64 > LAST_SEQ - history.written.seq {
+            let name = &self.name;
+            return Err(Error::invalid(format!("stream {name:?} has used all its sequences")));
+        }
+        let id = EventId { seq: history.written.seq + 1, epoch: self.log.epoch };
+        let time = history.newest_time.max(now);
+        let wall_time = history.newest_wall_time.max(self.log.time.wall_time(time));
+        Ok(StoredEvent { id, time, wall_time, ..StoredEvent::default() })
     }
 
-    /// Takes in the next event, whose record is at `position`.
     #[inline]
-    pub(super) fn add_event(&self, contents: &mut Contents, position: Position, bytes: usize) {
-        let entry = Entry { position, payload_bytes: bytes as u32 };
-        contents.history.push(self.log.epoch, entry);
+    pub(super) fn record<'a>(&self, event: StoredEvent<'a>) -> Addressed<'a> {
+        Addressed(self.number, StreamRecord::Event(event))
+    }
+
+    /// Takes in the next event, whose record is at `position`. Nobody reads that before it is visible.
+    #[inline]
+    pub(super) fn add_event(
+        &self,
+        contents: &mut Contents,
+        event: &StoredEvent<'_>,
+        position: Position,
+    ) {
+        contents.history.push(event, position);
         if let Some(recent) = self.recent.get() {
-            recent.add(contents.history.written.seq, position);
+            recent.add(event.id.seq, position);
         }
     }
 
@@ -122,10 +141,11 @@ impl StreamState {
     pub(super) fn make_visible_when_durable(&self, contents: &mut Contents) -> Option<Completion> {
         let written = contents.history.written;
         if self.log.waits_for_disk() {
+            contents.history.unsynced.push_back(written);
             return Some(Completion::Words(self.this.clone(), [written.seq, 0, 0]));
         }
         contents.history.visible = written;
-        self.trim_to_size(contents);
+        self.publish_floor(contents);
         if self.recent.get().is_some() {
             self.tip.raise(written.seq);
         }
@@ -152,15 +172,18 @@ impl Contents {
     fn progress(&self) -> (u64, Position, u64) {
         (self.history.written.seq, self.declared_at, self.logged_floor.0)
     }
+}
 
-    /// Checks that `count` more events have numbers, and returns the time to give them.
-    #[inline]
-    pub(super) fn prepare(&mut self, count: usize, now: Millis) -> Result<Millis> {
-        if count as u64 > LAST_SEQ - self.history.written.seq {
-            let name = self.spec.name();
-            return Err(Error::invalid(format!("stream {name:?} has used all its sequences")));
-        }
-        self.history.newest_time = self.history.newest_time.max(now);
-        Ok(self.history.newest_time)
-    }
+/// Gives `events` the times of `next`, and the sequences from its own on.
+#[inline]
+pub(super) fn numbered<'a>(
+    next: StoredEvent<'a>,
+    events: &[EventParts<'a>],
+) -> impl Iterator<Item = StoredEvent<'a>> {
+    (next.id.seq..).zip(events).map(move |(seq, &EventParts { payload, attributes })| StoredEvent {
+        id: EventId { seq, ..next.id },
+        payload,
+        attributes,
+        ..next
+    })
 }

@@ -1,14 +1,20 @@
 //! What readers and followers get.
 
+use std::time::SystemTime;
+
 use bytes::Bytes;
 
 use super::StreamPosition;
+use crate::api::attributes::Attributes;
+use crate::clock::Millis;
 
 /// An enduring event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StreamEvent {
     pub(crate) position: StreamPosition,
     pub(crate) payload: Bytes,
+    pub(crate) attributes: Option<Bytes>,
+    pub(crate) appended_at: Millis,
 }
 
 impl StreamEvent {
@@ -28,6 +34,22 @@ impl StreamEvent {
     #[inline]
     pub fn payload(&self) -> &Bytes {
         &self.payload
+    }
+
+    /// When it was appended, to the millisecond. Times never go back within a stream: after the wall clock has, they
+    /// stand still until it catches up. A [`Relay`](crate::Relay) keeps no times, and gives the start of 1970.
+    pub fn appended_at(&self) -> SystemTime {
+        self.appended_at.to_system_time()
+    }
+
+    /// Its [headers](crate::NewEvent::header), in the order in which they were given.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        Attributes(self.attributes.as_deref().unwrap_or_default()).headers()
+    }
+
+    /// The value of the first header with this name.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers().find(|header| header.0 == name).map(|header| header.1)
     }
 
     /// Gives up the event for its payload.

@@ -11,6 +11,7 @@ use crate::log::{Encode, Position};
 /// If a record parses and does not encode to the same bytes, or if unsynced records leave a gap.
 pub fn fuzz_stream_records(mut bytes: &[u8]) {
     let (mut rebuild, mut any_synced) = (Rebuild::default(), false);
+    let mut position = Position::start_of(1);
     while let Some(&[kind, flags, length]) = bytes.split_off(..3)
         && let Some(body) = bytes.split_off(..usize::from(length))
     {
@@ -22,12 +23,13 @@ pub fn fuzz_stream_records(mut bytes: &[u8]) {
         assert_eq!((record.tag(), &encoded[..]), ((kind, flags, 1), body));
         if is_synced || rebuild.supports(change, 0) {
             any_synced |= is_synced;
-            rebuild.apply(change, Position(bytes.len() as u64 + 1));
+            rebuild.apply(change, position);
+            position = position.after(record.framed_bytes() + 16 * (bytes.len() % 3));
         }
     }
     let Some(contents) = rebuild.into_contents() else { return };
     let history = &contents.history;
-    let held = history.index.after(history.floor.seq).map(|(seq, _)| seq);
+    let held = history.index.after(history.floor.seq).flat_map(|walk| walk.seq..=walk.last_seq);
     assert!(
         history.floor.seq <= history.visible.seq && history.floor.bytes <= history.visible.bytes
     );

@@ -18,6 +18,8 @@ pub(crate) mod fuzz;
 mod history;
 mod index;
 mod named;
+mod new_event;
+mod page;
 pub(crate) mod plan;
 mod position;
 mod read;
@@ -40,6 +42,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 pub use event::{StreamEvent, Update};
 pub(crate) use follow::Cursor;
+pub(crate) use new_event::EventParts;
+pub use new_event::{AsEvent, NewEvent};
 pub use position::StreamPosition;
 pub(crate) use rebuild::Rebuild;
 pub use relay::{Relay, RelayFollower};
@@ -140,8 +144,8 @@ impl StreamState {
         self.check()?;
         let tip = self.tip.get();
         if tip > contents.history.visible.seq {
-            contents.history.visible = contents.history.edge(tip);
-            self.trim_to_size(contents);
+            contents.history.show_through(tip);
+            self.publish_floor(contents);
         }
         Ok(())
     }

@@ -2,12 +2,12 @@
 
 use parking_lot::MutexGuard;
 
+use super::append::numbered;
 use super::named::Named;
-use super::record::{Addressed, EventId, StreamRecord};
+use super::record::{Addressed, StoredEvent, StreamRecord};
 use super::record::{first_version, is_first_version};
-use super::{Contents, StreamPosition, StreamState};
+use super::{Contents, EventParts, StreamPosition, StreamState};
 use crate::call::atomic_commit::Participant;
-use crate::clock::Millis;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::log::{Completion, Position, SpaceClass, Writer};
@@ -19,10 +19,11 @@ pub(crate) struct Plan<'g> {
     contents: MutexGuard<'g, Contents>,
     /// After `contents`, so that it is dropped once the stream is unlocked.
     wake: WakeOnDrop<'g>,
-    /// The sequence of the first event.
-    first: u64,
-    time: Millis,
-    events: Vec<(&'g [u8], Position)>,
+    /// The first event, but for its payload.
+    next: StoredEvent<'static>,
+    events: Vec<EventParts<'g>>,
+    /// Where their records are, once they have been written.
+    positions: Vec<Position>,
     commits: Vec<(&'g str, Named)>,
 }
 
@@ -35,18 +36,16 @@ impl Drop for WakeOnDrop<'_> {
 }
 
 impl<'g> Plan<'g> {
-    /// The payloads have been checked, and no name comes twice.
+    /// The events have been checked, and no name comes twice.
     pub(crate) fn new(
         stream: &'g StreamState,
-        payloads: impl Iterator<Item = &'g [u8]>,
-        commits: impl Iterator<Item = (&'g str, StreamPosition)>,
+        events: Vec<EventParts<'g>>,
+        commits: impl Iterator<Item = (&'g str, StreamPosition)> + Clone,
     ) -> Result<Self> {
-        let events: Vec<_> = payloads.map(|payload| (payload, Position::default())).collect();
-        let mut commits = commits.peekable();
-        // `OLDEST` must not stand for a position before events that have expired.
-        let mut contents =
-            if commits.peek().is_some() { stream.lock_now()? } else { stream.lock()? };
-        let time = contents.prepare(events.len(), stream.log.time.now().millis())?;
+        // `OLDEST` must not stand for a position before events that retention removes.
+        let has_oldest = commits.clone().any(|(_, position)| position == StreamPosition::OLDEST);
+        let contents = if has_oldest { stream.lock_now()? } else { stream.lock()? };
+        let next = stream.next_event(&contents, events.len(), stream.log.time.now().millis())?;
         let check = |(name, position)| {
             limits::label("a follower's name", name)?;
             let id = stream.resolve(&contents, position)?;
@@ -55,8 +54,8 @@ impl<'g> Plan<'g> {
             Ok((name, Named { id, version, stored_at: Position::default() }))
         };
         let commits = commits.map(check).collect::<Result<_>>()?;
-        let first = contents.history.written.seq + 1;
-        Ok(Self { stream, contents, wake: WakeOnDrop(None), first, time, events, commits })
+        let positions = vec![Position::default(); events.len()];
+        Ok(Self { stream, contents, wake: WakeOnDrop(None), next, events, positions, commits })
     }
 
     /// Fails unless each position lies past the one stored under its name. Of two followers that have
@@ -77,8 +76,7 @@ impl<'g> Plan<'g> {
 
     /// The position of each event, in order.
     pub(crate) fn positions(&self) -> impl Iterator<Item = StreamPosition> {
-        let seqs = self.first..self.first + self.events.len() as u64;
-        seqs.map(|seq| self.stream.position(EventId { seq, epoch: self.stream.log.epoch }))
+        numbered(self.next, &self.events).map(|event| self.stream.position(event.id))
     }
 }
 
@@ -93,8 +91,8 @@ impl Participant for Plan<'_> {
     }
 
     fn write(&mut self, writer: &mut Writer<'_>) {
-        for (seq, (payload, position)) in (self.first..).zip(&mut self.events) {
-            *position = writer.add(&self.stream.event(seq, self.time, payload));
+        for (event, position) in numbered(self.next, &self.events).zip(&mut self.positions) {
+            *position = writer.add(&self.stream.record(event));
         }
         for (name, Named { id, version, stored_at }) in &mut self.commits {
             let change =
@@ -107,8 +105,8 @@ impl Participant for Plan<'_> {
         for &(name, named) in &self.commits {
             self.contents.named.insert(name, named);
         }
-        for &(payload, position) in &self.events {
-            self.stream.add_event(&mut self.contents, position, payload.len());
+        for (event, &position) in numbered(self.next, &self.events).zip(&self.positions) {
+            self.stream.add_event(&mut self.contents, &event, position);
         }
         if !self.events.is_empty() {
             match self.stream.make_visible_when_durable(&mut self.contents) {

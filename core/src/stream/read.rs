@@ -1,14 +1,21 @@
 //! Reading history, and checking the positions that readers bring.
 
-use super::record::{self, EventId, StreamRecord};
+use super::page::{PAGE_EVENTS, Page};
+use super::record::{EventId, StoredEvent};
 use super::{Contents, StreamEvent, StreamPosition, StreamState};
 use crate::clock::Millis;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::{Position, Record};
+use crate::log::Record;
 use crate::sync::shim::pin;
 
-/// How many events are looked up under the lock at once. Their records are read outside it.
-pub(super) const PAGE_EVENTS: usize = 256;
+/// Where a reader starts.
+pub(super) struct Start {
+    /// What the position that it brought stands for.
+    pub(super) after: StreamPosition,
+    /// The running total of the payloads up to there.
+    pub(super) bytes: u64,
+    pub(super) event: Option<StreamEvent>,
+}
 
 impl StreamState {
     pub(crate) fn tip(&self) -> Result<StreamPosition> {
@@ -21,79 +28,84 @@ impl StreamState {
         Ok(self.position(history.id_of(history.floor.seq)))
     }
 
+    /// The position before the first event that was appended at `wall_time` or later.
+    pub(crate) fn position_at(&self, wall_time: Millis) -> Result<StreamPosition> {
+        let mut contents = self.lock_now()?;
+        let (index, tip) = (&contents.history.index, contents.history.visible.seq);
+        let passed = index.last_passed(|end| end.wall_time < wall_time).map_or(0, |end| end.seq);
+        let Some(mut walk) = index.after(passed).next() else {
+            return Ok(self.position(contents.history.id_of(tip)));
+        };
+        let first = self.pass_unlocked(&mut contents, &mut walk, |it| it.wall_time < wall_time)?;
+        let first = first.ok_or_else(|| self.log.damaged(walk.position))?;
+        let history = &contents.history;
+        Ok(self.position(history.id_of((first.seq - 1).min(tip).max(history.floor.seq))))
+    }
+
     /// Up to `limit` events. An obstacle after the first is left for the next call to report.
     pub(crate) fn read(&self, after: StreamPosition, limit: usize) -> Result<Vec<StreamEvent>> {
         if limit == 0 {
             return Err(Error::invalid("a read's limit is 0; ask for at least 1 event"));
         }
-        let (mut events, mut after) = (Vec::new(), after);
+        let (mut events, mut page) = (Vec::<StreamEvent>::new(), Page::default());
         while events.len() < limit {
-            match self.read_page(after, (limit - events.len()).min(PAGE_EVENTS), &mut events) {
+            let after = events.last().map_or(after, StreamEvent::position);
+            let first = match self.start(after, (limit - events.len()).min(PAGE_EVENTS), &mut page)
+            {
                 Err(error) if events.is_empty() => return Err(error),
-                Ok(false) => after = events.last().map_or(after, StreamEvent::position),
-                Ok(true) | Err(_) => break,
-            }
+                Ok(Start { event: Some(first), .. }) => first,
+                Ok(_) | Err(_) => break,
+            };
+            let (guard, later) = (pin(), first.seq() + 1..);
+            events.push(first);
+            events.extend(later.map_while(|seq| {
+                let found = page.take(seq, &self.log, &guard)?;
+                self.share_if_intact(&found.record, &found.event)
+            }));
         }
         Ok(events)
     }
 
-    /// Adds up to `limit` events, and says whether those reach the tip. If not, it has added some.
-    fn read_page(
+    /// Fills `page` with up to `limit` events after `after`, and reads the first. One hold of the lock finds them
+    /// and what `after` stands for, so retention cannot overtake [`StreamPosition::OLDEST`].
+    pub(super) fn start(
         &self,
         after: StreamPosition,
         limit: usize,
-        events: &mut Vec<StreamEvent>,
-    ) -> Result<bool> {
-        let (guard, mut places) = (pin(), Vec::with_capacity(limit));
-        let (after, tip) =
-            self.look_up(after, limit, |at| places.push((at, self.log.locate(at, &guard))))?;
-        let reaches_tip = after.seq() + places.len() as u64 == tip;
-        for ((position, place), seq) in places.into_iter().zip(after.seq() + 1..) {
-            let record = place.and_then(|place| place.read_unverified());
-            events.push(self.indexed_event(record, seq, position)?);
-        }
-        Ok(reaches_tip)
-    }
-
-    /// What `after` stands for, and the next event if there is one. `note` gets the position of that
-    /// event and of those after it, `limit` in all.
-    pub(super) fn first_after(
-        &self,
-        after: StreamPosition,
-        limit: usize,
-        mut note: impl FnMut(Position),
-    ) -> Result<(StreamPosition, Option<StreamEvent>)> {
-        let (guard, mut first) = (pin(), None);
-        let (after, _) = self.look_up(after, limit, |at| {
-            first.get_or_insert_with(|| (at, self.log.locate(at, &guard)));
-            note(at);
-        })?;
-        let Some((position, place)) = first else { return Ok((after, None)) };
-        let record = place.and_then(|place| place.read_unverified());
-        Ok((after, Some(self.indexed_event(record, after.seq() + 1, position)?)))
-    }
-
-    /// The event and its time, if `record` is this stream's event `seq` and its checksum holds.
-    #[inline]
-    pub(super) fn event_in(&self, record: Record<'_>, seq: u64) -> Option<(StreamEvent, Millis)> {
-        let StreamRecord::Event { id, time, payload, .. } = record::decode(&record)? else {
-            return None;
+        page: &mut Page,
+    ) -> Result<Start> {
+        let (guard, contents) = (pin(), self.lock_now()?);
+        let (id, tip) = (self.readable(&contents, after)?, contents.history.visible);
+        let (after, seq) = (self.position(id), id.seq + 1);
+        page.fill(&contents.history.index, id.seq, tip.seq.min(id.seq + limit as u64));
+        let position = match page.front() {
+            _ if seq > tip.seq => return Ok(Start { after, bytes: tip.bytes, event: None }),
+            Some((first, position)) if first <= seq => position,
+            later => return Err(self.lost(seq, later.map_or(tip.seq, |(first, _)| first - 1))),
         };
-        let is_it = id.seq == seq && record.subject() == self.number && record.is_intact();
-        let event = || StreamEvent { position: self.position(id), payload: record.share(payload) };
-        is_it.then(|| (event(), time))
+        // Located under the lock, so that only damage can hide the event.
+        let place = self.log.locate(position, &guard);
+        drop(contents);
+        let start = place.and_then(|place| page.peek(seq, place)).and_then(|found| {
+            let event = Some(self.share_if_intact(&found.record, &found.event)?);
+            Some(Start { after, bytes: found.entry.point.bytes, event })
+        });
+        start.ok_or_else(|| self.log.damaged(page.front().map_or(position, |front| front.1)))
     }
 
-    /// The event whose record was located under the lock, so that only damage can hide it.
+    /// For a user to hold. `record` is the one that `event` was read from.
     #[inline]
-    fn indexed_event(
+    pub(super) fn share_if_intact(
         &self,
-        record: Option<Record<'_>>,
-        seq: u64,
-        position: Position,
-    ) -> Result<StreamEvent> {
-        let found = record.and_then(|record| self.event_in(record, seq));
-        found.map(|(event, _)| event).ok_or_else(|| self.log.damaged(position))
+        record: &Record<'_>,
+        event: &StoredEvent<'_>,
+    ) -> Option<StreamEvent> {
+        (record.subject() == self.number && record.is_intact()).then(|| StreamEvent {
+            position: self.position(event.id),
+            payload: record.share(event.payload),
+            attributes: (!event.attributes.is_empty()).then(|| record.share(event.attributes)),
+            appended_at: event.wall_time,
+        })
     }
 
     /// The event that `position` names, unless this stream has never made it visible.
@@ -118,33 +130,13 @@ impl StreamState {
         Err(Error::new(ErrorKind::StalePosition, text))
     }
 
-    /// Returns what `after` stands for and the tip, and has `found` see the positions of up to `limit`
-    /// consecutive events after it. One hold of the lock does all three, so retention cannot overtake
-    /// [`StreamPosition::OLDEST`].
-    fn look_up(
-        &self,
-        after: StreamPosition,
-        limit: usize,
-        mut found: impl FnMut(Position),
-    ) -> Result<(StreamPosition, u64)> {
-        let contents = self.lock_now()?;
-        let start = self.readable(&contents, after)?;
-        let (after, history) = (start.seq, &contents.history);
-        let count = (history.visible.seq - after).min(limit as u64) as usize;
-        let events = history.index.after(after).take(count).zip(after + 1..);
-        let consecutive = events.take_while(|&((seq, _), next)| seq == next);
-        let found_count = consecutive.inspect(|((_, entry), _)| found(entry.position)).count();
-        if found_count == 0 && count > 0 {
-            let lost =
-                history.index.after(after).next().map_or(history.visible.seq, |next| next.0 - 1);
-            let text = format!(
-                "events {} to {lost} of stream {:?} were lost to damage; go on after {lost}",
-                after + 1,
-                self.name
-            );
-            return Err(Error::new(ErrorKind::Damaged, text));
-        }
-        Ok((self.position(start), history.visible.seq))
+    #[cold]
+    fn lost(&self, first: u64, last: u64) -> Error {
+        let name = &self.name;
+        let text = format!(
+            "events {first} to {last} of stream {name:?} were lost to damage; go on after {last}"
+        );
+        Error::new(ErrorKind::Damaged, text)
     }
 
     fn readable(&self, contents: &Contents, after: StreamPosition) -> Result<EventId> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::history::{Edge, History};
 use super::index::{Entry, Index};
 use super::named::{Named, Names};
-use super::record::{self, EventId, StreamRecord};
+use super::record::{self, EventId, StoredEvent, StreamRecord};
 use super::{Contents, StreamSpec, StreamState};
 use crate::clock::Millis;
 use crate::log::{Log, Position};
@@ -27,6 +27,7 @@ pub(crate) struct Rebuild {
     named: Names,
     /// The time of the latest event.
     pub(crate) time: Millis,
+    wall_time: Millis,
 }
 
 impl Rebuild {
@@ -36,8 +37,10 @@ impl Rebuild {
         match change {
             StreamRecord::Declared { .. } | StreamRecord::Dropped => true,
             _ if self.declared.is_none() => false,
-            StreamRecord::Event { id, is_copy: false, .. } => id.seq == self.tip + ahead + 1,
-            StreamRecord::Event { id, .. } | StreamRecord::Trimmed(id) => id.seq <= self.tip,
+            StreamRecord::Event(event) if !event.is_copy => event.id.seq == self.tip + ahead + 1,
+            StreamRecord::Event(StoredEvent { id, .. }) | StreamRecord::Trimmed { id, .. } => {
+                id.seq <= self.tip
+            }
             // A commit that was lost may have been part of a transaction, whose work this would skip.
             StreamRecord::Committed { name, id, version, is_copy } => {
                 let known = self.named.get(name).map_or(0, |named| named.version);
@@ -49,24 +52,24 @@ impl Rebuild {
         }
     }
 
-    /// Takes in a record of the log. It replaces whatever earlier records have said.
+    /// Takes in a record of the log. It replaces whatever earlier records have said, but of an event's copies
+    /// any will do.
     #[inline]
     pub(crate) fn apply(&mut self, change: StreamRecord<'_>, position: Position) {
         match change {
-            StreamRecord::Event { id, time, payload, .. } => {
-                self.mention(id);
-                self.time = self.time.max(time);
-                if id.seq > self.floor.0 {
-                    let entry = Entry { position, payload_bytes: payload.len() as u32 };
-                    self.index.set(id.seq, entry, 0);
+            StreamRecord::Event(event) => {
+                self.mention(event.id, event.wall_time);
+                self.time = self.time.max(event.time);
+                if event.id.seq > self.floor.0 {
+                    self.index.add(Entry::new(&event, position, 0));
                 }
             }
             StreamRecord::Declared { name, max_bytes, max_age_ms } => {
                 self.declared = Some((record::spec(name, max_bytes, max_age_ms), position));
             }
             StreamRecord::Dropped => *self = Self { time: self.time, ..Self::default() },
-            StreamRecord::Trimmed(id) => {
-                self.mention(id);
+            StreamRecord::Trimmed { id, wall_time } => {
+                self.mention(id, wall_time);
                 if id.seq >= self.floor.0 {
                     self.floor = (id.seq, position);
                     drop(self.index.release_through(id.seq));
@@ -110,27 +113,24 @@ impl Rebuild {
     pub(super) fn into_contents(mut self) -> Option<Contents> {
         let (spec, declared_at) = self.declared?;
         let tip = Edge { seq: self.tip, bytes: self.index.add_up() };
-        let mut history = History {
+        // Only its records say where to cut a run that begins before the floor, so retention does that.
+        let floor = self.floor.0.min(self.index.first_seq().map_or(u64::MAX, |first| first - 1));
+        let history = History {
             index: self.index,
-            floor: Edge::default(),
+            floor: Edge { seq: floor, bytes: 0 },
             visible: tip,
             written: tip,
             epochs: self.epochs.into_iter().map(|(epoch, seq)| EventId { seq, epoch }).collect(),
             newest_time: self.time,
-            oldest_time: Millis(0),
+            newest_wall_time: self.wall_time,
+            ..History::default()
         };
-        history.floor = history.edge(self.floor.0);
-        let (logged_floor, named) = (self.floor, self.named);
-        let mut contents = Contents { spec, declared_at, history, logged_floor, named };
-        if let Some(floor) = contents.floor_by_size() {
-            drop(contents.history.raise_floor(floor));
-        }
-        Some(contents)
+        Some(Contents { spec, declared_at, history, logged_floor: self.floor, named: self.named })
     }
 
     #[inline]
-    fn mention(&mut self, EventId { seq, epoch }: EventId) {
-        self.tip = self.tip.max(seq);
+    fn mention(&mut self, EventId { seq, epoch }: EventId, wall_time: Millis) {
+        (self.tip, self.wall_time) = (self.tip.max(seq), self.wall_time.max(wall_time));
         let first = self.epochs.entry(epoch).or_insert(seq);
         *first = seq.min(*first);
     }

@@ -19,6 +19,9 @@ const FORGOTTEN: u8 = 37;
 
 /// The flag of a copy that compaction made. It never stands in for an original that was lost.
 const COPY: u8 = 1;
+/// This and the next are flags of an event, for the fields that follow its stamp.
+const HAS_WALL_TIME: u8 = 2;
+const HAS_ATTRIBUTES: u8 = 4;
 
 const SEQ_BITS: u32 = 54;
 /// Ten million appends a second would take 57 years to reach it.
@@ -32,15 +35,71 @@ pub(crate) struct EventId {
     pub(super) epoch: u32,
 }
 
+/// An event, as its record has it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct StoredEvent<'a> {
+    pub(super) id: EventId,
+    /// On the timeline, by which it ages.
+    pub(super) time: Millis,
+    /// What readers see. It is stored only where it differs, after a step of the wall clock.
+    pub(super) wall_time: Millis,
+    pub(super) attributes: &'a [u8],
+    pub(super) payload: &'a [u8],
+    pub(super) is_copy: bool,
+}
+
+impl<'a> StoredEvent<'a> {
+    #[inline(always)]
+    pub(super) fn read(record: &Record<'a>) -> Option<Self> {
+        is_event(record.kind()).then(|| Self::decode(record.flags(), record.body()))?
+    }
+
+    #[inline(always)]
+    fn decode(flags: u8, mut body: &'a [u8]) -> Option<Self> {
+        let stamp = body.try_get_u128_le().ok()?;
+        let id = EventId { seq: stamp as u64 & LAST_SEQ, epoch: (stamp >> 96) as u32 };
+        let time = Millis((stamp >> SEQ_BITS) as u64 & Millis::NEVER.0);
+        let wall_time = if flags & HAS_WALL_TIME == 0 { time } else { wall_time(&mut body)? };
+        let length = if flags & HAS_ATTRIBUTES == 0 { 0 } else { body.try_get_u32_le().ok()? };
+        let (attributes, payload) = body.split_at_checked(length as usize)?;
+        let event = Self { id, time, wall_time, attributes, payload, is_copy: flags & COPY != 0 };
+        (id.seq != 0 && flags == event.flags()).then_some(event)
+    }
+
+    #[inline(always)]
+    fn flags(&self) -> u8 {
+        let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
+        flag(self.is_copy, COPY)
+            | flag(self.wall_time != self.time, HAS_WALL_TIME)
+            | flag(!self.attributes.is_empty(), HAS_ATTRIBUTES)
+    }
+
+    #[inline(always)]
+    pub(super) fn body_bytes(&self) -> usize {
+        let attribute_bytes =
+            if self.attributes.is_empty() { 0 } else { 4 + self.attributes.len() };
+        16 + 8 * usize::from(self.wall_time != self.time) + attribute_bytes + self.payload.len()
+    }
+
+    /// Writes all that precedes the payload.
+    #[inline(always)]
+    fn encode_head(&self, body: &mut &mut [u8]) {
+        let stamp = u128::from(self.id.seq) | u128::from(self.time.0) << SEQ_BITS;
+        body.put_u128_le(stamp | u128::from(self.id.epoch) << 96);
+        if self.wall_time != self.time {
+            body.put_u64_le(self.wall_time.0);
+        }
+        if !self.attributes.is_empty() {
+            body.put_u32_le(self.attributes.len() as u32);
+            body.put_slice(self.attributes);
+        }
+    }
+}
+
 /// Everything that can be said of a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StreamRecord<'a> {
-    Event {
-        id: EventId,
-        time: Millis,
-        payload: &'a [u8],
-        is_copy: bool,
-    },
+    Event(StoredEvent<'a>),
     Declared {
         name: &'a str,
         max_bytes: u64,
@@ -48,7 +107,11 @@ pub(crate) enum StreamRecord<'a> {
     },
     Dropped,
     /// Every event up to and including this one is gone.
-    Trimmed(EventId),
+    Trimmed {
+        id: EventId,
+        /// That of the newest event, which may be gone too. Format 1 has none, and reads as 0.
+        wall_time: Millis,
+    },
     Committed {
         name: &'a str,
         id: EventId,
@@ -84,10 +147,10 @@ impl Encode for Addressed<'_> {
     #[inline]
     fn tag(&self) -> (u8, u8, u32) {
         let (kind, is_copy) = match self.1 {
-            StreamRecord::Event { is_copy, .. } => (EVENT, is_copy),
+            StreamRecord::Event(event) => return (EVENT, event.flags(), self.0),
             StreamRecord::Declared { .. } => (DECLARED, false),
             StreamRecord::Dropped => (DROPPED, false),
-            StreamRecord::Trimmed(_) => (TRIMMED, false),
+            StreamRecord::Trimmed { .. } => (TRIMMED, false),
             StreamRecord::Committed { is_copy, .. } => (COMMITTED, is_copy),
             StreamRecord::Forgotten { .. } => (FORGOTTEN, false),
         };
@@ -97,10 +160,10 @@ impl Encode for Addressed<'_> {
     #[inline]
     fn body_bytes(&self) -> usize {
         match self.1 {
-            StreamRecord::Event { payload, .. } => 16 + payload.len(),
+            StreamRecord::Event(event) => event.body_bytes(),
             StreamRecord::Declared { name, .. } => 16 + name.len(),
             StreamRecord::Dropped => 0,
-            StreamRecord::Trimmed(_) => 12,
+            StreamRecord::Trimmed { wall_time, .. } => 12 + 8 * usize::from(wall_time.0 != 0),
             StreamRecord::Committed { name, .. } => 20 + name.len(),
             StreamRecord::Forgotten { name } => name.len(),
         }
@@ -109,10 +172,9 @@ impl Encode for Addressed<'_> {
     #[inline]
     fn encode(&self, mut body: &mut [u8]) {
         let rest = match self.1 {
-            StreamRecord::Event { id, time, payload, .. } => {
-                let stamp = u128::from(id.seq) | u128::from(time.0) << SEQ_BITS;
-                body.put_u128_le(stamp | u128::from(id.epoch) << 96);
-                payload
+            StreamRecord::Event(event) => {
+                event.encode_head(&mut body);
+                event.payload
             }
             StreamRecord::Declared { name, max_bytes, max_age_ms } => {
                 body.put_u64_le(max_bytes);
@@ -120,8 +182,11 @@ impl Encode for Addressed<'_> {
                 name.as_bytes()
             }
             StreamRecord::Dropped => &[],
-            StreamRecord::Trimmed(id) => {
+            StreamRecord::Trimmed { id, wall_time } => {
                 put_id(id, &mut body);
+                if wall_time.0 != 0 {
+                    body.put_u64_le(wall_time.0);
+                }
                 &[]
             }
             StreamRecord::Committed { name, id, version, .. } => {
@@ -166,17 +231,7 @@ pub(crate) fn decode<'a>(record: &Record<'a>) -> Option<StreamRecord<'a>> {
 pub(crate) fn decode_body(kind: u8, flags: u8, mut body: &[u8]) -> Option<StreamRecord<'_>> {
     let (body, is_copy) = (&mut body, flags == COPY);
     let change = match (kind, flags) {
-        (EVENT, 0 | COPY) => {
-            let stamp = body.try_get_u128_le().ok()?;
-            let id = EventId { seq: stamp as u64 & LAST_SEQ, epoch: (stamp >> 96) as u32 };
-            let time = Millis((stamp >> SEQ_BITS) as u64 & Millis::NEVER.0);
-            return (id.seq != 0).then_some(StreamRecord::Event {
-                id,
-                time,
-                payload: body,
-                is_copy,
-            });
-        }
+        (EVENT, _) => return StoredEvent::decode(flags, body).map(StreamRecord::Event),
         (DECLARED, 0) => {
             let (max_bytes, max_age_ms) = (number(body)?, number(body)?);
             let name = name(body)?;
@@ -184,7 +239,12 @@ pub(crate) fn decode_body(kind: u8, flags: u8, mut body: &[u8]) -> Option<Stream
             StreamRecord::Declared { name, max_bytes, max_age_ms }
         }
         (DROPPED, 0) => StreamRecord::Dropped,
-        (TRIMMED, 0) => StreamRecord::Trimmed(id(body)?),
+        (TRIMMED, 0) => {
+            let (id, is_timed) = (id(body)?, !body.is_empty());
+            let time =
+                if is_timed { wall_time(body).filter(|time| time.0 != 0)? } else { Millis(0) };
+            StreamRecord::Trimmed { id, wall_time: time }
+        }
         (COMMITTED, 0 | COPY) => {
             let (id, version) = (id(body)?, number(body).filter(|&count| count < 1 << 63)?);
             StreamRecord::Committed { id, version, name: name(body)?, is_copy }
@@ -207,6 +267,11 @@ fn id(body: &mut &[u8]) -> Option<EventId> {
 
 fn number(body: &mut &[u8]) -> Option<u64> {
     body.try_get_u64_le().ok()
+}
+
+#[inline]
+fn wall_time(body: &mut &[u8]) -> Option<Millis> {
+    number(body).map(Millis).filter(|&time| time <= Millis::NEVER)
 }
 
 fn name<'a>(body: &mut &'a [u8]) -> Option<&'a str> {

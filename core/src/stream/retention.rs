@@ -1,14 +1,16 @@
 //! Letting go of old events.
 //!
-//! That happens in memory, and costs an append no record: replay applies the same limits. The floor
-//! is written down only before the limits change, and before the events below it leave the disk.
+//! An append does none of it. Whoever reads, counts or tidies the stream first raises the floor to where the limits
+//! put it. That happens in memory, and costs no record: replay applies the same limits. The floor is written down
+//! only before the limits change, and before the events below it leave the disk.
 //!
-//! However many events go, the new floor is found by a search, and upkeep frees their entries.
+//! However many events go, a search finds the run in which the floor lies, and upkeep frees the runs before it.
 
 use parking_lot::MutexGuard;
 
 use super::history::Edge;
-use super::record::{self, StreamRecord};
+use super::index::{Point, Walk};
+use super::record::StreamRecord;
 use super::{Contents, StreamState};
 use crate::call::Step;
 use crate::clock::{Millis, span_ms};
@@ -16,12 +18,35 @@ use crate::error::Result;
 use crate::log::SpaceClass;
 use crate::sync::shim::pin;
 
+/// Which events the limits remove, as of one moment.
+#[derive(Clone, Copy)]
+struct Outdated {
+    /// An open may leave a run that begins before the floor which the log has.
+    logged_floor: u64,
+    tip: Edge,
+    /// This and the next are the stream's limits.
+    max_bytes: Option<u64>,
+    max_age_ms: Option<u64>,
+    now: Millis,
+}
+
+impl Outdated {
+    fn has(self, Point { seq, bytes, time, .. }: Point) -> bool {
+        let is_too_much = |max| seq < self.tip.seq && self.tip.bytes.saturating_sub(bytes) > max;
+        let is_too_old = |age_ms| seq <= self.tip.seq && time.plus(age_ms) <= self.now;
+        seq <= self.logged_floor
+            || self.max_bytes.is_some_and(is_too_much)
+            || self.max_age_ms.is_some_and(is_too_old)
+    }
+}
+
 impl StreamState {
     /// Applies retention, and writes the floor down if it has moved.
     pub(super) fn log_floor(&self) -> Step<()> {
         let mut contents = self.lock_now()?;
         if contents.history.floor.seq > contents.logged_floor.0 {
-            self.write_floor(&mut contents)?;
+            let at = self.write(SpaceClass::Free, contents.floor_record())?;
+            contents.logged_floor = (contents.history.floor.seq, at);
         }
         Ok(())
     }
@@ -31,98 +56,89 @@ impl StreamState {
     pub(crate) fn next_tidy(&self) -> Option<Millis> {
         let contents = self.lock().ok()?;
         let Contents { history, logged_floor, .. } = &*contents;
-        if history.floor.seq > logged_floor.0 {
+        if history.floor.seq > logged_floor.0 || contents.outdated(|| Millis(0)).is_some() {
             return Some(Millis(0));
         }
         let age_ms = contents.max_age_ms().filter(|_| history.floor.seq < history.written.seq)?;
         Some(history.oldest_time.plus(age_ms))
     }
 
-    pub(super) fn write_floor(&self, contents: &mut Contents) -> Step<()> {
-        let floor = contents.history.id_of(contents.history.floor.seq);
-        contents.logged_floor =
-            (floor.seq, self.write(SpaceClass::Free, StreamRecord::Trimmed(floor))?);
-        Ok(())
-    }
-
-    /// Removes the events that do not fit.
-    #[inline]
-    pub(super) fn trim_to_size(&self, contents: &mut Contents) {
-        if let Some(floor) = contents.floor_by_size() {
-            self.raise_floor(contents, floor);
-        }
-    }
-
-    /// Locks the stream, and lets go of what has grown too old.
+    /// Locks the stream, and lets go of what its limits remove.
     pub(super) fn lock_now(&self) -> Result<MutexGuard<'_, Contents>> {
+        Ok(self.lock_at(|| self.log.time.now().millis())?.0)
+    }
+
+    /// As `lock_now`, with the ages at `now`. It unlocks while it reads records, so it returns the tip up to which the
+    /// events fit: more may have come since.
+    pub(super) fn lock_at(
+        &self,
+        now: impl Fn() -> Millis,
+    ) -> Result<(MutexGuard<'_, Contents>, Edge)> {
         let mut contents = self.lock()?;
-        while let Some(age_ms) = contents.max_age_ms()
-            && let Some(cutoff) = self.log.time.now().millis().0.checked_sub(age_ms).map(Millis)
-            && cutoff >= contents.history.oldest_time
-        {
-            let expired = self.last_until(&mut contents, cutoff)?;
-            let oldest_time = self.time_after(&mut contents, expired)?;
-            // Both calls unlock, and a declaration may have loosened the limit meanwhile.
-            if contents.max_age_ms() == Some(age_ms) {
-                let history = &mut contents.history;
-                history.oldest_time = history.oldest_time.max(oldest_time.unwrap_or_default());
-                let floor = history.edge(expired.max(history.floor.seq));
-                self.raise_floor(&mut contents, floor);
-                break;
-            }
-        }
-        Ok(contents)
-    }
-
-    #[inline]
-    fn raise_floor(&self, contents: &mut Contents, floor: Edge) {
-        if let Some(entries) = contents.history.raise_floor(floor) {
-            self.log.trash.put(entries);
-        }
-        if let Some(recent) = self.recent.get() {
-            recent.set_floor(floor.seq);
-        }
-    }
-
-    /// The last visible event whose time is `cutoff` or earlier, or else the floor. It gallops from the
-    /// floor, so that the cost follows the logarithm of how many have expired.
-    fn last_until(&self, contents: &mut MutexGuard<'_, Contents>, cutoff: Millis) -> Result<u64> {
-        let (mut expired, mut at_most, mut stride) = (0, contents.history.visible.seq, 1_u64);
         loop {
-            // Another call may have raised the floor while this one read a record.
-            expired = expired.max(contents.history.floor.seq);
-            if expired >= at_most {
-                return Ok(expired);
-            }
-            let probe = expired + stride.min((at_most - expired).div_ceil(2));
-            match self.time_after(contents, probe - 1)? {
-                Some(time) if time <= cutoff => {
-                    (expired, stride) = (probe, stride.saturating_mul(2));
-                }
-                _ => at_most = probe - 1,
+            let tip = contents.history.visible;
+            let Some(outdated) = contents.outdated(&now) else { return Ok((contents, tip)) };
+            if self.trim(&mut contents, outdated)? {
+                return Ok((contents, tip));
             }
         }
     }
 
-    /// The time of the event after `seq`. That is in its record alone, which may have to come from the
-    /// disk, so the stream is unlocked while it is read.
-    fn time_after(
+    /// False if a declaration has changed the limits meanwhile.
+    fn trim(&self, contents: &mut MutexGuard<'_, Contents>, outdated: Outdated) -> Result<bool> {
+        loop {
+            if let Some(end) = contents.history.index.last_passed(|end| outdated.has(end)) {
+                self.raise_floor(contents, Edge { seq: end.seq, bytes: end.bytes });
+            }
+            let Some(mut walk) = contents.history.index.after(0).next() else { return Ok(true) };
+            let first = walk.seq;
+            let oldest = self.pass_unlocked(contents, &mut walk, |point| outdated.has(point))?;
+            if (contents.max_bytes(), contents.max_age_ms())
+                != (outdated.max_bytes, outdated.max_age_ms)
+            {
+                return Ok(false);
+            }
+            if !contents.history.index.cut(&walk) {
+                continue;
+            }
+            if walk.seq > first {
+                self.raise_floor(contents, Edge { seq: walk.seq - 1, bytes: walk.bytes });
+            }
+            let history = &mut contents.history;
+            history.oldest_time = history.oldest_time.max(oldest.map_or(Millis(0), |it| it.time));
+            // A damaged header holds the floor back until all of its run is outdated.
+            if !walk.is_over() {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// As [`Walk::pass_while`]. The records may have to come from the disk, so the stream is unlocked meanwhile.
+    pub(super) fn pass_unlocked(
         &self,
         contents: &mut MutexGuard<'_, Contents>,
-        seq: u64,
-    ) -> Result<Option<Millis>> {
-        let (guard, next) = (pin(), contents.history.index.after(seq).next());
-        let Some(place) = next.and_then(|(_, entry)| self.log.locate(entry.position, &guard))
-        else {
-            return Ok(None);
-        };
-        let time = MutexGuard::unlocked(contents, || {
-            match record::decode(&place.read_unverified().filter(|record| record.is_intact())?)? {
-                StreamRecord::Event { time, .. } => Some(time),
-                _ => None,
-            }
-        });
-        self.enter(contents).map(|()| time)
+        walk: &mut Walk,
+        is_passed: impl Fn(Point) -> bool,
+    ) -> Result<Option<Point>> {
+        let guard = pin();
+        let place = self.log.locate(walk.position, &guard);
+        let stop = MutexGuard::unlocked(contents, || walk.pass_while(place?, is_passed));
+        self.enter(contents).map(|()| stop.map(|found| found.entry.point))
+    }
+
+    fn raise_floor(&self, contents: &mut Contents, floor: Edge) {
+        if let Some(runs) = contents.history.raise_floor(floor) {
+            self.log.trash.put(runs);
+        }
+        self.publish_floor(contents);
+    }
+
+    /// Tells the followers which events the limit on size may have removed. Follows each change to that.
+    #[inline]
+    pub(super) fn publish_floor(&self, contents: &Contents) {
+        if let Some(recent) = self.recent.get() {
+            recent.set_floor(contents.floor_bound());
+        }
     }
 }
 
@@ -132,9 +148,37 @@ impl Contents {
         self.spec.settings().max_age.map(span_ms)
     }
 
-    /// The floor that `max_bytes` asks for, if it is higher.
     #[inline]
-    pub(super) fn floor_by_size(&self) -> Option<Edge> {
-        self.history.floor_within(self.spec.settings().max_bytes?)
+    fn max_bytes(&self) -> Option<u64> {
+        self.spec.settings().max_bytes
+    }
+
+    /// An event that lies past this in both fields is held, whatever `max_bytes` has yet to remove.
+    #[inline]
+    pub(super) fn floor_bound(&self) -> Edge {
+        let (floor, tip) = (self.history.floor, self.history.visible);
+        let bytes = self.max_bytes().map_or(0, |max| tip.bytes.saturating_sub(max));
+        Edge { seq: floor.seq, bytes }
+    }
+
+    pub(super) fn floor_record(&self) -> StreamRecord<'static> {
+        let (id, wall_time) =
+            (self.history.id_of(self.history.floor.seq), self.history.newest_wall_time);
+        StreamRecord::Trimmed { id, wall_time }
+    }
+
+    /// `None` if no event is.
+    #[inline]
+    fn outdated(&self, now: impl FnOnce() -> Millis) -> Option<Outdated> {
+        let (history, max_age_ms) = (&self.history, self.max_age_ms());
+        let outdated = Outdated {
+            logged_floor: self.logged_floor.0,
+            tip: history.visible,
+            max_bytes: self.max_bytes(),
+            max_age_ms,
+            now: max_age_ms.map_or(Millis(0), |_| now()),
+        };
+        let (seq, bytes, time) = (history.floor.seq + 1, history.floor.bytes, history.oldest_time);
+        outdated.has(Point { seq, bytes, time, wall_time: time }).then_some(outdated)
     }
 }

@@ -1,17 +1,17 @@
 //! A stream's records in words, for `inspect`.
 
-use super::record::{StreamRecord, decode};
+use super::record::{StoredEvent, StreamRecord, decode};
 use crate::log::{Record, Summary, preview};
 
 /// `None` if the record is not a stream's.
 pub(crate) fn summarize(record: &Record<'_>) -> Option<Summary> {
     Some(match decode(record)? {
-        StreamRecord::Event { id, payload, .. } => {
+        StreamRecord::Event(StoredEvent { id, payload, .. }) => {
             ("event", format!("seq {}, {}", id.seq, preview(payload)))
         }
         StreamRecord::Declared { .. } => ("declared", "stream".to_owned()),
         StreamRecord::Dropped => ("dropped", "stream".to_owned()),
-        StreamRecord::Trimmed(id) => ("trimmed", format!("through seq {}", id.seq)),
+        StreamRecord::Trimmed { id, .. } => ("trimmed", format!("through seq {}", id.seq)),
         StreamRecord::Committed { name, id, .. } => {
             ("committed", format!("{name:?} at seq {}", id.seq))
         }

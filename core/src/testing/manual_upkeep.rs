@@ -66,13 +66,28 @@ impl Queue {
 }
 
 impl Stream {
-    pub(crate) fn append_unawaited(&self, payloads: &[&[u8]]) -> Result<StreamPosition> {
-        self.shared().run(|| unawaited(self.append_step(payloads)))
+    pub(crate) fn append_unawaited(
+        &self,
+        events: &[impl crate::AsEvent],
+    ) -> Result<StreamPosition> {
+        let events = crate::stream::EventParts::of_all(events)?;
+        self.shared().run(|| unawaited(self.append_step(&events)))
     }
 }
 
 impl Transaction<'_> {
     pub(crate) fn commit_unawaited(self) -> Result<Committed> {
         self.engine.shared().run(|| unawaited(self.step()))?
+    }
+}
+
+#[cfg(test)]
+impl Engine {
+    /// Has a new scheduler do up to `steps` of upkeep, and forgets it.
+    pub(crate) fn step_upkeep(&self, steps: usize) -> Result<()> {
+        let upkeep = crate::engine::upkeep::Manual::new(self.shared());
+        let budget = crate::UpkeepBudget::new(std::time::Duration::ZERO).may_wait_for_disk(true);
+        (0..steps).for_each(|_| _ = upkeep.run(self.shared(), budget));
+        self.shared().log.check()
     }
 }

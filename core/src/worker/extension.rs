@@ -20,14 +20,14 @@ pub(super) fn extend(shared: &Shared, index: usize, serial: u64) {
         let is_handling = slot.serial == serial && slot.stage == Stage::Handling;
         drop(slot);
         held.state.refuse();
-        if is_handling {
+        if is_handling && !held.state.is_acked() {
             held.state.interrupt(Interruption::LeaseLost);
         }
     };
 
     let mut extend_at = shared.now().plus(shared.extend_after_ms());
     let mut failure = None;
-    for one in held.iter().filter(|one| !one.state.is_refused()) {
+    for one in held.iter().filter(|one| !one.state.is_refused() && !one.state.is_acked()) {
         // The store counts the new lease from some time after this, however late its answer comes.
         let asked_at = shared.now();
         match shared.source.queues[one.queue].extend_blocking(one.receipt, shared.visibility()) {

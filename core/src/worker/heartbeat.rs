@@ -63,7 +63,7 @@ pub(super) fn run(shared: &Arc<Shared>, mut callers: Callers) -> Result<Summary>
         if let Some(shutdown) = &mut shutdown {
             if shutdown.is_over(shared, unfinished) {
                 callers.finish();
-                return shared.error.get().cloned().map_or_else(|| Ok(summarize(shared)), Err);
+                return shared.outcome();
             }
             wake_at = wake_at.min(shutdown.grace_ends_at);
             longest_sleep = LONGEST_SLEEP_IN_SHUTDOWN;
@@ -97,6 +97,9 @@ impl Pass<'_> {
             }
             Stage::Abandoned | Stage::Ended => {
                 left_behind = mem::take(&mut slot.held);
+                // An abandoned handler may still commit, so each lease is looked at once.
+                let acked = left_behind.extract_if(.., |held| held.state.is_acked()).count();
+                slot.summary.succeeded += acked as u64;
                 slot.summary.lost += left_behind.len() as u64;
             }
         }
@@ -126,8 +129,8 @@ impl Pass<'_> {
         };
         let notice_ms = self.shared.notice_ms();
         let interruption = |held: &HeldLease| {
-            let is_lapsing =
-                self.has_come(Millis(held.state.lapses_at().0.saturating_sub(notice_ms)));
+            let is_lapsing = !held.state.is_acked()
+                && self.has_come(Millis(held.state.lapses_at().0.saturating_sub(notice_ms)));
             let is_cancelled = self.cancelled.contains(&held.receipt.id());
             if is_cancelled {
                 held.state.refuse();
@@ -171,14 +174,4 @@ fn release(shared: &Shared, index: usize, held: &HeldLease) {
         Ok(false) => {}
         Err(error) => shared.store_failed("release", error),
     }
-}
-
-fn summarize(shared: &Shared) -> Summary {
-    let mut summary = Summary::default();
-    for slot in &shared.slots {
-        let slot = slot.lock();
-        summary.add(slot.summary);
-        summary.lost += slot.held.len() as u64;
-    }
-    summary
 }

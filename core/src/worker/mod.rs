@@ -28,6 +28,7 @@
 // 4. A shutdown closes `Shared::limiter`. A runner checks that under its slot's lock, before each handler.
 
 mod callers;
+mod drain;
 mod empty_check;
 mod extension;
 mod handlers;
@@ -41,6 +42,7 @@ mod shared;
 mod shutdown;
 mod slot;
 mod source;
+mod span;
 mod stopper;
 mod store_queue;
 mod summary;

@@ -1,7 +1,12 @@
 //! A worker's settings.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::Span;
+
+use super::job::Job;
+use super::span::SpanHook;
 use super::stopper::Stopper;
 use crate::admission::Backoff;
 use crate::clock::ManualClock;
@@ -30,6 +35,7 @@ pub struct Worker {
     pub(super) has_fresh_threads: bool,
     pub(crate) has_obedient_handlers: bool,
     pub(super) clock: Option<ManualClock>,
+    pub(super) span_hook: Option<SpanHook>,
     pub(super) stopper: Stopper,
 }
 
@@ -60,6 +66,7 @@ impl Worker {
             has_fresh_threads: false,
             has_obedient_handlers: false,
             clock: None,
+            span_hook: None,
             stopper: Stopper::new(),
         }
     }
@@ -119,6 +126,14 @@ impl Worker {
     /// default, since it costs far more than the rest of a delivery.
     pub fn fresh_threads(self, has_fresh_threads: bool) -> Self {
         Self { has_fresh_threads, ..self }
+    }
+
+    /// Makes each job's `tracing` span with `hook`, from a trace header for instance. The span covers the handler, the
+    /// settlement and what the worker logs of those. The default is a span `job` with the queue, id and attempt.
+    ///
+    /// The handler of several jobs runs in a span `batch` that follows from theirs.
+    pub fn span(self, hook: impl Fn(&Job) -> Span + Send + Sync + 'static) -> Self {
+        Self { span_hook: Some(SpanHook(Arc::new(hook))), ..self }
     }
 
     /// Drives extensions, the time limit and the grace period by `clock`, for tests.

@@ -20,7 +20,7 @@ use super::shared::Shared;
 use super::slot::Stage;
 use super::summary::Summary;
 use crate::admission::span::ContainedSpan;
-use crate::admission::{Batch, Failure, Outcomes, isolate};
+use crate::admission::{Batch, Failure, Outcome, Outcomes, isolate};
 use crate::error::Result;
 
 impl Worker {
@@ -48,11 +48,7 @@ impl Worker {
         size: usize,
         handler: impl Fn(Batch<Job>) -> Result<Outcomes, Failure> + Send + Sync + 'static,
     ) -> Result<Summary> {
-        self.on_threads(size, move |jobs| {
-            let batch = Batch::from(jobs);
-            let id = batch.id;
-            handler(batch)?.handled(id)
-        })
+        self.on_threads(size, move |jobs| handle_batch(jobs, &handler))
     }
 
     /// The async twin of [`run`](Self::run), for any runtime. Handlers run concurrently inside this
@@ -79,12 +75,7 @@ impl Worker {
     where
         F: Future<Output = Result<Outcomes, Failure>>,
     {
-        let handle = |jobs: Vec<Job>| {
-            let batch = Batch::from(jobs);
-            let (id, handling) = (batch.id, handler(batch));
-            async move { handling.await?.handled(id) }
-        };
-        self.in_task(size, handle).await
+        self.in_task(size, |jobs| handle_batch_async(jobs, &handler)).await
     }
 
     fn on_threads<R: Send>(
@@ -97,7 +88,7 @@ impl Worker {
     {
         let (is_fresh, handler) = (self.has_fresh_threads, Arc::new(handler));
         let mut callers = Callers::start(&self.stopper)?;
-        let shared = block_on(Shared::new(self, batch, true, &mut callers))?;
+        let shared = block_on(Shared::new(self, batch, true, Some(&mut callers)))?;
         // No runner takes a message until all have threads. Until then no heartbeat would keep its lease,
         // and its handler could use up the threads that the system has left.
         let (gate, mut threads) = (Arc::new(RwLock::new(())), Vec::new());
@@ -106,8 +97,9 @@ impl Worker {
             let (runner_shared, handler, gate) = (shared.clone(), handler.clone(), gate.clone());
             let work = move || {
                 drop(gate.read());
-                let handle = |jobs: Vec<Job>| {
-                    let span = span(&jobs);
+                let handle = |jobs, span: &ContainedSpan| {
+                    // The runner has entered the span on this thread.
+                    let span = || if is_fresh { span.get().clone() } else { Span::none() };
                     ready(isolate::call(is_fresh, span, || handler(jobs)).into())
                 };
                 if let Err(error) = catch_store_panic(|| block_on(runner.run(handle))) {
@@ -135,7 +127,7 @@ impl Worker {
         HandlerOutcome: From<Result<R, Failure>>,
     {
         let mut callers = Callers::start(&self.stopper)?;
-        let shared = Shared::new(self, batch, false, &mut callers).await?;
+        let shared = Shared::new(self, batch, false, Some(&mut callers)).await?;
         let (runners, heartbeat_shared) = (Runner::all(&shared), shared.clone());
         let (end_sender, end) = oneshot::channel();
         spawn(move || {
@@ -145,41 +137,60 @@ impl Worker {
             let _future_was_dropped = end_sender.send(summary);
         })?;
 
-        let handler = &handler;
-        let handle = |jobs: Vec<Job>| {
-            let span = ContainedSpan::new(span(&jobs));
-            // The heartbeat interrupts a batch in order, so the last job hears of it once all have.
-            let state = jobs[jobs.len() - 1].state.clone();
-            let limit = async move {
-                match state.overdue().await {
-                    Some(Interruption::Shutdown) => Err("the worker is stopping".into()),
-                    _ => Err("time limit exceeded".into()),
-                }
-            };
-            // The handler is dropped in here, so that a panic of its destructors is caught too.
-            let handling = async move { handler(jobs).or(limit).await };
-            let handling = AssertUnwindSafe(handling).catch_unwind();
-            async move {
-                let ended = span.around(handling).await;
-                ended.unwrap_or_else(|panic| Err(Failure::from_panic(panic))).into()
-            }
-        };
-        let mut running = FuturesUnordered::new();
-        for runner in runners {
-            running.push(async move { runner.run(handle).await });
-        }
         let work = async {
-            while running.next().await.is_some() {}
+            run_all(runners, handler).await;
             pending().await
         };
         async { end.await.expect("the heartbeat's thread catches panics") }.or(work).await
     }
 }
 
-/// Makes a span with no parent, so that a handler sees neither its caller's nor the last job's.
-fn span(jobs: &[Job]) -> impl FnOnce() -> Span + use<> {
-    let (queue, id, attempt) = (jobs[0].queue.clone(), jobs[0].id(), jobs[0].attempt());
-    move || tracing::error_span!(parent: None, "job", queue = &*queue, %id, attempt)
+/// Polls the runners of an async worker until all have ended.
+pub(super) async fn run_all<R, F>(runners: Vec<Runner>, handler: impl Fn(Vec<Job>) -> F)
+where
+    F: Future<Output = Result<R, Failure>>,
+    HandlerOutcome: From<Result<R, Failure>>,
+{
+    let handler = &handler;
+    let handle = |jobs: Vec<Job>, _: &ContainedSpan| {
+        // The heartbeat interrupts a batch in order, so the last job hears of it once all have.
+        let state = jobs[jobs.len() - 1].state.clone();
+        let limit = async move {
+            match state.overdue().await {
+                Some(Interruption::Shutdown) => Err("the worker is stopping".into()),
+                _ => Err("time limit exceeded".into()),
+            }
+        };
+        // The handler is dropped in here, so that a panic of its destructors is caught too.
+        let handling =
+            AssertUnwindSafe(async move { handler(jobs).or(limit).await }).catch_unwind();
+        async move { handling.await.unwrap_or_else(|panic| Err(Failure::from_panic(panic))).into() }
+    };
+    let mut running = FuturesUnordered::new();
+    for runner in runners {
+        running.push(async move { runner.run(handle).await });
+    }
+    while running.next().await.is_some() {}
+}
+
+/// The outcome of each job, from a handler of batches.
+pub(super) fn handle_batch(
+    jobs: Vec<Job>,
+    handler: impl FnOnce(Batch<Job>) -> Result<Outcomes, Failure>,
+) -> Result<Vec<Outcome>, Failure> {
+    let batch = Batch::from(jobs);
+    let id = batch.id;
+    handler(batch)?.handled(id)
+}
+
+/// The async twin of [`handle_batch`].
+pub(super) async fn handle_batch_async<F: Future<Output = Result<Outcomes, Failure>>>(
+    jobs: Vec<Job>,
+    handler: impl FnOnce(Batch<Job>) -> F,
+) -> Result<Vec<Outcome>, Failure> {
+    let batch = Batch::from(jobs);
+    let id = batch.id;
+    handler(batch).await?.handled(id)
 }
 
 fn run_heartbeat(shared: &Arc<Shared>, callers: Callers) -> Result<Summary> {

@@ -14,7 +14,9 @@ use super::settle::{HandlerOutcome, Settlement};
 use super::shared::Shared;
 use super::slot::{HeldLease, Slot, Stage};
 use super::source::Received;
+use super::span::Spans;
 use crate::admission::limiter::{Limiter, Permit, Want};
+use crate::admission::span::ContainedSpan;
 use crate::admission::{Backoff, Outcome};
 use crate::api::Lease;
 use crate::clock::Millis;
@@ -34,9 +36,10 @@ impl Runner {
     }
 
     /// Works until the limiter closes. `handle` is given at least one job, and does not panic.
+    /// A runner that drains also ends when nothing can be delivered.
     pub(super) async fn run<F: Future<Output = HandlerOutcome>>(
         &self,
-        handle: impl Fn(Vec<Job>) -> F,
+        handle: impl Fn(Vec<Job>, &ContainedSpan) -> F,
     ) {
         let shared = &*self.shared;
         let (mut received, mut settlement) = (Received::default(), Settlement::default());
@@ -48,6 +51,10 @@ impl Runner {
             }
             let cancellations = shared.cancellations();
             let (asked_at, leases) = (receive(shared, &mut received).await, &mut received.leases);
+            if leases.is_empty() && shared.is_draining {
+                return;
+            }
+            shared.learn_limits(leases).await;
             let leased_at = match asked_at {
                 Some(asked_at) => Some(self.confirm(leases, asked_at).await),
                 None => None,
@@ -56,14 +63,17 @@ impl Runner {
                 continue;
             }
             let is_admitted = permit.try_take(Want::InFlight(leases.len())).is_ok();
-            let handled = match self.start(leases, leased_at, cancellations, is_admitted) {
-                Some(jobs) => handle(jobs).await,
+            let jobs = self.start(leases, leased_at, cancellations, is_admitted);
+            let spans = Spans::new(jobs.as_deref().unwrap_or_default(), shared.span_hook.as_ref());
+            let handled = match jobs {
+                Some(jobs) => spans.whole.around(async { handle(jobs, &spans.whole).await }).await,
                 None => HandlerOutcome::All(Outcome::NotAttempted),
             };
-            if !self.begin_settling(&mut settlement) {
+            if !self.begin_settling(&mut settlement, cancellations) {
                 return;
             }
-            let summary = settlement.send(shared, handled).await;
+            let summary = spans.whole.around(settlement.send(shared, handled, &spans.each)).await;
+            drop(spans);
             {
                 let mut slot = self.slot();
                 slot.stage = Stage::Receiving;
@@ -124,11 +134,11 @@ impl Runner {
         let now = shared.now();
         let leased_at = leased_at.unwrap_or(now);
         for (queue, lease) in leases.drain(..) {
-            let state = Arc::new(JobState::new(shared.timeline.clone()));
+            let state = Arc::new(JobState::new());
             state.renew(leased_at.plus(shared.visibility_ms));
             let (receipt, attempt) = (lease.receipt(), lease.attempt());
             slot.held.push(HeldLease { queue, receipt, attempt, state: state.clone() });
-            jobs.push(Job { lease, queue: shared.source.queues[queue].name.clone(), state });
+            jobs.push(Job { lease, origin: shared.origins[queue].clone(), state });
         }
         slot.serial += 1;
         (slot.started_at, slot.extend_at) = (now, leased_at.plus(shared.extend_after_ms()));
@@ -143,38 +153,42 @@ impl Runner {
     }
 
     /// False if the heartbeat has abandoned the handler, and so has released its leases.
-    fn begin_settling(&self, settlement: &mut Settlement) -> bool {
+    fn begin_settling(&self, settlement: &mut Settlement, cancellations: u64) -> bool {
         let mut slot = self.slot();
         if slot.stage == Stage::Abandoned {
             return false;
         }
         slot.stage = Stage::Settling;
-        settlement.fill(&slot.held);
+        settlement.fill(&slot.held, cancellations);
         true
     }
 }
 
-/// However a runner ends, the worker ends with it.
+/// However a runner ends, a worker that does not drain ends with it.
 impl Drop for Runner {
     fn drop(&mut self) {
         let mut slot = self.slot();
         if slot.stage == Stage::Settling {
             // An ack may be on its way, and a release by the heartbeat could overtake it.
-            slot.summary.lost += mem::take(&mut slot.held).len() as u64;
+            let held = mem::take(&mut slot.held);
+            slot.summary.add_unsettled(&held);
         }
         slot.stage = Stage::Ended;
         drop(slot);
-        self.shared.stopper.stop();
+        if !self.shared.is_draining {
+            self.shared.stopper.stop();
+        }
     }
 }
 
-/// Waits for leases, through any outage of the store, and ends with none only if the limiter has closed.
-/// Returns when it asked for them, unless they were granted just now.
+/// Waits for leases, through any outage of the store, and ends with none only if the limiter has closed
+/// or the worker drains. Returns when it asked for them, unless they were granted just now.
 async fn receive(shared: &Shared, received: &mut Received) -> Option<Millis> {
     let (mut failures, mut asked_at) = (0u32, None);
     while received.leases.is_empty() && !shared.limiter.is_closed() {
         asked_at = (!shared.source.is_engine()).then(|| shared.now());
         match receive_once(shared, received).await {
+            Ok(()) if shared.is_draining => break,
             Ok(()) => failures = 0,
             Err(error) => {
                 shared.store_failed("receive", error);
@@ -187,7 +201,11 @@ async fn receive(shared: &Shared, received: &mut Received) -> Option<Millis> {
 }
 
 async fn receive_once(shared: &Shared, received: &mut Received) -> Result<()> {
-    let wait = if shared.empty_check.is_some() { empty_check::INTERVAL } else { Duration::MAX };
+    let wait = match shared.empty_check {
+        _ if shared.is_draining => Duration::ZERO,
+        Some(_) => empty_check::INTERVAL,
+        None => Duration::MAX,
+    };
     shared.source.receive(&shared.request, wait, &shared.limiter, received).await?;
     let is_quiet = || shared.limiter.counts().in_flight == 0;
     let check = shared.empty_check.as_ref().filter(|_| received.leases.is_empty() && is_quiet());

@@ -7,6 +7,7 @@ use super::shared::{Answer, Shared};
 use super::slot::HeldLease;
 use super::store_queue::StoreQueue;
 use super::summary::Summary;
+use crate::admission::span::ContainedSpan;
 use crate::admission::{Failure, Outcome};
 use crate::api::{Nack, Receipt};
 use crate::clock::Millis;
@@ -38,6 +39,7 @@ struct Handled {
     attempt: u32,
     lapses_at: Millis,
     is_excused: bool,
+    is_acked: bool,
 }
 
 /// How a lease goes back.
@@ -53,10 +55,13 @@ enum Return {
 pub(super) struct Settlement {
     leases: Vec<Handled>,
     acks: Vec<Receipt>,
+    /// What [`Shared::cancellations`] said before the leases were received.
+    cancellations: u64,
 }
 
 impl Settlement {
-    pub(super) fn fill(&mut self, held: &[HeldLease]) {
+    pub(super) fn fill(&mut self, held: &[HeldLease], cancellations: u64) {
+        self.cancellations = cancellations;
         self.leases.clear();
         self.leases.extend(held.iter().map(|HeldLease { queue, receipt, attempt, state }| {
             Handled {
@@ -65,42 +70,55 @@ impl Settlement {
                 attempt: *attempt,
                 lapses_at: state.lapses_at(),
                 is_excused: state.is_excused(),
+                is_acked: state.is_acked(),
             }
         }));
     }
 
-    /// Settles the successes first, and with one call for each run of them from one queue.
-    pub(super) async fn send(&mut self, shared: &Shared, handled: HandlerOutcome) -> Summary {
-        let Self { leases, acks } = self;
+    /// Settles the successes first, and with one call for each run of them from one queue. A failure is settled
+    /// in its job's span, if `spans` has one.
+    pub(super) async fn send(
+        &mut self,
+        shared: &Shared,
+        handled: HandlerOutcome,
+        spans: &[ContainedSpan],
+    ) -> Summary {
+        let Self { leases, acks, cancellations } = self;
         let outcome = |index: usize| match &handled {
             HandlerOutcome::All(outcome) => outcome,
             HandlerOutcome::Each(outcomes) => &outcomes[index],
         };
         let mut summary = Summary::default();
-        let is_success = |&index: &usize| matches!(outcome(index), Outcome::Succeeded);
+        let is_success = |&index: &usize| {
+            matches!(outcome(index), Outcome::Succeeded) && !leases[index].is_acked
+        };
         let mut succeeded = (0..leases.len()).filter(is_success).peekable();
         while let Some(queue) = succeeded.peek().map(|&index| leases[index].queue) {
             acks.clear();
             while let Some(index) = succeeded.next_if(|&index| leases[index].queue == queue) {
                 acks.push(leases[index].receipt);
             }
-            let (acks, queue) = (&acks[..], &shared.source.queues[queue]);
+            let (acks, index, queue) = (&acks[..], queue, &shared.source.queues[queue]);
             let acked = match shared.persist("ack", || queue.ack(acks)).await {
                 Some(answer) if answer.follows_doubt && are_unlapsed(shared, leases) => acks.len(),
                 answer => answer.map_or(0, |answer| answer.value),
             };
+            // While its lease runs, only a cancel, a purge or its own handler removes a message. So here the handler
+            // has acknowledged it, perhaps in a transaction.
+            let is_own = acked < acks.len()
+                && shared.cancellations() == *cancellations
+                && are_unlapsed(shared, leases);
+            let is_settled = |receipt: &&Receipt| shared.source.is_settled(index, receipt.id());
+            let acked =
+                if is_own { acked.max(acks.iter().filter(is_settled).count()) } else { acked };
             summary.succeeded += acked as u64;
             summary.lost += acks.len().saturating_sub(acked) as u64;
         }
         for (index, lease) in leases.iter().enumerate() {
-            match outcome(index) {
-                Outcome::Succeeded => {}
-                Outcome::NotAttempted => {
-                    _ = lease.give_back(shared, Return::Release, &mut summary).await
-                }
-                Outcome::Failed(failure) | Outcome::Indeterminate(failure) => {
-                    lease.fail(shared, failure, &mut summary).await;
-                }
+            let settling = lease.finish(shared, outcome(index), &mut summary);
+            match spans.get(index) {
+                Some(span) => span.around(settling).await,
+                None => settling.await,
             }
         }
         summary
@@ -108,10 +126,31 @@ impl Settlement {
 }
 
 impl Handled {
+    /// Does what is left once the successes have been acknowledged.
+    async fn finish(&self, shared: &Shared, outcome: &Outcome, summary: &mut Summary) {
+        summary.succeeded += u64::from(self.is_acked);
+        match outcome {
+            Outcome::Failed(failure) | Outcome::Indeterminate(failure) if self.is_acked => {
+                let (queue, id) = (&*shared.source.queues[self.queue].name, self.receipt.id());
+                let error = failure.reason();
+                contain(
+                    || tracing::warn!(queue, %id, error, "a job failed after its commit, and is not retried"),
+                );
+            }
+            Outcome::Failed(failure) | Outcome::Indeterminate(failure) => {
+                self.fail(shared, failure, summary).await;
+            }
+            Outcome::NotAttempted if !self.is_acked => {
+                self.give_back(shared, Return::Release, summary).await;
+            }
+            Outcome::NotAttempted | Outcome::Succeeded => {}
+        }
+    }
+
     /// Logs only once the store has been told, since a log may block.
     async fn fail(&self, shared: &Shared, failure: &Failure, summary: &mut Summary) {
-        let store_queue = &shared.source.queues[self.queue];
-        let (queue, id, attempt) = (&*store_queue.name, self.receipt.id(), self.attempt);
+        let queue = &*shared.source.queues[self.queue].name;
+        let (id, attempt) = (self.receipt.id(), self.attempt);
         if let Some(wait) = failure.deferral()
             && self.give_back(shared, Return::Defer(wait), summary).await
         {
@@ -127,9 +166,12 @@ impl Handled {
             });
             return;
         }
-        let wait =
-            failure.next_try(attempt, shared.max_attempts(store_queue).await, shared.backoff);
-        let nack = wait.map_or_else(|| Nack::DeadLetter(failure.to_string()), Nack::After);
+        let wait = failure.next_try(attempt, shared.max_attempts(self.queue).await, shared.backoff);
+        let nack = match wait {
+            None => Nack::DeadLetter(failure.to_string()),
+            Some(wait) if shared.source.keeps_errors => Nack::Retry(wait, failure.to_string()),
+            Some(wait) => Nack::After(wait),
+        };
         self.give_back(shared, Return::Nack(nack), summary).await;
         let error = failure.reason();
         contain(|| {
@@ -152,7 +194,7 @@ impl Handled {
         match how {
             _ if !is_settled => summary.lost += 1,
             Return::Release | Return::Defer(_) => summary.released += 1,
-            Return::Nack(Nack::After(_)) => summary.retried += 1,
+            Return::Nack(Nack::After(_) | Nack::Retry(..)) => summary.retried += 1,
             Return::Nack(Nack::DeadLetter(_)) => summary.dead_lettered += 1,
         }
         true

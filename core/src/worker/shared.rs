@@ -11,15 +11,18 @@ use parking_lot::Mutex;
 
 use super::callers::{Callers, catch_store_panic};
 use super::empty_check::EmptyCheck;
+use super::job::Origin;
 use super::options::Worker;
 use super::slot::Slot;
 use super::source::Source;
+use super::span::SpanHook;
 use super::stopper::Stopper;
 use super::store_queue::StoreQueue;
+use super::summary::Summary;
 use crate::admission::Backoff;
 use crate::admission::limiter::{Counts, Limiter};
 use crate::admission::options::check_handling;
-use crate::api::{QueueSpec, Receive};
+use crate::api::{Lease, QueueSettings, QueueSpec, Receive};
 use crate::clock::{Millis, Timeline, span_ms};
 use crate::engine::Cancelled;
 use crate::error::{Error, Result};
@@ -55,6 +58,11 @@ pub(super) struct Shared {
     /// Set if the worker ends with its queue.
     pub(super) empty_check: Option<EmptyCheck>,
     pub(super) has_obedient_handlers: bool,
+    /// It has no heartbeat, waits for nothing, and ends at the store's first error.
+    pub(super) is_draining: bool,
+    /// For each of `source.queues`.
+    pub(super) origins: Box<[Arc<Origin>]>,
+    pub(super) span_hook: Option<SpanHook>,
     max_attempts: Option<u32>,
     /// The heartbeat has returned, so a runner that is still in a call has been given up.
     has_ended: AtomicBool,
@@ -63,11 +71,12 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    /// A worker without `callers` drains.
     pub(super) async fn new(
         worker: Worker,
         batch: usize,
         may_block: bool,
-        callers: &mut Callers,
+        mut callers: Option<&mut Callers>,
     ) -> Result<Arc<Self>> {
         check_handling(worker.concurrency, worker.max_attempts)?;
         // `positive_span` also refuses a very long span, but a very long time limit just means none.
@@ -83,15 +92,26 @@ impl Shared {
         worker.stopper.attach(&limiter);
         let mut visibility = worker.visibility.unwrap_or(Duration::MAX);
         for queue in source.queues.iter().filter(|_| worker.visibility.is_none()) {
-            let declared = match source.is_engine() {
-                true => queue.settings_blocking()?.map(|it| it.visibility),
-                false => declared_visibility(queue, &limiter, callers).await?,
+            let declared = match callers.as_deref_mut().filter(|_| !source.is_engine()) {
+                None => queue.settings().await?.map(|it| it.visibility),
+                Some(callers) => declared_visibility(queue, &limiter, callers).await?,
             };
             visibility = visibility.min(declared.unwrap_or(QueueSpec::DEFAULT_VISIBILITY));
         }
         let timeline = Arc::new(Timeline::start(worker.clock, Millis(0)));
         timeline.watch(&worker.stopper.wakeup);
+        let origin = |queue: &StoreQueue| Origin {
+            queue: queue.name.clone(),
+            max_attempts: worker.max_attempts.unwrap_or(0).into(),
+            is_limit_known: false.into(),
+            timeline: timeline.clone(),
+            limiter: limiter.clone(),
+        };
+        let origins = source.queues.iter().map(origin).map(Arc::new).collect();
         Ok(Arc::new(Self {
+            origins,
+            is_draining: callers.is_none(),
+            span_hook: worker.span_hook,
             cancelled: source
                 .engine()
                 .map(|it| it.shared().cancellations.subscribe(&worker.stopper.wakeup)),
@@ -105,7 +125,7 @@ impl Shared {
             time_limit_ms: span_ms(worker.time_limit),
             grace_ms: span_ms(worker.grace),
             backoff: worker.backoff,
-            empty_check: worker.ends_when_empty.then(EmptyCheck::new),
+            empty_check: (worker.ends_when_empty && callers.is_some()).then(EmptyCheck::new),
             has_obedient_handlers: worker.has_obedient_handlers,
             max_attempts: worker.max_attempts,
             has_ended: AtomicBool::new(false),
@@ -155,7 +175,7 @@ impl Shared {
                 Err(error) => error,
             };
             follows_doubt |= error.is_outcome_unknown();
-            let is_transient = self.source.is_transient(&error);
+            let is_transient = self.is_transient(&error);
             self.store_failed(name, error);
             if !is_transient || self.has_ended.load(SeqCst) {
                 return None;
@@ -165,16 +185,53 @@ impl Shared {
         }
     }
 
-    /// The lower of the worker's limit and the queue's.
-    pub(super) async fn max_attempts(&self, queue: &StoreQueue) -> Option<u32> {
-        let answer = self.persist("spec", || queue.settings()).await;
-        let declared = answer.and_then(|answer| answer.value?.max_attempts);
-        declared.into_iter().chain(self.max_attempts).min()
+    /// The lower of the worker's limit and that of the queue at `index`.
+    pub(super) async fn max_attempts(&self, index: usize) -> Option<u32> {
+        let answer = self.persist("spec", || self.source.queues[index].settings()).await;
+        self.note_limit(index, answer.and_then(|answer| answer.value))
+    }
+
+    /// For [`Job::is_last_attempt`](super::Job::is_last_attempt). It asks the store for a queue's first job, and for
+    /// each retry, which may follow a change of the limit. A failure leaves the last answer in force.
+    #[inline]
+    pub(super) async fn learn_limits(&self, leases: &[(usize, Lease)]) {
+        for leases in leases.chunk_by(|a, b| a.0 == b.0) {
+            let (index, has_retry) = (leases[0].0, leases.iter().any(|it| it.1.attempt() > 1));
+            if (has_retry || !self.origins[index].is_limit_known.load(SeqCst))
+                && let Ok(settings) = self.source.queues[index].settings().await
+            {
+                self.note_limit(index, settings);
+            }
+        }
+    }
+
+    fn note_limit(&self, index: usize, settings: Option<QueueSettings>) -> Option<u32> {
+        let declared = settings.and_then(|settings| settings.max_attempts);
+        let (limit, origin) =
+            (declared.into_iter().chain(self.max_attempts).min(), &self.origins[index]);
+        origin.max_attempts.store(limit.unwrap_or(0), SeqCst);
+        origin.is_limit_known.store(true, SeqCst);
+        limit
+    }
+
+    fn is_transient(&self, error: &Error) -> bool {
+        !self.is_draining && self.source.is_transient(error)
+    }
+
+    /// What the worker answers, once its runners have ended or been given up.
+    pub(super) fn outcome(&self) -> Result<Summary> {
+        let mut summary = Summary::default();
+        for slot in &self.slots {
+            let slot = slot.lock();
+            summary.add(slot.summary);
+            summary.add_unsettled(&slot.held);
+        }
+        self.error.get().cloned().map_or(Ok(summary), Err)
     }
 
     /// Logs a failed call of the store, or ends the worker with it if no later call can succeed.
     pub(super) fn store_failed(&self, call: &str, error: Error) {
-        if self.source.is_transient(&error) {
+        if self.is_transient(&error) {
             log_failure(&self.source.name(), call, &error);
         } else {
             self.fail(error);

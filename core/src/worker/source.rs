@@ -6,9 +6,10 @@ use futures_lite::FutureExt;
 
 use super::store_queue::StoreQueue;
 use crate::admission::limiter::Limiter;
-use crate::api::{Lease, Receive};
+use crate::api::{Lease, MessageId, Receive};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::{Engine, QueueSet};
+use crate::queue::calls;
 use crate::store::{AsyncStore, Seal};
 
 /// A receive on a store other than the engine cannot be cancelled, so it holds up a shutdown for as long
@@ -22,6 +23,8 @@ pub(super) struct Source {
     pub(super) queues: Box<[StoreQueue]>,
     /// On threads of its own a worker calls the store directly, and its futures are ready at once.
     pub(super) may_block: bool,
+    /// A store of the user's may refuse a nack with an error.
+    pub(super) keeps_errors: bool,
 }
 
 /// A runner's buffers for what it receives.
@@ -38,7 +41,7 @@ impl Source {
         let open =
             |index| StoreQueue::open(store.clone(), set.name(index).clone(), is_alone, may_block);
         let queues = (0..set.queues().len()).map(open).collect::<Result<_>>()?;
-        Ok(Self { store, set, queues, may_block })
+        Ok(Self { keeps_errors: store.features().history, store, set, queues, may_block })
     }
 
     pub(super) fn engine(&self) -> Option<&Engine> {
@@ -49,6 +52,12 @@ impl Source {
     /// shutdown. Any other store may do either late.
     pub(super) fn is_engine(&self) -> bool {
         self.engine().is_some()
+    }
+
+    /// Whether an engine says that a message is gone, and not by a purge. It never waits.
+    pub(super) fn is_settled(&self, queue: usize, id: MessageId) -> bool {
+        let queue = self.engine().and_then(|engine| engine.queue(&self.queues[queue].name).ok());
+        queue.is_some_and(|queue| matches!(calls::is_settled(&queue.state, id), Ok(true)))
     }
 
     /// For the log.

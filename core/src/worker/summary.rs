@@ -1,11 +1,13 @@
 //! What a worker has done.
 
+use super::slot::HeldLease;
+
 /// A worker's deliveries, by how they ended. A message counts once for each of its deliveries, even
 /// for one that a shutdown released and a receive in flight took again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
-    /// Handled and acknowledged.
+    /// Handled and acknowledged, by the worker or through [`Job::commit`](super::Job::commit).
     pub succeeded: u64,
     /// Failed, and given back for another attempt.
     pub retried: u64,
@@ -18,6 +20,13 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Counts leases that their runner will not settle.
+    pub(super) fn add_unsettled(&mut self, held: &[HeldLease]) {
+        let acked = held.iter().filter(|held| held.state.is_acked()).count() as u64;
+        self.succeeded += acked;
+        self.lost += held.len() as u64 - acked;
+    }
+
     pub(super) fn add(&mut self, other: Self) {
         self.succeeded += other.succeeded;
         self.retried += other.retried;

@@ -6,6 +6,7 @@ mod policy;
 mod rig;
 mod worker;
 mod worker_async;
+mod worker_commit;
 mod worker_flow;
 mod worker_leases;
 mod worker_outages;

@@ -9,6 +9,7 @@ mod directory;
 mod flow;
 mod fork;
 mod full_disk;
+mod in_memory;
 mod large_table;
 mod limits;
 #[path = "../logged/mod.rs"]
@@ -16,6 +17,7 @@ mod logged;
 mod restart;
 mod restore;
 mod rig;
+mod routing;
 mod schedules;
 mod shared_blocks;
 mod space;

@@ -10,3 +10,4 @@ mod relay;
 mod retention;
 mod rig;
 mod stalled;
+mod times;

@@ -240,7 +240,9 @@ fn stream_agrees_with_a_plain_model_across_reopens_and_compactions() {
     for seed in 0..8 {
         println!("seed {seed}");
         let mode = if seed == 0 { Durability::Disk } else { Durability::Process };
-        let rig = Rig::with(Engine::options().durability(mode).segment_bytes(16 << 10));
+        // Reclaiming rests for most of a flush interval.
+        let options = Engine::options().flush_interval(Duration::from_millis(20));
+        let rig = Rig::with(options.durability(mode).segment_bytes(16 << 10));
         let (stream, random, model) = (rig.stream(), Rng::with_seed(seed), Model::default());
         let mut world = World { rig, random, now_ms: 0, model, stream, followers: VecDeque::new() };
         (0..300).for_each(|_| world.step());

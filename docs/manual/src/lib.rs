@@ -55,6 +55,9 @@ mod mongodb {}
 #[doc = include_str!("../../operating.md")]
 mod operating {}
 
+#[doc = include_str!("../../payments.md")]
+mod payments {}
+
 #[doc = include_str!("../../queues.md")]
 mod queues {}
 

@@ -63,6 +63,9 @@ pub(super) struct Declare {
     /// The same for each tenant
     #[arg(long, value_name = "RATE", value_parser = parse_rate)]
     rate_limit_per_tenant: Option<Rate>,
+    /// Move dead letters to this queue, with their origin and reason in headers
+    #[arg(long, value_name = "QUEUE")]
+    dead_letter_to: Option<String>,
     /// What the queue is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
@@ -102,6 +105,7 @@ enum SettingName {
     MaxLeasedPerTenant,
     RateLimit,
     RateLimitPerTenant,
+    DeadLetterTo,
     Description,
     Owner,
 }
@@ -142,6 +146,7 @@ impl Declare {
             self.max_leased_per_tenant.map(Some).map(Setting::MaxLeasedPerTenant),
             self.rate_limit.map(Some).map(Setting::RateLimit),
             self.rate_limit_per_tenant.map(Some).map(Setting::RateLimitPerTenant),
+            self.dead_letter_to.clone().map(Some).map(Setting::DeadLetterTo),
             self.description.clone().map(Setting::Description),
             self.owner.clone().map(Setting::Owner),
         ];
@@ -173,6 +178,7 @@ impl SettingName {
             Self::MaxLeasedPerTenant => Setting::MaxLeasedPerTenant(None),
             Self::RateLimit => Setting::RateLimit(None),
             Self::RateLimitPerTenant => Setting::RateLimitPerTenant(None),
+            Self::DeadLetterTo => Setting::DeadLetterTo(None),
             Self::Description => Setting::Description(String::new()),
             Self::Owner => Setting::Owner(String::new()),
         }
@@ -193,7 +199,8 @@ fn print(spec: QueueSpec, output: &mut Output) -> Outcome {
 }
 
 impl Row for Limits<'_> {
-    const TITLES: &'static [&'static str] = &["MAX-LEASED", "RATE", "TENANT-LEASED", "TENANT-RATE"];
+    const TITLES: &'static [&'static str] =
+        &["MAX-LEASED", "RATE", "TENANT-LEASED", "TENANT-RATE", "DEAD-TO"];
 
     fn cells(&self, _: bool) -> Vec<String> {
         vec![
@@ -201,6 +208,7 @@ impl Row for Limits<'_> {
             or_dash(self.0.rate_limit.map(units::rate)),
             or_dash(self.0.max_leased_per_tenant),
             or_dash(self.0.rate_limit_per_tenant.map(units::rate)),
+            or_dash(self.0.dead_letter_to.as_ref()),
         ]
     }
 
@@ -211,6 +219,7 @@ impl Row for Limits<'_> {
             "max_leased_per_tenant": self.0.max_leased_per_tenant,
             "rate_limit": self.0.rate_limit.map(rate),
             "rate_limit_per_tenant": self.0.rate_limit_per_tenant.map(rate),
+            "dead_letter_to": self.0.dead_letter_to,
         })
     }
 }

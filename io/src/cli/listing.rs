@@ -1,7 +1,6 @@
 //! `leaseq get`, `peek`, `dead` and `find`: the commands that show messages.
 
 use std::num::NonZeroUsize;
-use std::ops::Deref;
 use std::time::Duration;
 
 use clap::Args;
@@ -13,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::escape::{self, with_bytes};
 use super::failure::{Failure, Outcome};
+use super::filter::{Filter, Listed};
 use super::output::{self, Output, Row};
 use super::stdio;
 use super::store::Store;
@@ -64,6 +64,8 @@ pub(super) struct List {
     /// Start after this message
     #[arg(long, value_name = "ID")]
     after: Option<MessageId>,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 /// Show one message in whatever state, and lease nothing
@@ -169,7 +171,7 @@ impl List {
         self.run(output, "dead letters", |page| store.dead_letters(&self.queue, page))
     }
 
-    fn run<R: Row + Deref<Target = StoredMessage>>(
+    fn run<R: Row + Listed>(
         &self,
         output: &mut Output,
         nouns: &str,
@@ -180,9 +182,14 @@ impl List {
         let mut wanted = if self.all { usize::MAX } else { self.count.get() };
         let (mut listing, mut after) = (output.listing(), self.after);
         while wanted > 0 {
-            let rows = fetch(page(wanted.min(PAGE_MESSAGES), after))?;
-            let Some(last) = rows.last() else { break };
-            (after, wanted) = (Some(last.id()), wanted.saturating_sub(rows.len()));
+            let count =
+                if self.filter.is_empty() { wanted.min(PAGE_MESSAGES) } else { PAGE_MESSAGES };
+            let rows = fetch(page(count, after))?;
+            let Some(last) = rows.last().map(|last| last.id()) else { break };
+            let rows: Vec<_> =
+                rows.into_iter().filter(|it| self.filter.has(it)).take(wanted).collect();
+            wanted -= rows.len();
+            after = Some(rows.last().filter(|_| wanted == 0).map_or(last, |last| last.id()));
             listing.add(&rows)?;
         }
         listing.finish(format_args!("queue {:?} has no {nouns} to list", self.queue))?;
@@ -190,7 +197,8 @@ impl List {
             && !output.is_json()
             && !fetch(page(1, after))?.is_empty()
         {
-            output::note(format_args!("there are more: add --all, or --after {id}"));
+            let are = if self.filter.is_empty() { "are" } else { "may be" };
+            output::note(format_args!("there {are} more: add --all, or --after {id}"));
         }
         Ok(())
     }
@@ -210,12 +218,22 @@ impl Find {
 }
 
 impl Row for Found {
-    const TITLES: &[&str] =
-        &["ID", "STATE", "TIME", "NOTE", "ATTEMPTS", "PRIORITY", "GROUP", "TENANT", "PAYLOAD"];
+    const TITLES: &[&str] = &[
+        "ID",
+        "STATE",
+        "TIME",
+        "NOTE",
+        "ATTEMPTS",
+        "PRIORITY",
+        "GROUP",
+        "TENANT",
+        "LAST-ERROR",
+        "PAYLOAD",
+    ];
 
     fn cells(&self, _: bool) -> Vec<String> {
         let mut cells = self.0.cells(false);
-        cells.insert(cells.len() - 1, or_dash(self.0.tenant().map(escape::cell)));
+        cells.insert(cells.len() - 2, or_dash(self.0.tenant().map(escape::cell)));
         cells
     }
 
@@ -224,7 +242,14 @@ impl Row for Found {
         let (attempts, died_at) = (self.0.attempts(), unix_ms(*since));
         describe(
             &self.0,
-            json!({ "state": "dead", "attempts": attempts, "reason": reason, "died_at": died_at }),
+            json!({
+                "state": "dead",
+                "attempts": attempts,
+                "reason": reason,
+                "died_at": died_at,
+                "deliveries": self.0.deliveries(),
+                "last_error": self.0.last_error(),
+            }),
         )
     }
 }
@@ -253,13 +278,24 @@ impl Row for Lease {
     }
 
     fn json(&self) -> Value {
-        describe(self, json!({ "receipt": self.receipt().to_string(), "attempt": self.attempt() }))
+        let (receipt, attempt, deliveries) =
+            (self.receipt().to_string(), self.attempt(), self.deliveries());
+        describe(self, json!({ "receipt": receipt, "attempt": attempt, "deliveries": deliveries }))
     }
 }
 
 impl Row for Peeked {
-    const TITLES: &[&str] =
-        &["ID", "STATE", "UNTIL", "CONSUMER", "ATTEMPTS", "PRIORITY", "GROUP", "PAYLOAD"];
+    const TITLES: &[&str] = &[
+        "ID",
+        "STATE",
+        "UNTIL",
+        "CONSUMER",
+        "ATTEMPTS",
+        "PRIORITY",
+        "GROUP",
+        "LAST-ERROR",
+        "PAYLOAD",
+    ];
 
     fn cells(&self, is_brief: bool) -> Vec<String> {
         let (state, until, consumer) = state_of(self.state());
@@ -271,6 +307,7 @@ impl Row for Peeked {
             self.attempts().to_string(),
             self.priority().to_string(),
             or_dash(self.group().map(escape::cell)),
+            or_dash(self.last_error().map(|error| long_cell(error.as_bytes(), is_brief))),
             long_cell(self.payload(), is_brief),
         ]
     }
@@ -278,8 +315,14 @@ impl Row for Peeked {
     fn json(&self) -> Value {
         let (state, until, consumer) = state_of(self.state());
         let (until, attempts) = (until.map(unix_ms), self.attempts());
-        let own =
-            json!({ "state": state, "until": until, "consumer": consumer, "attempts": attempts });
+        let own = json!({
+            "state": state,
+            "until": until,
+            "consumer": consumer,
+            "attempts": attempts,
+            "deliveries": self.deliveries(),
+            "last_error": self.last_error(),
+        });
         describe(self, own)
     }
 }
@@ -288,18 +331,23 @@ impl Row for DeadLetter {
     const TITLES: &[&str] = &["ID", "DIED", "ATTEMPTS", "REASON", "PAYLOAD"];
 
     fn cells(&self, is_brief: bool) -> Vec<String> {
+        let reason = self.failures().into_iter().flatten().collect::<Vec<_>>().join(": ");
         vec![
             self.id().to_string(),
             units::date(self.died_at()),
             self.attempts().to_string(),
-            long_cell(self.reason().as_bytes(), is_brief),
+            long_cell(reason.as_bytes(), is_brief),
             long_cell(self.payload(), is_brief),
         ]
     }
 
     fn json(&self) -> Value {
         let (attempts, died_at) = (self.attempts(), unix_ms(self.died_at()));
-        describe(self, json!({ "attempts": attempts, "reason": self.reason(), "died_at": died_at }))
+        let (reason, error) = (self.reason(), self.last_error());
+        describe(
+            self,
+            json!({ "attempts": attempts, "reason": reason, "died_at": died_at, "last_error": error }),
+        )
     }
 }
 

@@ -8,6 +8,7 @@
 mod declare;
 mod escape;
 mod failure;
+mod filter;
 #[cfg(test)]
 mod flag_tests;
 mod forward;
@@ -43,7 +44,6 @@ mod variable;
 mod work;
 
 use std::env;
-use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -53,7 +53,6 @@ use tracing::level_filters::LevelFilter;
 
 use self::failure::{Failure, Outcome};
 use self::output::Output;
-use self::stdio::Blocking;
 use self::store_args::{COMMON, StoreArgs};
 
 const EXAMPLES: &str = "\
@@ -158,7 +157,7 @@ pub(crate) fn main() -> ExitCode {
     let logger = tracing_subscriber::fmt().log_internal_errors(false);
     // Another crate of the build may have turned colours on, even for a pipe.
     let logger = logger.with_ansi(false);
-    logger.with_writer(|| Blocking(io::stderr())).with_target(false).with_max_level(level).init();
+    logger.with_writer(output::stderr).with_target(false).with_max_level(level).init();
     // Caught, a limit on file size is an error like a full disk. If this fails, the limit ends the process.
     let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
 

@@ -2,14 +2,19 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::sync::LazyLock;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::failure::{Failure, Outcome, even_if_unread};
 use super::stdio::{self, Blocking};
 use super::table::Table;
 use super::{escape, terminal};
+use crate::supervisor::WIPE_LINE;
+
+static LAST_PROGRESS: LazyLock<Mutex<WeakProgressBar>> = LazyLock::new(Mutex::default);
 
 #[derive(Debug)]
 pub(super) struct Output {
@@ -130,7 +135,16 @@ impl Listing<'_> {
 /// Tells a person something that is no part of the result. A failure to do so has nowhere to go.
 pub(super) fn note(text: impl Display) {
     let line = escape::message(&text.to_string()) + "\n";
-    let _ = Blocking(io::stderr()).write_all(line.as_bytes());
+    let _ = stderr().write_all(line.as_bytes());
+}
+
+/// Standard error, for a line of text. A line of progress is wiped first, and comes back below it.
+pub(super) fn stderr() -> impl Write {
+    let mut stderr = Blocking(io::stderr());
+    if LAST_PROGRESS.lock().upgrade().is_some_and(|it| !it.is_hidden() && !it.is_finished()) {
+        let _ = stderr.write_all(WIPE_LINE);
+    }
+    stderr
 }
 
 /// A line of progress, shown only in a terminal's foreground and cleared when it is dropped.
@@ -139,7 +153,9 @@ pub(super) fn progress(template: &str) -> ProgressBar {
         return ProgressBar::hidden();
     }
     let style = ProgressStyle::with_template(template).expect("the template is well formed");
-    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+    let progress = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    *LAST_PROGRESS.lock() = progress.downgrade();
+    progress
 }
 
 fn unwritten(error: io::Error) -> Failure {

@@ -40,6 +40,9 @@ pub(super) struct Nack {
     /// Make it a dead letter now
     #[arg(long, value_name = "REASON", conflicts_with = "after")]
     dead: Option<String>,
+    /// Why the attempt has failed, for `leaseq peek` to show
+    #[arg(long, value_name = "TEXT", conflicts_with = "dead")]
+    error: Option<String>,
 }
 
 /// Give a leased message back without spending the attempt
@@ -82,7 +85,11 @@ impl Ack {
 
 impl Nack {
     pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
-        let nack = self.dead.map_or(leaseq::Nack::After(self.after), leaseq::Nack::DeadLetter);
+        let nack = match (self.dead, self.error) {
+            (Some(reason), _) => leaseq::Nack::DeadLetter(reason),
+            (None, Some(error)) => leaseq::Nack::Retry(self.after, error),
+            (None, None) => leaseq::Nack::After(self.after),
+        };
         nack.check().map_err(Failure::usage)?;
         let held = store.nack(&self.lease.queue, self.lease.receipt, nack)?;
         report("nacked", held.into(), 1, output)

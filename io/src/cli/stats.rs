@@ -214,6 +214,7 @@ impl Row for Named<QueueStats> {
             "enqueued": stats.enqueued,
             "delivered": stats.delivered,
             "acked": stats.acked,
+            "routed": stats.routed,
             "held_back": stats.held_back,
             "tenants": stats.tenants,
             "largest_tenants": stats.largest_tenants.iter().map(|it| Named(name.clone(), it.clone()).json()).collect::<Value>(),

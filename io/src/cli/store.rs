@@ -1,8 +1,9 @@
 //! An open directory or a server, behind the calls that `QueueStore` lacks.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use leaseq::{Engine, MessageId, Page, Peeked, QueueStore, Result, StreamStats};
+use leaseq::{Engine, MessageId, Page, Peeked, QueueStore, Result, StreamPosition, StreamStats};
 use leaseq_io::Client;
 
 #[derive(Clone, Debug)]
@@ -74,6 +75,13 @@ impl Store {
                 Ok(engine.streams()?.iter().map(|s| s.name().into()).collect())
             }
             Self::Server(client) => client.streams(),
+        }
+    }
+
+    pub(super) fn position_at(&self, stream: &str, time: SystemTime) -> Result<StreamPosition> {
+        match self {
+            Self::Directory(engine) => engine.stream(stream)?.position_at(time),
+            Self::Server(client) => client.position_at(stream, time),
         }
     }
 

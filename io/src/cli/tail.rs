@@ -1,6 +1,6 @@
 //! `leaseq tail`.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use leaseq::{ErrorKind, StreamPosition, Update};
@@ -8,8 +8,10 @@ use serde_json::json;
 
 use super::escape::{self, with_bytes};
 use super::failure::Outcome;
+use super::listing::headers_json;
 use super::output::{self, Output};
 use super::store::Store;
+use super::units::{self, parse_date_or_age};
 
 /// Print a stream's last events, and then follow it until interrupted
 ///
@@ -19,9 +21,9 @@ use super::store::Store;
 pub(super) struct Tail {
     /// The stream's name
     stream: String,
-    /// Start with this many past events
-    #[arg(long, short = 'n', value_name = "N", default_value_t = 10)]
-    last: u64,
+    /// Start with this many past events [default: 10, or all with --until]
+    #[arg(long, short = 'n', value_name = "N")]
+    last: Option<u64>,
     /// Start with the oldest event that is kept
     #[arg(long, conflicts_with = "last")]
     all: bool,
@@ -31,6 +33,15 @@ pub(super) struct Tail {
     /// End at the newest event
     #[arg(long)]
     no_follow: bool,
+    /// Start at this time: an age like 15m, or a date like 2030-01-31, in local time unless it has an offset
+    #[arg(long, value_name = "TIME", value_parser = parse_date_or_age, conflicts_with_all = ["last", "all", "after"])]
+    since: Option<SystemTime>,
+    /// End before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_date_or_age)]
+    until: Option<SystemTime>,
+    /// Show each event's time and headers too
+    #[arg(long)]
+    full: bool,
 }
 
 /// Waits this long for a follower's next update.
@@ -38,27 +49,29 @@ type Updates = Box<dyn FnMut(Duration) -> leaseq::Result<Option<Update>>>;
 
 impl Tail {
     pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
-        let tip = || store.stream_stats(&self.stream).map(|stats| stats.tip);
-        let mut updates = match self.after {
-            Some(after) => self.follow(store, after)?,
-            None if self.all => self.follow(store, StreamPosition::OLDEST)?,
-            None => match self.follow(store, tip()?.saturating_sub(self.last).into()) {
-                Err(error) if error.kind() == ErrorKind::Trimmed => {
-                    self.follow(store, StreamPosition::OLDEST)?
-                }
-                updates => updates?,
-            },
+        let mut updates = match self.follow(store, self.start(store)?) {
+            Err(error) if error.kind() == ErrorKind::Trimmed && self.after.is_none() => {
+                self.follow(store, StreamPosition::OLDEST)?
+            }
+            updates => updates?,
         };
         // Read after the follow has begun, or retention could leave no event before the end.
         let ends = self.no_follow || matches!(store, Store::Directory(_));
-        let end = ends.then(tip).transpose()?;
+        let end = ends.then(|| store.stream_stats(&self.stream).map(|it| it.tip)).transpose()?;
+        // Whether no history is left to come.
+        let mut is_live = false;
         let mut wait = Duration::ZERO;
         loop {
             let update = match updates(wait) {
                 Ok(Some(update)) => update,
                 Ok(None) => {
                     output.flush()?;
-                    wait = Duration::from_secs(3600);
+                    let left = self
+                        .until
+                        .filter(|_| is_live)
+                        .map(|it| it.duration_since(SystemTime::now()));
+                    let Ok(left) = left.transpose() else { return Ok(()) };
+                    wait = left.unwrap_or(Duration::from_secs(3600));
                     continue;
                 }
                 // Whoever resumes with `--after` counts on every event, and gets the error.
@@ -76,9 +89,33 @@ impl Tail {
             match (&update, end) {
                 (Update::Tip(_), Some(_)) => return Ok(()),
                 (Update::Event(event), Some(end)) if event.seq() > end => return Ok(()),
-                _ => print(&update, output)?,
+                (Update::Event(event), _)
+                    if self.until.is_some_and(|it| event.appended_at() >= it) =>
+                {
+                    return Ok(());
+                }
+                // The time is still to come.
+                (Update::Event(event), _)
+                    if self.since.is_some_and(|it| {
+                        units::unix_ms(event.appended_at()) < units::unix_ms(it)
+                    }) => {}
+                (Update::Tip(_), None) => is_live = true,
+                _ => print(&update, self.full, output)?,
             }
+            is_live &= !matches!(update, Update::Reset { .. });
         }
+    }
+
+    fn start(&self, store: &Store) -> leaseq::Result<StreamPosition> {
+        let position_at = |time| store.position_at(&self.stream, time);
+        let end = match (self.after, self.since, self.until, self.last) {
+            (Some(after), ..) => return Ok(after),
+            (_, Some(since), ..) => return position_at(since),
+            (.., Some(until), Some(_)) => position_at(until)?.seq(),
+            (.., None, _) if !self.all => store.stream_stats(&self.stream)?.tip,
+            _ => return Ok(StreamPosition::OLDEST),
+        };
+        Ok(end.saturating_sub(self.last.unwrap_or(10)).into())
     }
 
     fn follow(&self, store: &Store, after: StreamPosition) -> leaseq::Result<Updates> {
@@ -95,12 +132,26 @@ impl Tail {
     }
 }
 
-fn print(update: &Update, output: &mut Output) -> Outcome {
+fn print(update: &Update, is_full: bool, output: &mut Output) -> Outcome {
     match (update, output.is_json()) {
         (Update::Event(event), true) => {
             let (seq, position) = (event.seq(), event.position().to_string());
-            let object = json!({ "kind": "event", "sequence": seq, "position": position });
+            let object = json!({
+                "kind": "event",
+                "sequence": seq,
+                "position": position,
+                "appended_at": units::unix_ms(event.appended_at()),
+                "headers": headers_json(event.headers()),
+            });
             output.json(&with_bytes(object, "payload", event.payload()))
+        }
+        (Update::Event(event), false) if is_full => {
+            let header =
+                |(name, value)| format!("{}={}  ", escape::cell(name), escape::cell(value));
+            let headers: String = event.headers().map(header).collect();
+            let (time, payload) =
+                (units::exact_date(event.appended_at()), escape::cell(event.payload()));
+            output.line(format_args!("{}  {time}  {headers}{payload}", event.seq()))
         }
         (Update::Event(event), false) => {
             output.line(format_args!("{}  {}", event.seq(), escape::cell(event.payload())))

@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use leaseq::{QueueSet, Rate};
 
 /// A unit's name, and how many bytes or milliseconds it has. Only these are taken, since people disagree
@@ -56,9 +58,28 @@ pub(super) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
 pub(super) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     let advice =
         "write a time with its offset, like 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00";
-    let time: Timestamp = text.trim_ascii().parse().map_err(|_| advice)?;
-    // A time before 1970 is as much in the past as any other.
-    Ok(UNIX_EPOCH + Duration::try_from(time.as_duration()).unwrap_or_default())
+    text.trim_ascii().parse().map(system_time).map_err(|_| advice)
+}
+
+/// A time before 1970 is as much in the past as any other.
+fn system_time(time: Timestamp) -> SystemTime {
+    UNIX_EPOCH + Duration::try_from(time.as_duration()).unwrap_or_default()
+}
+
+/// An age, a time with its offset, or a date or a time in this machine's zone.
+pub(super) fn parse_date_or_age(text: &str) -> Result<SystemTime, &'static str> {
+    let advice = "write an age like 15m or 2d, or a date like 2030-01-31, \"2030-01-31 09:00\" or 2030-01-31T09:00:00Z";
+    let ago = |age| SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH);
+    let local = || {
+        let time = text
+            .trim_ascii()
+            .parse::<DateTime>()
+            .ok()?
+            .to_zoned_datetime(TimeZone::system())
+            .ok()?;
+        Some(system_time(time.timestamp()))
+    };
+    parse_duration(text).map(ago).or(parse_time(text)).ok().or_else(local).ok_or(advice)
 }
 
 pub(super) fn parse_rate(text: &str) -> Result<Rate, &'static str> {
@@ -134,6 +155,11 @@ pub(super) fn unix_ms(time: SystemTime) -> u64 {
 pub(super) fn date(time: SystemTime) -> String {
     let seconds = (unix_ms(time) / 1000).min(Timestamp::MAX.as_second() as u64);
     Timestamp::from_second(seconds as i64).unwrap_or_default().to_string()
+}
+
+/// As [`date`], with the milliseconds.
+pub(super) fn exact_date(time: SystemTime) -> String {
+    format!("{:.3}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
 }
 
 /// "1 queue", or "2 queues".

@@ -3,9 +3,9 @@
 use std::fmt::{self, Display};
 use std::time::UNIX_EPOCH;
 
-use leaseq::internal::span_ms;
+use leaseq::internal::{event_parts, span_ms};
 use leaseq::{
-    Error, ErrorKind, Message, QueueSpec, Rate, Result, Schedule, ScheduleParts, Setting,
+    AsEvent, Error, ErrorKind, Message, QueueSpec, Rate, Result, Schedule, ScheduleParts, Setting,
 };
 
 use crate::resp::Encoder;
@@ -79,7 +79,16 @@ impl Request {
             )
             .flag("REPLACE", parts.replaces)
             .option("MAXDELAY", parts.max_delay.map(span_ms));
-        parts.headers().fold(request, |it, (name, value)| it.with("HEADER").with(name).with(value))
+        request.headers(parts.headers())
+    }
+
+    /// A payload and its headers.
+    pub(super) fn event(self, event: &impl AsEvent) -> Result<Self> {
+        event_parts(event).map(|(payload, headers)| self.with(payload).headers(headers))
+    }
+
+    fn headers<'a>(self, headers: impl Iterator<Item = (&'a str, &'a [u8])>) -> Self {
+        headers.fold(self, |it, (name, value)| it.with("HEADER").with(name).with(value))
     }
 
     pub(super) fn declare(spec: &QueueSpec) -> Self {
@@ -101,6 +110,7 @@ impl Request {
             .option("TENANTLEASED", set.max_leased_per_tenant)
             .rate("RATE", set.rate_limit)
             .rate("TENANTRATE", set.rate_limit_per_tenant)
+            .option("DEADTO", set.dead_letter_to.as_ref())
     }
 
     /// One change of a `Q.ALTER`.
@@ -130,6 +140,9 @@ impl Request {
             Setting::MaxLeasedPerTenant(most) => number(self, "TENANTLEASED", most.map(u64::from)),
             Setting::RateLimit(value) => rate(self, "RATE", value),
             Setting::RateLimitPerTenant(value) => rate(self, "TENANTRATE", value),
+            Setting::DeadLetterTo(ref queue) => {
+                self.option("DEADTO", queue.as_ref()).unset("DEADTO", queue.is_none())
+            }
             _ => return Err(Error::new(ErrorKind::Unsupported, "the wire has no such setting")),
         })
     }

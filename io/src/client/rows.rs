@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use leaseq::{
-    DeadLetter, Enqueued, Lease, Message, MessageState, Peeked, QueueSet, QueueSpec, QueueStats,
-    Rate, Receipt, Schedule, Scheduled, Setting, StoredMessage, StreamEvent, StreamPosition,
-    StreamSpec, StreamStats, TenantStats, Update, When, internal,
+    DeadLetter, Enqueued, Lease, Message, MessageState, NewEvent, Peeked, QueueSet, QueueSpec,
+    QueueStats, Rate, Receipt, Schedule, Scheduled, Setting, StoredMessage, StreamEvent,
+    StreamPosition, StreamSpec, StreamStats, TenantStats, Update, When, internal,
 };
 
 use crate::resp::Value;
@@ -57,7 +57,8 @@ pub(super) fn lease(row: &Value) -> Option<Lease> {
     // An older server's row ends before this field.
     let ttl_left = optional(rest.first().unwrap_or(&Value::Nil), span)?;
     let lease = Lease::new(message, token::<Receipt>(receipt)?.token(), attempts(attempt)?);
-    Some(lease.with_ttl_left(ttl_left))
+    let deliveries = rest.get(3).map_or(Some(lease.attempt()), attempts)?;
+    Some(lease.with_ttl_left(ttl_left).with_deliveries(deliveries))
 }
 
 pub(super) fn lease_of<'s>(set: &'s QueueSet, row: &Value) -> Option<(&'s str, Lease)> {
@@ -82,7 +83,7 @@ pub(super) fn scheduled(map: &Value) -> Option<Scheduled> {
         text("name")?,
         when,
         text("queue")?,
-        with_headers(message, map.field("headers")?)?,
+        with_headers(message, map.field("headers")?, message_header)?,
     );
     let schedule = set(
         schedule.missed(token(map.field("missed")?)?),
@@ -98,12 +99,15 @@ pub(super) fn scheduled(map: &Value) -> Option<Scheduled> {
 }
 
 pub(super) fn dead_letter(row: &Value) -> Option<DeadLetter> {
-    let (message, [spent, reason], [died_at, ..]) = stored(row, 1)? else { return None };
-    Some(DeadLetter::new(message, attempts(spent)?, token(reason)?, time(died_at)?))
+    let (message, [spent, reason], rest @ [died_at, ..]) = stored(row, 1)? else { return None };
+    let dead = DeadLetter::new(message, attempts(spent)?, token(reason)?, time(died_at)?);
+    Some(dead.with_last_error(rest.get(3).and_then(token)))
 }
 
 pub(super) fn peeked(row: &Value) -> Option<Peeked> {
-    let (message, [spent, state], [until, consumer, ..]) = stored(row, 2)? else { return None };
+    let (message, [spent, state], rest @ [until, consumer, ..]) = stored(row, 2)? else {
+        return None;
+    };
     let state = match state.as_str()? {
         "ready" => MessageState::Ready,
         "delayed" => internal::delayed(time(until)?),
@@ -111,7 +115,9 @@ pub(super) fn peeked(row: &Value) -> Option<Peeked> {
         "dead" => internal::dead(time(until)?, token(consumer)?),
         _ => return None,
     };
-    Some(internal::peeked(message, attempts(spent)?, state))
+    // An older server's row ends before the count of deliveries.
+    let counts = [attempts(spent)?, attempts(rest.get(4).unwrap_or(spent))?];
+    Some(internal::peeked(message, counts, state, rest.get(5).and_then(token)))
 }
 
 pub(super) fn stats(map: &Value) -> Option<QueueStats> {
@@ -126,6 +132,7 @@ pub(super) fn stats(map: &Value) -> Option<QueueStats> {
     // An older server has none of these.
     (stats.held_back, stats.tenants) =
         (number("held_back").unwrap_or(0), number("tenants").unwrap_or(0));
+    stats.routed = number("routed").unwrap_or(0);
     stats.largest_tenants =
         map.field("largest_tenants").map_or(Some(Vec::new()), |rows| list(rows, tenant))?;
     Some(stats)
@@ -155,7 +162,7 @@ pub(super) fn spec(map: &Value) -> Option<QueueSpec> {
     let spec = set(spec, map.field("max_messages")?, Value::as_u64, QueueSpec::max_messages)?;
     let spec = set(spec, map.field("max_bytes")?, Value::as_u64, QueueSpec::max_bytes)?;
     let spec = set(spec, map.field("discard_dead_after_ms")?, span, QueueSpec::discard_dead_after)?;
-    // An older server has no limits.
+    // An older server has no limits, and routes nothing.
     let count = |name| map.field(name).and_then(attempts);
     let rate = |name, period| Some(Rate::new(count(name)?, span(map.field(period)?)?));
     let limits = [
@@ -163,6 +170,7 @@ pub(super) fn spec(map: &Value) -> Option<QueueSpec> {
         Setting::MaxLeasedPerTenant(count("max_leased_per_tenant")),
         Setting::RateLimit(rate("rate_limit", "rate_limit_ms")),
         Setting::RateLimitPerTenant(rate("rate_limit_per_tenant", "rate_limit_per_tenant_ms")),
+        Setting::DeadLetterTo(map.field("dead_letter_to").and_then(token)),
     ];
     Some(limits.into_iter().fold(spec, QueueSpec::with))
 }
@@ -192,8 +200,17 @@ pub(super) fn position(row: &Value) -> Option<StreamPosition> {
 }
 
 pub(super) fn event(fields: &[Value]) -> Option<StreamEvent> {
-    let [_, payload, position, ..] = fields else { return None };
-    Some(internal::stream_event(token(position)?, payload.as_bytes()?.clone()))
+    let [_, payload, position, rest @ ..] = fields else { return None };
+    let event = NewEvent::new(payload.as_bytes()?.clone());
+    let (event, appended_at) = match rest {
+        [appended_at, headers, ..] => (
+            with_headers(event, headers, |it, name, value| it.header(name, value))?,
+            time(appended_at)?,
+        ),
+        // An older server sends neither.
+        _ => (event, SystemTime::UNIX_EPOCH),
+    };
+    Some(internal::stream_event(token(position)?, event, appended_at))
 }
 
 /// A part of a backup: a file's name, and its next bytes.
@@ -232,16 +249,23 @@ fn stored(row: &Value, own: usize) -> Option<(StoredMessage, [&Value; 2], &[Valu
     if let Some([tenant, replaces, ..]) = rest.get(own..) {
         message = set(message.replace(flag(replaces)?), tenant, Value::as_str, Message::tenant)?;
     }
-    let message =
-        StoredMessage::new(token(id)?, with_headers(message, headers)?, time(enqueued_at)?);
+    let message = StoredMessage::new(
+        token(id)?,
+        with_headers(message, headers, message_header)?,
+        time(enqueued_at)?,
+    );
     Some((message, [second, third], rest))
 }
 
-fn with_headers<'a>(message: Message<'a>, headers: &Value) -> Option<Message<'a>> {
+fn with_headers<B>(builder: B, headers: &Value, add: impl Fn(B, &str, &Bytes) -> B) -> Option<B> {
     let mut pairs = headers.as_list()?.chunks_exact(2);
-    pairs.try_fold(message, |message, pair| {
-        Some(message.header(pair[0].as_str()?, pair[1].as_bytes()?))
+    pairs.try_fold(builder, |builder, pair| {
+        Some(add(builder, pair[0].as_str()?, pair[1].as_bytes()?))
     })
+}
+
+fn message_header<'a>(message: Message<'a>, name: &str, value: &Bytes) -> Message<'a> {
+    message.header(name, value)
 }
 
 /// Calls a builder's method, unless the value is nil.

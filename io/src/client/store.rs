@@ -102,6 +102,16 @@ impl QueueStore for Client {
         let request = Request::on("Q.NACK", queue).shown(receipt);
         let request = match nack {
             Nack::After(delay) => request.with("AFTER").shown(span_ms(delay)),
+            Nack::Retry(delay, error) => {
+                let request = request.with("AFTER").shown(span_ms(delay)).with("ERROR").with(error);
+                return match self.pool.call(&request, Effect::Changes, rows::flag) {
+                    // An older server keeps no errors, and its workers must still be able to retry.
+                    Err(error) if error.kind() == ErrorKind::Invalid => {
+                        self.nack(queue, receipt, Nack::After(delay))
+                    }
+                    answer => answer,
+                };
+            }
             Nack::DeadLetter(reason) => request.with("DEAD").with(reason),
             _ => return Err(Error::new(ErrorKind::Unsupported, "the wire has no such nack")),
         };

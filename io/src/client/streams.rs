@@ -1,7 +1,9 @@
 //! A server's streams.
 
-use leaseq::internal::{check_batch_length, span_ms};
-use leaseq::{Result, StreamEvent, StreamPosition, StreamSpec, StreamStats};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use leaseq::internal::{check_batch_length, event_parts, span_ms};
+use leaseq::{AsEvent, Result, StreamEvent, StreamPosition, StreamSpec, StreamStats};
 
 use super::call::Effect;
 use super::follower::RemoteFollower;
@@ -44,23 +46,23 @@ impl Client {
     }
 
     /// Stores an event.
-    pub fn append(&self, stream: &str, payload: impl AsRef<[u8]>) -> Result<StreamPosition> {
-        let request = Request::on("S.APPEND", stream).with(payload).with("FULL");
+    pub fn append(&self, stream: &str, event: impl AsEvent) -> Result<StreamPosition> {
+        let request = Request::on("S.APPEND", stream).event(&event)?.with("FULL");
         self.pool.call(&request, Effect::Changes, rows::position)
     }
 
     /// Stores up to 10,000 events, all or none. Returns the position of the last, or the tip if there
     /// is none.
-    pub fn append_batch(
-        &self,
-        stream: &str,
-        payloads: &[impl AsRef<[u8]>],
-    ) -> Result<StreamPosition> {
-        if payloads.is_empty() {
+    pub fn append_batch(&self, stream: &str, events: &[impl AsEvent]) -> Result<StreamPosition> {
+        if events.is_empty() {
             return self.tip(stream);
         }
-        check_batch_length(payloads.len())?;
-        let request = payloads.iter().fold(Request::on("S.APPENDMANY", stream), Request::with);
+        check_batch_length(events.len())?;
+        let has_headers =
+            events.iter().any(|it| event_parts(it).is_ok_and(|mut it| it.1.next().is_some()));
+        let verb = if has_headers { "S.APPENDEVENTS" } else { "S.APPENDMANY" };
+        let add = |request: Request, event| request.flag("EVENT", has_headers).event(event);
+        let request = events.iter().try_fold(Request::on(verb, stream), add)?;
         self.pool.call(&request, Effect::Changes, rows::position)
     }
 
@@ -83,6 +85,13 @@ impl Client {
     /// The position of the newest event.
     pub fn tip(&self, stream: &str) -> Result<StreamPosition> {
         self.pool.call(&Request::on("S.TIP", stream), Effect::Reads, rows::position)
+    }
+
+    /// The position just before the first event that was appended at `time` or later, by the server's clock.
+    pub fn position_at(&self, stream: &str, time: SystemTime) -> Result<StreamPosition> {
+        let ms = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        let request = Request::on("S.SEEK", stream).shown(u64::try_from(ms).unwrap_or(u64::MAX));
+        self.pool.call(&request, Effect::Reads, rows::position)
     }
 
     /// The position just before the first event held now, as a bare sequence. To read or follow from

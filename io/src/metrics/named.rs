@@ -25,19 +25,23 @@ pub(super) const QUEUE_FAMILIES: &[Family<QueueStats>] = &[
     ("queue_enqueued_total", "Messages stored since the start.", |it| one(it.enqueued)),
     ("queue_delivered_total", "Leases granted since the start.", |it| one(it.delivered)),
     ("queue_acked_total", "Messages acknowledged since the start.", |it| one(it.acked)),
+    ("queue_routed_total", "Dead letters moved to another queue since the start.", |it| {
+        one(it.routed)
+    }),
     ("queue_paused", "1 while deliveries are paused.", |it| one(it.is_paused.into())),
     ("queue_discarded_total", "Messages ever removed by a discard, a purge or a setting.", |it| {
         one(it.discarded)
     }),
+    ("queue_tenants", "Named tenants that have a message.", |it| one(it.tenants)),
+];
+
+/// Those that need a walk over the tenants.
+pub(super) const TENANT_FAMILIES: &[Family<QueueStats>] = &[
     (
         "queue_held_back_messages",
         "Ready messages that wait for a limit on leases or a rate.",
         |it| one(it.held_back),
     ),
-    ("queue_tenants", "Named tenants that have a message.", |it| one(it.tenants)),
-];
-
-pub(super) const TENANT_FAMILIES: &[Family<QueueStats>] = &[
     ("tenant_messages", "Messages of a queue's ten largest tenants, in any state.", |it| {
         by_tenant(it, |tenant| tenant.messages)
     }),

@@ -42,7 +42,11 @@ pub(crate) async fn render(
             &queues_after(engine, last.as_ref().map_or("", Queue::name), NAMES_IN_TURN)?[..]
         {
             for queue in queues {
-                let Some(stats) = unless_dropped(queue.stats_async().await)? else { continue };
+                let stats = match label {
+                    "tenant" => queue.stats_async().await,
+                    _ => leaseq::internal::brief_stats(queue).await,
+                };
+                let Some(stats) = unless_dropped(stats)? else { continue };
                 for (second, value) in samples(&stats) {
                     let labels = [("queue", queue.name()), (label, second.unwrap_or_default())];
                     family.add(&labels[..1 + usize::from(second.is_some())], value).await?;

@@ -13,7 +13,7 @@ use rustix::process::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::guards::{GuardHandle, Guards};
-use super::protocol::{Ending, Order, Report, Start, TIME_TO_END, Uptime};
+use super::protocol::{Ending, Invocation, Order, Report, Start, TIME_TO_END, Uptime};
 use super::signals::Listener;
 use super::{descriptors, secrets};
 
@@ -42,6 +42,8 @@ pub(crate) enum Verdict {
     Excused(String),
     /// As `Excused`, and no other job would fare better.
     Blocked(String),
+    /// It never began, since its arguments and variables are more than the system takes.
+    TooLong,
 }
 
 /// There is one in a process, since it takes over its signals and its children.
@@ -78,21 +80,21 @@ impl Supervisor {
         result
     }
 
-    /// Runs a program with the job's payload, until it ends or the job is interrupted.
-    pub(crate) fn attempt(
-        &self,
-        job: &Job,
-        words: &[OsString],
-        variables: Vec<(String, String)>,
-    ) -> Verdict {
-        let ending = match self.guards.take() {
+    /// Runs a program for the job, until it ends or the job is interrupted. Returns the end of its standard error too.
+    pub(crate) fn attempt(&self, job: &Job, invocation: Invocation) -> (Verdict, String) {
+        let (ending, last_words) = match self.guards.take() {
             Ok(guard) if job.interruption().is_some() => {
                 self.guards.give_back(guard);
-                return Verdict::Excused("it was interrupted before it could start".into());
+                let cause = "it was interrupted before it could start".into();
+                return (Verdict::Excused(cause), String::new());
             }
-            Ok(guard) => self.run(guard, job, words, variables),
-            Err(error) => Ending::of_error("start a guard for the job", &error),
+            Ok(guard) => self.run(guard, job, invocation),
+            Err(error) => (Ending::of_error("start a guard for the job", &error), String::new()),
         };
+        (self.judge(ending, job), last_words)
+    }
+
+    fn judge(&self, ending: Ending, job: &Job) -> Verdict {
         match (ending, job.interruption()) {
             (Ending::Exited(status), _) => self.judge_exit(ExitStatus::from_raw(status)),
             (Ending::StayedStopped, _) => Verdict::Failed("was stopped, and never continued"),
@@ -115,6 +117,7 @@ impl Supervisor {
                 Verdict::Excused(cause)
             }
             (Ending::Blocked(cause), _) => Verdict::Blocked(cause),
+            (Ending::TooLong, _) => Verdict::TooLong,
         }
     }
 
@@ -129,28 +132,22 @@ impl Supervisor {
         }
     }
 
-    fn run(
-        &self,
-        mut guard: GuardHandle,
-        job: &Job,
-        words: &[OsString],
-        variables: Vec<(String, String)>,
-    ) -> Ending {
+    fn run(&self, mut guard: GuardHandle, job: &Job, invocation: Invocation) -> (Ending, String) {
         let margin = (job.lease_left() / 20).min(LONGEST_MARGIN);
-        let (words, open_files, payload_bytes) =
-            (words.to_vec(), self.open_files, job.payload().len());
+        let input = if invocation.has_payload { &[][..] } else { job.payload() };
+        let (open_files, payload_bytes) = (self.open_files, input.len());
         let kill_at = lapses_at(job) - margin;
-        let start = Order::Start(Start { words, variables, open_files, payload_bytes, kill_at });
+        let start = Order::Start(Start { invocation, open_files, payload_bytes, kill_at });
         let mut progress = Progress { margin, kill_at, ordered_at: Uptime::NEVER, group: None };
         let ended = (guard.link.send(&start))
-            .and_then(|()| guard.link.send_bytes(job.payload()))
+            .and_then(|()| guard.link.send_bytes(input))
             .and_then(|()| self.follow(&mut guard, job, &mut progress));
         let ending = match ended {
-            Ok(Some((ending, is_last))) => {
+            Ok(Some((ending, is_last, last_words))) => {
                 if !is_last {
                     self.guards.give_back(guard);
                 }
-                return ending;
+                return (ending, last_words);
             }
             Ok(None) if progress.ordered_at == Uptime::NEVER => Ending::Unrenewed,
             Ok(None) => Ending::Ordered { was_held_up: false },
@@ -159,7 +156,7 @@ impl Supervisor {
         if !self.guards.kill(guard, progress.group) {
             tracing::error!("a process of the job cannot be killed, and is left behind");
         }
-        ending
+        (ending, String::new())
     }
 
     /// Waits for [`Report::Ended`]. Gives none if that is overdue, and fails if the guard has died.
@@ -168,13 +165,15 @@ impl Supervisor {
         guard: &mut GuardHandle,
         job: &Job,
         progress: &mut Progress,
-    ) -> io::Result<Option<(Ending, bool)>> {
+    ) -> io::Result<Option<(Ending, bool, String)>> {
         let look = (progress.margin / 2).clamp(Duration::from_millis(1), LONGEST_LOOK);
         loop {
             // Read before the wait: a guard is overdue only if it is silent after its time.
             let is_overdue = Uptime::now() >= progress.overdue_at();
             match guard.link.receive(look, None)? {
-                Some(Report::Ended { ending, is_last }) => return Ok(Some((ending, is_last))),
+                Some(Report::Ended { ending, is_last, last_words }) => {
+                    return Ok(Some((ending, is_last, last_words)));
+                }
                 Some(Report::Started { pid }) => progress.group = Pid::from_raw(pid),
                 Some(Report::Signalled) => self.listener.stop_for_guard(),
                 Some(Report::Stopped) => {

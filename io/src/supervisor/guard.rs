@@ -78,9 +78,10 @@ impl Guard {
         while !self.is_signalled.load(SeqCst) {
             // Any other order was meant for an attempt that ended while it was on its way.
             if let Some(Order::Start(start)) = self.next_order(Duration::MAX)? {
-                let (ending, is_reusable) = self.attempt(&start)?;
+                let mut last_words = String::new();
+                let (ending, is_reusable) = self.attempt(&start, &mut last_words)?;
                 let is_last = !is_reusable || self.is_signalled.load(SeqCst);
-                self.link.send(&Report::Ended { ending, is_last })?;
+                self.link.send(&Report::Ended { ending, is_last, last_words })?;
                 if is_last {
                     break;
                 }
@@ -96,7 +97,7 @@ impl Guard {
     }
 
     /// Returns once nothing of the attempt runs, and says whether its relays have ended too.
-    fn attempt(&mut self, start: &Start) -> io::Result<(Ending, bool)> {
+    fn attempt(&mut self, start: &Start, last_words: &mut String) -> io::Result<(Ending, bool)> {
         let payload = match program::receive_payload(&mut self.link, start.payload_bytes)? {
             Ok(payload) => payload,
             Err(error) => return Ok((Ending::of_error("put a payload in a file", &error), true)),
@@ -105,12 +106,21 @@ impl Guard {
             return Ok((Ending::Unrenewed, true));
         }
         Ok(match Program::start(start, payload, &self.waker) {
-            Ok(program) => self.watch(program, start.kill_at),
-            Err(error) => (Ending::of_error(&format!("run {:?}", start.words[0]), &error), true),
+            Ok(mut program) => {
+                let ended = self.watch(&mut program, start.kill_at);
+                *last_words = program.relays.last_words();
+                ended
+            }
+            Err(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
+                (Ending::TooLong, true)
+            }
+            Err(error) => {
+                (Ending::of_error(&format!("run {:?}", start.invocation.words[0]), &error), true)
+            }
         })
     }
 
-    fn watch(&mut self, mut program: Program, kill_at: Uptime) -> (Ending, bool) {
+    fn watch(&mut self, program: &mut Program, kill_at: Uptime) -> (Ending, bool) {
         // A report fails only if the worker has gone, which the next read shows.
         let _ = self.link.send(&Report::Started { pid: program.pid.as_raw_pid() });
         let (mut watch, mut has_worker) = (Watch::new(Uptime::now(), kill_at), true);

@@ -17,7 +17,7 @@
 //! | runs in | files |
 //! |---|---|
 //! | the worker | `attempt`, `guards`, `signals`, `secrets`, `descriptors` |
-//! | a guard | `guard`, `program`, `watch`, `relay`, `lifeline` |
+//! | a guard | `guard`, `program`, `watch`, `relay`, `lines`, `sink`, `lifeline` |
 //! | both | `protocol`, `processes`, `dispositions` |
 
 mod attempt;
@@ -26,15 +26,19 @@ mod dispositions;
 mod guard;
 mod guards;
 mod lifeline;
+mod lines;
 mod processes;
 mod program;
 mod protocol;
 mod relay;
 mod secrets;
 mod signals;
+mod sink;
 mod watch;
 #[cfg(test)]
 mod watch_tests;
 
 pub(crate) use attempt::{Supervisor, Verdict};
 pub(crate) use guard::run_if_guard;
+pub(crate) use protocol::{HEADER_PREFIX, Invocation, Sharing};
+pub(crate) use sink::WIPE_LINE;

@@ -14,7 +14,7 @@ use rustix::process::{
 };
 
 use super::lifeline::Lifeline;
-use super::protocol::{Link, Start, Uptime};
+use super::protocol::{HEADER_PREFIX, Invocation, Link, Start, Uptime};
 use super::relay::Relays;
 use super::watch::Seen;
 use super::{descriptors, processes};
@@ -26,7 +26,7 @@ pub(super) struct Program {
     status: Option<i32>,
     is_stopped: bool,
     is_gone: bool,
-    relays: Relays,
+    pub(super) relays: Relays,
     _lifeline: Lifeline,
 }
 
@@ -48,10 +48,18 @@ pub(super) fn receive_payload(link: &mut Link, bytes: usize) -> io::Result<io::R
 
 impl Program {
     pub(super) fn start(start: &Start, payload: File, waker: &Arc<UnixStream>) -> io::Result<Self> {
-        let mut command = Command::new(&start.words[0]);
-        command.args(&start.words[1..]).envs(start.variables.iter().cloned());
+        let Invocation { words, variables, sharing, .. } = &start.invocation;
+        let mut command = Command::new(&words[0]);
+        // This worker may be a job of another.
+        let inherited = std::env::vars_os().map(|(name, _)| name);
+        for name in
+            inherited.filter(|name| name.as_encoded_bytes().starts_with(HEADER_PREFIX.as_bytes()))
+        {
+            command.env_remove(name);
+        }
+        command.args(&words[1..]).envs(variables.iter().cloned());
         command.stdin(payload).process_group(0);
-        let (relays, lifeline) = (Relays::start(&mut command, waker)?, Lifeline::new()?);
+        let (relays, lifeline) = (Relays::start(&mut command, *sharing, waker)?, Lifeline::new()?);
         // A program that uses `select` breaks under a limit that the worker has raised for itself.
         let own_limit = descriptors::soft_limit();
         descriptors::set_soft_limit(start.open_files);

@@ -35,10 +35,31 @@ pub(super) enum Order {
     End,
 }
 
+/// How the variables of a message's headers begin. A job inherits none of those.
+pub(crate) const HEADER_PREFIX: &str = "LEASEQ_HEADER_";
+
+/// How to run the program for one message.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    pub(crate) words: Vec<OsString>,
+    pub(crate) variables: Vec<(String, OsString)>,
+    /// Whether the payload is among the words. Standard input is then empty.
+    pub(crate) has_payload: bool,
+    pub(crate) sharing: Sharing,
+}
+
+/// Who else writes to the worker's outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Sharing {
+    Alone,
+    OtherJobs,
+    /// A line of progress on the terminal, and maybe other jobs.
+    Progress,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Start {
-    pub(super) words: Vec<OsString>,
-    pub(super) variables: Vec<(String, String)>,
+    pub(super) invocation: Invocation,
     /// The soft limit on open files that the worker was given.
     pub(super) open_files: Option<u64>,
     pub(super) payload_bytes: usize,
@@ -62,6 +83,8 @@ pub(super) enum Report {
     Ended {
         ending: Ending,
         is_last: bool,
+        /// The end of the program's standard error.
+        last_words: String,
     },
 }
 
@@ -79,6 +102,8 @@ pub(super) enum Ending {
     Hindered(String),
     /// Its surroundings failed it, and would fail every other job too.
     Blocked(String),
+    /// The system has no room for the arguments and the variables of this message.
+    TooLong,
 }
 
 impl Ending {

@@ -1,8 +1,8 @@
 //! Copies a program's output to the worker's.
 //!
 //! The program writes to a pipe of its own, so it never meets a closed reader, a full disk or a descriptor
-//! that somebody has made non-blocking. The guard meets them instead, and knows whose fault it is. A working
-//! terminal is handed over as it is, since programs choose colours and buffering by it.
+//! that somebody has made non-blocking. The guard meets them instead, and knows whose fault it is. A job that has
+//! a working terminal to itself gets it as its standard output, since programs choose colours and buffering by it.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write};
@@ -19,13 +19,13 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 
-use super::protocol::Uptime;
+use super::lines::{Lines, Tail};
+use super::protocol::{Sharing, Uptime};
+use super::sink::Sink;
 use super::watch::Output;
 
 /// What a pipe holds, so that a read ends where a write of the program's did.
 const BUFFER_BYTES: usize = 64 << 10;
-/// A write to a pipe that is no longer than this is not mixed with those of other guards.
-const ATOMIC_BYTES: usize = libc::PIPE_BUF;
 /// A write that waits this long is held up by its reader.
 const STALL: Duration = Duration::from_millis(500);
 
@@ -33,6 +33,7 @@ const STALL: Duration = Duration::from_millis(500);
 pub(super) struct Relays {
     states: Vec<Arc<Mutex<State>>>,
     terminals: Vec<File>,
+    sharing: Sharing,
     /// Closed to tell the relays that no more is to come.
     finisher: Option<PipeWriter>,
     finished: Arc<PipeReader>,
@@ -42,11 +43,13 @@ pub(super) struct Relays {
 struct State {
     writing_since: Option<Uptime>,
     outcome: Option<io::Result<()>>,
+    tail: Tail,
 }
 
 struct Relay {
     source: PipeReader,
-    sink: File,
+    sink: Sink,
+    holds_lines: bool,
     /// Diagnostics that cannot be written are dropped. Results are not.
     is_results: bool,
     state: Arc<Mutex<State>>,
@@ -54,14 +57,19 @@ struct Relay {
 
 impl Relays {
     /// Gives `command` its outputs. A byte is written to `waker` whenever a relay ends.
-    pub(super) fn start(command: &mut Command, waker: &Arc<UnixStream>) -> io::Result<Self> {
+    pub(super) fn start(
+        command: &mut Command,
+        sharing: Sharing,
+        waker: &Arc<UnixStream>,
+    ) -> io::Result<Self> {
         let (finished, finisher) = io::pipe()?;
         let (finisher, finished) = (Some(finisher), Arc::new(finished));
-        let mut relays = Self { states: Vec::new(), terminals: Vec::new(), finisher, finished };
+        let mut relays =
+            Self { states: Vec::new(), terminals: Vec::new(), sharing, finisher, finished };
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let identity = |file: &File| file.metadata().map(|it| (it.dev(), it.ino()));
-        let are_one = identity(&stdout)? == identity(&stderr)?;
+        let are_one = identity(&stdout)? == identity(&stderr)? && !stdout.is_terminal();
         if let Some(pipe) = relays.add(stdout, true, waker)? {
             // After `2>&1` the two share a pipe, which keeps their order.
             if are_one {
@@ -80,6 +88,11 @@ impl Relays {
     /// program can send its descriptors to a process that is no part of the attempt, as `ssh` does.
     pub(super) fn finish(&mut self) {
         self.finisher = None;
+    }
+
+    /// The end of the standard error, or of both outputs if they share a pipe.
+    pub(super) fn last_words(&self) -> String {
+        self.states.last().map(|state| state.lock().tail.text()).unwrap_or_default()
     }
 
     pub(super) fn look(&self, now: Uptime) -> Output {
@@ -102,14 +115,18 @@ impl Relays {
         is_results: bool,
         waker: &Arc<UnixStream>,
     ) -> io::Result<Option<PipeWriter>> {
+        let holds_lines = self.sharing != Sharing::Alone;
         if sink.is_terminal() && !fcntl_getfl(&sink)?.contains(OFlags::NONBLOCK) {
-            self.terminals.push(sink);
-            return Ok(None);
+            self.terminals.push(sink.try_clone()?);
+            if is_results && !holds_lines {
+                return Ok(None);
+            }
         }
         let ((source, pipe), state) = (io::pipe()?, Arc::<Mutex<State>>::default());
         self.states.push(state.clone());
         let (finished, waker) = (self.finished.clone(), waker.clone());
-        let relay = Relay { source, sink, is_results, state };
+        let relay =
+            Relay { source, sink: Sink::new(sink, self.sharing)?, holds_lines, is_results, state };
         thread::Builder::new().spawn(move || {
             // The outcome is set while the pipe is open, so before the program can die of its closing.
             let outcome = relay.run(&finished);
@@ -123,7 +140,7 @@ impl Relays {
 impl Relay {
     fn run(&self, finished: &PipeReader) -> io::Result<()> {
         let mut buffer = vec![0; BUFFER_BYTES];
-        let mut left = None;
+        let (mut left, mut lines) = (None, Lines::default());
         loop {
             if left.is_none() {
                 let mut sources = [finished, &self.source].map(|it| PollFd::new(it, PollFlags::IN));
@@ -136,43 +153,26 @@ impl Relay {
                 0 => 0,
                 most => (&self.source).read(&mut buffer[..most])?,
             };
-            if count == 0 {
-                return Ok(());
-            }
-            left = left.map(|left| left - count);
-            match self.write(&buffer[..count]) {
+            let bytes = &buffer[..count];
+            self.state.lock().tail.add(bytes);
+            let written = if self.holds_lines {
+                lines.add(bytes, |it| self.write(it))
+            } else {
+                self.write(bytes)
+            };
+            match written {
                 Err(error) if self.is_results => return Err(error),
-                _ => {}
+                _ if count == 0 => return Ok(()),
+                _ => left = left.map(|left| left - count),
             }
         }
     }
 
-    fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            self.state.lock().writing_since = Some(Uptime::now());
-            let written = self.write_some(first_lines(bytes));
-            self.state.lock().writing_since = None;
-            bytes = &bytes[written?..];
-        }
-        Ok(())
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        let begin = || self.state.lock().writing_since = Some(Uptime::now());
+        begin();
+        let written = self.sink.write(bytes, begin);
+        self.state.lock().writing_since = None;
+        written
     }
-
-    fn write_some(&self, bytes: &[u8]) -> io::Result<usize> {
-        loop {
-            match (&self.sink).write(bytes) {
-                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    retry_on_intr(|| poll(&mut [PollFd::new(&self.sink, PollFlags::OUT)], None))?;
-                }
-                written => return written,
-            }
-        }
-    }
-}
-
-/// As many whole lines as one atomic write takes, so that a line which the program wrote at once stays whole.
-fn first_lines(bytes: &[u8]) -> &[u8] {
-    let Some(most) = bytes.get(..ATOMIC_BYTES) else { return bytes };
-    most.iter().rposition(|&byte| byte == b'\n').map_or(most, |end| &most[..=end])
 }

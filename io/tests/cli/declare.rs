@@ -7,7 +7,7 @@ use crate::rig::{Ran, Rig, in_both_places};
 const EVERY_SETTING: &str = "--unlimited-attempts --visibility 1m --dedupe-window 1h --ttl 2h \
     --max-messages 9 --max-bytes 1MiB --discard-expired --discard-dead-after 7d \
     --discard-oldest-when-full --description mail --owner ops --max-leased 4 \
-    --max-leased-per-tenant 2 --rate-limit 10/s --rate-limit-per-tenant 500/5m";
+    --max-leased-per-tenant 2 --rate-limit 10/s --rate-limit-per-tenant 500/5m --dead-letter-to failed";
 
 fn changed(before: &Value, after: &Value) -> Vec<String> {
     let differs = |key: &&String| before[key] != after[key];

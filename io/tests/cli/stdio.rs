@@ -126,7 +126,7 @@ fn warnings_reach_standard_error_though_the_variable_is_empty() {
     rig.run("declare jobs --max-attempts 1").text();
     let mut work = rig.command("work jobs --until-empty -- false");
     work.env("LEASEQ_LOG", "").stderr(File::create(rig.path("log")).unwrap());
-    Ran::of(&mut work, b"").text();
+    assert_eq!(Ran::of(&mut work, b"").code, Some(1));
     assert!(fs::read_to_string(rig.path("log")).unwrap().contains("WARN"));
     Ran::of(rig.command("stats").env("LEASEQ_LOG", "off\r\n"), b"").text();
     Ran::of(rig.command("stats").env("LEASEQ_LOG", "loud"), b"").fails(2, "LEASEQ_LOG");

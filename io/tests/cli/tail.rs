@@ -83,3 +83,40 @@ fn a_tail_that_retention_overtakes_says_so_and_goes_on() {
     while tail.line() != "2012  sixsix" {}
     tail.await_log("retention has removed the next events");
 }
+
+#[test]
+fn since_and_until_take_a_date_or_an_age() {
+    use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+    let mut rig = Rig::new();
+    let clock = leaseq::ManualClock::new();
+    clock.set_wall_time(UNIX_EPOCH + Duration::from_secs(1_700_000_000));
+    let engine = leaseq::Engine::options().clock(clock.clone()).open(rig.path("data")).unwrap();
+    let stream = engine.declare_stream(leaseq::StreamSpec::new("s")).unwrap();
+    for payload in ["a", "b", "c"] {
+        stream.append(leaseq::NewEvent::new(payload).header("h\x1b", "1")).unwrap();
+        clock.advance(Duration::from_secs(3600));
+    }
+    clock
+        .advance(SystemTime::now().duration_since(clock.now()).unwrap() - Duration::from_secs(600));
+    stream.append("d").unwrap();
+    engine.close().unwrap();
+
+    for is_served in [false, true] {
+        if is_served {
+            rig.serve("");
+        }
+        let tail = |options: &str| {
+            let mut command = rig.command(&format!("tail s {options}"));
+            let ran = crate::rig::Ran::of(command.env("TZ", "EST5"), b"");
+            ran.text().lines().map(|line| &line[3..]).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(tail("--since 1h --no-follow"), "d");
+        assert_eq!(tail("--since 2023-11-14T23:13:20Z --until 1h"), "b c");
+        assert_eq!(tail("--since 2023-11-14 --until 2023-11-14T18:13:20"), "a");
+        assert_eq!(tail("--until 0"), "a b c d");
+        assert_eq!(tail("--until 1d -n 1 --full"), r"2023-11-15T00:13:20.000Z  h\x1b=1  c");
+        assert_eq!(tail("--since 2100-01-01 --no-follow"), "");
+        rig.run("tail s --since yesterday").fails(2, "write an age like 15m");
+    }
+}

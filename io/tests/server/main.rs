@@ -13,5 +13,6 @@ mod pipelines;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 mod process;
 mod queues;
+mod routing;
 mod streams;
 mod transactions;

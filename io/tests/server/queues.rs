@@ -24,7 +24,15 @@ fn a_message_goes_through_a_cycle_with_all_its_options() {
         peeked.enqueued_at().duration_since(std::time::UNIX_EPOCH).unwrap().as_millis();
     assert_eq!(
         row[8..],
-        [&enqueued_at.to_string(), &(enqueued_at + 30_000).to_string(), "ann", "nil", "0"]
+        [
+            &enqueued_at.to_string(),
+            &(enqueued_at + 30_000).to_string(),
+            "ann",
+            "nil",
+            "0",
+            "1",
+            "nil"
+        ]
     );
 
     assert_eq!(client.call(&format!("Q.RELEASE jobs {}", lease[1])), "1");
@@ -91,7 +99,7 @@ fn dead_letters_are_paged_redriven_and_discarded() {
     }
     let first = client.rows("Q.DEAD jobs COUNT 1").remove(0);
     assert_eq!(first[1..8], ["1", "broken", "a", "nil", "[]", "0", "nil"]);
-    assert_eq!(first.len(), 12);
+    assert_eq!(first.len(), 13);
     let rest = client.rows(&format!("Q.DEAD jobs AFTER {}", first[0]));
     assert_eq!(rest.iter().map(|row| &row[3]).collect::<Vec<_>>(), ["b", "c", "d"]);
     assert_eq!(client.call(&format!("Q.REDRIVE jobs {}", first[0])), "1");
@@ -126,7 +134,7 @@ fn every_setting_is_declared_and_shown() {
          dedupe_window_ms: 2, ttl_ms: 3, max_messages: 4, max_bytes: 18446744073709551615, \
          discard_expired: 1, discard_dead_after_ms: 6, discard_oldest_when_full: 1, max_leased: 7, \
          max_leased_per_tenant: 8, rate_limit: 9, rate_limit_ms: 10, rate_limit_per_tenant: 11, \
-         rate_limit_per_tenant_ms: 12}"
+         rate_limit_per_tenant_ms: 12, dead_letter_to: nil}"
     );
 }
 
@@ -190,7 +198,7 @@ fn a_bad_command_gets_an_error_and_changes_nothing() {
         ("Q.PEEK jobs COUNT 10001", "TOOLARGE"),
         ("Q.ACK jobs", "ERR wrong number"),
         (&format!("Q.ACK jobs {receipt} nonsense"), "INVALID \"nonsense\" is not a receipt"),
-        (&format!("Q.NACK jobs {receipt} AFTER 1 DEAD why"), "ERR wrong number"),
+        (&format!("Q.NACK jobs {receipt} AFTER 1 DEAD why"), "INVALID 'DEAD' is not expected"),
         ("Q.DISCARD jobs ALL", "INVALID"),
         ("Q.PURGE jobs now", "ERR wrong number"),
         ("Q.DECLARE jobs VISIBILITY 5 ATTEMPTS 0", "INVALID"),

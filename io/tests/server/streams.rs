@@ -20,7 +20,12 @@ fn events_are_numbered_and_read_in_pages() {
     let tip = fixture.engine.stream("chat").unwrap().tip().unwrap();
     assert_eq!(
         replies,
-        ["1", &format!("[3, {tip}]"), "[[1, a], [2, b]]", &format!("[[3, c, {tip}]]")]
+        [
+            "1",
+            &format!("[3, {tip}]"),
+            "[[1, a], [2, b]]",
+            &format!("[[3, c, {tip}, 1735689600000, []]]")
+        ]
     );
     assert_eq!(client.call("S.TIP chat"), replies[1]);
     assert!(client.call("S.APPEND chat d FULL").starts_with("[4, 4-"));
@@ -125,4 +130,31 @@ fn a_follow_with_two_names_is_refused() {
     let (_fixture, mut client) = with_stream();
     client.refused("S.FOLLOW chat 0 NAME ann NAME bob", "INVALID NAME is given twice");
     assert_eq!(client.call("S.FOLLOW chat 0 NAME ann"), "OK");
+}
+
+#[test]
+fn events_have_headers_and_a_time_to_seek_by() {
+    let fixture = Fixture::new();
+    let mut client = fixture.connect();
+    client.call("S.DECLARE trades");
+    assert_eq!(client.call("S.APPEND trades a HEADER venue x"), "1");
+    fixture.clock.advance(std::time::Duration::from_secs(1));
+    let now = fixture.clock.now().duration_since(std::time::UNIX_EPOCH).unwrap().as_millis();
+    assert!(
+        client.call("S.APPENDEVENTS trades EVENT b HEADER venue y EVENT c").starts_with("[3, ")
+    );
+    assert!(client.call("S.APPENDEVENTS trades HEADER venue y").contains("HEADER"));
+    assert!(client.call(&format!("S.SEEK trades {now}")).starts_with("[1, 1-"));
+    assert!(client.call(&format!("S.SEEK trades {}", u64::MAX)).starts_with("[3, 3-"));
+    assert_eq!(client.call("S.READ trades 1"), "[[2, b], [3, c]]");
+    assert!(
+        client.call("S.READ trades 1 COUNT 1 FULL").ends_with(&format!(", {now}, [venue, y]]]"))
+    );
+
+    let remote = leaseq_io::Client::connect(fixture.server.addr().unwrap()).unwrap();
+    remote.append_batch("trades", &[leaseq::NewEvent::new("d").header("venue", [255])]).unwrap();
+    let position = remote.position_at("trades", fixture.clock.now()).unwrap();
+    let local = fixture.engine.stream("trades").unwrap().read(1, 9).unwrap();
+    assert_eq!(remote.read("trades", position, 9).unwrap(), local);
+    assert_eq!(local[2].header("venue"), Some(&[255][..]));
 }

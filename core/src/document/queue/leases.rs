@@ -105,7 +105,7 @@ impl Call<'_> {
         self.settle_one(receipt, |head, now| {
             head.token = None;
             match nack {
-                Nack::After(delay) => {
+                Nack::After(delay) | Nack::Retry(delay, _) => {
                     let retry_at =
                         if delay.is_zero() { now.millis() } else { now.after(span_ms(*delay)) };
                     head.fail(now.millis(), retry_at, self.settings());

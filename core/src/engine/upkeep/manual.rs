@@ -80,9 +80,12 @@ impl Manual {
         }
     }
 
-    /// True for one caller, who must then [`run_overdue`](Self::run_overdue).
+    /// True for one caller, or in memory for each, who must then [`run_overdue`](Self::run_overdue).
     #[inline]
     pub(crate) fn claim_if_overdue(&self, shared: &Shared) -> bool {
+        if shared.settings.is_in_memory {
+            return shared.log.status().is_running();
+        }
         let (at_ms, now_ms) =
             (self.overdue_at_ms.load(Relaxed), shared.log.time.roughly_now().millis().0);
         let later_ms = || now_ms + span_ms(shared.settings.flush_interval).min(LONGEST_NEGLECT_MS);

@@ -1,5 +1,7 @@
-//! Storing the ticks of schedules. A tick may wait for room in the log, which no alarm may, so it has its own duty.
+//! The enqueues that the engine makes itself: the ticks of schedules, and dead letters that move to another queue.
+//! They may wait for room in the log, which no alarm may, so they have their own duty.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::duty::{Duty, Next};
@@ -7,6 +9,7 @@ use crate::call::Stall;
 use crate::clock::Millis;
 use crate::engine::shared::Shared;
 use crate::log::Demand;
+use crate::queue::QueueState;
 use crate::sync::notify::Notify;
 
 /// A sleep notices neither a suspend nor a step of the wall clock.
@@ -17,12 +20,39 @@ pub(super) struct Ticks {
     due: Option<Millis>,
     /// The room that the last try at it has lacked.
     demand: Option<Demand>,
+    /// The queue whose dead letters have their turn, and the room that they have lacked.
+    outbound: Option<(Arc<QueueState>, Option<Demand>)>,
 }
 
 impl Ticks {
     pub(super) fn new(shared: &Shared) -> Self {
         shared.log.time.watch(&shared.schedules.changed);
-        Self { due: shared.schedules.due(), demand: None }
+        Self { due: shared.schedules.due(), demand: None, outbound: None }
+    }
+
+    fn tick(&mut self, shared: &Shared) {
+        let Shared { log, schedules, reclaimer, .. } = shared;
+        if let Some(Err(error)) = self.demand.take().map(|demand| reclaimer.make_room(demand)) {
+            schedules.refuse_first(error, log.time.wall_now());
+        } else if let Err(Stall::Room(demand)) = schedules.tick(shared) {
+            self.demand = Some(demand);
+        }
+        self.due = schedules.due();
+    }
+
+    fn route(&mut self, shared: &Shared) {
+        let Some((queue, demand)) = self.outbound.take() else { return };
+        let no_room = demand.and_then(|demand| shared.reclaimer.make_room(demand).err());
+        match shared.route_slice(&queue, no_room.as_ref()) {
+            Err(Stall::Room(demand)) if no_room.is_none() => {
+                self.outbound = Some((queue, Some(demand)))
+            }
+            // Not even their states have room. The queue's next death, or the next open, tries again.
+            Err(Stall::Room(demand)) if shared.reclaimer.make_room(demand).is_err() => {}
+            Err(Stall::Yield | Stall::Room(_)) => queue.announce_outbound(),
+            // The queue has been dropped, or the log has stopped.
+            Ok(()) | Err(_) => {}
+        }
     }
 }
 
@@ -35,25 +65,24 @@ impl Duty for Ticks {
         &shared.schedules.changed
     }
 
-    fn next(&mut self, Shared { log, schedules, .. }: &Shared, now: Instant) -> Next {
+    fn next(&mut self, Shared { log, schedules, alarms, .. }: &Shared, now: Instant) -> Next {
         if schedules.changed.take() {
             self.due = schedules.due();
         }
+        if self.outbound.is_none() {
+            self.outbound = alarms.outbound.take().map(|queue| (queue, None));
+        }
         match self.due.map(|due| due.since(log.time.wall_now())) {
-            _ if self.demand.is_some() => Next::Disk,
+            _ if self.demand.is_some() || matches!(self.outbound, Some((_, Some(_)))) => Next::Disk,
+            _ if self.outbound.is_some() => Next::Quick,
             Some(left) if left.is_zero() => Next::Quick,
             left => Next::Idle(left.map(|left| now + left.min(LONGEST_SLEEP))),
         }
     }
 
     fn step(&mut self, shared: &Shared, _: &mut dyn FnMut()) {
-        let Shared { log, schedules, reclaimer, .. } = shared;
-        if let Some(Err(error)) = self.demand.take().map(|demand| reclaimer.make_room(demand)) {
-            schedules.refuse_first(error, log.time.wall_now());
-        } else if let Err(Stall::Room(demand)) = schedules.tick(shared) {
-            self.demand = Some(demand);
-        }
-        self.due = schedules.due();
+        self.tick(shared);
+        self.route(shared);
     }
 
     fn is_behind(&self, _: &Shared) -> bool {

@@ -125,13 +125,13 @@ impl Queue {
     /// Reports a failed attempt. False, with nothing changed, if the receipt is no longer good.
     pub fn nack(&self, receipt: Receipt, nack: Nack) -> Result<bool> {
         nack.check()?;
-        self.shared().run(|| calls::nack(&self.state, receipt, &nack))
+        self.shared().run(|| self.shared().nack(&self.state, receipt, &nack))
     }
 
     /// The async twin of [`nack`](Self::nack).
     pub async fn nack_async(&self, receipt: Receipt, nack: Nack) -> Result<bool> {
         nack.check()?;
-        self.shared().run_async(|| calls::nack(&self.state, receipt, &nack)).await
+        self.shared().run_async(|| self.shared().nack(&self.state, receipt, &nack)).await
     }
 
     /// Gives a message back without spending the attempt. False, with nothing changed, if the receipt

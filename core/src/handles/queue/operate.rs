@@ -168,10 +168,7 @@ impl Queue {
 
     fn alter_step(&self, settings: &[Setting]) -> impl FnMut() -> Step<Done<()>> {
         let mut redeclaring = Redeclaring::default();
-        move || {
-            calls::redeclare(&self.state, |old| old.altered(settings), &mut redeclaring)
-                .map(Done::from)
-        }
+        move || self.shared().catalog.alter(&self.state, settings, &mut redeclaring).map(Done::from)
     }
 
     fn peek_step(&self, page: Page) -> impl FnMut() -> Step<Done<Vec<Peeked>>> {

@@ -96,6 +96,12 @@ impl<'g> Extent<'g> {
         self.segment.number
     }
 
+    /// Where the next record goes.
+    #[inline]
+    pub(crate) fn position(&self) -> Position {
+        Position::new(self.segment.number, self.next)
+    }
+
     /// Writes and publishes one record.
     #[inline(always)]
     pub(crate) fn write(&mut self, record: &impl Encode) -> Position {

@@ -25,6 +25,12 @@ impl Position {
         Self::new(segment, HEADER_BYTES)
     }
 
+    /// `bytes` later in the same segment.
+    #[inline]
+    pub(crate) fn after(self, bytes: usize) -> Self {
+        Self(self.0 + bytes as u64 / u64::from(ALIGN))
+    }
+
     #[inline]
     pub(crate) fn segment(self) -> u64 {
         self.0 >> OFFSET_BITS

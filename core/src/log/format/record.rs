@@ -41,6 +41,12 @@ impl<'a> Place<'a> {
     pub(crate) fn read_unverified(self) -> Option<Record<'a>> {
         Record::at(self.segment, self.offset)
     }
+
+    /// The same for another record of its segment.
+    #[inline(always)]
+    pub(crate) fn read_unverified_at(self, position: Position) -> Option<Record<'a>> {
+        Record::at(self.segment, position.offset())
+    }
 }
 
 /// Whether anything has been published at `offset`, where an extent started.

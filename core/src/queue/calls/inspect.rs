@@ -1,5 +1,6 @@
 //! Looking at a queue's counts.
 
+use crate::api::MessageId;
 use crate::api::{QueueStats, TenantStats};
 use crate::call::{FirstNow, Step};
 use crate::clock::Millis;
@@ -7,6 +8,7 @@ use crate::collections::Id;
 use crate::log::Place;
 use crate::queue::locked::Locked;
 use crate::queue::record::Stored;
+use crate::queue::rules::Seq;
 use crate::queue::rules::Totals;
 use crate::queue::state::QueueState;
 use crate::queue::timers::SCAN_COST;
@@ -30,7 +32,7 @@ pub(crate) fn stats(queue: &QueueState, first_now: &FirstNow) -> Step<QueueStats
     let held_back = locked.table.held_back(ready, ring_leases, rules, now.millis());
     let tenants = locked.table.tenant_count();
     let (discarded, is_paused) = (locked.table.discarded, locked.rules.is_paused);
-    let fresh = oldest_fresh(&locked);
+    let (routed, fresh) = (locked.table.routed, oldest_fresh(&locked));
     drop(locked);
     let enqueued_at = |place: Place<'_>| Some(Stored::read(&place.read_unverified()?)?.enqueued_at);
     let ready_since = fresh.into_iter().flatten().filter_map(enqueued_at).chain(returned_at).min();
@@ -44,6 +46,7 @@ pub(crate) fn stats(queue: &QueueState, first_now: &FirstNow) -> Step<QueueStats
         enqueued,
         delivered,
         acked,
+        routed,
         oldest_ready_age: ready_since.map(|since| now.millis().since(since)),
         is_paused,
         held_back,
@@ -122,4 +125,12 @@ pub(crate) fn key_holder(queue: &QueueState, key: &str) -> Step<Option<crate::ap
     let (mut locked, now) = Locked::with_time(queue, &guard)?;
     let holder = locked.key_holder(crate::collections::Hashed::new(key), now.millis())?;
     Ok(holder.map(|it| crate::api::MessageId { epoch: it.epoch, ..queue.new_id(it.seq) }))
+}
+
+/// Whether a message that has been leased is gone, and not by a purge.
+pub(crate) fn is_settled(queue: &QueueState, id: MessageId) -> Step<bool> {
+    let (guard, seq) = (pin(), Seq(id.seq));
+    let locked = Locked::new(queue, &guard)?;
+    let is_in_ring = queue.ring.slot(seq, &guard).is_some_and(|slot| slot.word().is_live());
+    Ok(seq >= locked.table.purged_below && !is_in_ring && locked.table.get_bare(seq).is_none())
 }

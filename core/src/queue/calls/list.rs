@@ -94,10 +94,13 @@ pub(crate) fn dead_letters(
     queue: &QueueState,
     listing: &mut Listing<DeadLetter>,
 ) -> Step<Vec<DeadLetter>> {
-    listing.step(queue, find_dead, |message, State { attempts, at, note, .. }| {
-        let reason = note.as_deref().unwrap_or_default().to_owned();
-        DeadLetter::new(message, attempts, reason, queue.log.time.wall_time(at).to_system_time())
-    })
+    listing.step(queue, find_dead, |message, state| dead_letter(message, &state, &queue.log.time))
+}
+
+pub(super) fn dead_letter(message: StoredMessage, state: &State, time: &Timeline) -> DeadLetter {
+    let ((reason, error), at) = (state.texts(), time.wall_time(state.at).to_system_time());
+    DeadLetter::new(message, state.attempts, reason.unwrap_or_default().to_owned(), at)
+        .with_last_error(error.map(str::to_owned))
 }
 
 fn find_alive<'g>(
@@ -189,17 +192,16 @@ impl<'g> Found<'g> {
     }
 }
 
-fn peeked(
-    message: StoredMessage,
-    State { phase, at, attempts, note, .. }: State,
-    time: &Timeline,
-) -> Peeked {
-    let (at, note) = (time.wall_time(at).to_system_time(), note.as_deref().map(str::to_owned));
+fn peeked(message: StoredMessage, state: State, time: &Timeline) -> Peeked {
+    let (State { phase, at, attempts, .. }, deliveries) = (&state, state.deliveries());
+    let (note, last_error) = state.texts();
+    let (note, last_error) = (note.map(str::to_owned), last_error.map(str::to_owned));
+    let (at, attempts) = (time.wall_time(*at).to_system_time(), *attempts);
     let state = match phase {
         Phase::Ready => MessageState::Ready,
         Phase::Delayed => MessageState::Delayed { until: at },
         Phase::Leased => MessageState::Leased { until: at, consumer: note },
         Phase::Dead => MessageState::Dead { since: at, reason: note.unwrap_or_default() },
     };
-    Peeked { message, attempts, state }
+    Peeked { message, attempts, state, deliveries, last_error }
 }

@@ -14,6 +14,7 @@ mod inspect;
 mod list;
 pub(crate) mod plan;
 mod receive;
+mod route;
 mod settle;
 pub(crate) mod single;
 mod tidy;
@@ -27,8 +28,9 @@ pub(crate) use enqueue::enqueue;
 pub(crate) use in_place::enqueue_with;
 #[cfg(any(test, feature = "testing"))]
 pub(crate) use inspect::key_holder;
-pub(crate) use inspect::{Counting, full_stats, held, stats};
+pub(crate) use inspect::{Counting, full_stats, held, is_settled, stats};
 pub(crate) use list::{Listing, dead_letters, find, peek};
 pub(crate) use receive::receive;
+pub(crate) use route::{Routed, find_outbound, route};
 pub(crate) use settle::{ack, extend, nack, release};
 pub(crate) use tidy::tidy;

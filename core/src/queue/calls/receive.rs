@@ -358,7 +358,8 @@ impl<'g> Leased<'g> {
         let Some(message) = queue.read(place) else { return Err(damaged(queue, position)) };
         let receipt = Receipt { id: message.id, issuer: queue.log.identity, delivery };
         let left = expiry.or_else(|| message.first_expiry()).map(|it| it.since(now));
-        Ok(wrap(Lease::new(message, receipt.token(), attempt).with_ttl_left(left)))
+        let lease = Lease::new(message, receipt.token(), attempt);
+        Ok(wrap(lease.with_ttl_left(left).with_deliveries(delivery as u32)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a receipt can do: ack, extend, nack and release.
 
+use std::time::Duration;
+
 use crate::api::{Nack, Receipt};
 use crate::call::driver::Waitable;
 use crate::call::{Done, Step};
@@ -59,28 +61,36 @@ pub(crate) fn extend(queue: &QueueState, receipt: Receipt, visibility_ms: u64) -
     let Some(Entry { state, .. }) = leased_at(&mut locked, receipt, now)? else { return Ok(false) };
     let (seq, rules) = (Seq(receipt.id.seq), locked.rules);
     // Another message may have taken the place of a lease that has lapsed.
-    let has_lapsed = rules.has_limits && state.phase != Phase::Leased;
-    if has_lapsed {
+    if rules.has_limits && state.phase != Phase::Leased {
         // Other leases that have lapsed must not count.
         locked.catch_up(now.millis())?;
-    }
-    if has_lapsed && !locked.table.may_resume(seq, queue.counters.leased_in_ring(), rules) {
-        return Ok(false);
+        if !locked.table.may_resume(seq, queue.counters.leased_in_ring(), rules) {
+            return Ok(false);
+        }
     }
     locked.change(seq, &state.extended(deadline), SpaceClass::Settle).map(|()| true)
 }
 
 /// `nack` has been checked.
 pub(crate) fn nack(queue: &QueueState, receipt: Receipt, nack: &Nack) -> Step<Done<bool>> {
-    give_back(queue, receipt, |state, now, rules| match nack {
-        Nack::After(delay) => {
-            let retry_at = (!delay.is_zero()).then(|| now.after(span_ms(*delay)));
-            state.failed(now.millis(), retry_at, rules)
+    give_back(queue, receipt, |state, now, rules| {
+        let retry = |state: &State, delay: &Duration| {
+            state.failed(
+                now.millis(),
+                (!delay.is_zero()).then(|| now.after(span_ms(*delay))),
+                rules,
+            )
+        };
+        match nack {
+            Nack::After(delay) => retry(state, delay),
+            Nack::Retry(delay, error) => {
+                retry(&state.with_error(Some(limits::cut(error, limits::ERROR_BYTES))), delay)
+            }
+            Nack::DeadLetter(reason) => {
+                let reason = queue.affordable_note(limits::cut(reason, limits::TEXT_BYTES));
+                state.with_error(None).dead(now.millis(), reason.into(), rules)
+            }
         }
-        Nack::DeadLetter(reason) => state.dead(
-            now.millis(),
-            queue.affordable_note(limits::cut(reason, limits::TEXT_BYTES)).into(),
-        ),
     })
 }
 

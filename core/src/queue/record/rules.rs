@@ -17,6 +17,7 @@ const MAX_LEASED: u8 = 1;
 const MAX_LEASED_PER_TENANT: u8 = 2;
 const RATE_LIMIT: u8 = 3;
 const RATE_LIMIT_PER_TENANT: u8 = 4;
+const DEAD_LETTER_TO: u8 = 5;
 
 pub(super) fn rules_bytes(rules: &Rules) -> usize {
     let mut bytes = 53 + texts(rules.settings()).iter().map(|text| 2 + text.len()).sum::<usize>();
@@ -96,10 +97,15 @@ fn each_field(set: &QueueSettings, mut field: impl FnMut(u8, &[u8])) {
             field(tag, &[&count.to_le_bytes()[..], &span_ms(period).to_le_bytes()].concat());
         }
     }
+    set.dead_letter_to.iter().for_each(|queue| field(DEAD_LETTER_TO, queue.as_bytes()));
 }
 
 /// `None` if the field is unknown, malformed or repeated. A setting that is not understood must not be ignored.
 fn read_field(tag: u8, mut value: &[u8], set: &mut QueueSettings) -> Option<()> {
+    if tag == DEAD_LETTER_TO {
+        let queue = str::from_utf8(value).ok()?.to_owned();
+        return set.dead_letter_to.replace(queue).is_none().then_some(());
+    }
     let count = value.try_get_u32_le().ok()?;
     let mut rate = || Some(Rate { count, period: Duration::from_millis(number(&mut value)?) });
     let is_first = match tag {

@@ -17,7 +17,8 @@ const FIXED_BYTES: usize = 41;
 pub(super) fn encode_state(seq: Seq, state: &State, body: &mut [u8]) {
     // Split off first, so that no field needs a bounds check of its own.
     let (fixed, mut body) = body.split_at_mut(FIXED_BYTES);
-    let flags = state.phase as u8 | bits([false, false, state.has_receipt, state.holds_group]);
+    let flags = state.phase as u8
+        | bits([state.has_receipt, state.holds_group, state.has_error, state.is_outbound]) << 2;
     fixed[..8].copy_from_slice(&seq.0.to_le_bytes());
     fixed[8..16].copy_from_slice(&state.version.to_le_bytes());
     fixed[16] = flags;
@@ -50,12 +51,14 @@ fn decode_unchecked(body: &[u8]) -> Option<State<&[u8]>> {
     let (fixed, note) = body.split_first_chunk::<{ FIXED_BYTES - 8 }>()?;
     let number = |at: usize| u64::from_le_bytes(std::array::from_fn(|index| fixed[at + index]));
     let time = |at| Some(Millis(number(at) & ((1 << 48) - 1))).filter(|&it| it <= Millis::NEVER);
-    let flags = Some(fixed[8]).filter(|flags| flags >> 4 == 0)?;
+    let flags = Some(fixed[8]).filter(|flags| flags >> 6 == 0)?;
     Some(State {
         version: number(0),
         phase: PHASES[usize::from(flags & 3)],
         has_receipt: flags & 4 != 0,
         holds_group: flags & 8 != 0,
+        has_error: flags & 16 != 0,
+        is_outbound: flags & 32 != 0,
         at: time(9)?,
         expires_at: time(15)?,
         attempts: number(21) as u32,

@@ -2,6 +2,7 @@
 //! decide how those change. These are plain values, with no lock and no log.
 
 mod limit;
+mod note;
 mod order;
 mod settings;
 mod size;

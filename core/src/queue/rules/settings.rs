@@ -55,6 +55,12 @@ impl Rules {
         self.limit.has_rate() || self.tenant_limit.has_rate()
     }
 
+    /// Whether dead letters move to another queue.
+    #[inline]
+    pub(crate) fn routes(&self) -> bool {
+        self.settings().dead_letter_to.is_some()
+    }
+
     /// Whether a timer can remove a message, and so change how much the queue holds.
     pub(crate) fn discards_by_time(&self) -> bool {
         self.settings().discard_expired || self.dead_age_ms.is_some()
@@ -63,7 +69,8 @@ impl Rules {
     /// Whether the clock does the same to every message under `other`.
     pub(crate) fn times_alike(&self, other: &Self) -> bool {
         let timing = |rules: &Self| {
-            (rules.settings().max_attempts, rules.settings().discard_expired, rules.dead_age_ms)
+            let QueueSettings { max_attempts, discard_expired, .. } = *rules.settings();
+            (max_attempts, discard_expired, rules.dead_age_ms, rules.routes())
         };
         timing(self) == timing(other)
     }

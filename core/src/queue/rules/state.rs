@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
+use super::note;
 use super::settings::Rules;
 use crate::api::{DeadLetter, Receipt};
 use crate::clock::Millis;
@@ -52,6 +53,10 @@ pub(crate) struct State<Note = Arc<str>> {
     /// Whether the receipt of that lease is still good.
     pub(crate) has_receipt: bool,
     pub(crate) holds_group: bool,
+    /// Whether the [`note`] has the last error too.
+    pub(crate) has_error: bool,
+    /// Whether it is a dead letter that has yet to move to its queue's `dead_letter_to`.
+    pub(crate) is_outbound: bool,
     /// The consumer's name while leased, and the reason once dead.
     pub(crate) note: Option<Note>,
 }
@@ -69,9 +74,23 @@ impl<Note> State<Note> {
             delivery,
             has_receipt,
             holds_group,
+            has_error,
+            is_outbound,
             ..
         } = *self;
-        State { version, phase, at, expires_at, attempts, delivery, has_receipt, holds_group, note }
+        State {
+            version,
+            phase,
+            at,
+            expires_at,
+            attempts,
+            delivery,
+            has_receipt,
+            holds_group,
+            has_error,
+            is_outbound,
+            note,
+        }
     }
 
     #[inline(always)]
@@ -101,6 +120,8 @@ impl State {
             delivery: 0,
             has_receipt: false,
             holds_group: false,
+            has_error: false,
+            is_outbound: false,
             note: None,
         }
     }
@@ -108,6 +129,25 @@ impl State {
     /// A first lease as the ring or a short record has it, which knows nothing of the expiry.
     pub(crate) fn first_lease(epoch: u32, deadline: Millis, consumer: Option<Arc<str>>) -> Self {
         Self::new(None, Some(Millis(0))).leased(epoch, deadline, consumer)
+    }
+
+    /// The consumer's name or the dead letter's reason, and the last error.
+    pub(crate) fn texts(&self) -> (Option<&str>, Option<&str>) {
+        match self.note.as_deref() {
+            Some(note) if self.has_error => note::split(note),
+            label => (label, None),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn deliveries(&self) -> u32 {
+        self.delivery as u32
+    }
+
+    /// The same state with another last error, and no other text.
+    pub(crate) fn with_error(&self, error: Option<&str>) -> Self {
+        let note = error.filter(|error| !error.is_empty()).map(|error| note::join(None, error));
+        Self { has_error: note.is_some(), ..self.with_note(note) }
     }
 
     #[inline]
@@ -119,23 +159,22 @@ impl State {
     pub(crate) fn leased(&self, epoch: u32, deadline: Millis, consumer: Option<Arc<str>>) -> Self {
         Self {
             attempts: self.attempts.saturating_add(1),
-            delivery: u64::from(epoch) << 32 | u64::from((self.delivery as u32).wrapping_add(1)),
+            delivery: u64::from(epoch) << 32 | u64::from(self.deliveries().wrapping_add(1)),
             has_receipt: true,
             holds_group: true,
-            note: consumer,
-            ..self.extended(deadline)
+            ..self.labelled(Phase::Leased, deadline, consumer)
         }
     }
 
     #[inline]
     pub(crate) fn extended(&self, deadline: Millis) -> Self {
-        Self { note: self.note.clone(), ..self.next(Phase::Leased, deadline) }
+        self.advanced(Phase::Leased, deadline, self.note.clone())
     }
 
     /// After an attempt that failed at `now`, with the next one due at `retry_at`.
     pub(crate) fn failed(&self, now: Millis, retry_at: Option<Millis>, rules: &Rules) -> Self {
         if rules.is_last_attempt(self.attempts) {
-            return self.dead(now, MAX_ATTEMPTS.clone());
+            return self.dead(now, MAX_ATTEMPTS.clone(), rules);
         }
         self.given_back(now, retry_at)
     }
@@ -144,20 +183,25 @@ impl State {
         Self { attempts: self.attempts.saturating_sub(1), ..self.given_back(now, ready_at) }
     }
 
-    pub(crate) fn dead(&self, now: Millis, reason: Arc<str>) -> Self {
-        let note = Some(reason);
-        Self { has_receipt: false, holds_group: false, note, ..self.next(Phase::Dead, now) }
+    pub(crate) fn dead(&self, now: Millis, reason: Arc<str>, rules: &Rules) -> Self {
+        let dead = self.labelled(Phase::Dead, now, Some(reason));
+        Self { has_receipt: false, holds_group: false, is_outbound: rules.routes(), ..dead }
+    }
+
+    /// For an outbound dead letter that cannot move.
+    pub(crate) fn staying(&self) -> Self {
+        self.advanced(Phase::Dead, self.at, self.note.clone())
     }
 
     pub(crate) fn redriven(&self, now: Millis, expires_at: Millis) -> Self {
-        Self { attempts: 0, expires_at, ..self.next(Phase::Ready, now) }
+        Self { attempts: 0, expires_at, has_error: false, ..self.advanced(Phase::Ready, now, None) }
     }
 
     /// When the clock next changes this state.
     #[inline]
     pub(crate) fn due(&self, rules: &Rules) -> Millis {
         match (self.phase, rules.dead_age_ms) {
-            (Phase::Dead, Some(age_ms)) => self.at.plus(age_ms),
+            (Phase::Dead, Some(age_ms)) if !self.is_outbound => self.at.plus(age_ms),
             (phase, _) => phase.ends_at(self.at, self.expires_at),
         }
     }
@@ -170,17 +214,18 @@ impl State {
     pub(crate) fn when_due(&self, rules: &Rules) -> Option<Self> {
         match self.phase {
             Phase::Leased if rules.is_last_attempt(self.attempts) => {
-                Some(self.dead(self.at, MAX_ATTEMPTS.clone()))
+                Some(self.dead(self.at, MAX_ATTEMPTS.clone(), rules))
             }
             // The receipt stays good, and an extension takes the lease up again under its old name.
             Phase::Leased => Some(Self {
                 expires_at: self.expires_at.max(self.at),
-                note: self.note.clone(),
-                ..self.next(Phase::Ready, self.at)
+                ..self.advanced(Phase::Ready, self.at, self.note.clone())
             }),
             Phase::Delayed if self.at < self.expires_at => Some(self.next(Phase::Ready, self.at)),
             Phase::Ready | Phase::Delayed if rules.settings().discard_expired => None,
-            Phase::Ready | Phase::Delayed => Some(self.dead(self.expires_at, EXPIRED.clone())),
+            Phase::Ready | Phase::Delayed => {
+                Some(self.dead(self.expires_at, EXPIRED.clone(), rules))
+            }
             Phase::Dead => None,
         }
     }
@@ -194,7 +239,29 @@ impl State {
 
     #[inline]
     fn next(&self, phase: Phase, at: Millis) -> Self {
-        Self { version: self.version.saturating_add(1), phase, at, note: None, ..*self }
+        self.labelled(phase, at, None)
+    }
+
+    /// The next version, with `label` as its name or reason. It keeps the last error.
+    #[inline]
+    fn labelled(&self, phase: Phase, at: Millis, label: Option<Arc<str>>) -> Self {
+        let note = match self.has_error {
+            true => Some(note::join(label.as_deref(), self.texts().1.unwrap_or_default())),
+            false => label,
+        };
+        self.advanced(phase, at, note)
+    }
+
+    #[inline]
+    fn advanced(&self, phase: Phase, at: Millis, note: Option<Arc<str>>) -> Self {
+        Self {
+            version: self.version.saturating_add(1),
+            phase,
+            at,
+            is_outbound: false,
+            note,
+            ..*self
+        }
     }
 }
 

@@ -32,6 +32,7 @@ pub(crate) struct News {
     pub(crate) ended_leases: usize,
     /// Whether any message has become ready or delayed.
     pub(crate) has_new_waiter: bool,
+    pub(crate) has_new_outbound: bool,
 }
 
 /// Finding entries.
@@ -41,10 +42,11 @@ impl Entries {
         Some(self.unpack(self.pages.get(seq)?))
     }
 
-    /// As `get`, without the note.
+    /// As `get`, without the note unless the next state needs the error in it.
     #[inline(always)]
     pub(crate) fn get_bare(&self, seq: Seq) -> Option<Entry> {
-        Some(self.pages.get(seq)?.unpack(None))
+        let entry = self.pages.get(seq)?;
+        Some(if entry.has_error() { self.unpack(entry) } else { entry.unpack(None) })
     }
 
     /// Hidden entries included.
@@ -85,6 +87,10 @@ impl Entries {
     /// The first dead letter from `from` on.
     pub(crate) fn next_dead(&self, from: Seq) -> Option<Seq> {
         self.index.dead.from(from).next()
+    }
+
+    pub(crate) fn first_outbound(&self) -> Option<Seq> {
+        self.index.outbound.first()
     }
 
     /// The first ready or delayed message from `from` on.
@@ -135,11 +141,12 @@ impl Entries {
 
     #[inline]
     pub(super) fn take_news(&mut self) -> News {
-        let Index { offers, ended_leases, has_new_waiter, .. } = &mut self.index;
+        let Index { offers, ended_leases, has_new_waiter, has_new_outbound, .. } = &mut self.index;
         News {
             offers: mem::take(offers),
             ended_leases: mem::take(ended_leases),
             has_new_waiter: mem::take(has_new_waiter),
+            has_new_outbound: mem::take(has_new_outbound),
         }
     }
 }

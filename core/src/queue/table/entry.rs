@@ -44,17 +44,19 @@ pub(super) struct PackedEntry {
     expires_at: ShortTime,
     attribute_words: u16,
     pub(super) priority: u8,
-    /// From the low end: 2 bits of the phase, the three flags below, and 3 bits that count the versions
+    /// From the low end: 2 bits of the phase, the four flags below, and 2 bits that count the versions
     /// which the clock has made since the last record. The clock makes at most two in a row.
     flags: u8,
 }
 
 const _: () = assert!(size_of::<PackedEntry>() == 64);
 
+/// A dead letter has no receipt, and there it says `State::is_outbound`.
 const HAS_RECEIPT: u8 = 1 << 2;
 const HOLDS_GROUP: u8 = 1 << 3;
 const IS_HIDDEN: u8 = 1 << 4;
-const UNLOGGED_SHIFT: u32 = 5;
+const HAS_ERROR: u8 = 1 << 5;
+const UNLOGGED_SHIFT: u32 = 6;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(2))]
@@ -108,9 +110,11 @@ impl PackedEntry {
         (self.version, self.delivery, self.attempts) =
             (state.version, state.delivery, state.attempts);
         (self.at, self.expires_at) = (ShortTime::new(state.at), ShortTime::new(state.expires_at));
+        let third = if state.phase == Phase::Dead { state.is_outbound } else { state.has_receipt };
         self.flags = self.flags & IS_HIDDEN
             | state.phase as u8
-            | if state.has_receipt { HAS_RECEIPT } else { 0 }
+            | if third { HAS_RECEIPT } else { 0 }
+            | if state.has_error { HAS_ERROR } else { 0 }
             | if state.holds_group { HOLDS_GROUP } else { 0 }
             | (unlogged as u8) << UNLOGGED_SHIFT;
     }
@@ -124,7 +128,9 @@ impl PackedEntry {
             expires_at: self.expires_at.get(),
             attempts: self.attempts,
             delivery: self.delivery,
-            has_receipt: self.flags & HAS_RECEIPT != 0,
+            has_receipt: self.flags & HAS_RECEIPT != 0 && self.phase() != Phase::Dead,
+            has_error: self.has_error(),
+            is_outbound: self.is_outbound(),
             holds_group: self.holds_group(),
             note,
         };
@@ -160,6 +166,16 @@ impl PackedEntry {
     #[inline(always)]
     pub(super) fn holds_group(&self) -> bool {
         self.flags & HOLDS_GROUP != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn has_error(&self) -> bool {
+        self.flags & HAS_ERROR != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_outbound(&self) -> bool {
+        self.phase() == Phase::Dead && self.flags & HAS_RECEIPT != 0
     }
 
     #[inline(always)]

@@ -27,6 +27,10 @@ pub(crate) struct Table {
     /// Where the queue's declaration is.
     pub(crate) declared_at: Position,
     pub(crate) discarded: u64,
+    /// How many dead letters have moved to another queue in this run.
+    pub(crate) routed: u64,
+    /// Whether the last that was to move has had to stay.
+    pub(crate) is_route_blocked: bool,
     /// What the newest record of counts says.
     pub(crate) logged_counts: Counts,
     /// The deliveries and acks that went through the table.

@@ -22,6 +22,8 @@ pub(super) struct Index {
     pub(super) delayed: SeqSet,
     pub(super) leased: SeqSet,
     pub(super) dead: SeqSet,
+    /// The dead ones that have yet to move to another queue.
+    pub(super) outbound: SeqSet,
     /// Those whose state the clock has changed since its last record.
     pub(super) unlogged: SeqSet,
     /// What the ready and the delayed take.
@@ -32,6 +34,8 @@ pub(super) struct Index {
     pub(super) ended_leases: usize,
     /// Whether a message has become ready or delayed since producers were last woken.
     pub(super) has_new_waiter: bool,
+    /// Whether one has become outbound since upkeep was last told.
+    pub(super) has_new_outbound: bool,
 }
 
 impl Index {
@@ -98,7 +102,13 @@ impl Index {
             }
             Phase::Delayed => self.delayed.set(seq, IS_MEMBER),
             Phase::Leased => self.leased.set(seq, IS_MEMBER),
-            Phase::Dead => self.dead.set(seq, IS_MEMBER),
+            Phase::Dead => {
+                self.dead.set(seq, IS_MEMBER);
+                if entry.is_outbound() {
+                    self.outbound.set(seq, IS_MEMBER);
+                    self.has_new_outbound |= IS_MEMBER;
+                }
+            }
         }
         if let Some(id) = entry.tenant {
             self.tenants.count_phase(id, entry.phase(), IS_MEMBER);

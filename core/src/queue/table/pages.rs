@@ -12,7 +12,7 @@ use crate::queue::rules::{Phase, Seq};
 pub(super) enum Time {
     /// When its delay or lease ends, or it expires.
     Timer,
-    /// When it became a dead letter.
+    /// When it became a dead letter, unless it is outbound: its age must not discard that.
     Death,
     /// When it became ready, if that was after its enqueue.
     Return,
@@ -44,7 +44,7 @@ impl Time {
         match (self, entry.phase()) {
             _ if entry.is_hidden() => Millis::NEVER,
             (Self::Timer, _) => entry.phase_ends_at(),
-            (Self::Death, Phase::Dead) => entry.at(),
+            (Self::Death, Phase::Dead) if !entry.is_outbound() => entry.at(),
             (Self::Return, Phase::Ready) if entry.at() != Millis(0) => entry.at(),
             _ => Millis::NEVER,
         }

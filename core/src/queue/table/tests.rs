@@ -91,7 +91,7 @@ fn behaves_as_a_plain_map_of_states() {
                     *state = if choice < 5 {
                         state.leased(1, soon, Some(note))
                     } else {
-                        state.dead(now, note)
+                        state.dead(now, note, &rules)
                     };
                     *logged = state.version;
                     table.set_state(seq, state, true);

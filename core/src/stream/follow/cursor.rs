@@ -1,6 +1,5 @@
 //! A follower's side: it reads each event from the log, goes live near the tip, and goes back when reset.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,8 +9,9 @@ use super::seat::{Seat, Turn};
 use crate::api::Upkeep;
 use crate::delivery;
 use crate::error::Result;
-use crate::log::Position;
-use crate::stream::read::PAGE_EVENTS;
+use crate::stream::page::{PAGE_EVENTS, Page};
+use crate::stream::read::Start;
+use crate::stream::record::StoredEvent;
 use crate::stream::{StreamEvent, StreamPosition, StreamState, Update};
 use crate::sync::shim::{Backoff, Guard, pin};
 use crate::sync::wait;
@@ -29,8 +29,10 @@ pub(crate) struct Cursor {
     due: u64,
     /// Whether an [`Update::Tip`] follows the event `due`.
     is_tip_due: bool,
-    /// Where the next events were when they were last looked up. Hints, like those of `Recent`.
-    page: VecDeque<Position>,
+    /// Where the next events were when they were last looked up.
+    page: Page,
+    /// The running total of the payloads before the event that is read next.
+    bytes: u64,
     /// What comes before all else. An event here is a copy, so that it keeps no segment mapped.
     held: Option<Update>,
     /// Whether the caller has seen `held`.
@@ -55,13 +57,13 @@ impl Cursor {
     ) -> Result<Self> {
         delivery::check_capacity(capacity)?;
         stream.begin_publishing()?;
-        let mut page = VecDeque::new();
-        let (position, first) = stream.first_after(after, PAGE_EVENTS, |at| page.push_back(at))?;
+        let mut page = Page::default();
+        let Start { after: position, bytes, event } =
+            stream.start(after, PAGE_EVENTS, &mut page)?;
         // Its segment could be deleted before it is asked for, and so retention overtake `OLDEST`.
-        let held = first.filter(|_| after == StreamPosition::OLDEST).map(Update::Event).map(copied);
-        if held.is_some() {
-            page.pop_front();
-        }
+        let first = event.filter(|_| after == StreamPosition::OLDEST);
+        let bytes = bytes + first.as_ref().map_or(0, |first| first.payload.len() as u64);
+        let held = first.map(Update::Event).map(copied);
         let mut this = Self {
             stream,
             capacity,
@@ -69,6 +71,7 @@ impl Cursor {
             due: 0,
             is_tip_due: false,
             page,
+            bytes,
             held,
             is_peeked: false,
             position,
@@ -192,34 +195,42 @@ impl Cursor {
     /// Reads the event after `position`, which is visible. A follower that cannot is no longer live.
     #[inline]
     fn next_event(&mut self) -> Result<Next> {
-        if let Some(event) = self.hinted_event(&pin()) {
-            return Ok(Next::Update(Update::Event(event)));
-        }
-        self.page.clear();
-        let found =
-            self.stream.first_after(self.position, PAGE_EVENTS, |at| self.page.push_back(at));
-        self.page.pop_front();
-        let (_, event) = found.inspect_err(|_| {
+        let event = match self.hinted_event(&pin()) {
+            Some(event) => Some(event),
+            None => self.look_up()?,
+        };
+        let Some(event) = event else { return Ok(Next::Again) };
+        self.bytes += event.payload.len() as u64;
+        Ok(Next::Update(Update::Event(event)))
+    }
+
+    fn look_up(&mut self) -> Result<Option<StreamEvent>> {
+        let start = self.stream.start(self.position, PAGE_EVENTS, &mut self.page);
+        let Start { bytes, event, .. } = start.inspect_err(|_| {
             self.page.clear();
             self.leave_seat();
         })?;
-        Ok(event.map_or(Next::Again, |event| Next::Update(Update::Event(event))))
+        self.bytes = bytes;
+        Ok(event)
     }
 
     /// The next event, if it can be had without the stream's lock.
     #[inline]
     fn hinted_event(&mut self, guard: &Guard) -> Option<StreamEvent> {
         let (stream, seq) = (&*self.stream, self.position.seq() + 1);
-        let read = |at| stream.event_in(stream.log.read_unverified(at, guard)?, seq);
-        let paged = self.page.pop_front();
+        let paged = self.page.take(seq, &stream.log, guard).map(|it| (it.record, it.event));
         // A page of history is delivered even if retention has passed it since. Without that start, a
         // follower from the floor of a busy stream would be overtaken by the next append.
         if self.seat.is_none() || self.is_tip_due {
-            return read(paged?).map(|(event, _)| event);
+            return paged.and_then(|(record, event)| stream.share_if_intact(&record, &event));
         }
-        let recent = stream.recent.get().filter(|recent| !recent.is_trimmed(seq))?;
-        let (event, time) = read(paged.or_else(|| recent.hint(seq, stream.tip.get()))?)?;
-        (!recent.is_expired(time, || stream.log.time.now().millis())).then_some(event)
+        let recent = stream.recent.get().filter(|it| !it.may_be_trimmed(seq, self.bytes))?;
+        let (record, event) = paged.or_else(|| {
+            let record = stream.log.read_unverified(recent.hint(seq, stream.tip.get())?, guard)?;
+            Some((record, StoredEvent::read(&record).filter(|event| event.id.seq == seq)?))
+        })?;
+        let is_held = !recent.is_expired(event.time, || stream.log.time.now().millis());
+        is_held.then(|| stream.share_if_intact(&record, &event))?
     }
 
     #[inline]
@@ -291,6 +302,7 @@ impl Drop for Cursor {
 fn copied(mut update: Update) -> Update {
     if let Update::Event(event) = &mut update {
         event.payload = Bytes::copy_from_slice(&event.payload);
+        event.attributes = event.attributes.as_deref().map(Bytes::copy_from_slice);
     }
     update
 }

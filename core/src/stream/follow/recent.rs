@@ -6,6 +6,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::clock::Millis;
 use crate::log::Position;
+use crate::stream::history::Edge;
 
 /// As many as a follower of the default capacity can be behind while it is live.
 const EVENTS: u64 = 1024;
@@ -17,8 +18,8 @@ const EVENTS: u64 = 1024;
 /// so the reader checks the record that it finds, and asks under the lock if that is not the one.
 pub(crate) struct Recent {
     positions: Box<[AtomicU64]>,
-    /// Padded, since each append to a full stream raises it.
-    floor: CachePadded<AtomicU64>,
+    /// The two fields of an [`Edge`]. Padded, since each append to a full stream raises the second.
+    floor: CachePadded<[AtomicU64; 2]>,
     /// 0 for no limit.
     max_age_ms: AtomicU64,
 }
@@ -26,7 +27,7 @@ pub(crate) struct Recent {
 impl Recent {
     pub(crate) fn new() -> Self {
         let positions = (0..EVENTS).map(|_| AtomicU64::new(0)).collect();
-        Self { positions, floor: AtomicU64::new(0).into(), max_age_ms: AtomicU64::new(0) }
+        Self { positions, floor: Default::default(), max_age_ms: AtomicU64::new(0) }
     }
 
     #[inline]
@@ -35,8 +36,13 @@ impl Recent {
     }
 
     #[inline]
-    pub(crate) fn set_floor(&self, floor: u64) {
-        self.floor.store(floor, Relaxed);
+    pub(in crate::stream) fn set_floor(&self, Edge { seq, bytes }: Edge) {
+        for (cell, value) in self.floor.iter().zip([seq, bytes]) {
+            // A store would take the line from every follower, even if it changed nothing.
+            if cell.load(Relaxed) != value {
+                cell.store(value, Relaxed);
+            }
+        }
     }
 
     pub(crate) fn set_max_age(&self, max_age_ms: Option<u64>) {
@@ -50,9 +56,10 @@ impl Recent {
         (tip - seq < EVENTS && position != Position::default()).then_some(position)
     }
 
+    /// Whether retention may have removed the event `seq`, which follows a running total of `bytes`.
     #[inline]
-    pub(super) fn is_trimmed(&self, seq: u64) -> bool {
-        seq <= self.floor.load(Relaxed)
+    pub(super) fn may_be_trimmed(&self, seq: u64, bytes: u64) -> bool {
+        seq <= self.floor[0].load(Relaxed) || bytes < self.floor[1].load(Relaxed)
     }
 
     /// Whether an event of this `time` has reached its age, which the floor may not show yet.

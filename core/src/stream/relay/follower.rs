@@ -154,6 +154,8 @@ impl RelayFollower {
             Some(seq) => Some(Update::Event(StreamEvent {
                 position: seq.into(),
                 payload: record.into_bytes(),
+                attributes: None,
+                appended_at: Default::default(),
             })),
         }
     }

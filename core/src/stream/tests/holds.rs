@@ -11,8 +11,9 @@ use crate::{Durability, Engine, ManualClock, Stream, StreamSpec, Update};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const EVENTS: u64 = 200_000;
-/// The chunks that are freed at once, and a search.
-const MOST_TOUCHED: usize = 20_000;
+/// The runs that are freed at once, a search, and a walk through one run.
+const MOST_TOUCHED: usize = 450;
+const RUN_EVENTS: usize = 256;
 
 struct Rig {
     engine: Engine,
@@ -67,7 +68,10 @@ fn retention_removes_any_number_of_events_and_touches_few() {
         assert!(count < MOST_TOUCHED, "{count}");
         assert_eq!((stats.first, stats.bytes), (first, bytes));
         let ((), freed) = touched(|| rig.engine.log().trash.empty());
-        assert!(freed + count >= first as usize - 128, "{freed} entries were left to upkeep");
+        assert!(
+            freed + 128 >= (first as usize - 1) / RUN_EVENTS,
+            "{freed} runs were left to upkeep"
+        );
     }
 }
 
@@ -76,12 +80,21 @@ fn no_call_on_a_long_stream_walks_it() {
     let rig = Rig::filled();
     let stream = &rig.stream;
     let (mut follower, count) = touched(|| stream.follow_with_capacity(0, 1 << 22).unwrap());
-    assert!((256..270).contains(&count), "{count}");
-    assert_eq!(touched(|| (0..512).for_each(|_| _ = follower.receive().unwrap())).1, 256);
-    assert_eq!(touched(|| stream.read(EVENTS / 2, 10).unwrap()).1, 10);
+    assert!(count <= 5, "{count}");
+    assert!(touched(|| (0..512).for_each(|_| _ = follower.receive().unwrap())).1 < 520);
+    assert!(touched(|| stream.read(EVENTS / 2, 10).unwrap()).1 < RUN_EVENTS + 15);
+    let (position, count) = touched(|| stream.position_at(rig.clock.now()).unwrap());
+    assert!(position.seq() == EVENTS / 100 * 99 && count < RUN_EVENTS + 25, "{count}");
     assert_eq!(touched(|| (stream.emit("x").unwrap(), stream.stats().unwrap())).1, 0);
     assert_eq!(touched(|| rig.engine.drop_stream("s").unwrap()), (EVENTS, 0));
-    assert!(touched(|| rig.engine.log().trash.empty()).1 >= EVENTS as usize);
+    assert!(touched(|| rig.engine.log().trash.empty()).1 >= EVENTS as usize / RUN_EVENTS);
+}
+
+#[test]
+fn an_append_to_a_full_stream_reads_no_old_event() {
+    let rig = Rig::filled();
+    assert_eq!(touched(|| (0..1000).for_each(|_| _ = rig.stream.append("cd").unwrap())).1, 0);
+    assert_eq!(rig.stream.stats().unwrap().first, 1001);
 }
 
 #[test]

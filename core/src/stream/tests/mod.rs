@@ -9,7 +9,7 @@ thread_local! {
     static TOUCHED: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Counts entries of an index that this thread reads or frees.
+/// Counts the runs of an index that this thread reads or frees, and the records that it steps to.
 pub(super) fn touch(entries: usize) {
     TOUCHED.set(TOUCHED.get() + entries);
 }

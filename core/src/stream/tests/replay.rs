@@ -3,7 +3,7 @@
 use super::touched;
 use crate::clock::Millis;
 use crate::log::Position;
-use crate::stream::record::{EventId, StreamRecord};
+use crate::stream::record::{EventId, StoredEvent, StreamRecord};
 use crate::stream::{Contents, Rebuild};
 
 const DECLARED: StreamRecord<'_> =
@@ -16,7 +16,16 @@ fn id(seq: u64) -> EventId {
 
 fn event(seq: u64) -> StreamRecord<'static> {
     let payload = &[0; 7][..seq as usize % 7];
-    StreamRecord::Event { id: id(seq), time: Millis(seq), payload, is_copy: false }
+    StreamRecord::Event(StoredEvent {
+        id: id(seq),
+        time: Millis(seq),
+        payload,
+        ..Default::default()
+    })
+}
+
+fn trimmed(seq: u64) -> StreamRecord<'static> {
+    StreamRecord::Trimmed { id: id(seq), wall_time: Millis(0) }
 }
 
 fn committed(seq: u64, version: u64) -> StreamRecord<'static> {
@@ -25,14 +34,19 @@ fn committed(seq: u64, version: u64) -> StreamRecord<'static> {
 
 /// Above every position of the log, as those of cold files are.
 fn cold(number: u64) -> Position {
-    Position(1 << 63 | number)
+    Position(1 << 63 | number << 4)
 }
 
+/// Each event that is held, and the size of the payloads from there on.
 fn held(contents: &Contents) -> Vec<(EventId, u64)> {
     let history = &contents.history;
-    let bytes_after = |seq| history.visible.bytes - history.edge(seq).bytes;
-    let seqs = history.index.after(history.floor.seq).map(|event| event.0);
-    seqs.map(|seq| (history.id_of(seq), bytes_after(seq - 1))).collect()
+    let events = history.index.after(0).flat_map(|walk| {
+        let bytes_before = move |seq| walk.bytes + (walk.seq..seq).map(|seq| seq % 7).sum::<u64>();
+        (walk.seq..=walk.last_seq).map(move |seq| (seq, bytes_before(seq)))
+    });
+    // Retention cuts a run that begins before the floor.
+    let events = events.filter(|&(seq, _)| seq > contents.logged_floor.0);
+    events.map(|(seq, bytes)| (history.id_of(seq), history.visible.bytes - bytes)).collect()
 }
 
 #[test]
@@ -42,13 +56,13 @@ fn cold_records_in_any_order_and_twice_give_the_same_stream() {
         let (floor, tip) = (random.u64(1..400), random.u64(400..700));
         let mut records: Vec<_> = (random.u64(1..=floor)..=tip).map(event).collect();
         records.extend([DECLARED, committed(5, 1), committed(9, 3), committed(300, 2)]);
-        records.extend([floor / 2, floor].map(|seq| StreamRecord::Trimmed(id(seq))));
+        records.extend([floor / 2, floor].map(trimmed));
         records.extend(random.choose_multiple(records.clone(), 100));
         random.shuffle(&mut records);
 
         let mut rebuild = Rebuild::default();
         records.into_iter().zip(0..).for_each(|(one, at)| rebuild.apply_cold(one, cold(at)));
-        for (one, at) in [StreamRecord::Trimmed(id(floor)), event(tip + 1)].into_iter().zip(1..) {
+        for (one, at) in [trimmed(floor), event(tip + 1)].into_iter().zip(1..) {
             assert!(rebuild.supports(one, 0), "seed {seed}");
             rebuild.apply(one, Position(at));
         }
@@ -60,8 +74,8 @@ fn cold_records_in_any_order_and_twice_give_the_same_stream() {
         assert_eq!(contents.history.id_of(floor), id(floor));
         assert_eq!(contents.logged_floor, (floor, Position(1)));
         assert_eq!(contents.named.get("me").unwrap().id, id(9));
-        let chunks = (tip + 1) / 128 + 1 - (floor + 1) / 128;
-        assert_eq!(touched(|| drop(contents)).1 as u64, chunks * 128, "seed {seed}");
+        let kept = contents.history.index.after(0).map(|walk| walk.last_seq).min();
+        assert!(kept > Some(floor), "seed {seed}");
     }
 }
 
@@ -71,6 +85,6 @@ fn dropped_stream_keeps_nothing() {
     for one in [DECLARED, event(1), committed(1, 1)] {
         rebuild.apply_cold(one, cold(1));
     }
-    assert_eq!(touched(|| rebuild.apply(StreamRecord::Dropped, Position(1))).1, 128);
+    assert_eq!(touched(|| rebuild.apply(StreamRecord::Dropped, Position(1))).1, 1);
     assert!(rebuild.time == Millis(1) && rebuild.into_contents().is_none());
 }

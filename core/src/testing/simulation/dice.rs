@@ -168,6 +168,7 @@ impl Dice {
         match self.below(4) {
             0 => Nack::DeadLetter("é".repeat(self.pick(&[0, 3, 3, 200]))),
             1 => Nack::After(Duration::ZERO),
+            2 => Nack::Retry(self.span(), self.pick(&["x", "y"]).into()),
             _ => Nack::After(self.span()),
         }
     }

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::StreamEvent;
+use std::time::Duration;
+
 use super::model::{Name, Serial, Subject, serial_of};
 use super::plain_queue::{Item, Phase};
 use super::survivors::all_claims;
@@ -22,11 +25,15 @@ pub(super) struct Standing {
     attempts: u32,
     phase: Phase,
     consumer: Option<String>,
+    /// A listing of dead letters does not show it.
+    deliveries: Option<u32>,
+    last_error: Option<String>,
 }
 
 impl Standing {
     fn new(message: &StoredMessage, attempts: u32, phase: Phase, consumer: Option<String>) -> Self {
-        Self { serial: serial_of(message.payload()), id: message.id(), attempts, phase, consumer }
+        let (serial, id) = (serial_of(message.payload()), message.id());
+        Self { serial, id, attempts, phase, consumer, deliveries: None, last_error: None }
     }
 
     fn peeked(got: &Peeked) -> Self {
@@ -40,12 +47,16 @@ impl Standing {
                 (Phase::Dead { since: unix_ms(*since), reason: reason.clone() }, None)
             }
         };
-        Self::new(got, got.attempts(), phase, consumer)
+        let (deliveries, last_error) = (Some(got.deliveries()), got.last_error().map(Into::into));
+        Self { deliveries, last_error, ..Self::new(got, got.attempts(), phase, consumer) }
     }
 
     fn dead(got: &DeadLetter) -> Self {
         let phase = Phase::Dead { since: unix_ms(got.died_at()), reason: got.reason().into() };
-        Self::new(got, got.attempts(), phase, None)
+        Self {
+            last_error: got.last_error().map(Into::into),
+            ..Self::new(got, got.attempts(), phase, None)
+        }
     }
 
     pub(super) fn is_of(&self, item: &Item, time: &Calibration) -> bool {
@@ -59,6 +70,8 @@ impl Standing {
         let consumer = item.consumer.filter(|_| matches!(item.phase, Phase::Leased { .. }));
         (self.serial, self.attempts, &self.phase, self.consumer.as_deref())
             == (item.letter.serial, item.attempts, &phase, consumer)
+            && self.last_error == item.last_error
+            && self.deliveries.is_none_or(|count| count == item.deliveries)
     }
 }
 
@@ -152,9 +165,17 @@ impl World {
         assert_eq!(events.len(), visible.len() - plain.floor);
         for (got, event) in events.iter().zip(&visible[plain.floor..]) {
             assert_eq!(got.payload(), &*event.payload);
+            assert!(got.headers().map(|it| (it.0, it.1.to_vec())).eq(event.header()));
             assert!(
                 self.positions.by_serial.get(&event.serial).is_none_or(|&it| it == got.position())
             );
+        }
+        assert!(events.is_sorted_by_key(StreamEvent::appended_at));
+        let mut times: Vec<_> = events.iter().map(StreamEvent::appended_at).collect();
+        times.dedup();
+        for time in times.into_iter().flat_map(|time| [time, time + Duration::from_millis(1)]) {
+            let earlier = events.partition_point(|event| event.appended_at() < time);
+            assert_eq!(stream.position_at(time)?.seq(), (plain.floor + earlier) as u64);
         }
         Ok(())
     }

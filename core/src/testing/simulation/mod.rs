@@ -21,6 +21,8 @@ mod plain_stream;
 mod plain_turns;
 mod queue_calls;
 #[cfg(test)]
+mod routing;
+#[cfg(test)]
 mod schedules;
 mod steps;
 mod stream_calls;

@@ -61,6 +61,8 @@ pub(super) struct Item {
     pub(super) ready_at: u64,
     pub(super) phase: Phase,
     pub(super) attempts: u32,
+    pub(super) deliveries: u32,
+    pub(super) last_error: Option<String>,
     pub(super) consumer: Option<Name>,
     pub(super) receipt: Option<Receipt>,
     ttl_ms: Option<u64>,
@@ -255,6 +257,7 @@ impl PlainQueue {
             let item = &mut items[place];
             (item.phase, item.holds_group) = (Phase::Leased { until }, item.letter.group.is_some());
             (item.attempts, item.consumer, item.run_began_at) = (item.attempts + 1, consumer, None);
+            item.deliveries += 1;
             deliverable.retain(|&other| other != place);
             places.push(place);
         }
@@ -293,7 +296,14 @@ impl PlainQueue {
             item.receipt = None;
             match nack {
                 Nack::After(delay) => item.fail(now, now + ms(*delay), settings),
-                Nack::DeadLetter(reason) => item.die(now, reason),
+                Nack::Retry(delay, error) => {
+                    item.last_error = Some(error.clone());
+                    item.fail(now, now + ms(*delay), settings);
+                }
+                Nack::DeadLetter(reason) => {
+                    item.last_error = None;
+                    item.die(now, reason);
+                }
             }
         })
     }
@@ -328,6 +338,7 @@ impl PlainQueue {
         for item in &mut self.items {
             if is_named(item.letter.serial) && matches!(item.phase, Phase::Dead { .. }) {
                 (item.phase, item.ready_at, item.attempts) = (Phase::Ready, self.now, 0);
+                item.last_error = None;
                 item.expires_at = item.ttl_ms.map_or(u64::MAX, |ttl_ms| self.now + ttl_ms);
                 count += 1;
             }
@@ -408,6 +419,8 @@ impl PlainQueue {
             ready_at: self.now,
             phase: Phase::Delayed { until: latest.min(self.now + letter.delay_ms) },
             attempts: 0,
+            deliveries: 0,
+            last_error: None,
             consumer: None,
             receipt: None,
             ttl_ms,

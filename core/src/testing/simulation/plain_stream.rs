@@ -5,13 +5,24 @@ use std::rc::Rc;
 
 use super::model::{Name, Serial};
 use super::plain_queue::ms;
-use crate::StreamSettings;
+use crate::{NewEvent, StreamSettings};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Event {
     pub(super) serial: Serial,
     pub(super) payload: Rc<[u8]>,
     pub(super) time: u64,
+}
+
+impl Event {
+    pub(super) fn header(&self) -> Option<(&'static str, Vec<u8>)> {
+        (self.serial % 4 == 1).then(|| ("serial", self.serial.to_le_bytes().into()))
+    }
+
+    pub(super) fn to_new(&self) -> NewEvent<&[u8]> {
+        let event = NewEvent::new(&*self.payload);
+        self.header().into_iter().fold(event, |event, (name, value)| event.header(name, value))
+    }
 }
 
 #[derive(Clone)]

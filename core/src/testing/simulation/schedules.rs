@@ -6,11 +6,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::dice::Dice;
 use super::disk::{Disk, Fault};
 use super::world::unix_ms;
-use crate::engine::upkeep::Manual;
 use crate::reclaim::Urgency;
-use crate::{
-    Durability, Engine, ManualClock, Missed, Page, QueueSpec, Result, Schedule, UpkeepBudget, When,
-};
+use crate::{Durability, Engine, ManualClock, Missed, Page, QueueSpec, Result, Schedule, When};
 
 const HOUR_MS: u64 = 3_600_000;
 const PERIOD_MS: u64 = 5 * HOUR_MS;
@@ -51,7 +48,7 @@ fn each_tick_is_stored_once_whatever_crashes() {
         }
         run.disk.boot();
         let engine = run.open().unwrap();
-        keep_up(&engine, 500).unwrap();
+        engine.step_upkeep(500).unwrap();
 
         let mut ticks = BTreeMap::<_, Vec<u64>>::new();
         for message in engine.queue("jobs").unwrap().peek(Page::first(usize::MAX)).unwrap() {
@@ -97,7 +94,7 @@ impl Run {
         }
         for _ in 0..self.dice.below(8) {
             self.pass_time(end);
-            keep_up(&engine, self.dice.below(30))?;
+            engine.step_upkeep(self.dice.below(30))?;
             match self.dice.below(4) {
                 0 => engine.reclaim_manually_at(Urgency::Desperate)?,
                 1 => engine.sync()?,
@@ -131,11 +128,4 @@ fn set_schedules(engine: &Engine) -> Result<()> {
     [nightly.missed(Missed::All), every("all").missed(Missed::All), every("one")]
         .into_iter()
         .try_for_each(|it| engine.schedule(it))
-}
-
-fn keep_up(engine: &Engine, steps: usize) -> Result<()> {
-    let (upkeep, budget) =
-        (Manual::new(engine.shared()), UpkeepBudget::new(Duration::ZERO).may_wait_for_disk(true));
-    (0..steps).for_each(|_| _ = upkeep.run(engine.shared(), budget));
-    engine.shared().log.check()
 }

@@ -35,17 +35,17 @@ impl World {
             (0..=self.dice.below(3)).map(|_| self.dice.event(self.model.now)).collect();
         self.note(format_args!("append {name}: {} from {}", events.len(), events[0].serial));
         self.model.stream(name).append(&events);
-        let payloads: Vec<&[u8]> = events.iter().map(|event| &*event.payload).collect();
-        let last = match payloads[..] {
-            _ if self.is_hasty => self.stream(name).append_unawaited(&payloads),
-            [payload] if events[0].serial.is_multiple_of(2) => {
+        let new: Vec<_> = events.iter().map(Event::to_new).collect();
+        let last = match &events[..] {
+            _ if self.is_hasty => self.stream(name).append_unawaited(&new),
+            [Event { serial, payload, .. }] if serial.is_multiple_of(2) => {
                 self.stream(name).append_with(payload.len(), |place| {
                     place.copy_from_slice(payload);
                     Ok(())
                 })
             }
-            [payload] => self.stream(name).append(payload),
-            _ => self.stream(name).append_batch(payloads),
+            [event] => self.stream(name).append(event.to_new()),
+            _ => self.stream(name).append_batch(new),
         }?;
         assert_eq!(last.seq(), self.model.streams[name].events.len() as u64);
         self.positions.learn(events.last().unwrap().serial, last);

@@ -150,7 +150,7 @@ impl World {
             .for_each(|(name, it)| _ = step.enqueue(&self.queue(name), it.message()));
         planned.acks.iter().for_each(|(name, receipt)| _ = step.ack(&self.queue(name), *receipt));
         for (name, event) in &planned.appends {
-            step.append(&self.stream(name), &*event.payload);
+            step.append(&self.stream(name), event.to_new());
         }
         for &(name, (by, seq)) in &planned.positions {
             step.commit_position(&self.stream(name), by, seq);

@@ -41,6 +41,7 @@ pub(super) async fn stream_call(
             Reply::Count(followers as u64)
         }
         StreamCall::Tip => full(stream.tip()?),
+        StreamCall::Seek(time) => full(stream.position_at(time)?),
         StreamCall::Position(name) => stream.position(name)?.map_or(Reply::Nothing, full),
         StreamCall::Forget(name) => Reply::Count(stream.forget_position_async(name).await?.into()),
         StreamCall::Settings => Reply::StreamSpec(stream.spec().into()),

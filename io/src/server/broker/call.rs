@@ -1,11 +1,11 @@
 //! What a client can ask for.
 
 use std::borrow::Cow;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use leaseq::{
-    Message, MessageId, Nack, Page, Queue, QueueSpec, Receipt, Receive, Schedule, Setting, Stream,
-    StreamPosition, StreamSpec,
+    Message, MessageId, Nack, NewEvent, Page, Queue, QueueSpec, Receipt, Receive, Schedule,
+    Setting, Stream, StreamPosition, StreamSpec,
 };
 
 use super::pace::{ADMIN_COST, LOOK_COST, STEP_COST};
@@ -16,7 +16,7 @@ pub(crate) enum Call<'a> {
     Message(Queue, MessageCall<'a>),
     Get(Source, Get<'a>),
     Find(Queue, MessageId),
-    Append(Stream, Vec<&'a [u8]>, Detail),
+    Append(Stream, Vec<NewEvent<&'a [u8]>>, Detail),
     /// Stores where the follower of this name resumes.
     CommitPosition(Stream, &'a str, StreamPosition),
     Follow(Stream, Box<Follow<'a>>),
@@ -94,6 +94,7 @@ pub(crate) enum QueueCall {
 pub(crate) enum StreamCall<'a> {
     Emit { payload: &'a [u8], key: Option<&'a [u8]> },
     Tip,
+    Seek(SystemTime),
     Position(&'a str),
     Forget(&'a str),
     Settings,

@@ -118,7 +118,11 @@ impl Changes {
         })
     }
 
-    pub(super) async fn append(&mut self, to: &Stream, events: &[&[u8]]) -> Result<StreamPosition> {
+    pub(super) async fn append(
+        &mut self,
+        to: &Stream,
+        events: &[impl leaseq::AsEvent],
+    ) -> Result<StreamPosition> {
         let position = self.pipeline.append(to, events).await;
         self.note_put(position)
     }

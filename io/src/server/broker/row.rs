@@ -9,9 +9,9 @@ use super::pace::{Pace, STEP_COST};
 use super::reply::ReplyEncoder;
 
 /// What the fields of a message's row take beside its texts, with the record of an unsent lease.
-const MESSAGE_FIELDS_BYTES: usize = 384;
+const MESSAGE_FIELDS_BYTES: usize = 416;
 /// The same for an event, and for a name or a header.
-const EVENT_FIELDS_BYTES: usize = 128;
+const EVENT_FIELDS_BYTES: usize = 160;
 const TEXT_FIELD_BYTES: usize = 24;
 /// The same for a schedule, with all its texts but its error and its headers.
 const SCHEDULE_FIELDS_BYTES: usize = 2048;
@@ -54,7 +54,8 @@ impl<'a> Row<'a> {
                 message_fields_bytes(lease) + queue.len() + EVENT_FIELDS_BYTES
             }
             Self::Peeked(peeked) => {
-                message_fields_bytes(peeked) + state_of(peeked.state()).2.map_or(0, str::len)
+                let texts = state_of(peeked.state()).2.into_iter().chain(peeked.last_error());
+                message_fields_bytes(peeked) + texts.map(str::len).sum::<usize>()
             }
             Self::Schedule(scheduled) => {
                 let headers = scheduled.schedule.parts().message.parts().headers();
@@ -62,8 +63,15 @@ impl<'a> Row<'a> {
                     + scheduled.error.as_ref().map_or(0, String::len)
                     + headers_bytes(headers)
             }
-            Self::DeadLetter(dead) => message_fields_bytes(dead) + dead.reason().len(),
-            Self::Event(..) | Self::PushedEvent(..) | Self::PushedDelta(_) => EVENT_FIELDS_BYTES,
+            Self::DeadLetter(dead) => {
+                message_fields_bytes(dead)
+                    + dead.reason().len()
+                    + dead.last_error().map_or(0, str::len)
+            }
+            Self::Event(event, _) | Self::PushedEvent(event, _) => {
+                EVENT_FIELDS_BYTES + headers_bytes(event.headers())
+            }
+            Self::PushedDelta(_) => EVENT_FIELDS_BYTES,
             Self::Name(_) => TEXT_FIELD_BYTES,
         };
         self.payload().len() + fields

@@ -87,7 +87,7 @@ impl OpenTransaction {
             Call::Message(queue, MessageCall::AckMany(receipts)) => self.ack(&queue, &receipts),
             Call::Append(stream, events, detail) => {
                 self.push(events.len(), Expected::Appended(events.len(), detail), |it| {
-                    events.iter().for_each(|event| _ = it.append(&stream, event.to_vec()));
+                    events.into_iter().for_each(|event| _ = it.append(&stream, event.into_owned()));
                 })
             }
             Call::CommitPosition(stream, name, position) => {

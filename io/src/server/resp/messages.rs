@@ -83,12 +83,15 @@ pub(super) fn ack<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
 
 pub(super) fn nack<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
     let receipt = args.token("a receipt")?;
+    // A reason is often a program's output, which need not be UTF-8. Refusing it would leave the
+    // message to be delivered again, so bad bytes are replaced.
+    let text =
+        |args: &mut Args<'a>| args.bytes().map(|it| String::from_utf8_lossy(it).into_owned());
+    let delay = args.take("AFTER").then(|| args.millis("AFTER")).transpose()?;
     let nack = match args.keyword().as_deref() {
-        None => Nack::After(Duration::ZERO),
-        Some(b"AFTER") => Nack::After(args.millis("AFTER")?),
-        // A reason is often a program's output, which need not be UTF-8. Refusing it would leave the
-        // message to be delivered again, so bad bytes are replaced.
-        Some(b"DEAD") => Nack::DeadLetter(String::from_utf8_lossy(args.bytes()?).into_owned()),
+        None => Nack::After(delay.unwrap_or_default()),
+        Some(b"ERROR") => Nack::Retry(delay.unwrap_or_default(), text(args)?),
+        Some(b"DEAD") if delay.is_none() => Nack::DeadLetter(text(args)?),
         Some(_) => return args.unknown(),
     };
     Ok(MessageCall::Nack(receipt, nack))

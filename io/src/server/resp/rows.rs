@@ -19,7 +19,7 @@ pub(super) fn before_payload<'a>(out: &'a mut Encoder, row: Row<'_>) -> &'a mut 
     let if_full = |detail, fields| if detail == Detail::Full { fields } else { 0 };
     match row {
         Row::Lease(lease, detail) => {
-            out.array(6 + if_full(detail, 6)).display(lease.id()).display(lease.receipt());
+            out.array(6 + if_full(detail, 7)).display(lease.id()).display(lease.receipt());
             out.integer(lease.attempt().into())
         }
         Row::LeaseOf(queue, lease, detail) => {
@@ -27,15 +27,15 @@ pub(super) fn before_payload<'a>(out: &'a mut Encoder, row: Row<'_>) -> &'a mut 
         }
         Row::Schedule(scheduled) => schedules::before_payload(out, scheduled),
         Row::DeadLetter(dead) => {
-            out.array(12).display(dead.id()).integer(dead.attempts().into()).bulk(dead.reason())
+            out.array(13).display(dead.id()).integer(dead.attempts().into()).bulk(dead.reason())
         }
         Row::Peeked(peeked) => {
             let (state, ..) = state_of(peeked.state());
-            out.array(13).display(peeked.id()).integer(peeked.attempts().into()).bulk(state)
+            out.array(15).display(peeked.id()).integer(peeked.attempts().into()).bulk(state)
         }
-        Row::Event(event, detail) => out.array(2 + if_full(detail, 1)).integer(event.seq()),
+        Row::Event(event, detail) => out.array(2 + if_full(detail, 3)).integer(event.seq()),
         Row::PushedEvent(event, detail) => {
-            out.push(3 + if_full(detail, 1)).bulk("event").integer(event.seq())
+            out.push(3 + if_full(detail, 3)).bulk("event").integer(event.seq())
         }
         Row::PushedDelta(_) => out.push(2).bulk("delta"),
         Row::Name(_) => out,
@@ -49,10 +49,12 @@ pub(super) fn after_payload(out: &mut Encoder, row: Row<'_>) {
             _ = labels(out, lease)
         }
         Row::Lease(lease, Detail::Full) | Row::LeaseOf(_, lease, Detail::Full) => {
-            flow(number(origin(labels(out, lease), lease), lease.ttl_left().map(span_ms)), lease);
+            flow(number(origin(labels(out, lease), lease), lease.ttl_left().map(span_ms)), lease)
+                .integer(lease.deliveries().into());
         }
         Row::DeadLetter(dead) => {
             flow(origin(labels(out, dead), dead).integer(unix_ms(dead.died_at())), dead);
+            text(out, dead.last_error());
         }
         Row::Peeked(peeked) => {
             let (_, until, consumer) = state_of(peeked.state());
@@ -60,10 +62,13 @@ pub(super) fn after_payload(out: &mut Encoder, row: Row<'_>) {
                 text(number(origin(labels(out, peeked), peeked), until.map(unix_ms)), consumer),
                 peeked,
             );
+            text(out.integer(peeked.deliveries().into()), peeked.last_error());
         }
         Row::Schedule(scheduled) => schedules::after_payload(out, scheduled),
         Row::Event(event, Detail::Full) | Row::PushedEvent(event, Detail::Full) => {
-            out.display(event.position());
+            headers(out.display(event.position()).integer(unix_ms(event.appended_at())), || {
+                event.headers()
+            });
         }
         Row::Event(..) | Row::PushedEvent(..) | Row::PushedDelta(_) | Row::Name(_) => {}
     }
@@ -84,9 +89,9 @@ pub(super) fn queue_stats(out: &mut Encoder, stats: &QueueStats) {
         ("acked", Some(stats.acked)),
         ("held_back", Some(stats.held_back)),
         ("tenants", Some(stats.tenants)),
+        ("routed", Some(stats.routed)),
     ];
-    out.map(numbers.len() + 1);
-    numbers.into_iter().for_each(|(name, value)| _ = number(out.bulk(name), value));
+    map(out, &[], &numbers, 1);
     out.bulk("largest_tenants").array(stats.largest_tenants.len());
     for tenant in &stats.largest_tenants {
         out.array(5).bulk(&tenant.name).integer(tenant.messages).integer(tenant.ready);
@@ -116,12 +121,13 @@ pub(super) fn queue_settings(out: &mut Encoder, settings: &QueueSettings) {
             settings.rate_limit_per_tenant.map(|rate| span_ms(rate.period)),
         ),
     ];
-    map(out, &[("name", name), ("description", description), ("owner", owner)], &numbers);
+    map(out, &[("name", name), ("description", description), ("owner", owner)], &numbers, 1);
+    text(out.bulk("dead_letter_to"), settings.dead_letter_to.as_deref());
 }
 
 pub(super) fn stream_settings(out: &mut Encoder, spec: &StreamSpec) {
     let (max_bytes, max_age) = (spec.settings().max_bytes, spec.settings().max_age.map(span_ms));
-    map(out, &[("name", spec.name())], &[("max_bytes", max_bytes), ("max_age_ms", max_age)]);
+    map(out, &[("name", spec.name())], &[("max_bytes", max_bytes), ("max_age_ms", max_age)], 0);
 }
 
 pub(super) fn stream_stats(out: &mut Encoder, stats: &StreamStats) {
@@ -142,8 +148,9 @@ pub(super) fn stream_stats(out: &mut Encoder, stats: &StreamStats) {
     }
 }
 
-fn map(out: &mut Encoder, texts: &[(&str, &str)], numbers: &[(&str, Option<u64>)]) {
-    out.map(texts.len() + numbers.len());
+/// The caller then writes `more` fields of its own.
+fn map(out: &mut Encoder, texts: &[(&str, &str)], numbers: &[(&str, Option<u64>)], more: usize) {
+    out.map(texts.len() + numbers.len() + more);
     texts.iter().for_each(|(name, value)| _ = out.bulk(name).bulk(value));
     numbers.iter().for_each(|&(name, value)| _ = number(out.bulk(name), value));
 }
@@ -162,8 +169,8 @@ pub(super) fn headers<'a, 'h, H: Iterator<Item = (&'h str, &'h [u8])>>(
 }
 
 /// The tenant, and whether it replaces.
-fn flow(out: &mut Encoder, message: &StoredMessage) {
-    text(out, message.tenant()).integer(message.replaces().into());
+fn flow<'a>(out: &'a mut Encoder, message: &StoredMessage) -> &'a mut Encoder {
+    text(out, message.tenant()).integer(message.replaces().into())
 }
 
 /// Priority, dedupe key and the time of the enqueue.

@@ -1,6 +1,9 @@
 //! Decoding the commands of streams.
 
-use leaseq::StreamSpec;
+use std::time::UNIX_EPOCH;
+
+use leaseq::internal::check_batch_length;
+use leaseq::{NewEvent, StreamSpec};
 
 use super::args::{Args, DEFAULT_COUNT};
 use super::refusal::invalid;
@@ -21,15 +24,52 @@ pub(super) fn declare<'a>(args: &mut Args<'a>) -> Outcome<EngineCall<'a>> {
 }
 
 pub(super) fn append<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    let (stream, payload, mut detail) = (args.stream(broker)?, args.bytes()?, Detail::Brief);
+    let stream = args.stream(broker)?;
+    let (mut event, mut detail) = (NewEvent::new(args.bytes()?), Detail::Brief);
     while let Some(option) = args.keyword() {
-        detail = if &*option == b"FULL" { Detail::Full } else { args.unknown()? };
+        match &*option {
+            b"FULL" => detail = Detail::Full,
+            option => event = with_option(event, option, args)?,
+        }
     }
-    Ok(Call::Append(stream, vec![payload], detail))
+    Ok(Call::Append(stream, vec![event], detail))
 }
 
 pub(super) fn append_many<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    Ok(Call::Append(args.stream(broker)?, args.batch(Args::bytes)?, Detail::Full))
+    let event = |args: &mut Args<'a>| args.bytes().map(NewEvent::new);
+    Ok(Call::Append(args.stream(broker)?, args.batch(event)?, Detail::Full))
+}
+
+pub(super) fn append_events<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+    let (stream, mut events) = (args.stream(broker)?, Vec::new());
+    while let Some(option) = args.keyword() {
+        let event = match &*option {
+            b"EVENT" => NewEvent::new(args.bytes()?),
+            option => with_option(events.pop().map_or_else(|| args.unknown(), Ok)?, option, args)?,
+        };
+        events.push(event);
+        check_batch_length(events.len())?;
+    }
+    if events.is_empty() {
+        Err(args.miscounted())
+    } else {
+        Ok(Call::Append(stream, events, Detail::Full))
+    }
+}
+
+fn with_option<'a>(
+    event: NewEvent<&'a [u8]>,
+    option: &[u8],
+    args: &mut Args<'a>,
+) -> Outcome<NewEvent<&'a [u8]>> {
+    match option {
+        b"HEADER" => Ok(event.header(args.text("a header name")?, args.bytes()?)),
+        _ => args.unknown(),
+    }
+}
+
+pub(super) fn seek<'a>(args: &mut Args<'a>) -> Outcome<StreamCall<'a>> {
+    Ok(StreamCall::Seek(UNIX_EPOCH + args.millis("a time")?))
 }
 
 pub(super) fn emit<'a>(args: &mut Args<'a>) -> Outcome<StreamCall<'a>> {

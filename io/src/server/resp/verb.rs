@@ -66,14 +66,15 @@ pub(super) const COMMANDS: &[Command] = {
             "queue [COUNT n] [MAXBYTES n] [VISIBILITY ms] [BLOCK ms] [CONSUMER name] [FULL]"),
         call("Q.PUTMANY", Message(messages::put_many),
             "queue [BLOCK ms] [MESSAGE payload [option of Q.PUT]...]..."),
-        call("Q.NACK", Message(messages::nack), "queue receipt [AFTER ms | DEAD reason]"),
+        call("Q.NACK", Message(messages::nack), "queue receipt [[AFTER ms] [ERROR text] | DEAD reason]"),
         call("Q.EXTEND", Message(messages::extend), "queue receipt ms"),
         call("Q.RELEASE", Message(messages::release), "queue receipt [AFTER ms]"),
         call("Q.GETANY", Other(messages::get_any), "count queue... [WEIGHTS w...] [option of Q.GET]..."),
         call("Q.ACKEACH", Message(|args| args.batch(|args| args.token("a receipt")).map(M::AckEach)),
             "queue receipt..."),
-        call("S.APPEND", Other(streams::append), "stream payload [FULL]"),
+        call("S.APPEND", Other(streams::append), "stream payload [HEADER name value]... [FULL]"),
         call("S.APPENDMANY", Other(streams::append_many), "stream payload..."),
+        call("S.APPENDEVENTS", Other(streams::append_events), "stream (EVENT payload [HEADER name value]...)..."),
         call("S.EMIT", Stream(streams::emit), "stream payload [KEY k]"),
         call("S.COMMIT", Other(streams::commit), "stream name position"),
         command("I.CLAIM", Claim, "consumer source id"),
@@ -82,7 +83,7 @@ pub(super) const COMMANDS: &[Command] = {
         command("DISCARD", Discard, ""),
         call("Q.DECLARE", Engine(settings::declare), "queue [ATTEMPTS n|UNLIMITED] [VISIBILITY ms] \
             [WINDOW ms] [TTL ms] [MAXMESSAGES n] [MAXBYTES n] [DISCARDEXPIRED] [DISCARDDEAD ms] \
-            [DISCARDOLDEST] [MAXLEASED n] [TENANTLEASED n] [RATE n ms] [TENANTRATE n ms] \
+            [DISCARDOLDEST] [MAXLEASED n] [TENANTLEASED n] [RATE n ms] [TENANTRATE n ms] [DEADTO queue] \
             [DESCRIPTION text] [OWNER text]"),
         call("Q.ALTER", Queue(settings::alter), "queue [setting of Q.DECLARE | UNSET name]..."),
         call("Q.SETTINGS", Queue(|_| Ok(Q::Settings)), "queue"),
@@ -107,6 +108,7 @@ pub(super) const COMMANDS: &[Command] = {
         call("S.FOLLOW", Other(streams::follow),
             "stream after|OLDEST|TIP [CAPACITY n] [NAME name] [FULL]"),
         call("S.UNFOLLOW", Other(|_, _| Ok(Call::Unfollow)), ""),
+        call("S.SEEK", Stream(streams::seek), "stream ms"),
         call("S.TIP", Stream(|_| Ok(S::Tip)), "stream"),
         call("S.POSITION", Stream(|args| streams::follower(args).map(S::Position)), "stream name"),
         call("S.FORGET", Stream(|args| streams::follower(args).map(S::Forget)), "stream name"),
@@ -131,8 +133,8 @@ pub(super) const COMMANDS: &[Command] = {
 };
 
 /// The calls that may follow `MULTI`. Any other is refused before its arguments are read.
-pub(super) const TRANSACTION_CALLS: [&str; 6] =
-    ["Q.PUT", "Q.ACK", "Q.PUTMANY", "S.APPEND", "S.APPENDMANY", "S.COMMIT"];
+pub(super) const TRANSACTION_CALLS: [&str; 7] =
+    ["Q.PUT", "Q.ACK", "Q.PUTMANY", "S.APPEND", "S.APPENDMANY", "S.APPENDEVENTS", "S.COMMIT"];
 
 impl Command {
     #[inline]

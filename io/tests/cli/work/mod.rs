@@ -1,5 +1,6 @@
 //! `work`.
 
+mod batch;
 #[cfg(target_os = "linux")]
 mod descriptors;
 #[cfg(target_os = "linux")]
@@ -72,7 +73,8 @@ fn a_failure_is_retried_and_ends_as_the_dead_letters_reason() {
         rig.feed("put jobs", b"3\n65\n").text();
         let program = "code=$(cat); echo $LEASEQ_QUEUE $code $LEASEQ_ATTEMPT; exit $code";
         let ran = drain(rig, "--retry-after 0s --dead-on 65", program);
-        let mut runs: Vec<_> = ran.text().lines().collect();
+        ran.fails(1, "2 jobs failed for good");
+        let mut runs: Vec<_> = str::from_utf8(&ran.stdout).unwrap().lines().collect();
         runs.sort_unstable();
         assert_eq!(runs, ["jobs 3 1", "jobs 3 2", "jobs 65 1"]);
         let reasons = ["sh ended with exit status: 3", "sh ended with exit status: 65"];
@@ -147,7 +149,7 @@ fn a_program_is_ended_at_its_time_limit() {
     let rig = Rig::new();
     rig.run("declare jobs --max-attempts 1").text();
     rig.run("put jobs a").text();
-    drain(&rig, "--time-limit 50ms", HELD).text();
+    drain(&rig, "--time-limit 50ms", HELD).fails(1, "1 job failed for good");
     assert_eq!(rig.column("dead jobs", "reason"), ["sh ran past its time limit"]);
 }
 

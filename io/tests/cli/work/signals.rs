@@ -81,7 +81,7 @@ fn a_signal_that_reaches_the_program_first_spends_no_attempt() {
 #[test]
 fn a_signal_to_the_program_alone_is_a_failed_attempt() {
     let rig = last_attempt(Rig::new());
-    Ran::of(&mut script(&rig, "--until-empty", "kill 0"), b"").text();
+    Ran::of(&mut script(&rig, "--until-empty", "kill 0"), b"").fails(1, "1 job failed for good");
     assert_eq!(rig.column("dead jobs", "reason"), ["sh ended with signal: 15 (SIGTERM)"]);
 }
 

@@ -31,7 +31,7 @@ impl Session {
         let terminal = open(ptsname(&screen, []).unwrap(), flags, Mode::empty()).unwrap();
         let copy = || OwnedFd::try_clone(&terminal).unwrap();
         let mut command = script(rig, options, text);
-        command.stdin(copy()).stdout(copy()).stderr(copy());
+        command.env("TERM", "xterm").stdin(copy()).stdout(copy()).stderr(copy());
         dispose(&mut command, &[SIGHUP], on_hang_up);
         dispose(&mut command, &[SIGTSTP], SIG_DFL);
         before_exec(&mut command, move || Ok(setsid().and_then(|_| ioctl_tiocsctty(&terminal))?));
@@ -59,10 +59,24 @@ impl Drop for Worker {
 #[test]
 fn a_job_writes_to_the_terminal_and_fails_at_once_if_it_asks_for_input() {
     let rig = last_attempt(Rig::new());
-    let text = "[ -t 1 ] && [ -t 2 ] && { cat /dev/tty || exit 7; }";
-    let mut session = Session::start(&rig, "--until-empty", text, SIG_DFL);
+    let text = "[ -t 1 ] && { cat /dev/tty 2>/dev/null || { echo no input >&2; exit 7; }; }";
+    let mut session = Session::start(&rig, "", text, SIG_DFL);
+    session.await_text("a job failed");
+    session.screen.get_mut().write_all(b"\x03").unwrap();
     assert_eq!(session.worker.wait(), Some(0));
-    assert_eq!(rig.column("dead jobs", "reason"), ["sh ended with exit status: 7"]);
+    assert_eq!(rig.column("dead jobs", "reason"), ["sh ended with exit status: 7: no input"]);
+}
+
+#[test]
+fn a_batch_shows_its_progress_and_wipes_that_for_each_line_of_a_job() {
+    let rig = last_attempt(Rig::new());
+    rig.feed("put jobs", b"b\nc\n").text();
+    let mut session = Session::start(&rig, "--until-empty", "sleep 0.5; cat; echo", SIG_DFL);
+    session.await_text("0/3 jobs");
+    session.await_text("\r\x1b[Kb");
+    session.await_text("2/3 jobs");
+    session.await_text("3 succeeded");
+    assert_eq!(session.worker.wait(), Some(0));
 }
 
 #[test]

@@ -1,29 +1,38 @@
 //! `leaseq work`.
 
+mod handler;
+mod invocation;
+mod joblog;
+mod progress;
+
 use std::ffi::OsString;
 use std::os::fd::RawFd;
-use std::process::ExitStatus;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use leaseq::worker::{self, Backoff, Job, Stopper, Summary, Worker};
+use leaseq::worker::{Backoff, Summary, Worker};
 use leaseq::{QueueSet, QueueStore, internal};
 use serde_json::json;
 
-use super::failure::{Failure, Outcome};
+use super::failure::{Failure, Outcome, even_if_unread};
 use super::forward_target::check_is_no_backlog;
 use super::output::{self, Output};
 use super::store_args::StoreArgs;
-use super::units::{parse_duration, parse_queues};
-use crate::supervisor::{Supervisor, Verdict};
+use super::units::{counted, parse_duration, parse_queues};
+use crate::supervisor::{Sharing, Supervisor};
+use handler::Handler;
+use invocation::Template;
+use joblog::JobLog;
+use progress::Progress;
 
 /// Run a program for each message
 ///
-/// The payload is the program's standard input, and no shell is involved. Exit 0 acknowledges the
+/// The payload is the program's standard input, or with -I an argument, and no shell is involved. Exit 0 acknowledges the
 /// message, and anything else is a failed attempt. The lease is extended while the program runs.
-/// The program finds LEASEQ_QUEUE, LEASEQ_MESSAGE_ID, LEASEQ_ATTEMPT and LEASEQ_TENANT in its
-/// environment, and none of this command's passwords. Whatever it leaves running is ended
+/// The program finds LEASEQ_QUEUE, LEASEQ_MESSAGE_ID, LEASEQ_ATTEMPT, LEASEQ_TENANT and
+/// LEASEQ_HEADER_* in its environment, and none of this command's passwords. Whatever it leaves running is ended
 /// with it.
 ///
 /// SIGTERM, SIGINT or SIGHUP lets running programs finish. A second SIGTERM or SIGINT ends them,
@@ -35,7 +44,13 @@ pub(super) struct Work {
     /// How many programs run at once
     #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=10_000))]
     jobs: u16,
-    /// Exit once the queue has no ready, delayed or leased message
+    /// Put the payload in place of each argument that is exactly TEXT, as in -I {} -- sha256sum -- {}
+    #[arg(short = 'I', value_name = "TEXT")]
+    placeholder: Option<OsString>,
+    /// Append a line of JSON to this file for each attempt
+    #[arg(long, value_name = "FILE")]
+    joblog: Option<PathBuf>,
+    /// Exit once the queue has no ready, delayed or leased message, with 1 if any became a dead letter
     #[arg(long)]
     until_empty: bool,
     /// The wait before a retry [default: doubling from 1s to 5m]
@@ -67,39 +82,61 @@ pub(super) struct Work {
     program: Vec<OsString>,
 }
 
-/// What the jobs of one command share.
-struct JobRunner {
-    work: Work,
-    supervisor: Supervisor,
-    /// Why no job can succeed. The worker then stops, since every message would end as a dead letter.
-    fault: OnceLock<String>,
-}
-
 impl Work {
     pub(super) fn run(self, args: &StoreArgs, output: &mut Output) -> Outcome {
+        let template = Template::new(self.program.clone(), self.placeholder.clone())?;
         let supervisor = Supervisor::start(self.jobs.into(), &self.pass_env, &self.pass_fd)
             .map_err(|error| Failure::io("prepare to run jobs", error))?;
         if supervisor.jobs < self.jobs.into() {
             let jobs = supervisor.jobs;
             tracing::warn!("the hard limit on open files has room for only {jobs} jobs at once");
         }
-        let runner = Arc::new(JobRunner { work: self, supervisor, fault: OnceLock::new() });
+        let joblog = self.joblog.as_deref().map(JobLog::open).transpose()?;
         args.with_any(|store| {
             // The worker waits out a store that is away, so only a refusal counts here.
-            let set = parse_queues(&runner.work.queue)?;
+            let set = parse_queues(&self.queue)?;
             set.queues()
                 .try_for_each(|(queue, _)| check_is_no_backlog(&**store, queue))
                 .or_else(|error| if error.is_retryable() { Ok(()) } else { Err(error) })?;
-            let worker = runner.work.worker(store, set).concurrency(runner.supervisor.jobs);
-            let (shared, stopper) = (runner.clone(), worker.stopper());
-            let summary = runner.supervisor.supervise(worker.stopper(), || {
-                worker.run(move |job| shared.handle(&job, &stopper))
+            let progress = self.until_empty.then(|| Progress::show(&**store, &set)).flatten();
+            let sharing = match (&progress, supervisor.jobs) {
+                (Some(_), _) => Sharing::Progress,
+                (None, 1) => Sharing::Alone,
+                (None, _) => Sharing::OtherJobs,
+            };
+            let worker = self.worker(store, set).concurrency(supervisor.jobs);
+            let (dead_on, stopper, fault) =
+                (self.dead_on.clone(), worker.stopper(), OnceLock::new());
+            let handler = Arc::new(Handler {
+                supervisor,
+                template,
+                sharing,
+                dead_on,
+                joblog,
+                progress,
+                stopper,
+                fault,
             });
-            match runner.fault.get() {
+            let shared = handler.clone();
+            let summary = (handler.supervisor)
+                .supervise(worker.stopper(), || worker.run(move |job| shared.handle(&job)));
+            handler.progress.iter().for_each(Progress::finish);
+            match handler.fault.get() {
                 Some(fault) => Err(Failure::Failed(fault.clone())),
-                None => print(summary?, output),
+                None => self.report(summary?, output),
             }
         })
+    }
+
+    fn report(&self, summary: Summary, output: &mut Output) -> Outcome {
+        even_if_unread(print(summary, output).and_then(|()| output.flush()))?;
+        if !self.until_empty || summary.dead_lettered == 0 {
+            return Ok(());
+        }
+        let jobs = counted(summary.dead_lettered, "job");
+        Err(Failure::Failed(format!(
+            "{jobs} failed for good; `leaseq dead` says why, and `leaseq redrive` tries again"
+        )))
     }
 
     fn worker(&self, store: &Arc<dyn QueueStore>, set: QueueSet) -> Worker {
@@ -110,42 +147,6 @@ impl Work {
         worker = self.visibility.into_iter().fold(worker, Worker::visibility);
         worker = self.retry_after.map(Backoff::fixed).into_iter().fold(worker, Worker::backoff);
         self.consumer.iter().fold(worker, Worker::consumer)
-    }
-}
-
-impl JobRunner {
-    fn handle(&self, job: &Job, stopper: &Stopper) -> Result<(), worker::Failure> {
-        let Work { program: words, dead_on, .. } = &self.work;
-        let variables = vec![
-            ("LEASEQ_QUEUE".into(), job.queue().into()),
-            // No variable can hold a NUL.
-            ("LEASEQ_TENANT".into(), job.tenant().unwrap_or_default().replace('\0', "\u{fffd}")),
-            ("LEASEQ_MESSAGE_ID".into(), job.id().to_string()),
-            ("LEASEQ_ATTEMPT".into(), job.attempt().to_string()),
-        ];
-        let name = words[0].display();
-        let is_permanent =
-            |status: ExitStatus| status.code().is_some_and(|it| dead_on.contains(&it));
-        let cause = match self.supervisor.attempt(job, words, variables) {
-            Verdict::Exited(status) if status.success() => return Ok(()),
-            Verdict::Exited(status) | Verdict::ExitedInShutdown(status) if is_permanent(status) => {
-                return Err(worker::Failure::permanent(format!("{name} ended with {status}")));
-            }
-            Verdict::Exited(status) => return Err(format!("{name} ended with {status}").into()),
-            Verdict::Failed(fault) => return Err(format!("{name} {fault}").into()),
-            Verdict::ExitedInShutdown(status) => {
-                // The thread that acts on signals may be behind, and the message would be taken again.
-                stopper.stop();
-                format!("{name} ended with {status} while the worker was stopping")
-            }
-            Verdict::Excused(cause) => cause,
-            Verdict::Blocked(cause) => {
-                stopper.stop();
-                self.fault.get_or_init(|| cause).clone()
-            }
-        };
-        internal::excuse(job);
-        Err(cause.into())
     }
 }
 

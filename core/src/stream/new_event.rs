@@ -1,0 +1,87 @@
+//! An event on its way in.
+
+use bytes::Bytes;
+
+use crate::api::attributes::encode_header;
+use crate::error::Result;
+use crate::limits::HeaderTally;
+
+/// A payload to append, with headers. Limits are checked at the append, which then stores nothing.
+///
+/// ```
+/// use leaseq::{Engine, NewEvent, StreamSpec};
+///
+/// let trades = Engine::in_memory()?.declare_stream(StreamSpec::new("trades"))?;
+/// trades.append(NewEvent::new("17 at 101.25").header("venue", "XLON"))?;
+/// assert_eq!(trades.read(0, 1)?[0].header("venue"), Some(&b"XLON"[..]));
+/// # Ok::<(), leaseq::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct NewEvent<P> {
+    payload: P,
+    /// It lacks the headers from the first that passes a limit on.
+    attributes: Vec<u8>,
+    tally: HeaderTally,
+}
+
+impl<P: AsRef<[u8]>> NewEvent<P> {
+    /// An event with no headers yet.
+    pub fn new(payload: P) -> Self {
+        Self { payload, attributes: Vec::new(), tally: HeaderTally::default() }
+    }
+
+    /// Adds a header. Headers keep their order, a name may repeat, and the limits are those of a message's.
+    pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        let value = value.as_ref();
+        self.tally = self.tally.plus(name, value);
+        if self.tally.check().is_ok() {
+            encode_header(name, value, &mut self.attributes);
+        }
+        self
+    }
+
+    /// Copies the payload.
+    pub fn into_owned(self) -> NewEvent<Vec<u8>> {
+        let Self { payload, attributes, tally } = self;
+        NewEvent { payload: payload.as_ref().to_vec(), attributes, tally }
+    }
+
+    pub(crate) fn into_parts(self) -> (P, Option<Bytes>) {
+        (self.payload, (!self.attributes.is_empty()).then(|| self.attributes.into()))
+    }
+}
+
+/// What a stream takes: any bytes, as the payload of an event with no headers, or a [`NewEvent`].
+pub trait AsEvent {
+    #[doc(hidden)]
+    fn parts(&self) -> Result<EventParts<'_>>;
+}
+
+/// An event whose headers have been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct EventParts<'a> {
+    pub(crate) payload: &'a [u8],
+    pub(crate) attributes: &'a [u8],
+}
+
+impl<T: AsRef<[u8]> + ?Sized> AsEvent for T {
+    #[inline]
+    fn parts(&self) -> Result<EventParts<'_>> {
+        Ok(EventParts { payload: self.as_ref(), attributes: &[] })
+    }
+}
+
+impl<P: AsRef<[u8]>> AsEvent for NewEvent<P> {
+    fn parts(&self) -> Result<EventParts<'_>> {
+        self.tally.check()?;
+        Ok(EventParts { payload: self.payload.as_ref(), attributes: &self.attributes })
+    }
+}
+
+impl EventParts<'_> {
+    /// Those of each of `events`. A user's `as_ref` thus runs once, and under no lock.
+    pub(crate) fn of_all(events: &[impl AsEvent]) -> Result<Vec<EventParts<'_>>> {
+        events.iter().map(AsEvent::parts).collect()
+    }
+}
