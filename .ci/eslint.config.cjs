@@ -1,4 +1,8 @@
 const js = require("@eslint/js");
 const globals = require("globals");
 
-module.exports = [js.configs.recommended, { languageOptions: { sourceType: "commonjs", globals: globals.node } }];
+module.exports = [
+  js.configs.recommended,
+  { files: [".ci/**"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
+  { files: ["io/dashboard/**", ".ci/browser/**"], languageOptions: { globals: globals.browser } },
+];

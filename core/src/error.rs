@@ -44,6 +44,8 @@ pub enum ErrorKind {
     Unavailable,
     /// The engine has been closed, or belongs to the process that this one was forked from.
     Closed,
+    /// A server's user lacks the right that the call needs.
+    Denied,
 }
 
 /// A failed call. Its text says what failed, on what, and what to do next.

@@ -64,6 +64,16 @@ pub fn schedules_after(engine: &Engine, name: &str, count: usize) -> Result<Vec<
     engine.shared().log.check().map(|()| engine.shared().schedules.after(name, count))
 }
 
+/// The queue that the schedule of this name fills.
+pub fn scheduled_queue(engine: &Engine, name: &str) -> Option<String> {
+    Some(engine.shared().schedules.get(name)?.schedule.parts().queue.to_string())
+}
+
+/// The time by the engine's clock.
+pub fn now(engine: &Engine) -> SystemTime {
+    engine.shared().log.time.wall_now().to_system_time()
+}
+
 /// An engine to look at, which writes nothing to `directory` and needs no right to. What the open or a
 /// call changes stays in memory. Others may look meanwhile, and nobody may write.
 pub fn open_unchanged(directory: &Path) -> Result<Engine> {
@@ -77,8 +87,9 @@ pub fn peeked(
     [attempts, deliveries]: [u32; 2],
     state: MessageState,
     last_error: Option<String>,
+    expires_at: Option<SystemTime>,
 ) -> Peeked {
-    Peeked { message, attempts, state, deliveries, last_error }
+    Peeked { message, attempts, state, deliveries, last_error, expires_at }
 }
 
 /// A [`MessageState::Delayed`].
@@ -141,6 +152,11 @@ type Header<'a> = (&'a str, &'a [u8]);
 /// The payload and the headers of an event, if those are within the limits.
 pub fn event_parts(event: &impl AsEvent) -> Result<(&[u8], impl Iterator<Item = Header<'_>>)> {
     event.parts().map(|parts| (parts.payload, Attributes(parts.attributes).headers()))
+}
+
+/// The dedupe key of an event that is within the limits.
+pub fn event_key(event: &impl AsEvent) -> Option<&str> {
+    event.parts().ok()?.dedupe_key()
 }
 
 /// As [`Stream::emit_keyed`](crate::Stream::emit_keyed), but never copies `payload`, so its owner

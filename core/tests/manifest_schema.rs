@@ -127,7 +127,8 @@ fn probe_fields(object_schema: &Value, base: &Value, wrap: fn(Value) -> Value) {
     for name in object_schema["properties"].as_object().unwrap().keys() {
         let mut object = base.clone();
         let mut outcomes = BTreeSet::new();
-        for probe in &probes {
+        // No schema can say that a queue may not route to itself.
+        for probe in probes.iter().filter(|it| name != "dead_letter_to" || **it != base["name"]) {
             object[name] = probe.clone();
             outcomes.insert(assert_agree(&schema, &wrap(object.clone())));
         }

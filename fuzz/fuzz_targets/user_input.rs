@@ -86,7 +86,7 @@ fn check_secret(input: &[u8]) {
 }
 
 fn check_escapes(input: &[u8]) {
-    let value = escape::with_bytes(serde_json::json!({}), "payload", input);
+    let value = leaseq_io::operator::json::with_bytes(serde_json::json!({}), "payload", input);
     let json = escape::json(&value);
     assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap(), value);
     assert!(!json.contains(char::is_control) && !escape::cell(input).contains(char::is_control));

@@ -8,6 +8,8 @@ mod metrics;
 #[cfg(feature = "mongodb")]
 pub mod mongodb;
 mod open;
+#[doc(hidden)]
+pub mod operator;
 mod pool;
 #[cfg(feature = "postgres")]
 pub mod postgres;
@@ -17,12 +19,18 @@ mod server;
 mod source;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+mod text_file;
+mod tls;
 mod url;
 
 pub use client::{Client, ClientOptions, RemoteFollower};
-pub use server::{DEFAULT_ADDR, Server, ServerOptions, ServerStopper};
+pub use server::{DEFAULT_ADDR, Server, ServerOptions, ServerReloader, ServerStopper, Users};
 pub use source::{LineCounts, LineSource, LineSourceError, LineSourceOptions};
-// For the `leaseq` binary and the fuzz targets. Not part of the public interface.
+pub use tls::ServerTls;
 pub use url::StoreUrl;
+// For the `leaseq` binary and the fuzz targets. Not part of the public interface.
 #[doc(hidden)]
-pub use {server::Conversation, source::RawLine, source::Splitter};
+pub use {
+    server::Conversation, server::http_routes, source::RawLine, source::Splitter,
+    text_file::decoded,
+};

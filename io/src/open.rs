@@ -7,7 +7,7 @@ use leaseq::internal::{has_file_store, read_file_store};
 use leaseq::{DocumentQueue, Engine, Error, ErrorKind, QueueStore, Result};
 
 use crate::client::ClientOptions;
-use crate::url::{Location, StoreUrl};
+use crate::url::{Location, Login, StoreUrl};
 
 impl StoreUrl {
     /// Opens the store, and blocks until it has answered. A directory, a file or a database's tables
@@ -21,17 +21,23 @@ impl StoreUrl {
     }
 
     /// As [`open`](Self::open), with the settings for a leaseq server. Other stores never see them.
-    /// A password in the URL wins over that of `client`.
+    /// A user or a password in the URL wins over that of `client`.
     pub fn open_with(&self, client: ClientOptions) -> Result<Arc<dyn QueueStore>> {
-        let client = |password: &Option<Vec<u8>>| {
-            password.iter().cloned().fold(client, ClientOptions::password)
+        let client = |login: &Option<Login>| match login.clone() {
+            Some(Login { user, password }) => {
+                user.into_iter().fold(client.password(password), ClientOptions::user)
+            }
+            None => client,
         };
         Ok(match &self.location {
             Location::Directory { path, durability } => {
                 Arc::new(Engine::options().durability(*durability).open(path)?)
             }
-            Location::Server { addr, password } => Arc::new(client(password).connect(addr)?),
-            Location::Socket { path, password } => Arc::new(client(password).connect_socket(path)?),
+            Location::Server { addr, login, has_tls: true } => {
+                Arc::new(client(login).tls().connect(addr)?)
+            }
+            Location::Server { addr, login, .. } => Arc::new(client(login).connect(addr)?),
+            Location::Socket { path, login } => Arc::new(client(login).connect_socket(path)?),
             Location::Memory => Arc::new(DocumentQueue::new(MemoryStore::new())),
             Location::File(path) => Arc::new(DocumentQueue::new(FileStore::open(path)?)),
             #[cfg(feature = "sqlite")]

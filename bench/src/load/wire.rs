@@ -47,8 +47,8 @@ impl Clients {
 }
 
 /// A blocking RESP client, the same for leaseq and for Redis.
-pub(crate) struct Resp {
-    stream: TcpStream,
+pub(crate) struct Resp<S = TcpStream> {
+    stream: S,
     pub(crate) requests: Encoder,
     replies: ReplyDecoder,
     buffer: Vec<u8>,
@@ -56,8 +56,14 @@ pub(crate) struct Resp {
 
 impl Resp {
     pub(crate) fn connect(addr: SocketAddr) -> Result<Self> {
+        connect(addr).map(Self::over)
+    }
+}
+
+impl<S: Read + Write> Resp<S> {
+    pub(crate) fn over(stream: S) -> Self {
         let (requests, replies) = Default::default();
-        Ok(Self { stream: connect(addr)?, requests, replies, buffer: vec![0; 64 << 10] })
+        Self { stream, requests, replies, buffer: vec![0; 64 << 10] }
     }
 
     /// Sends the requests that are waiting, and reads one reply. An error reply is an error.
@@ -107,7 +113,7 @@ pub(crate) fn cycles(round: Round<'_>, durability: Durability, clients: Clients)
     cycle::expect_ready(&queue, 0).map(|()| rate)
 }
 
-pub(crate) fn one_cycle(client: &mut Resp, payloads: &[&[u8]]) -> Result<()> {
+pub(crate) fn one_cycle(client: &mut Resp<impl Read + Write>, payloads: &[&[u8]]) -> Result<()> {
     for payload in payloads {
         client.requests.request(&[b"Q.PUT", QUEUE.as_bytes(), payload]);
     }

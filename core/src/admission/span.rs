@@ -1,7 +1,7 @@
 //! The `tracing` span in which users' code runs.
 
 use std::mem;
-use std::pin::pin;
+use std::pin::Pin;
 
 use tracing::Span;
 use tracing::span::Entered;
@@ -32,10 +32,12 @@ impl ContainedSpan {
         call()
     }
 
-    /// Runs each poll of `future` in the span.
-    pub(crate) async fn around<F: Future>(&self, future: F) -> F::Output {
-        let mut future = pin!(future);
-        std::future::poll_fn(|cx| self.in_scope(|| future.as_mut().poll(cx))).await
+    /// Runs each poll of `future` in the span. The caller pins it, since a worker's futures are too large to move.
+    pub(crate) fn around<F: Future>(
+        &self,
+        mut future: Pin<&mut F>,
+    ) -> impl Future<Output = F::Output> {
+        std::future::poll_fn(move |cx| self.in_scope(|| future.as_mut().poll(cx)))
     }
 }
 

@@ -66,6 +66,10 @@ pub(crate) fn encode_header(name: &str, value: &[u8], out: &mut impl BufMut) {
     put_field(HEADER_VALUE, value, out);
 }
 
+pub(crate) fn encode_dedupe_key(key: &str, out: &mut impl BufMut) {
+    put_field(DEDUPE_KEY, key.as_bytes(), out);
+}
+
 #[inline(always)]
 fn put_field(tag: u8, value: &[u8], out: &mut impl BufMut) {
     out.put_u32_le(u32::from(tag) | (value.len() as u32) << 8);

@@ -97,15 +97,20 @@ impl StoredMessage {
     /// A message to enqueue elsewhere, with the same payload, priority, group, dedupe key, tenant and headers.
     /// It replaces if this did, and has no delay and no time to live.
     pub fn to_message(&self) -> Message<'_> {
-        let message =
-            self.dedupe_key().into_iter().fold(self.to_bare_message(), Message::dedupe_key);
-        let message = if self.replaces() { message.replace(true) } else { message };
+        let message = self.to_message_with(self.payload());
+        if self.replaces() { message.replace(true) } else { message }
+    }
+
+    /// The same with another payload, and replacing nothing.
+    pub(crate) fn to_message_with<'a>(&'a self, payload: &'a [u8]) -> Message<'a> {
+        let message = self.to_bare_message(payload);
+        let message = self.dedupe_key().into_iter().fold(message, Message::dedupe_key);
         self.headers().fold(message, |message, (name, value)| message.header(name, value))
     }
 
     /// The same with no dedupe key and no headers.
-    pub(crate) fn to_bare_message(&self) -> Message<'_> {
-        let message = Message::new(self.payload()).priority(self.priority());
+    pub(crate) fn to_bare_message<'a>(&'a self, payload: &'a [u8]) -> Message<'a> {
+        let message = Message::new(payload).priority(self.priority());
         let message = self.group().into_iter().fold(message, Message::group);
         self.tenant().into_iter().fold(message, Message::tenant)
     }
@@ -238,9 +243,15 @@ pub struct Peeked {
     pub(crate) state: MessageState,
     pub(crate) deliveries: u32,
     pub(crate) last_error: Option<String>,
+    pub(crate) expires_at: Option<SystemTime>,
 }
 
 impl Peeked {
+    /// When its time to live ends, if it has one and is not dead.
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        self.expires_at
+    }
+
     /// How many attempts it has spent, a running one included.
     pub fn attempts(&self) -> u32 {
         self.attempts

@@ -1,5 +1,7 @@
 //! Who moves dead letters between an engine's queues, and when.
 
+use std::collections::BTreeSet;
+use std::iter::successors;
 use std::sync::Arc;
 
 use super::shared::Shared;
@@ -23,12 +25,10 @@ impl Shared {
         nack: &Nack,
     ) -> Step<Done<bool>> {
         let Done(has_held, ticket) = calls::nack(queue, receipt, nack)?;
-        if has_held
-            && queue.route().is_some()
-            && let Ok(Routed::One(_, moved)) =
-                calls::route(queue, Some(receipt.id), |name| self.catalog.named(name))
-        {
-            return Ok(Done(true, ticket.max(moved)));
+        if has_held && queue.route().is_some() {
+            _ = calls::route(queue, Some(receipt.id), |name| self.target(queue, name));
+            // Upkeep may have moved it first, under a later ticket than the nack's.
+            return Ok(Done(true, self.log.commit()));
         }
         Ok(Done(has_held, ticket))
     }
@@ -36,7 +36,7 @@ impl Shared {
     /// Moves a slice of a queue's outbound dead letters, and yields if more may be left. With `no_room`, the reason
     /// why the log has none for their copies, they stay instead.
     pub(crate) fn route_slice(&self, queue: &QueueState, no_room: Option<&Error>) -> Step<()> {
-        let find = |name: &str| no_room.cloned().map_or_else(|| self.catalog.named(name), Err);
+        let find = |name: &str| no_room.cloned().map_or_else(|| self.target(queue, name), Err);
         let (mut spent_bytes, mut ticket) = (0, None::<Ticket>);
         let outcome = loop {
             match calls::route(queue, None, find) {
@@ -55,6 +55,18 @@ impl Shared {
             self.log.status().sync_wanted.notify();
         }
         outcome
+    }
+
+    /// The queue of this name, unless its routes lead back to `source`. No declaration makes such a circle, but power
+    /// loss can keep a new route and lose the removal of an older one.
+    fn target(&self, source: &QueueState, name: &str) -> Result<Arc<QueueState>> {
+        let (target, mut seen) = (self.catalog.named(name)?, BTreeSet::new());
+        let next = |name: &String| self.catalog.named(name).ok()?.route();
+        let mut onward = successors(target.route(), next).take_while(|it| seen.insert(it.clone()));
+        if onward.any(|it| *it == *source.name) {
+            return Err(Error::invalid(format!("the dead letters of {name:?} would come back")));
+        }
+        Ok(target)
     }
 
     /// Moves all that has died up to now, so that a program which opens the engine for one call finds it.

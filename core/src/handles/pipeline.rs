@@ -8,7 +8,7 @@ use super::engine::Engine;
 use super::queue::Queue;
 use super::stream::Stream;
 use super::transaction::{Committed, Transaction};
-use crate::api::{Enqueued, Message, Nack, Receipt};
+use crate::api::{Enqueued, Message, MessageId, Nack, Receipt};
 use crate::call::driver::{self, Host, WaitLimit, answered};
 use crate::call::{Done, Step};
 use crate::engine::Shared;
@@ -101,6 +101,21 @@ impl Pipeline {
             calls::release(&queue.state, receipt, delay_ms)
         })
         .await
+    }
+
+    /// As [`Queue::redrive`].
+    pub async fn redrive(&mut self, queue: &Queue, id: MessageId) -> Result<bool> {
+        self.run(queue.shared(), WaitLimit::none(), || calls::redrive(&queue.state, id)).await
+    }
+
+    /// As [`Queue::discard`].
+    pub async fn discard(&mut self, queue: &Queue, id: MessageId) -> Result<bool> {
+        self.run(queue.shared(), WaitLimit::none(), || calls::discard(&queue.state, id)).await
+    }
+
+    /// As [`Queue::cancel`].
+    pub async fn cancel(&mut self, queue: &Queue, id: MessageId) -> Result<bool> {
+        self.run(queue.shared(), WaitLimit::none(), || queue.cancel_step(id)).await
     }
 
     /// As [`Stream::append_batch`].

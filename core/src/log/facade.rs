@@ -435,6 +435,8 @@ impl Log {
         // The next engine may take the files once they are unlocked. No write of the checkpoint starts
         // on a stopped log, so only one that is under way is left to wait for.
         self.checkpointer.await_write();
+        // A sync that began before the log failed would skip each segment that is then unmapped, and still succeed.
+        self.prefix.await_sync();
         self.release_deleted();
         let removed = self.space.deleted.remove_files(&self.segments);
         self.segments.storage.unlock();

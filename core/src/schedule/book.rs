@@ -112,6 +112,11 @@ impl Schedules {
         Ok(Done(book.remove(name), shared.log.commit()))
     }
 
+    pub(crate) fn get(&self, name: &str) -> Option<Scheduled> {
+        let entry = self.book.lock().by_name.get(name).cloned();
+        entry.map(|entry| entry.listed())
+    }
+
     /// Up to `count` of those whose names follow `name`.
     pub(crate) fn after(&self, name: &str, count: usize) -> Vec<Scheduled> {
         let later = (Bound::Excluded(name), Bound::Unbounded);

@@ -18,7 +18,7 @@ use crate::sync::shim::pin;
 
 /// How many named positions `stats` reads under one hold of the lock.
 const PAGE_NAMES: usize = 256;
-/// A dropped stream with more events and names than this is freed by upkeep.
+/// A dropped stream with more events, names and keys than this is freed by upkeep.
 const FREED_ENTRIES: u64 = 1024;
 
 impl StreamState {
@@ -56,11 +56,12 @@ impl StreamState {
         self.write(SpaceClass::Free, StreamRecord::Dropped)?;
         self.is_dropped.store(true, SeqCst);
         let (history, named) = (mem::take(&mut contents.history), mem::take(&mut contents.named));
+        let keys = mem::take(&mut contents.keys);
         drop(contents);
         self.dismiss_followers();
         let events = history.written.seq - history.floor.seq;
-        if events + named.len() as u64 > FREED_ENTRIES {
-            self.log.trash.put((history, named));
+        if events + (named.len() + keys.len()) as u64 > FREED_ENTRIES {
+            self.log.trash.put((history, named, keys));
         }
         Ok(Done(events, self.log.commit()))
     }

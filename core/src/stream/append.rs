@@ -4,7 +4,7 @@ use parking_lot::MutexGuard;
 
 use super::follow::Recent;
 use super::record::{Addressed, EventId, LAST_SEQ, StoredEvent, StreamRecord};
-use super::{Contents, EventParts, StreamPosition, StreamState};
+use super::{Contents, EventParts, StreamPosition, StreamState, plan};
 use crate::call::{Done, InPlace, Step};
 use crate::clock::Millis;
 use crate::delivery::Record;
@@ -16,6 +16,9 @@ impl StreamState {
     /// Stores checked events, all or none, and answers with the position of the last.
     #[inline]
     pub(crate) fn append(&self, events: &[EventParts<'_>]) -> Step<Done<StreamPosition>> {
+        if events.iter().any(|event| event.dedupe_key().is_some()) {
+            return plan::append_keyed(self, events);
+        }
         let (guard, now) = (pin(), self.log.time.now().millis());
         let mut contents = self.lock()?;
         let next = self.next_event(&contents, events.len(), now)?;

@@ -17,6 +17,7 @@ mod follow;
 pub(crate) mod fuzz;
 mod history;
 mod index;
+mod keys;
 mod named;
 mod new_event;
 mod page;
@@ -54,6 +55,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Log, Position};
 use follow::{Audience, Recent, Tip};
 use history::History;
+use keys::Keys;
 use named::Names;
 use record::EventId;
 
@@ -82,6 +84,7 @@ struct Contents {
     /// it in memory, since replay comes to the same result.
     logged_floor: (u64, Position),
     named: Names,
+    keys: Keys,
 }
 
 impl StreamState {
@@ -93,6 +96,7 @@ impl StreamState {
             history: History::default(),
             logged_floor: Default::default(),
             named: Names::default(),
+            keys: Keys::default(),
         };
         Self::with(number, contents, log)
     }

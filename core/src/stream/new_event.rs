@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 
-use crate::api::attributes::encode_header;
+use crate::api::attributes::{Attributes, encode_dedupe_key, encode_header};
 use crate::error::Result;
-use crate::limits::HeaderTally;
+use crate::limits::{self, HeaderTally};
 
-/// A payload to append, with headers. Limits are checked at the append, which then stores nothing.
+/// A payload to append, with headers or a dedupe key. Limits are checked at the append, which then stores nothing.
 ///
 /// ```
 /// use leaseq::{Engine, NewEvent, StreamSpec};
@@ -23,12 +23,14 @@ pub struct NewEvent<P> {
     /// It lacks the headers from the first that passes a limit on.
     attributes: Vec<u8>,
     tally: HeaderTally,
+    /// How many of the first bytes of `attributes` are the dedupe key's, or why it is not allowed.
+    key_bytes: Result<usize>,
 }
 
 impl<P: AsRef<[u8]>> NewEvent<P> {
     /// An event with no headers yet.
     pub fn new(payload: P) -> Self {
-        Self { payload, attributes: Vec::new(), tally: HeaderTally::default() }
+        Self { payload, attributes: Vec::new(), tally: HeaderTally::default(), key_bytes: Ok(0) }
     }
 
     /// Adds a header. Headers keep their order, a name may repeat, and the limits are those of a message's.
@@ -41,10 +43,23 @@ impl<P: AsRef<[u8]>> NewEvent<P> {
         self
     }
 
+    /// Makes the append safe to repeat. Within the stream's [`dedupe_window`](crate::StreamSpec::dedupe_window), another
+    /// event with this key is not stored, and is answered with the first one's position. A key is 1 to 256 bytes.
+    pub fn dedupe_key(mut self, key: &str) -> Self {
+        self.attributes.drain(..*self.key_bytes.as_ref().unwrap_or(&0));
+        self.key_bytes = limits::label("a dedupe key", key).map(|()| {
+            let header_bytes = self.attributes.len();
+            encode_dedupe_key(key, &mut self.attributes);
+            self.attributes.rotate_left(header_bytes);
+            self.attributes.len() - header_bytes
+        });
+        self
+    }
+
     /// Copies the payload.
     pub fn into_owned(self) -> NewEvent<Vec<u8>> {
-        let Self { payload, attributes, tally } = self;
-        NewEvent { payload: payload.as_ref().to_vec(), attributes, tally }
+        let Self { payload, attributes, tally, key_bytes } = self;
+        NewEvent { payload: payload.as_ref().to_vec(), attributes, tally, key_bytes }
     }
 
     pub(crate) fn into_parts(self) -> (P, Option<Bytes>) {
@@ -74,12 +89,17 @@ impl<T: AsRef<[u8]> + ?Sized> AsEvent for T {
 
 impl<P: AsRef<[u8]>> AsEvent for NewEvent<P> {
     fn parts(&self) -> Result<EventParts<'_>> {
-        self.tally.check()?;
+        self.tally.check().and(self.key_bytes.clone())?;
         Ok(EventParts { payload: self.payload.as_ref(), attributes: &self.attributes })
     }
 }
 
-impl EventParts<'_> {
+impl<'a> EventParts<'a> {
+    #[inline]
+    pub(crate) fn dedupe_key(&self) -> Option<&'a str> {
+        (!self.attributes.is_empty()).then(|| Attributes(self.attributes).dedupe_key())?
+    }
+
     /// Those of each of `events`. A user's `as_ref` thus runs once, and under no lock.
     pub(crate) fn of_all(events: &[impl AsEvent]) -> Result<Vec<EventParts<'_>>> {
         events.iter().map(AsEvent::parts).collect()

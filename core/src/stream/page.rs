@@ -39,6 +39,11 @@ impl Page {
         self.walks.front().map(|walk| (walk.seq, walk.position))
     }
 
+    /// The last sequence of the first run.
+    pub(super) fn end_of_run(&self) -> Option<u64> {
+        self.walks.front().map(|walk| walk.last_seq)
+    }
+
     /// Steps to the event `seq` of the first run, whose segment is that of `place`.
     pub(super) fn peek<'g>(&mut self, seq: u64, place: Place<'g>) -> Option<Found<'g>> {
         self.walks.front_mut()?.pass_while(place, |point| point.seq < seq)

@@ -1,16 +1,21 @@
 //! A stream's share of a transaction: appends, and the positions of named followers.
 
+use std::collections::BTreeMap;
+use std::iter;
+
 use parking_lot::MutexGuard;
 
 use super::append::numbered;
 use super::named::Named;
-use super::record::{Addressed, StoredEvent, StreamRecord};
+use super::record::{Addressed, EventId, StoredEvent, StreamRecord};
 use super::record::{first_version, is_first_version};
 use super::{Contents, EventParts, StreamPosition, StreamState};
-use crate::call::atomic_commit::Participant;
+use crate::call::atomic_commit::{self, Participant};
+use crate::call::{Done, Step};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::log::{Completion, Position, SpaceClass, Writer};
+use crate::sync::shim::pin;
 use crate::sync::signal::Signal;
 
 /// A locked stream, and a change to it that has been checked.
@@ -21,7 +26,12 @@ pub(crate) struct Plan<'g> {
     wake: WakeOnDrop<'g>,
     /// The first event, but for its payload.
     next: StoredEvent<'static>,
+    /// Those that are no duplicates.
     events: Vec<EventParts<'g>>,
+    /// What each append is answered with.
+    answers: Vec<EventId>,
+    /// The latest stored event that a duplicate stands for. If power loss takes it, replay voids the batch.
+    relied_on: Option<u64>,
     /// Where their records are, once they have been written.
     positions: Vec<Position>,
     commits: Vec<(&'g str, Named)>,
@@ -54,8 +64,10 @@ impl<'g> Plan<'g> {
             Ok((name, Named { id, version, stored_at: Position::default() }))
         };
         let commits = commits.map(check).collect::<Result<_>>()?;
-        let positions = vec![Position::default(); events.len()];
-        Ok(Self { stream, contents, wake: WakeOnDrop(None), next, events, positions, commits })
+        let (events, answers) = without_duplicates(&contents, &next, events);
+        let relied_on = answers.iter().map(|id| id.seq).filter(|&seq| seq < next.id.seq).max();
+        let (positions, wake) = (vec![Position::default(); events.len()], WakeOnDrop(None));
+        Ok(Self { stream, contents, wake, next, events, answers, relied_on, positions, commits })
     }
 
     /// Fails unless each position lies past the one stored under its name. Of two followers that have
@@ -76,8 +88,41 @@ impl<'g> Plan<'g> {
 
     /// The position of each event, in order.
     pub(crate) fn positions(&self) -> impl Iterator<Item = StreamPosition> {
-        numbered(self.next, &self.events).map(|event| self.stream.position(event.id))
+        self.answers.iter().map(|&id| self.stream.position(id))
     }
+}
+
+/// As [`StreamState::append`], for events of which some have a dedupe key.
+pub(super) fn append_keyed(
+    stream: &StreamState,
+    events: &[EventParts<'_>],
+) -> Step<Done<StreamPosition>> {
+    let guard = pin();
+    let mut plan = Plan::new(stream, events.to_vec(), iter::empty())?;
+    // The new events follow those that the duplicates stand for, and so are lost with them anyway.
+    plan.relied_on = None;
+    let ticket = atomic_commit::commit_separable(&stream.log, &guard, &mut plan)?;
+    Ok(Done(plan.positions().last().unwrap_or_default(), ticket))
+}
+
+/// The events that are to be stored from `next` on, and the event that each of those given stands for.
+fn without_duplicates<'g>(
+    contents: &Contents,
+    next: &StoredEvent<'_>,
+    mut events: Vec<EventParts<'g>>,
+) -> (Vec<EventParts<'g>>, Vec<EventId>) {
+    let (mut answers, mut in_batch, mut id) = (Vec::new(), BTreeMap::new(), next.id);
+    events.retain(|event| {
+        let holder = event.dedupe_key().map(|key| {
+            let stored = contents.keys.holder(key, contents.window_ms(), next.time);
+            stored.unwrap_or_else(|| *in_batch.entry(key).or_insert(id))
+        });
+        let is_new = holder.is_none_or(|holder| holder == id);
+        answers.push(holder.unwrap_or(id));
+        id.seq += u64::from(is_new);
+        is_new
+    });
+    (events, answers)
 }
 
 impl Participant for Plan<'_> {
@@ -94,6 +139,9 @@ impl Participant for Plan<'_> {
         for (event, position) in numbered(self.next, &self.events).zip(&mut self.positions) {
             *position = writer.add(&self.stream.record(event));
         }
+        if let Some(seq) = self.relied_on {
+            writer.add(&Addressed(self.stream.number, StreamRecord::ReliedOn { seq }));
+        }
         for (name, Named { id, version, stored_at }) in &mut self.commits {
             let change =
                 StreamRecord::Committed { name, id: *id, version: *version, is_copy: false };
@@ -105,7 +153,9 @@ impl Participant for Plan<'_> {
         for &(name, named) in &self.commits {
             self.contents.named.insert(name, named);
         }
+        let window_ms = self.contents.window_ms();
         for (event, &position) in numbered(self.next, &self.events).zip(&self.positions) {
+            self.contents.keys.add(&event, window_ms);
             self.stream.add_event(&mut self.contents, &event, position);
         }
         if !self.events.is_empty() {

@@ -4,7 +4,7 @@ use super::page::{PAGE_EVENTS, Page};
 use super::record::{EventId, StoredEvent};
 use super::{Contents, StreamEvent, StreamPosition, StreamState};
 use crate::clock::Millis;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, within};
 use crate::log::Record;
 use crate::sync::shim::pin;
 
@@ -86,11 +86,17 @@ impl StreamState {
         // Located under the lock, so that only damage can hide the event.
         let place = self.log.locate(position, &guard);
         drop(contents);
-        let start = place.and_then(|place| page.peek(seq, place)).and_then(|found| {
+        let found = place.and_then(|place| page.peek(seq, place));
+        // A damaged header hides where the later events of its run begin.
+        let last_lost = page.end_of_run().filter(|_| found.is_none()).unwrap_or(seq);
+        let start = found.and_then(|found| {
             let event = Some(self.share_if_intact(&found.record, &found.event)?);
             Some(Start { after, bytes: found.entry.point.bytes, event })
         });
-        start.ok_or_else(|| self.log.damaged(page.front().map_or(position, |front| front.1)))
+        start.ok_or_else(|| {
+            let damage = self.log.damaged(page.front().map_or(position, |front| front.1));
+            within(format_args!("cannot read event {seq}, so go on after {last_lost}"), damage)
+        })
     }
 
     /// For a user to hold. `record` is the one that `event` was read from.

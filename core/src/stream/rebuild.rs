@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::history::{Edge, History};
 use super::index::{Entry, Index};
+use super::keys::Keys;
 use super::named::{Named, Names};
 use super::record::{self, EventId, StoredEvent, StreamRecord};
 use super::{Contents, StreamSpec, StreamState};
@@ -28,6 +29,8 @@ pub(crate) struct Rebuild {
     /// The time of the latest event.
     pub(crate) time: Millis,
     wall_time: Millis,
+    /// The time of the latest event that has a dedupe key.
+    keyed_time: Option<Millis>,
 }
 
 impl Rebuild {
@@ -49,6 +52,7 @@ impl Rebuild {
                 is_next && id.seq <= self.tip
             }
             StreamRecord::Forgotten { .. } => true,
+            StreamRecord::ReliedOn { seq } => seq <= self.tip,
         }
     }
 
@@ -60,12 +64,16 @@ impl Rebuild {
             StreamRecord::Event(event) => {
                 self.mention(event.id, event.wall_time);
                 self.time = self.time.max(event.time);
+                if event.dedupe_key().is_some() {
+                    self.keyed_time = self.keyed_time.max(Some(event.time));
+                }
                 if event.id.seq > self.floor.0 {
                     self.index.add(Entry::new(&event, position, 0));
                 }
             }
-            StreamRecord::Declared { name, max_bytes, max_age_ms } => {
-                self.declared = Some((record::spec(name, max_bytes, max_age_ms), position));
+            StreamRecord::Declared { name, max_bytes, max_age_ms, window_ms } => {
+                self.declared =
+                    Some((record::spec(name, max_bytes, max_age_ms, window_ms), position));
             }
             StreamRecord::Dropped => *self = Self { time: self.time, ..Self::default() },
             StreamRecord::Trimmed { id, wall_time } => {
@@ -79,6 +87,7 @@ impl Rebuild {
                 self.named.insert(name, Named { id, version, stored_at: position });
             }
             StreamRecord::Forgotten { name } => _ = self.named.remove(name),
+            StreamRecord::ReliedOn { .. } => {}
         }
     }
 
@@ -107,7 +116,11 @@ impl Rebuild {
 
     /// `None` if the stream was dropped, or never declared.
     pub(crate) fn finish(self, number: u32, log: &Arc<Log>) -> Option<Arc<StreamState>> {
-        self.into_contents().map(|contents| StreamState::with(number, contents, log.clone()))
+        let (keyed_time, mut contents) = (self.keyed_time, self.into_contents()?);
+        if let Some(keyed_time) = keyed_time {
+            contents.recall_keys(keyed_time, log);
+        }
+        Some(StreamState::with(number, contents, log.clone()))
     }
 
     pub(super) fn into_contents(mut self) -> Option<Contents> {
@@ -125,7 +138,8 @@ impl Rebuild {
             newest_wall_time: self.wall_time,
             ..History::default()
         };
-        Some(Contents { spec, declared_at, history, logged_floor: self.floor, named: self.named })
+        let (logged_floor, named) = (self.floor, self.named);
+        Some(Contents { spec, declared_at, history, logged_floor, named, keys: Keys::default() })
     }
 
     #[inline]

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut};
 
-use super::{StreamSettings, StreamSpec};
+use super::spec::DEDUPE_WINDOW;
+use super::{EventParts, StreamSettings, StreamSpec};
 use crate::clock::{Millis, span_ms};
 use crate::limits;
 use crate::log::{Encode, Record};
@@ -16,12 +17,15 @@ const DROPPED: u8 = 34;
 const TRIMMED: u8 = 35;
 const COMMITTED: u8 = 36;
 const FORGOTTEN: u8 = 37;
+const RELIED_ON: u8 = 38;
 
 /// The flag of a copy that compaction made. It never stands in for an original that was lost.
 const COPY: u8 = 1;
 /// This and the next are flags of an event, for the fields that follow its stamp.
 const HAS_WALL_TIME: u8 = 2;
 const HAS_ATTRIBUTES: u8 = 4;
+/// The flag of a declaration whose dedupe window is not the default.
+const HAS_WINDOW: u8 = 2;
 
 const SEQ_BITS: u32 = 54;
 /// Ten million appends a second would take 57 years to reach it.
@@ -66,6 +70,11 @@ impl<'a> StoredEvent<'a> {
         (id.seq != 0 && flags == event.flags()).then_some(event)
     }
 
+    #[inline]
+    pub(super) fn dedupe_key(&self) -> Option<&'a str> {
+        EventParts { payload: self.payload, attributes: self.attributes }.dedupe_key()
+    }
+
     #[inline(always)]
     fn flags(&self) -> u8 {
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
@@ -104,6 +113,8 @@ pub(crate) enum StreamRecord<'a> {
         name: &'a str,
         max_bytes: u64,
         max_age_ms: u64,
+        /// 0 for the default.
+        window_ms: u64,
     },
     Dropped,
     /// Every event up to and including this one is gone.
@@ -121,22 +132,32 @@ pub(crate) enum StreamRecord<'a> {
     Forgotten {
         name: &'a str,
     },
+    /// A transaction took an append for a duplicate of this event, and must not outlive it.
+    ReliedOn {
+        seq: u64,
+    },
 }
 
 impl<'a> StreamRecord<'a> {
     pub(super) fn declaring(spec: &'a StreamSpec) -> Self {
-        let StreamSettings { name, max_bytes, max_age } = spec.settings();
+        let StreamSettings { name, max_bytes, max_age, dedupe_window } = spec.settings();
         let (max_bytes, max_age_ms) = (max_bytes.unwrap_or(0), max_age.map_or(0, span_ms));
-        Self::Declared { name, max_bytes, max_age_ms }
+        let window_ms = if *dedupe_window == DEDUPE_WINDOW { 0 } else { span_ms(*dedupe_window) };
+        Self::Declared { name, max_bytes, max_age_ms, window_ms }
     }
 }
 
 /// The spec that the fields of a declaration stand for.
-pub(super) fn spec(name: &str, max_bytes: u64, max_age_ms: u64) -> StreamSpec {
+pub(super) fn spec(name: &str, max_bytes: u64, max_age_ms: u64, window_ms: u64) -> StreamSpec {
     StreamSpec(StreamSettings {
         name: name.to_owned(),
         max_bytes: (max_bytes != 0).then_some(max_bytes),
         max_age: (max_age_ms != 0).then(|| Duration::from_millis(max_age_ms)),
+        dedupe_window: if window_ms == 0 {
+            DEDUPE_WINDOW
+        } else {
+            Duration::from_millis(window_ms)
+        },
     })
 }
 
@@ -148,11 +169,13 @@ impl Encode for Addressed<'_> {
     fn tag(&self) -> (u8, u8, u32) {
         let (kind, is_copy) = match self.1 {
             StreamRecord::Event(event) => return (EVENT, event.flags(), self.0),
+            StreamRecord::Declared { window_ms: 1.., .. } => return (DECLARED, HAS_WINDOW, self.0),
             StreamRecord::Declared { .. } => (DECLARED, false),
             StreamRecord::Dropped => (DROPPED, false),
             StreamRecord::Trimmed { .. } => (TRIMMED, false),
             StreamRecord::Committed { is_copy, .. } => (COMMITTED, is_copy),
             StreamRecord::Forgotten { .. } => (FORGOTTEN, false),
+            StreamRecord::ReliedOn { .. } => (RELIED_ON, false),
         };
         (kind, if is_copy { COPY } else { 0 }, self.0)
     }
@@ -161,11 +184,14 @@ impl Encode for Addressed<'_> {
     fn body_bytes(&self) -> usize {
         match self.1 {
             StreamRecord::Event(event) => event.body_bytes(),
-            StreamRecord::Declared { name, .. } => 16 + name.len(),
+            StreamRecord::Declared { name, window_ms, .. } => {
+                16 + 8 * usize::from(window_ms != 0) + name.len()
+            }
             StreamRecord::Dropped => 0,
             StreamRecord::Trimmed { wall_time, .. } => 12 + 8 * usize::from(wall_time.0 != 0),
             StreamRecord::Committed { name, .. } => 20 + name.len(),
             StreamRecord::Forgotten { name } => name.len(),
+            StreamRecord::ReliedOn { .. } => 8,
         }
     }
 
@@ -176,9 +202,12 @@ impl Encode for Addressed<'_> {
                 event.encode_head(&mut body);
                 event.payload
             }
-            StreamRecord::Declared { name, max_bytes, max_age_ms } => {
+            StreamRecord::Declared { name, max_bytes, max_age_ms, window_ms } => {
                 body.put_u64_le(max_bytes);
                 body.put_u64_le(max_age_ms);
+                if window_ms != 0 {
+                    body.put_u64_le(window_ms);
+                }
                 name.as_bytes()
             }
             StreamRecord::Dropped => &[],
@@ -195,6 +224,10 @@ impl Encode for Addressed<'_> {
                 name.as_bytes()
             }
             StreamRecord::Forgotten { name } => name.as_bytes(),
+            StreamRecord::ReliedOn { seq } => {
+                body.put_u64_le(seq);
+                &[]
+            }
         };
         body.copy_from_slice(rest);
     }
@@ -232,11 +265,12 @@ pub(crate) fn decode_body(kind: u8, flags: u8, mut body: &[u8]) -> Option<Stream
     let (body, is_copy) = (&mut body, flags == COPY);
     let change = match (kind, flags) {
         (EVENT, _) => return StoredEvent::decode(flags, body).map(StreamRecord::Event),
-        (DECLARED, 0) => {
+        (DECLARED, 0 | HAS_WINDOW) => {
             let (max_bytes, max_age_ms) = (number(body)?, number(body)?);
+            let window_ms = if flags == 0 { 0 } else { number(body).filter(|&ms| ms != 0)? };
             let name = name(body)?;
-            spec(name, max_bytes, max_age_ms).check().ok()?;
-            StreamRecord::Declared { name, max_bytes, max_age_ms }
+            spec(name, max_bytes, max_age_ms, window_ms).check().ok()?;
+            StreamRecord::Declared { name, max_bytes, max_age_ms, window_ms }
         }
         (DROPPED, 0) => StreamRecord::Dropped,
         (TRIMMED, 0) => {
@@ -250,6 +284,7 @@ pub(crate) fn decode_body(kind: u8, flags: u8, mut body: &[u8]) -> Option<Stream
             StreamRecord::Committed { id, version, name: name(body)?, is_copy }
         }
         (FORGOTTEN, 0) => StreamRecord::Forgotten { name: name(body)? },
+        (RELIED_ON, 0) => StreamRecord::ReliedOn { seq: number(body)? },
         _ => return None,
     };
     body.is_empty().then_some(change)

@@ -10,7 +10,7 @@ use crate::reclaim::{Family, Move, Page, Subject};
 
 impl Subject for StreamState {
     fn tidy(&self) -> Step<Option<Millis>> {
-        self.log_floor().map(|()| self.next_tidy())
+        self.log_floor().and_then(|()| self.sweep_keys()).map(|()| self.next_tidy())
     }
 
     fn log_removals(&self) -> Step<()> {
@@ -71,7 +71,10 @@ impl Contents {
             StreamRecord::Declared { .. } => Some(&mut self.declared_at),
             StreamRecord::Trimmed { .. } => Some(&mut self.logged_floor.1),
             StreamRecord::Committed { name, .. } => Some(&mut self.named.get_mut(name)?.stored_at),
-            StreamRecord::Event(_) | StreamRecord::Dropped | StreamRecord::Forgotten { .. } => None,
+            StreamRecord::Event(_)
+            | StreamRecord::Dropped
+            | StreamRecord::Forgotten { .. }
+            | StreamRecord::ReliedOn { .. } => None,
         }
     }
 }

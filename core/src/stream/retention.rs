@@ -59,8 +59,9 @@ impl StreamState {
         if history.floor.seq > logged_floor.0 || contents.outdated(|| Millis(0)).is_some() {
             return Some(Millis(0));
         }
-        let age_ms = contents.max_age_ms().filter(|_| history.floor.seq < history.written.seq)?;
-        Some(history.oldest_time.plus(age_ms))
+        let age_ms = contents.max_age_ms().filter(|_| history.floor.seq < history.written.seq);
+        let aged = age_ms.map(|age_ms| history.oldest_time.plus(age_ms));
+        aged.into_iter().chain(contents.keys.next_end(contents.window_ms())).min()
     }
 
     /// Locks the stream, and lets go of what its limits remove.
@@ -105,7 +106,9 @@ impl StreamState {
                 self.raise_floor(contents, Edge { seq: walk.seq - 1, bytes: walk.bytes });
             }
             let history = &mut contents.history;
-            history.oldest_time = history.oldest_time.max(oldest.map_or(Millis(0), |it| it.time));
+            // The record's checksum was not checked, and a damaged time far ahead would end all ageing.
+            let time = oldest.map_or(Millis(0), |it| it.time.min(history.newest_time));
+            history.oldest_time = history.oldest_time.max(time);
             // A damaged header holds the floor back until all of its run is outdated.
             if !walk.is_over() {
                 return Ok(true);

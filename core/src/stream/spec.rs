@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::error::{Error, Result, within};
 use crate::limits;
 
+pub(super) const DEDUPE_WINDOW: Duration = Duration::from_secs(120);
+
 /// A stream to declare. Declaring again replaces its retention, and keeps what that allows.
 ///
 /// ```
@@ -27,12 +29,15 @@ pub struct StreamSettings {
     pub max_bytes: Option<u64>,
     /// How long an event is kept.
     pub max_age: Option<Duration>,
+    /// How long a dedupe key is remembered.
+    pub dedupe_window: Duration,
 }
 
 impl StreamSpec {
     /// A stream that keeps every event. A name is 1 to 64 characters of `a-z 0-9 . _ -`.
     pub fn new(name: impl Into<String>) -> Self {
-        Self(StreamSettings { name: name.into(), max_bytes: None, max_age: None })
+        let (name, dedupe_window) = (name.into(), DEDUPE_WINDOW);
+        Self(StreamSettings { name, max_bytes: None, max_age: None, dedupe_window })
     }
 
     /// Removes the oldest events while the payloads add up to more than this. The newest event stays,
@@ -44,6 +49,12 @@ impl StreamSpec {
     /// Removes each event once it is this old.
     pub fn max_age(self, age: Duration) -> Self {
         Self(StreamSettings { max_age: Some(age), ..self.0 })
+    }
+
+    /// Sets how long after its append an event's [dedupe key](crate::NewEvent::dedupe_key) is remembered. The default is 2
+    /// minutes. A restart forgets the keys of events that retention has removed.
+    pub fn dedupe_window(self, dedupe_window: Duration) -> Self {
+        Self(StreamSettings { dedupe_window, ..self.0 })
     }
 
     /// The stream's name.
@@ -66,6 +77,10 @@ impl StreamSpec {
             StreamSettings { max_age: Some(age), .. } => limits::positive_span("a max_age", age),
             _ => Ok(0),
         };
-        checked.map(drop).map_err(|error| within(format_args!("stream {:?}", self.name()), error))
+        let window = limits::positive_span("a dedupe_window", self.0.dedupe_window);
+        checked
+            .and(window)
+            .map(drop)
+            .map_err(|error| within(format_args!("stream {:?}", self.name()), error))
     }
 }

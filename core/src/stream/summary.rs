@@ -16,6 +16,7 @@ pub(crate) fn summarize(record: &Record<'_>) -> Option<Summary> {
             ("committed", format!("{name:?} at seq {}", id.seq))
         }
         StreamRecord::Forgotten { name } => ("forgotten", format!("{name:?}")),
+        StreamRecord::ReliedOn { seq } => ("relied on", format!("seq {seq}")),
     })
 }
 

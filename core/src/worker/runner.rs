@@ -3,6 +3,7 @@
 //! A runner is a future. A plain worker gives each a thread, and an async one polls them all.
 
 use std::mem;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,13 +67,16 @@ impl Runner {
             let jobs = self.start(leases, leased_at, cancellations, is_admitted);
             let spans = Spans::new(jobs.as_deref().unwrap_or_default(), shared.span_hook.as_ref());
             let handled = match jobs {
-                Some(jobs) => spans.whole.around(async { handle(jobs, &spans.whole).await }).await,
+                Some(jobs) => {
+                    spans.whole.around(pin!(async { handle(jobs, &spans.whole).await })).await
+                }
                 None => HandlerOutcome::All(Outcome::NotAttempted),
             };
             if !self.begin_settling(&mut settlement, cancellations) {
                 return;
             }
-            let summary = spans.whole.around(settlement.send(shared, handled, &spans.each)).await;
+            let summary =
+                spans.whole.around(pin!(settlement.send(shared, handled, &spans.each))).await;
             drop(spans);
             {
                 let mut slot = self.slot();

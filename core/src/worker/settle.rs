@@ -1,5 +1,6 @@
 //! Telling the store how a handler's jobs have ended.
 
+use std::pin::pin;
 use std::slice;
 use std::time::Duration;
 
@@ -115,7 +116,7 @@ impl Settlement {
             summary.lost += acks.len().saturating_sub(acked) as u64;
         }
         for (index, lease) in leases.iter().enumerate() {
-            let settling = lease.finish(shared, outcome(index), &mut summary);
+            let settling = pin!(lease.finish(shared, outcome(index), &mut summary));
             match spans.get(index) {
                 Some(span) => span.around(settling).await,
                 None => settling.await,

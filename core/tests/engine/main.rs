@@ -23,4 +23,5 @@ mod shared_blocks;
 mod space;
 mod threads;
 mod tour;
+mod transfer;
 mod waking;

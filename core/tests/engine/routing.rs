@@ -283,3 +283,31 @@ fn routing_agrees_with_a_plain_model() {
         }
     }
 }
+
+#[test]
+fn a_dead_letter_with_no_room_for_the_added_headers_stays() {
+    let rig = Rig::new();
+    let (engine, jobs) = rig.jobs_with(|it| it.dead_letter_to("failed"));
+    let failed = engine.declare(QueueSpec::new("failed")).unwrap();
+    jobs.enqueue((0..62).fold(Message::new("a"), |it, _| it.header("h", "v"))).unwrap();
+    kill(&jobs);
+    assert_eq!((jobs.stats().unwrap().dead, failed.stats().unwrap().ready), (1, 0));
+}
+
+#[test]
+fn a_replace_spares_a_dead_letter_that_has_yet_to_move() {
+    let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new());
+    let options = Engine::options().clock(clock.clone()).durability(leaseq::Durability::Process);
+    let options = options.upkeep(leaseq::Upkeep::Manual);
+    let engine = options.open(dir.path()).unwrap();
+    _ = engine.declare(QueueSpec::new("failed")).unwrap();
+    let jobs = engine.declare(routing("jobs", "failed")).unwrap();
+    jobs.enqueue(Message::new("old").dedupe_key("k").ttl(secs(1))).unwrap();
+    clock.advance(secs(2));
+    jobs.enqueue(Message::new("new").dedupe_key("k").replace(true)).unwrap();
+    engine.close().unwrap();
+    let engine = options.open(dir.path()).unwrap();
+    let first =
+        |name| engine.queue(name).unwrap().try_receive().unwrap().unwrap().payload().clone();
+    assert_eq!([first("failed"), first("jobs")], ["old", "new"]);
+}

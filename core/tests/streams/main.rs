@@ -3,6 +3,7 @@
 mod calls;
 mod crash;
 mod followers;
+mod keys;
 mod model;
 mod owners;
 mod plain_follower;

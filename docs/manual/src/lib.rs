@@ -64,6 +64,9 @@ mod queues {}
 #[doc = include_str!("../../rescue.md")]
 mod rescue {}
 
+#[doc = include_str!("../../security.md")]
+mod security {}
+
 #[cfg(feature = "drivers")]
 #[doc = include_str!("../../sql.md")]
 mod sql {}

@@ -4,9 +4,9 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use leaseq::internal::span_ms;
 use leaseq::{ErrorKind, QueueSettings, QueueSpec, QueueStore, Rate, Setting};
-use serde_json::{Value, json};
+use leaseq_io::operator::json::queue_settings;
+use serde_json::Value;
 
 use super::failure::{Failure, Outcome};
 use super::output::{Output, Row};
@@ -213,14 +213,7 @@ impl Row for Limits<'_> {
     }
 
     fn json(&self) -> Value {
-        let rate = |rate: Rate| json!({ "count": rate.count, "period_ms": span_ms(rate.period) });
-        json!({
-            "max_leased": self.0.max_leased,
-            "max_leased_per_tenant": self.0.max_leased_per_tenant,
-            "rate_limit": self.0.rate_limit.map(rate),
-            "rate_limit_per_tenant": self.0.rate_limit_per_tenant.map(rate),
-            "dead_letter_to": self.0.dead_letter_to,
-        })
+        queue_settings(self.0)
     }
 }
 
@@ -242,26 +235,6 @@ impl Row for QueueSpec {
     }
 
     fn json(&self) -> Value {
-        let settings = self.settings();
-        let mut object = json!({
-            "name": settings.name,
-            "description": settings.description,
-            "owner": settings.owner,
-            "max_attempts": settings.max_attempts,
-            "visibility_ms": span_ms(settings.visibility),
-            "dedupe_window_ms": span_ms(settings.dedupe_window),
-            "ttl_ms": settings.ttl.map(span_ms),
-            "max_messages": settings.max_messages,
-            "max_bytes": settings.max_bytes,
-            "discard_expired": settings.discard_expired,
-            "discard_dead_after_ms": settings.discard_dead_after.map(span_ms),
-            "discard_oldest_when_full": settings.discard_oldest_when_full,
-        });
-        if let (Value::Object(fields), Value::Object(limits)) =
-            (&mut object, Limits(settings).json())
-        {
-            fields.extend(limits);
-        }
-        object
+        queue_settings(self.settings())
     }
 }

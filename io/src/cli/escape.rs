@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
 /// Controls, and the characters that break a line or reorder the text around them.
@@ -35,16 +34,6 @@ pub(super) fn json(value: &Value) -> String {
     replace(&value.to_string(), |escaped, character| {
         let _ = write!(escaped, r"\u{:04x}", u32::from(character));
     })
-}
-
-/// Sets `name` to the bytes as text. If they are not UTF-8, it is null and `NAME_base64` has them.
-pub(super) fn with_bytes(mut object: Value, name: &str, bytes: &[u8]) -> Value {
-    let text = str::from_utf8(bytes).ok();
-    object[name] = text.into();
-    if text.is_none() {
-        object[format!("{name}_base64")] = BASE64_STANDARD.encode(bytes).into();
-    }
-    object
 }
 
 fn replace(text: &str, escape: impl Fn(&mut String, char)) -> String {

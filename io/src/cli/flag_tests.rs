@@ -54,8 +54,11 @@ fn given(arg: &Arg) -> Given {
 fn parse(root: &mut clap::Command, words: &[String]) -> Option<BTreeMap<String, Vec<OsString>>> {
     let matches = root.try_get_matches_from_mut(words).ok()?;
     Arguments::from_arg_matches(&matches).unwrap();
-    let (name, own): (_, &ArgMatches) = matches.subcommand().unwrap();
-    let ids = root.find_subcommand(name).unwrap().get_arguments().map(|arg| arg.get_id().as_str());
+    let (mut command, mut own): (&clap::Command, &ArgMatches) = (root, &matches);
+    while let Some((name, inner)) = own.subcommand() {
+        (command, own) = (command.find_subcommand(name).unwrap(), inner);
+    }
+    let ids = command.get_arguments().map(|arg| arg.get_id().as_str());
     let is_given = |id: &&str| {
         own.ids().any(|it| it == id) && own.value_source(id) == Some(ValueSource::CommandLine)
     };
@@ -65,8 +68,8 @@ fn parse(root: &mut clap::Command, words: &[String]) -> Option<BTreeMap<String, 
 
 /// Puts `flag` before each of `others` and after the last, and if it is global, before the command.
 /// Every line must mean the same, with the flag as a flag. False if all are refused.
-fn check(root: &mut clap::Command, command: &str, flag: &Arg, others: &[Given]) -> bool {
-    let mut pieces = vec![vec!["leaseq".to_owned()], vec![command.to_owned()]];
+fn check(root: &mut clap::Command, command: &clap::Command, flag: &Arg, others: &[Given]) -> bool {
+    let mut pieces = vec![vec!["leaseq".to_owned()], path(command)];
     pieces.extend(others.iter().map(|(_, words)| words.clone()));
     // What follows `--` is the program's.
     let last = pieces.iter().position(|words| words[0] == "--").unwrap_or(pieces.len());
@@ -98,8 +101,16 @@ fn operands(command: &clap::Command, optional: usize) -> Vec<Given> {
 fn commands() -> (clap::Command, Vec<clap::Command>) {
     let mut root = Arguments::command();
     root.build();
-    let commands = root.get_subcommands().filter(|it| it.get_name() != "help").cloned().collect();
+    let outer = root.get_subcommands().filter(|it| it.get_name() != "help");
+    let all = outer.flat_map(|it| it.get_subcommands().chain([it]));
+    let commands =
+        all.filter(|it| it.get_name() != "help" && !it.has_subcommands()).cloned().collect();
     (root, commands)
+}
+
+/// The words that name the command, such as `stream append`.
+fn path(command: &clap::Command) -> Vec<String> {
+    command.get_bin_name().unwrap().split(' ').skip(1).map(str::to_owned).collect()
 }
 
 #[test]
@@ -115,7 +126,7 @@ fn every_flag_of_every_command_means_the_same_in_every_position() {
                     let mut others = operands(command, optional);
                     others.splice(..0, companion.map(given));
                     others.retain(|(id, _)| flag.get_id() != id);
-                    check(&mut root, command.get_name(), flag, &others)
+                    check(&mut root, command, flag, &others)
                 });
                 taken.count() > 0
             };
@@ -135,7 +146,7 @@ fn no_operand_swallows_a_mistyped_flag() {
         commands.iter().flat_map(|it| ["-9", "-q", "--nul"].map(|typo| (it, typo)))
     {
         for optional in 0..=command.get_positionals().count() {
-            let mut words = vec!["leaseq".to_owned(), command.get_name().to_owned()];
+            let mut words = [vec!["leaseq".to_owned()], path(command)].concat();
             words.extend(operands(command, optional).into_iter().flat_map(|(_, words)| words));
             words
                 .insert(words.iter().position(|it| it == "--").unwrap_or(words.len()), typo.into());
@@ -148,7 +159,7 @@ fn no_operand_swallows_a_mistyped_flag() {
 fn every_command_logs_warnings() {
     let (mut root, commands) = commands();
     for command in commands {
-        let mut words = vec!["leaseq".to_owned(), command.get_name().to_owned()];
+        let mut words = [vec!["leaseq".to_owned()], path(&command)].concat();
         words.extend(operands(&command, 1).into_iter().flat_map(|(_, words)| words));
         let matches = root.try_get_matches_from_mut(&words).unwrap();
         let arguments = Arguments::from_arg_matches(&matches).unwrap();

@@ -48,6 +48,18 @@ pub(super) struct Forward {
     /// A file with the password of the leaseq server there
     #[arg(long, value_name = "FILE")]
     to_password_file: Option<PathBuf>,
+    /// The user there [default: default]
+    #[arg(long, value_name = "NAME")]
+    to_user: Option<String>,
+    /// Connect to that server with TLS, and trust the certificates of this PEM file
+    #[arg(long, value_name = "FILE")]
+    to_tls_ca: Option<PathBuf>,
+    /// The client certificate to show there
+    #[arg(long, value_name = "FILE", requires = "to_tls_key")]
+    to_tls_cert: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, value_name = "FILE", requires = "to_tls_cert")]
+    to_tls_key: Option<PathBuf>,
     /// Exit once the queue has no ready, delayed or leased message; with 1 if any was not forwarded
     #[arg(long)]
     pub(super) until_empty: bool,
@@ -91,6 +103,10 @@ impl Forward {
         let client = Client::options().reconnect_timeout(Duration::ZERO);
         let client =
             password.transpose()?.flatten().into_iter().fold(client, ClientOptions::password);
+        let client = self.to_user.iter().fold(client, ClientOptions::user);
+        let client = self.to_tls_ca.iter().fold(client, ClientOptions::tls_ca);
+        let identity = self.to_tls_cert.iter().zip(&self.to_tls_key);
+        let client = identity.fold(client, |client, (cert, key)| client.tls_identity(cert, key));
         Ok(ForwardTarget::new(url.clone(), client, queue))
     }
 

@@ -2,9 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use leaseq::internal::{BATCH_BYTES, BATCH_OPERATIONS};
-use leaseq_io::Splitter;
+use leaseq_io::{Splitter, decoded};
 
 use super::failure::{Failure, Outcome};
 
@@ -14,12 +13,6 @@ pub(super) enum Split {
     Lines,
     Nul,
     Never,
-}
-
-/// Drops a byte-order mark, and converts UTF-16 that has one to UTF-8. Other input passes unchanged,
-/// whether or not it is UTF-8.
-pub(super) fn decoded(input: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(input)
 }
 
 /// Passes the payloads of `input` to `send`, those that arrive together in one batch. No payload waits

@@ -5,20 +5,19 @@ use std::time::Duration;
 
 use clap::Args;
 use leaseq::internal::state_of;
-use leaseq::{
-    DeadLetter, Lease, MessageId, MessageState, Page, Peeked, QueueStore, Receive, StoredMessage,
-};
+use leaseq::{DeadLetter, Lease, MessageId, Page, Peeked, QueueStore, Receive};
+use leaseq_io::operator::json::{self, with_attributes, with_bytes};
+use leaseq_io::operator::{Filter, Listed};
 use serde_json::{Value, json};
 
-use super::escape::{self, with_bytes};
+use super::escape;
 use super::failure::{Failure, Outcome};
-use super::filter::{Filter, Listed};
 use super::output::{self, Output, Row};
 use super::stdio;
 use super::store::Store;
 use super::store_args::StoreArgs;
 use super::table::or_dash;
-use super::units::{self, parse_duration, parse_queues, unix_ms};
+use super::units::{self, parse_duration, parse_queues};
 
 const PAGE_MESSAGES: usize = 100;
 /// How much of a payload or a reason a terminal is shown.
@@ -238,19 +237,7 @@ impl Row for Found {
     }
 
     fn json(&self) -> Value {
-        let MessageState::Dead { since, reason, .. } = self.0.state() else { return self.0.json() };
-        let (attempts, died_at) = (self.0.attempts(), unix_ms(*since));
-        describe(
-            &self.0,
-            json!({
-                "state": "dead",
-                "attempts": attempts,
-                "reason": reason,
-                "died_at": died_at,
-                "deliveries": self.0.deliveries(),
-                "last_error": self.0.last_error(),
-            }),
-        )
+        self.0.json()
     }
 }
 
@@ -280,7 +267,8 @@ impl Row for Lease {
     fn json(&self) -> Value {
         let (receipt, attempt, deliveries) =
             (self.receipt().to_string(), self.attempt(), self.deliveries());
-        describe(self, json!({ "receipt": receipt, "attempt": attempt, "deliveries": deliveries }))
+        let own = json!({ "receipt": receipt, "attempt": attempt, "deliveries": deliveries });
+        with_bytes(with_attributes(self, own), "payload", self.payload())
     }
 }
 
@@ -313,17 +301,7 @@ impl Row for Peeked {
     }
 
     fn json(&self) -> Value {
-        let (state, until, consumer) = state_of(self.state());
-        let (until, attempts) = (until.map(unix_ms), self.attempts());
-        let own = json!({
-            "state": state,
-            "until": until,
-            "consumer": consumer,
-            "attempts": attempts,
-            "deliveries": self.deliveries(),
-            "last_error": self.last_error(),
-        });
-        describe(self, own)
+        with_bytes(json::peeked(self), "payload", self.payload())
     }
 }
 
@@ -342,29 +320,8 @@ impl Row for DeadLetter {
     }
 
     fn json(&self) -> Value {
-        let (attempts, died_at) = (self.attempts(), unix_ms(self.died_at()));
-        let (reason, error) = (self.reason(), self.last_error());
-        describe(
-            self,
-            json!({ "attempts": attempts, "reason": reason, "died_at": died_at, "last_error": error }),
-        )
+        with_bytes(json::dead_letter(self), "payload", self.payload())
     }
-}
-
-/// Adds what every message has to `object`.
-fn describe(message: &StoredMessage, mut object: Value) -> Value {
-    object["id"] = message.id().to_string().into();
-    object["priority"] = message.priority().into();
-    object["tenant"] = message.tenant().into();
-    object["group"] = message.group().into();
-    object["dedupe_key"] = message.dedupe_key().into();
-    object["enqueued_at"] = unix_ms(message.enqueued_at()).into();
-    object["headers"] = headers_json(message.headers());
-    with_bytes(object, "payload", message.payload())
-}
-
-pub(super) fn headers_json<'a>(headers: impl Iterator<Item = (&'a str, &'a [u8])>) -> Value {
-    headers.map(|(name, value)| with_bytes(json!({ "name": name }), "value", value)).collect()
 }
 
 pub(super) fn long_cell(bytes: &[u8], is_brief: bool) -> String {

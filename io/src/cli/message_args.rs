@@ -52,7 +52,7 @@ impl MessageArgs {
     }
 }
 
-fn parse_header(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn parse_header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write a header like trace=7f3a")?;
     Ok((name.into(), value.into()))
 }

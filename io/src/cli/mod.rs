@@ -5,10 +5,11 @@
 //! `get --raw` asks for them, and no message repeats a password (`url_argument`). A command that changes
 //! nothing gets its store from `look`.
 
+mod choose;
 mod declare;
 mod escape;
+mod export;
 mod failure;
-mod filter;
 #[cfg(test)]
 mod flag_tests;
 mod forward;
@@ -17,13 +18,16 @@ mod forward_hops;
 mod forward_source;
 mod forward_target;
 mod forwarder;
+mod import;
 mod input;
 mod listing;
+mod login_args;
 mod look;
 mod manifest;
 mod message_args;
 mod operate;
 mod output;
+mod passwd;
 mod password;
 mod put;
 mod rescue;
@@ -35,6 +39,8 @@ mod stdio;
 mod stop_signals;
 mod store;
 mod store_args;
+mod stream;
+mod sweep;
 mod table;
 mod tail;
 mod terminal;
@@ -85,6 +91,7 @@ struct Arguments {
 #[derive(Debug, Subcommand)]
 enum Command {
     Serve(serve::Serve),
+    Passwd(passwd::Passwd),
     /// Check a manifest, and list the queues that it declares
     Check(manifest::Manifest),
     /// Declare the queues and schedules of a manifest, and leave others alone
@@ -107,9 +114,12 @@ enum Command {
     Stats(stats::Stats),
     /// List dead letters
     Dead(listing::List),
-    Redrive(operate::Redrive),
-    Discard(operate::Discard),
-    Cancel(operate::Cancel),
+    Redrive(choose::Redrive),
+    Discard(choose::Discard),
+    Cancel(choose::Cancel),
+    Move(choose::Move),
+    Export(export::Export),
+    Import(import::Import),
     /// Remove every message of a queue, leased and dead ones too
     Purge(operate::RemoveArgs),
     /// Remove a queue with all that it holds
@@ -122,6 +132,9 @@ enum Command {
     Unschedule(schedule::Unschedule),
     /// List the schedules, with their next ticks
     Schedules,
+    /// Declare, append to or drop a stream, or list its followers' positions
+    #[command(subcommand)]
+    Stream(stream::StreamCommand),
     Tail(tail::Tail),
     /// Check every record of a directory, and exit 1 on damage
     ///
@@ -215,7 +228,12 @@ impl Command {
             Self::Forward(forward) => forward.run(args, output),
             Self::Stats(stats) => stats.run(args, output),
             Self::Dead(list) => look::at_any(args, |store| list.dead(store, output)),
-            Self::Redrive(redrive) => args.with_any(|store| redrive.run(store, output)),
+            Self::Redrive(redrive) => redrive.run(args, output),
+            Self::Move(moving) => args.with(|store| moving.run(store, output)),
+            Self::Export(export) => look::at(args, |store| export.run(store, output)),
+            Self::Import(import) => args.with_any(|store| import.run(store, output)),
+            Self::Stream(stream) => stream.run(args, output),
+            Self::Passwd(passwd) => passwd.run(args, output),
             Self::Discard(discard) => args.with(|store| discard.run(store, output)),
             Self::Cancel(cancel) => args.with_any(|store| cancel.run(store, output)),
             Self::Purge(remove) => args.with_any(|store| remove.purge(store, output)),

@@ -3,6 +3,9 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::sync::LazyLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
 use parking_lot::Mutex;
@@ -156,6 +159,27 @@ pub(super) fn progress(template: &str) -> ProgressBar {
     let progress = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     *LAST_PROGRESS.lock() = progress.downgrade();
     progress
+}
+
+/// Shows that one long call is under way. A quick one shows nothing.
+pub(super) fn while_waiting<T>(doing: &'static str, call: impl FnOnce() -> T) -> T {
+    let (progress, (running, has_ended)) =
+        (progress("{spinner} {msg}, {elapsed}"), mpsc::channel::<()>());
+    if progress.is_hidden() {
+        return call();
+    }
+    thread::scope(|scope| {
+        let _unshown = thread::Builder::new().spawn_scoped(scope, move || {
+            while has_ended.recv_timeout(Duration::from_millis(250))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                progress.set_message(doing);
+                progress.tick();
+            }
+        });
+        let _running = running;
+        call()
+    })
 }
 
 fn unwritten(error: io::Error) -> Failure {

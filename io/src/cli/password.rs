@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use super::failure::{Failure, Outcome};
-use super::{input, stdio, variable};
+use super::{stdio, variable};
 
 pub(super) const VARIABLE: &str = "LEASEQ_PASSWORD";
 
@@ -14,13 +14,19 @@ const FILE_BYTES: u64 = 4096;
 
 /// The password in `file`, or else the one in the environment.
 pub(super) fn find(file: Option<&Path>) -> Outcome<Option<Vec<u8>>> {
-    let Some(path) = file else { return Ok(variable::get(VARIABLE).map(OsStringExt::into_vec)) };
+    file.map_or_else(
+        || Ok(variable::get(VARIABLE).map(OsStringExt::into_vec)),
+        |path| read(path).map(Some),
+    )
+}
+
+pub(super) fn read(path: &Path) -> Outcome<Vec<u8>> {
     let mut bytes = Vec::new();
     stdio::open(path)
-        .and_then(|file| input::decoded(file).take(FILE_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| leaseq_io::decoded(file).take(FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Failure::io(format_args!("read the password file {path:?}"), error))?;
     let refused = |fault| Failure::Failed(format!("the password file {path:?} {fault}"));
-    only_line(&bytes).map(|line| Some(line.to_vec())).map_err(refused)
+    only_line(&bytes).map(<[u8]>::to_vec).map_err(refused)
 }
 
 /// Leaves out the line ends and blank lines that an editor adds.

@@ -8,16 +8,17 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use leaseq::internal::span_ms;
 use leaseq::{Missed, QueueStore, ScheduleParts, Scheduled, When};
+use leaseq_io::operator::json::{headers, unix_ms, with_bytes};
 use serde_json::{Value, json};
 
-use super::escape::{self, with_bytes};
+use super::escape;
 use super::failure::{Failure, Outcome};
-use super::listing::{headers_json, long_cell};
+use super::listing::long_cell;
 use super::message_args::MessageArgs;
 use super::output::{Output, Row};
 use super::store_args::StoreArgs;
 use super::table::or_dash;
-use super::units::{self, parse_duration, unix_ms};
+use super::units::{self, parse_duration};
 
 /// Put a message at each tick of a cron text or an interval
 ///
@@ -143,7 +144,7 @@ impl Row for Scheduled {
             "dedupe_key": parts.dedupe_key,
             "replace": parts.replaces,
             "max_delay_ms": parts.max_delay.map(span_ms),
-            "headers": headers_json(parts.headers()),
+            "headers": headers(parts.headers()),
         });
         with_bytes(object, "payload", parts.payload)
     }

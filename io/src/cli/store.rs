@@ -3,8 +3,13 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use leaseq::{Engine, MessageId, Page, Peeked, QueueStore, Result, StreamPosition, StreamStats};
+use futures_lite::future::block_on;
+use leaseq::{
+    Engine, MessageId, NewEvent, Page, Peeked, QueueStore, Result, StreamPosition, StreamSpec,
+    StreamStats,
+};
 use leaseq_io::Client;
+use leaseq_io::operator::Action;
 
 #[derive(Clone, Debug)]
 pub(super) enum Store {
@@ -46,10 +51,17 @@ impl Store {
         }
     }
 
-    pub(super) fn discard(&self, queue: &str, id: MessageId) -> Result<bool> {
+    pub(super) fn apply(&self, action: Action, queue: &str, ids: &[MessageId]) -> Result<u64> {
         match self {
-            Self::Directory(engine) => engine.queue(queue)?.discard(id),
-            Self::Server(client) => client.discard(queue, id),
+            Self::Directory(engine) => block_on(action.apply(engine, &engine.queue(queue)?, ids)),
+            Self::Server(client) => client.apply(action, queue, ids),
+        }
+    }
+
+    pub(super) fn move_to(&self, queue: &str, target: &str, ids: &[MessageId]) -> Result<usize> {
+        match self {
+            Self::Directory(engine) => engine.queue(queue)?.move_to(&engine.queue(target)?, ids),
+            Self::Server(client) => client.move_to(queue, target, ids),
         }
     }
 
@@ -75,6 +87,38 @@ impl Store {
                 Ok(engine.streams()?.iter().map(|s| s.name().into()).collect())
             }
             Self::Server(client) => client.streams(),
+        }
+    }
+
+    pub(super) fn declare_stream(&self, spec: StreamSpec) -> Result<()> {
+        match self {
+            Self::Directory(engine) => engine.declare_stream(spec).map(drop),
+            Self::Server(client) => client.declare_stream(spec),
+        }
+    }
+
+    pub(super) fn stream_spec(&self, stream: &str) -> Result<StreamSpec> {
+        match self {
+            Self::Directory(engine) => Ok(engine.stream(stream)?.spec()),
+            Self::Server(client) => client.stream_spec(stream),
+        }
+    }
+
+    pub(super) fn append(
+        &self,
+        stream: &str,
+        events: &[NewEvent<&[u8]>],
+    ) -> Result<StreamPosition> {
+        match self {
+            Self::Directory(engine) => engine.stream(stream)?.append_batch(events.iter().cloned()),
+            Self::Server(client) => client.append_batch(stream, events),
+        }
+    }
+
+    pub(super) fn drop_stream(&self, stream: &str) -> Result<u64> {
+        match self {
+            Self::Directory(engine) => engine.drop_stream(stream),
+            Self::Server(client) => client.drop_stream(stream),
         }
     }
 

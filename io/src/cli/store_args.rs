@@ -1,18 +1,18 @@
 //! What a command works on: a directory, a server or a store's URL.
 
-use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
 use leaseq::{Engine, QueueStore};
-use leaseq_io::{Client, ClientOptions, StoreUrl};
+use leaseq_io::{Client, StoreUrl};
 
 use super::failure::{Failure, Outcome};
+use super::login_args::LoginArgs;
 use super::store::Store;
 use super::url_argument::{self, UrlArgument};
-use super::{password, variable};
+use super::variable;
 
 pub(super) const COMMON: &str = "Common options";
 const DIR_VARIABLE: &str = "LEASEQ_DIR";
@@ -34,9 +34,8 @@ pub(super) struct StoreArgs {
     /// Work on any store, such as sqlite:queues.db or postgres://HOST/NAME [env: LEASEQ_STORE]
     #[arg(long, global = true, value_name = "URL")]
     store: Option<UrlArgument>,
-    /// A file with the server's password [default: $LEASEQ_PASSWORD]
-    #[arg(long, global = true, value_name = "FILE")]
-    password_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) login: LoginArgs,
 }
 
 /// What the options, or else the environment, have named.
@@ -58,6 +57,14 @@ impl StoreArgs {
         }
     }
 
+    /// As [`with`](Self::with), but a directory is created if need be.
+    pub(super) fn with_new(&self, command: impl FnOnce(&Store) -> Outcome) -> Outcome {
+        match self.selection()? {
+            Selection::Directory(path) => run_on(Engine::open(&path)?, command),
+            _ => self.with(command),
+        }
+    }
+
     /// As [`with`](Self::with), for a command that needs only a [`QueueStore`], and so takes a URL too.
     pub(super) fn with_any(
         &self,
@@ -73,10 +80,7 @@ impl StoreArgs {
     pub(super) fn creating(&self, command: impl FnOnce(&dyn QueueStore) -> Outcome) -> Outcome {
         match self.selection()? {
             Selection::Url(url) => self.run_at(&url, |store| command(store)),
-            Selection::Directory(path) => {
-                run_on(Engine::open(&path)?, |store| command(&store.queue_store()))
-            }
-            server => command(&self.connect(server)?),
+            _ => self.with_new(|store| command(&store.queue_store())),
         }
     }
 
@@ -85,12 +89,12 @@ impl StoreArgs {
             |addr: &str| addr.rsplit_once(':').is_some_and(|it| it.1.parse::<u16>().is_ok());
         match server {
             Selection::Addr(addr) if has_port(&addr) => {
-                Ok(self.client_options()?.connect(&addr)?)
+                Ok(self.login.client_options()?.connect(&addr)?)
             }
             Selection::Addr(_) => Err(Failure::Usage(
                 "write the address like 127.0.0.1:7411, or give a Unix socket with --socket".into(),
             )),
-            Selection::Socket(path) => Ok(self.client_options()?.connect_socket(path)?),
+            Selection::Socket(path) => Ok(self.login.client_options()?.connect_socket(path)?),
             _ => Err(Failure::Usage(format!(
                 "this command needs --dir, --addr or --socket: it does more than every store can, \
                  so it takes no URL from --store or {STORE_VARIABLE}"
@@ -140,28 +144,13 @@ impl StoreArgs {
         command: impl FnOnce(&Arc<dyn QueueStore>) -> Outcome,
     ) -> Outcome {
         let is_server = url.scheme().starts_with("leaseq");
-        let store = if is_server { url.open_with(self.client_options()?) } else { url.open() }?;
+        let store =
+            if is_server { url.open_with(self.login.client_options()?) } else { url.open() }?;
         let outcome = command(&store);
         match leaseq::internal::as_engine(&*store) {
             Some(engine) => closing(engine.clone(), outcome),
             None => outcome,
         }
-    }
-
-    /// The password for `serve` to demand. A client takes an empty variable as unset, but here a secret
-    /// that went missing would leave the server without one.
-    pub(super) fn password(&self) -> Outcome<Option<Vec<u8>>> {
-        let password = password::find(self.password_file.as_deref())?;
-        if password.is_none() && env::var_os(password::VARIABLE).is_some() {
-            let text = format!("{} is empty; give it a password, or unset it", password::VARIABLE);
-            return Err(Failure::Usage(text));
-        }
-        Ok(password)
-    }
-
-    fn client_options(&self) -> Outcome<ClientOptions> {
-        let password = password::find(self.password_file.as_deref())?;
-        Ok(password.into_iter().fold(Client::options(), ClientOptions::password))
     }
 }
 

@@ -4,11 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use leaseq::{ErrorKind, StreamPosition, Update};
+use leaseq_io::operator::json::{headers, unix_ms, with_bytes};
 use serde_json::json;
 
-use super::escape::{self, with_bytes};
+use super::escape;
 use super::failure::Outcome;
-use super::listing::headers_json;
 use super::output::{self, Output};
 use super::store::Store;
 use super::units::{self, parse_date_or_age};
@@ -96,9 +96,7 @@ impl Tail {
                 }
                 // The time is still to come.
                 (Update::Event(event), _)
-                    if self.since.is_some_and(|it| {
-                        units::unix_ms(event.appended_at()) < units::unix_ms(it)
-                    }) => {}
+                    if self.since.is_some_and(|it| unix_ms(event.appended_at()) < unix_ms(it)) => {}
                 (Update::Tip(_), None) => is_live = true,
                 _ => print(&update, self.full, output)?,
             }
@@ -140,8 +138,8 @@ fn print(update: &Update, is_full: bool, output: &mut Output) -> Outcome {
                 "kind": "event",
                 "sequence": seq,
                 "position": position,
-                "appended_at": units::unix_ms(event.appended_at()),
-                "headers": headers_json(event.headers()),
+                "appended_at": unix_ms(event.appended_at()),
+                "headers": headers(event.headers()),
             });
             output.json(&with_bytes(object, "payload", event.payload()))
         }

@@ -9,16 +9,28 @@ use rustix::process::getpgrp;
 use rustix::termios::tcgetpgrp;
 
 use super::escape;
+use super::failure::{Failure, Outcome};
 use super::stdio::Blocking;
 
 const ANSWER_BYTES: u64 = 4096;
 
-pub(super) struct Terminal(File);
+struct Terminal(File);
+
+/// Fails unless the answer is yes. With no terminal nobody is asked, and `question` is not called.
+pub(super) fn confirm(question: impl FnOnce() -> Outcome<String>) -> Outcome {
+    let unasked =
+        |error| Failure::io("ask at the terminal", error).noting("--yes goes ahead unasked");
+    let Some(terminal) = Terminal::find().map_err(unasked)? else { return Ok(()) };
+    match terminal.confirms(&question()?).map_err(unasked)? {
+        true => Ok(()),
+        false => Err(Failure::Failed("not confirmed, so nothing was removed".into())),
+    }
+}
 
 impl Terminal {
     /// `None` if no standard stream is a terminal: a program that has taken all three runs the command,
     /// and a question on `/dev/tty` would hang it.
-    pub(super) fn find() -> io::Result<Option<Self>> {
+    fn find() -> io::Result<Option<Self>> {
         let (stdin, stderr, stdout) = (io::stdin(), io::stderr(), io::stdout());
         let streams = [stdin.as_fd(), stderr.as_fd(), stdout.as_fd()];
         let mut terminals = streams.into_iter().filter(IsTerminal::is_terminal).peekable();
@@ -37,7 +49,7 @@ impl Terminal {
 
     /// Whether the answer is yes. A background job fails, since its read would stop it unseen, with a
     /// directory's lock held.
-    pub(super) fn confirms(&self, question: &str) -> io::Result<bool> {
+    fn confirms(&self, question: &str) -> io::Result<bool> {
         if is_background(&self.0) {
             return Err(io::Error::other("the command runs in the background"));
         }

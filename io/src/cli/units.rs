@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use leaseq::{QueueSet, Rate};
+use leaseq_io::operator::json::unix_ms;
 
 /// A unit's name, and how many bytes or milliseconds it has. Only these are taken, since people disagree
 /// about the others: `5M` is minutes or months, and `64M` or `64KB` is decimal or binary.
@@ -146,10 +147,6 @@ pub(super) fn rate(rate: Rate) -> String {
 
 pub(super) fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
-}
-
-pub(super) fn unix_ms(time: SystemTime) -> u64 {
-    millis(time.duration_since(UNIX_EPOCH).unwrap_or_default())
 }
 
 pub(super) fn date(time: SystemTime) -> String {

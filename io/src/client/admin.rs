@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use leaseq::{ErrorKind, MessageId, Page, Peeked, Result, StoredMessage};
+use leaseq::{Enqueued, ErrorKind, MessageId, Page, Peeked, Result, StoredMessage};
 
 use super::call::Effect;
 use super::handle::Client;
 use super::request::Request;
 use super::rows;
 use super::store::MAX_COUNT;
+use crate::operator::Action;
 use crate::resp::Value;
 
 impl Client {
@@ -36,6 +37,35 @@ impl Client {
     /// Removes a ready, delayed or dead message. False if the message is leased or gone.
     pub fn discard(&self, queue: &str, id: MessageId) -> Result<bool> {
         self.pool.call(&Request::on("Q.DISCARD", queue).shown(id), Effect::Changes, rows::flag)
+    }
+
+    /// As [`Queue::move_to`](leaseq::Queue::move_to).
+    pub fn move_to(&self, queue: &str, target: &str, ids: &[MessageId]) -> Result<usize> {
+        self.on_ids(Request::on("Q.MOVE", queue).with(target), ids).map(|count| count as usize)
+    }
+
+    /// As [`Queue::edit`](leaseq::Queue::edit).
+    pub fn edit(&self, queue: &str, id: MessageId, payload: &[u8]) -> Result<Option<Enqueued>> {
+        let request = Request::on("Q.EDIT", queue).shown(id).with(payload);
+        self.pool.call(&request, Effect::Changes, |reply| rows::optional(reply, rows::enqueued))
+    }
+
+    /// For the `leaseq` binary: as [`Action::apply`].
+    #[doc(hidden)]
+    pub fn apply(&self, action: Action, queue: &str, ids: &[MessageId]) -> Result<u64> {
+        let verb = match action {
+            Action::Redrive => "Q.REDRIVE",
+            Action::Discard => "Q.DISCARD",
+            Action::Cancel => "Q.CANCEL",
+        };
+        self.on_ids(Request::on(verb, queue), ids)
+    }
+
+    fn on_ids(&self, request: Request, ids: &[MessageId]) -> Result<u64> {
+        if ids.is_empty() {
+            return Ok(0);
+        }
+        self.pool.call(&ids.iter().fold(request, Request::shown), Effect::Changes, Value::as_u64)
     }
 
     /// Removes a queue, and returns how many messages went with it.

@@ -14,6 +14,7 @@ use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
 use super::request::Request;
 use crate::resp::{ReplyDecoder, Value};
+use crate::tls::ClientTls;
 
 const READ_BYTES: usize = 64 << 10;
 /// Socket timeouts are kept within these. Zero would mean no timeout at all, and some systems refuse
@@ -23,7 +24,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(24 * 24 * 60 * 60);
 
 #[derive(Debug)]
 pub(super) enum Endpoint {
-    Tcp(String),
+    Tcp(String, Option<ClientTls>),
     Unix(PathBuf),
 }
 
@@ -90,13 +91,11 @@ impl Connection {
 impl Endpoint {
     fn dial(&self, timeout: Duration) -> io::Result<Box<dyn Transport>> {
         match self {
-            Self::Tcp(name) => {
+            Self::Tcp(name, tls) => {
                 let mut failure = io::Error::other("the name has no address");
                 for addr in name.to_socket_addrs()? {
                     match TcpStream::connect_timeout(&addr, timeout) {
-                        Ok(stream) => {
-                            return stream.set_nodelay(true).map(|()| Box::new(stream) as _);
-                        }
+                        Ok(stream) => return secured(stream, tls.as_ref(), timeout),
                         Err(error) => failure = error,
                     }
                 }
@@ -116,10 +115,22 @@ impl Endpoint {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tcp(name) => write!(f, "the server at {}", name.escape_debug()),
+            Self::Tcp(name, _) => write!(f, "the server at {}", name.escape_debug()),
             Self::Unix(path) => write!(f, "the server at {path:?}"),
         }
     }
+}
+
+fn secured(
+    stream: TcpStream,
+    tls: Option<&ClientTls>,
+    timeout: Duration,
+) -> io::Result<Box<dyn Transport>> {
+    stream.set_nodelay(true)?;
+    let Some(tls) = tls else { return Ok(Box::new(stream)) };
+    stream.set_read_timeout(Some(timeout))?;
+    stream.set_write_timeout(Some(timeout))?;
+    Ok(Box::new(tls.connect(stream).map_err(name_timeout)?))
 }
 
 fn name_timeout(error: io::Error) -> io::Error {

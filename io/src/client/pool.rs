@@ -10,7 +10,8 @@ use super::connection::{Connection, Endpoint};
 use super::options::ClientOptions;
 use super::request::Request;
 use crate::pool::IdleConnections;
-use crate::resp::{OTHER_USER, Value};
+use crate::resp::{OTHER_USER, TLS_ONLY, Value};
+use crate::tls::explain;
 
 /// Connections beyond these are closed when their call ends.
 const MAX_IDLE: usize = 64;
@@ -65,10 +66,10 @@ impl Pool {
     }
 
     fn connect(&self) -> Result<Connection> {
-        let ClientOptions { password, connect_timeout, reply_timeout, .. } = &self.options;
+        let ClientOptions { user, password, connect_timeout, reply_timeout, .. } = &self.options;
         let mut hello = Request::new("HELLO").with("3");
         if let Some(password) = password {
-            hello = hello.with("AUTH").with("default").with(password);
+            hello = hello.with("AUTH").with(user).with(password);
         }
         let greet = || {
             let mut connection =
@@ -76,7 +77,9 @@ impl Pool {
             // A server that turns a connection away says why and closes it, maybe before this is sent.
             let greeting = match connection.send(&hello) {
                 Ok(()) => connection.receive(*connect_timeout)?,
-                Err(error) => connection.receive(Duration::ZERO).map_err(|_| error)?,
+                Err(error) => connection
+                    .receive(Duration::ZERO)
+                    .map_err(|it| explain(&it).map_or(error, |_| it))?,
             };
             io::Result::Ok((connection, greeting))
         };
@@ -88,7 +91,10 @@ impl Pool {
                               of them, or over TCP with a password";
                 failed(ErrorKind::Invalid, format!("{error}; {advice}"))
             }
-            _ => failed(ErrorKind::Unavailable, format!("{error}; check that leaseq is serving there")),
+            _ => match explain(&error) {
+                Some(cause) => failed(ErrorKind::Invalid, cause),
+                None => failed(ErrorKind::Unavailable, format!("{error}; check that leaseq is serving there")),
+            },
         })?;
         match refusal(&greeting, password.is_some()) {
             Some((kind, why)) => Err(failed(kind, why.to_owned())),
@@ -116,11 +122,17 @@ fn refusal(greeting: &Value, has_password: bool) -> Option<(ErrorKind, &'static 
     let error = if let Value::Error(text) = greeting { text.as_str() } else { "" };
     Some(match (error.split(' ').next(), has_password) {
         (Some("NOAUTH"), _) if error.ends_with(OTHER_USER) => (ErrorKind::Invalid, OTHER_USER),
-        (Some("UNAVAILABLE"), _) => {
-            (ErrorKind::Unavailable, "it is at its limit of connections; try again later")
+        (Some("ERR"), _) if error.ends_with(TLS_ONLY) => {
+            (ErrorKind::Invalid, "it speaks only TLS; give its CA file")
         }
+        (Some("UNAVAILABLE"), _) => (
+            ErrorKind::Unavailable,
+            "it is at its limit of connections or of logins; try again later",
+        ),
         (Some("NOAUTH"), false) => (ErrorKind::Invalid, "it needs a password"),
-        (Some("NOAUTH" | "TOOLARGE"), true) => (ErrorKind::Invalid, "the password is wrong"),
+        (Some("NOAUTH" | "TOOLARGE"), true) => {
+            (ErrorKind::Invalid, "the password is wrong, or there is no such user")
+        }
         (Some("ERR"), true) => {
             (ErrorKind::Invalid, "it has no password, or is no leaseq server; connect without one")
         }

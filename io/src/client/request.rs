@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::UNIX_EPOCH;
 
-use leaseq::internal::{event_parts, span_ms};
+use leaseq::internal::{event_key, event_parts, span_ms};
 use leaseq::{
     AsEvent, Error, ErrorKind, Message, QueueSpec, Rate, Result, Schedule, ScheduleParts, Setting,
 };
@@ -82,9 +82,10 @@ impl Request {
         request.headers(parts.headers())
     }
 
-    /// A payload and its headers.
+    /// A payload, its dedupe key and its headers.
     pub(super) fn event(self, event: &impl AsEvent) -> Result<Self> {
-        event_parts(event).map(|(payload, headers)| self.with(payload).headers(headers))
+        let (payload, headers) = event_parts(event)?;
+        Ok(self.with(payload).option("DEDUPE", event_key(event)).headers(headers))
     }
 
     fn headers<'a>(self, headers: impl Iterator<Item = (&'a str, &'a [u8])>) -> Self {

@@ -117,7 +117,13 @@ pub(super) fn peeked(row: &Value) -> Option<Peeked> {
     };
     // An older server's row ends before the count of deliveries.
     let counts = [attempts(spent)?, attempts(rest.get(4).unwrap_or(spent))?];
-    Some(internal::peeked(message, counts, state, rest.get(5).and_then(token)))
+    Some(internal::peeked(
+        message,
+        counts,
+        state,
+        rest.get(5).and_then(token),
+        rest.get(6).and_then(time),
+    ))
 }
 
 pub(super) fn stats(map: &Value) -> Option<QueueStats> {
@@ -178,6 +184,11 @@ pub(super) fn spec(map: &Value) -> Option<QueueSpec> {
 pub(super) fn stream_spec(map: &Value) -> Option<StreamSpec> {
     let spec = StreamSpec::new(map.field("name")?.as_str()?);
     let spec = set(spec, map.field("max_bytes")?, Value::as_u64, StreamSpec::max_bytes)?;
+    let spec = map
+        .field("dedupe_window_ms")
+        .and_then(span)
+        .into_iter()
+        .fold(spec, StreamSpec::dedupe_window);
     set(spec, map.field("max_age_ms")?, span, StreamSpec::max_age)
 }
 

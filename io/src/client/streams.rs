@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use leaseq::internal::{check_batch_length, event_parts, span_ms};
+use leaseq::internal::{check_batch_length, event_key, event_parts, span_ms};
 use leaseq::{AsEvent, Result, StreamEvent, StreamPosition, StreamSpec, StreamStats};
 
 use super::call::Effect;
@@ -19,9 +19,13 @@ impl Client {
     /// Creates a stream, or replaces the retention of one that exists.
     pub fn declare_stream(&self, spec: StreamSpec) -> Result<()> {
         spec.check()?;
+        // A server that has no such setting would refuse it.
+        let usual = StreamSpec::new("").settings().dedupe_window;
+        let window = Some(spec.settings().dedupe_window).filter(|&window| window != usual);
         let request = Request::on("S.DECLARE", spec.name())
             .option("MAXBYTES", spec.settings().max_bytes)
-            .option("MAXAGE", spec.settings().max_age.map(span_ms));
+            .option("MAXAGE", spec.settings().max_age.map(span_ms))
+            .option("WINDOW", window.map(span_ms));
         self.pool.call(&request, Effect::Changes, rows::ok)
     }
 
@@ -58,10 +62,11 @@ impl Client {
             return self.tip(stream);
         }
         check_batch_length(events.len())?;
-        let has_headers =
-            events.iter().any(|it| event_parts(it).is_ok_and(|mut it| it.1.next().is_some()));
-        let verb = if has_headers { "S.APPENDEVENTS" } else { "S.APPENDMANY" };
-        let add = |request: Request, event| request.flag("EVENT", has_headers).event(event);
+        let has_headers = |event| event_parts(event).is_ok_and(|mut it| it.1.next().is_some());
+        let has_options =
+            events.iter().any(|event| has_headers(event) || event_key(event).is_some());
+        let verb = if has_options { "S.APPENDEVENTS" } else { "S.APPENDMANY" };
+        let add = |request: Request, event| request.flag("EVENT", has_options).event(event);
         let request = events.iter().try_fold(Request::on(verb, stream), add)?;
         self.pool.call(&request, Effect::Changes, rows::position)
     }

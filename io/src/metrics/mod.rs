@@ -1,12 +1,12 @@
 //! What a server counts, and its Prometheus text.
 //!
 //! [`Traffic`] is counted on the loop's thread alone, so it needs no atomics. All else is read from the
-//! engine when [`render()`] is called, and nothing is kept between two calls.
+//! engine when [`render_named`] is called, and nothing is kept between two calls.
 
 mod families;
 mod named;
 mod render;
 mod traffic;
 
-pub(crate) use render::render;
-pub(crate) use traffic::{GaugeGuard, MemoryUse, Traffic};
+pub(crate) use render::{render_named, render_server};
+pub(crate) use traffic::{Gauge, GaugeGuard, MemoryUse, Traffic};

@@ -15,24 +15,31 @@ use super::traffic::{MemoryUse, Traffic};
 const NAMES_IN_TURN: usize = 64;
 const SAMPLES_IN_TURN: usize = 256;
 
-/// Hands `send` the page at `/metrics`, in pieces that end with a line.
-///
-/// The samples of a family must stand together. So each family takes its own pass over the names, and
-/// the page is never in memory as a whole. A sample is as of the time at which its piece is made.
-pub(crate) async fn render(
+/// The start of the page at `/metrics`. It fails for an engine that has stopped, so that no part of a page is sent.
+pub(crate) fn render_server(
     engine: &Engine,
     traffic: &Traffic,
     memory: MemoryUse,
-    mut send: impl AsyncFnMut(&str) -> Result<()>,
-) -> Result<()> {
-    // Before the first piece, so that an engine that has stopped gives an error and no part of a page.
+    auth_failures: u64,
+) -> Result<String> {
     queues_after(engine, "", 1)?;
     let mut page = Families::default();
     add_log(&mut page, &engine.log_stats());
     add_memory(&mut page, memory);
     add_traffic(&mut page, traffic);
-    send(&page.into_text()?).await?;
+    let help = "Wrong passwords, and other users turned away.";
+    page.add("auth_failures_total", help, &[], auth_failures as f64);
+    page.into_text()
+}
 
+/// Hands `send` the rest of the page, in pieces that end with a line.
+///
+/// The samples of a family must stand together. So each family takes its own pass over the names, and
+/// the page is never in memory as a whole. A sample is as of the time at which its piece is made.
+pub(crate) async fn render_named(
+    engine: &Engine,
+    mut send: impl AsyncFnMut(&str) -> Result<()>,
+) -> Result<()> {
     let by_state = QUEUE_FAMILIES.iter().map(|family| ("state", family));
     for (label, &(name, help, samples)) in
         by_state.chain(TENANT_FAMILIES.iter().map(|family| ("tenant", family)))
@@ -159,11 +166,7 @@ fn add_traffic(page: &mut Families, traffic: &Traffic) {
         ("connections_accepted_total", "Connections served.", &traffic.accepted),
         ("connections_rejected_total", "Connections there was no room for.", &traffic.rejected),
         ("accept_failures_total", "Accepts that lacked a resource.", &traffic.accept_failures),
-        (
-            "auth_failures_total",
-            "Wrong passwords, and other users turned away.",
-            &traffic.auth_failures,
-        ),
+        ("tls_failures_total", "Handshakes that failed.", &traffic.tls_failures),
         ("broken_frames_total", "Connections closed for their input.", &traffic.broken_frames),
         ("commands_total", "Commands received.", &traffic.commands),
         ("error_replies_total", "Commands and frames answered with an error.", &traffic.errors),

@@ -4,7 +4,6 @@ use std::fs;
 use std::sync::Arc;
 
 use leaseq::{Error, Result};
-use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateRevocationListDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -49,10 +48,7 @@ impl Tls {
         let mode = mode(options)?;
         configure_driver(options, mode, config)?;
         let mode = if has_tcp { mode } else { Mode::Disable };
-        // A program that wants post-quantum key exchange, which ring lacks, installs its own provider.
-        #[allow(deprecated)]
-        let ring = || Arc::new(crypto::ring::default_provider());
-        let provider = CryptoProvider::get_default().cloned().unwrap_or_else(ring);
+        let provider = crate::tls::pem::provider();
         let (trust, identity) = match mode {
             Mode::Disable => (None, None),
             _ => (trust(options, mode, &provider)?, identity(options, &provider)?),

@@ -52,6 +52,7 @@ const WORDS: &[(ErrorKind, &str)] = &[
     (ErrorKind::Io, "IOERR"),
     (ErrorKind::Unavailable, "UNAVAILABLE"),
     (ErrorKind::Closed, "CLOSED"),
+    (ErrorKind::Denied, "NOPERM"),
 ];
 
 /// The words for a request that is wrong as a command.
@@ -60,6 +61,9 @@ const MISUSES: [&str; 4] = ["ERR", "NOAUTH", "NOPROTO", "EXECABORT"];
 /// What follows `NOAUTH` when a server that has no password turns away another user of the machine.
 pub(crate) const OTHER_USER: &str = "the server has no password, so it admits only its own user and \
     root; connect as one of them, or restart it with a password";
+
+/// What follows `ERR` when a client speaks in the clear to a port that has TLS.
+pub(crate) const TLS_ONLY: &str = "this port speaks TLS; connect with TLS";
 
 /// The second word of an error whose outcome is unknown. The first stays the one that clients match on.
 const UNCERTAIN: &str = "UNCERTAIN ";

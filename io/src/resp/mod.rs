@@ -31,8 +31,8 @@ mod request;
 mod value;
 
 pub use encoder::{Encoder, Protocol};
-pub(crate) use error::OTHER_USER;
 pub use error::{FrameError, error_from_reply, error_text, error_word};
+pub(crate) use error::{OTHER_USER, TLS_ONLY};
 pub use reply::ReplyDecoder;
 pub use request::{Request, RequestDecoder};
 pub use value::Value;

@@ -1,11 +1,13 @@
 //! One connection with no socket, no loop and no thread, for the fuzz target of the commands.
 
 use std::future::poll_fn;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use leaseq::Engine;
 
+use super::access::Gate;
 use super::broker::{Broker, Caller, WaitingFor};
 use super::options::ServerOptions;
 use super::resp::Interpreter;
@@ -23,9 +25,10 @@ impl Conversation {
     pub fn new(engine: &Engine) -> Self {
         let options = ServerOptions::default().memory_timeout(Duration::ZERO);
         let limits = options.limits();
+        let broker = Broker::new(engine.clone(), Gate::new(None), options.config());
         Self {
             interpreter: Interpreter::new(1, limits.max_connections, limits.max_request_bytes),
-            caller: Caller::new(Broker::new(engine.clone(), options.config())),
+            caller: Caller::new(broker, None, Rc::default()),
             requests: RequestDecoder::new(0, 0),
         }
     }

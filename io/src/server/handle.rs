@@ -7,10 +7,15 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use leaseq::{Engine, Error, ErrorKind, Result};
+use tokio::sync::oneshot;
 
+use super::access::Gate;
 use super::broker::Broker;
+use super::http::{Backend, Http, Port, Site};
 use super::options::ServerOptions;
-use super::transport::{Listener, LoopWaker, Purpose, Reactor};
+use super::reloader::ServerReloader;
+use super::transport::{Desk, Listener, LoopWaker, Reactor};
+use crate::tls::TlsSlot;
 
 /// Serves an engine over TCP and Unix sockets, from one thread of its own. Dropping it shuts it down.
 ///
@@ -32,8 +37,10 @@ use super::transport::{Listener, LoopWaker, Purpose, Reactor};
 pub struct Server {
     addr: Option<SocketAddr>,
     metrics_addr: Option<SocketAddr>,
-    stopper: ServerStopper,
-    thread: Option<JoinHandle<io::Result<()>>>,
+    http_addr: Option<SocketAddr>,
+    reloader: ServerReloader,
+    /// The loop's comes first, and its end ends the other.
+    threads: Vec<JoinHandle<io::Result<()>>>,
 }
 
 /// Asks a server to shut down, from any thread.
@@ -56,9 +63,19 @@ impl Server {
         self.metrics_addr
     }
 
+    /// The address that serves the dashboard.
+    pub fn http_addr(&self) -> Option<SocketAddr> {
+        self.http_addr
+    }
+
+    /// A handle that replaces the users or the certificate.
+    pub fn reloader(&self) -> ServerReloader {
+        self.reloader.clone()
+    }
+
     /// A handle that ends a [`wait`](Self::wait).
     pub fn stopper(&self) -> ServerStopper {
-        self.stopper.clone()
+        ServerStopper(self.reloader.waker.clone())
     }
 
     /// Blocks until a [`ServerStopper`] has shut the server down, or its loop has failed.
@@ -69,58 +86,88 @@ impl Server {
     /// Stops taking connections and requests, sends the replies that are owed, releases the leases
     /// that could not be sent, and closes the sockets. Blocks. The engine stays open.
     pub fn shutdown(self) -> Result<()> {
-        self.stopper.stop();
+        self.stopper().stop();
         self.wait()
     }
 
     pub(super) fn start(engine: Engine, options: ServerOptions) -> Result<Self> {
-        let tcp =
-            |addr| Listener::tcp(addr).map_err(|e| failed(format_args!("listen on {addr}"), e));
-        let (mut wire, metrics) =
-            (options.addr.map(tcp).transpose()?, options.metrics.map(tcp).transpose()?);
-        if let (Some(wire), None) = (&mut wire, &options.password) {
-            wire.identify_users().map_err(cannot_identify)?;
+        let (gate, tls) =
+            (Gate::new(options.users.as_ref()), options.tls.clone().map(TlsSlot::new));
+        let cannot_listen = |addr| move |error| failed(format_args!("listen on {addr}"), error);
+        let mut wire = options
+            .addr
+            .map(|addr| Listener::tcp(addr).map_err(cannot_listen(addr)))
+            .transpose()?;
+        let port = |addr: Option<SocketAddr>, site| {
+            addr.map(|addr| Port::bind(addr, site).map_err(cannot_listen(addr))).transpose()
+        };
+        let (mut http, metrics) =
+            (port(options.http, Site::Dashboard)?, port(options.metrics, Site::Metrics)?);
+        if gate.owner().is_some() {
+            wire.iter_mut().try_for_each(Listener::identify_users).map_err(cannot_identify)?;
+            http.iter_mut().try_for_each(Port::identify_users).map_err(cannot_identify)?;
         }
         let unix = options.socket.as_deref().map(|path| {
             Listener::unix(path)
                 .map_err(|e| failed(format_args!("listen on {}", path.display()), e))
         });
-        let (addr, metrics_addr) =
-            (wire.as_ref().and_then(Listener::addr), metrics.as_ref().and_then(Listener::addr));
-        let listeners = [
-            (wire, Purpose::Wire),
-            (unix.transpose()?, Purpose::Wire),
-            (metrics, Purpose::Metrics),
-        ];
-
         let (waker, poll) =
             LoopWaker::with_poll().map_err(|e| failed("create the event loop", e))?;
-        let stopper = ServerStopper(waker.clone());
-        let (limits, config) = (options.limits(), options.config());
-        let serve = move || {
-            let (reactor, broker) = (Reactor::new(poll, waker), Broker::new(engine, config));
-            for (listener, purpose) in listeners {
-                listener
-                    .map_or(Ok(()), |it| it.spawn(&reactor, broker.clone(), limits, purpose))?;
-            }
-            reactor.run().inspect(|()| tracing::info!("the server has stopped"))
+        // From here on a failure drops the server, which stops what has been started.
+        let mut server = Self {
+            addr: wire.as_ref().and_then(Listener::addr),
+            metrics_addr: metrics.as_ref().map(Port::addr),
+            http_addr: http.as_ref().map(Port::addr),
+            reloader: ServerReloader { gate: gate.clone(), tls: tls.clone(), waker: waker.clone() },
+            threads: Vec::new(),
         };
-        let thread = thread::Builder::new().name("leaseq-server".into()).spawn(serve);
-        let thread = thread.map_err(|error| failed("start the server's thread", error))?;
-        Ok(Self { addr, metrics_addr, stopper, thread: Some(thread) })
+        let listeners = [(wire, tls.clone()), (unix.transpose()?, None)];
+        let (limits, config, (desk, questions)) = (options.limits(), options.config(), Desk::new());
+        let (running, has_ended) = oneshot::channel::<()>();
+        let ports: Vec<_> = http.into_iter().chain(metrics).collect();
+        let timeout = limits.greeting_timeout;
+        let backend = Backend { engine: engine.clone(), gate: gate.clone(), desk, tls, timeout };
+        let http = (!ports.is_empty()).then(|| Http::new(ports, backend)).transpose();
+        let http = http.map_err(|error| failed("create the event loop of HTTP", error))?;
+
+        server.spawn("leaseq-server", move || {
+            let (reactor, broker, _running) =
+                (Reactor::new(poll, waker), Broker::new(engine, gate, config), running);
+            for (listener, tls) in listeners {
+                listener.map_or(Ok(()), |it| it.spawn(&reactor, broker.clone(), limits, tls))?;
+            }
+            questions.spawn(&reactor, broker);
+            reactor.run().inspect(|()| tracing::info!("the server has stopped"))
+        })?;
+        if let Some(http) = http {
+            server.spawn("leaseq-http", move || http.run(has_ended))?;
+        }
+        Ok(server)
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        run: impl FnOnce() -> io::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let thread = thread::Builder::new().name(name.into()).spawn(run);
+        self.threads.push(thread.map_err(|error| failed("start the server's thread", error))?);
+        Ok(())
     }
 
     fn join(&mut self) -> Result<()> {
-        let Some(thread) = self.thread.take() else { return Ok(()) };
-        let outcome =
-            thread.join().unwrap_or_else(|_| Err(io::Error::other("its thread panicked")));
-        outcome.map_err(|error| failed("run the server", error))
+        let panicked = |_| Err(io::Error::other("its thread panicked"));
+        let outcomes = self.threads.drain(..).map(|thread| thread.join().unwrap_or_else(panicked));
+        outcomes
+            .reduce(io::Result::and)
+            .unwrap_or(Ok(()))
+            .map_err(|error| failed("run the server", error))
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.stopper.stop();
+        self.stopper().stop();
         if let Err(error) = self.join() {
             tracing::error!(%error, "the server failed");
         }

@@ -1,21 +1,20 @@
 //! How a server is started.
 
-use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use leaseq::{Engine, Error, ErrorKind, Result};
 
+use super::access::Users;
 use super::broker::Config;
 use super::handle::Server;
 use super::transport::Limits;
+use crate::tls::ServerTls;
 
 /// Where a server listens unless it is told otherwise: `127.0.0.1:7411`.
 pub const DEFAULT_ADDR: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7411));
 
-/// With `HELLO` and a name, this fits the frames that are allowed before authentication.
-const PASSWORD_BYTES: usize = 1024;
 /// With less, a quarter of the budget would not hold a chunk of a backup.
 const LEAST_MEMORY_BYTES: usize = 8 << 20;
 
@@ -26,7 +25,10 @@ pub struct ServerOptions {
     pub(super) addr: Option<SocketAddr>,
     pub(super) socket: Option<PathBuf>,
     pub(super) metrics: Option<SocketAddr>,
-    pub(super) password: Option<Password>,
+    pub(super) http: Option<SocketAddr>,
+    pub(super) users: Option<Users>,
+    pub(super) tls: Option<ServerTls>,
+    allows_plaintext: bool,
     max_connections: usize,
     max_request_bytes: usize,
     max_unread_bytes: usize,
@@ -39,16 +41,16 @@ pub struct ServerOptions {
     backup_timeout: Duration,
 }
 
-#[derive(Clone)]
-pub(super) struct Password(pub(super) Vec<u8>);
-
 impl Default for ServerOptions {
     fn default() -> Self {
         Self {
             addr: None,
             socket: None,
             metrics: None,
-            password: None,
+            http: None,
+            users: None,
+            tls: None,
+            allows_plaintext: false,
             max_connections: 10_000,
             max_request_bytes: 96 << 20,
             max_unread_bytes: 256 << 20,
@@ -66,8 +68,8 @@ impl Default for ServerOptions {
 }
 
 impl ServerOptions {
-    /// Listens on a TCP address; port 0 takes a free one. An address beyond loopback needs a
-    /// [`password`](Self::password). With neither this nor a [`socket`](Self::socket), the server
+    /// Listens on a TCP address; port 0 takes a free one. An address beyond loopback needs [`users`](Self::users) or a
+    /// [`password`](Self::password), and [`tls`](Self::tls) or [`plaintext`](Self::plaintext). With neither this nor a [`socket`](Self::socket), the server
     /// listens on [`DEFAULT_ADDR`].
     pub fn listen(self, addr: SocketAddr) -> Self {
         Self { addr: Some(addr), ..self }
@@ -78,16 +80,38 @@ impl ServerOptions {
         Self { socket: Some(path.into()), ..self }
     }
 
-    /// Serves Prometheus text at `/metrics` on this address, to anyone who can reach it. The page has
+    /// Serves the dashboard at `/`, and `/metrics`, `/healthz` and `/readyz`, from a thread of its own. The users, their
+    /// rights and the rules for an address beyond loopback are those of [`listen`](Self::listen).
+    pub fn http(self, addr: SocketAddr) -> Self {
+        Self { http: Some(addr), ..self }
+    }
+
+    /// Serves `/metrics`, `/healthz` and `/readyz` on this address, to anyone who can reach it. The page has
     /// names and counts, and nothing of any message.
     pub fn metrics(self, addr: SocketAddr) -> Self {
         Self { metrics: Some(addr), ..self }
     }
 
-    /// Makes every connection authenticate first. A password is 1 to 1,024 bytes. Without one, only
+    /// Makes every connection authenticate first, and limits it to its user's rights. Without users or a password, only
     /// this process's user and root may connect.
+    pub fn users(self, users: Users) -> Self {
+        Self { users: Some(users), ..self }
+    }
+
+    /// The short way to one user, `default`, with every right. A password is 1 to 1,024 bytes.
     pub fn password(self, password: impl Into<Vec<u8>>) -> Self {
-        Self { password: Some(Password(password.into())), ..self }
+        self.users(Users::with_password(password))
+    }
+
+    /// Speaks TLS on every TCP address, those of HTTP too. The Unix socket stays plain.
+    pub fn tls(self, tls: ServerTls) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Allows an address beyond loopback without [`tls`](Self::tls), where a proxy or a private network keeps passwords and
+    /// messages secret.
+    pub fn plaintext(self, allows_plaintext: bool) -> Self {
+        Self { allows_plaintext, ..self }
     }
 
     /// Turns away connections beyond this many, with an error. The default is 10,000. So are those
@@ -135,7 +159,7 @@ impl ServerOptions {
         Self { unread_timeout, ..self }
     }
 
-    /// Sets how long a connection may take to authenticate, or to fetch the metrics. The default is 30 s.
+    /// Sets how long a connection may take to authenticate, or over a request of HTTP. The default is 30 s.
     pub fn greeting_timeout(self, greeting_timeout: Duration) -> Self {
         Self { greeting_timeout, ..self }
     }
@@ -179,8 +203,7 @@ impl ServerOptions {
 
     pub(super) fn config(&self) -> Config {
         let Self { max_unread_bytes, max_memory, memory_timeout, backup_timeout, .. } = *self;
-        let password = self.password.clone().map(|password| password.0);
-        Config { password, max_unread_bytes, max_memory, memory_timeout, backup_timeout }
+        Config { max_unread_bytes, max_memory, memory_timeout, backup_timeout }
     }
 
     fn check(&self) -> Result<()> {
@@ -197,20 +220,16 @@ impl ServerOptions {
             let bytes = self.max_memory;
             return invalid(format!("max_memory is {bytes} bytes; it must be at least 8 MiB"));
         }
-        match (self.password.as_ref().map(|password| password.0.len()), self.addr) {
-            (Some(bytes), _) if !(1..=PASSWORD_BYTES).contains(&bytes) => {
-                invalid(format!("a password of {bytes} bytes is not allowed; use 1 to 1024"))
-            }
-            (None, Some(addr)) if !addr.ip().to_canonical().is_loopback() => {
-                invalid(format!("{addr} is not a loopback address; set a password to listen on it"))
-            }
+        self.users.iter().try_for_each(Users::check)?;
+        let is_exposed = |addr: &SocketAddr| !addr.ip().to_canonical().is_loopback();
+        match self.addr.into_iter().chain(self.http).find(is_exposed) {
+            Some(addr) if self.users.is_none() => invalid(format!(
+                "{addr} is not a loopback address; set a password or users to listen on it"
+            )),
+            Some(addr) if self.tls.is_none() && !self.allows_plaintext => invalid(format!(
+                "{addr} is not a loopback address; set tls, or allow plaintext on a private network"
+            )),
             _ => Ok(()),
         }
-    }
-}
-
-impl fmt::Debug for Password {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("(hidden)")
     }
 }

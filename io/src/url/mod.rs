@@ -40,11 +40,12 @@ pub(crate) enum Location {
     },
     Server {
         addr: String,
-        password: Option<Vec<u8>>,
+        login: Option<Login>,
+        has_tls: bool,
     },
     Socket {
         path: PathBuf,
-        password: Option<Vec<u8>>,
+        login: Option<Login>,
     },
     Memory,
     File(PathBuf),
@@ -54,6 +55,12 @@ pub(crate) enum Location {
     Postgres(String),
     #[allow(dead_code, reason = "only a build with the driver reads it")]
     Mongodb(String),
+}
+
+#[derive(Clone)]
+pub(crate) struct Login {
+    pub(crate) user: Option<String>,
+    pub(crate) password: Vec<u8>,
 }
 
 impl StoreUrl {

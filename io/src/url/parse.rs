@@ -12,15 +12,16 @@ use std::path::PathBuf;
 use leaseq::Durability;
 use percent_encoding::percent_decode_str;
 
-use super::{Location, StoreUrl};
+use super::{Location, Login, StoreUrl};
 use crate::server::DEFAULT_ADDR;
 
 /// A fault is static, so it cannot repeat the input.
 type Parsed<T> = Result<T, &'static str>;
 
-const SCHEMES: [&str; 10] = [
+const SCHEMES: [&str; 11] = [
     "dir",
     "leaseq",
+    "leaseq+tls",
     "leaseq+unix",
     "memory",
     "file",
@@ -30,7 +31,7 @@ const SCHEMES: [&str; 10] = [
     "mongodb",
     "mongodb+srv",
 ];
-const NO_SCHEME: &str = "it must start with dir:, leaseq://, leaseq+unix://, memory:, file:, \
+const NO_SCHEME: &str = "it must start with dir:, leaseq://, leaseq+tls://, leaseq+unix://, memory:, file:, \
                          sqlite:, postgres://, postgresql://, mongodb:// or mongodb+srv://";
 const STRAY_AT: &str = "an @ may only end the user and password; elsewhere write it as %40, and \
                         in a password write / as %2F and ? as %3F";
@@ -55,8 +56,12 @@ pub(super) fn url(text: &str) -> Parsed<StoreUrl> {
     let parts = Parts::split(rest)?;
     let location = match scheme {
         "dir" => Location::Directory { path: parts.local_path()?, durability: parts.durability()? },
-        "leaseq" => Location::Server { addr: parts.addr()?, password: parts.password()? },
-        "leaseq+unix" => Location::Socket { path: parts.path()?, password: parts.password()? },
+        "leaseq" | "leaseq+tls" => Location::Server {
+            addr: parts.addr()?,
+            login: parts.login()?,
+            has_tls: scheme != "leaseq",
+        },
+        "leaseq+unix" => Location::Socket { path: parts.path()?, login: parts.login()? },
         "memory" if rest.is_empty() => Location::Memory,
         "memory" => return Err("nothing may follow memory:"),
         "file" | "sqlite" if !parts.options.is_empty() => {
@@ -146,17 +151,21 @@ impl<'a> Parts<'a> {
         Ok(format!("{name}:{}", port.unwrap_or(DEFAULT_ADDR.port())))
     }
 
-    /// The password of a leaseq server.
-    fn password(&self) -> Parsed<Option<Vec<u8>>> {
-        let password = match (self.login, &self.options[..]) {
+    /// The user and the password of a leaseq server.
+    fn login(&self) -> Parsed<Option<Login>> {
+        let (user, password) = match (self.login, &self.options[..]) {
             (None, []) => return Ok(None),
-            (None, [("password", password)]) => password,
-            (Some(login), []) => login
-                .strip_prefix(':')
-                .ok_or("a leaseq server has no users; write its password as :PASSWORD@")?,
+            (None, [("password", password)]) => ("", *password),
+            (Some(login), []) => {
+                login.split_once(':').ok_or("write a login as USER:PASSWORD@ or :PASSWORD@")?
+            }
             _ => return Err("a server's only option is its password, given once"),
         };
-        if password.is_empty() { Err("its password is empty") } else { Ok(Some(decode(password))) }
+        if password.is_empty() {
+            return Err("its password is empty");
+        }
+        let user = (!user.is_empty()).then(|| percent_decode_str(user).decode_utf8_lossy().into());
+        Ok(Some(Login { user, password: decode(password) }))
     }
 
     /// Checks the hosts and the database's name, which errors show. The driver checks the options.

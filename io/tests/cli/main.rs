@@ -1,11 +1,15 @@
 //! The `leaseq` binary, run as a user would run it.
 
+mod access;
+#[path = "../certificates/mod.rs"]
+mod certificates;
 mod confirm;
 mod declare;
 mod flow;
 mod forward;
 mod input;
 mod looking;
+mod operators;
 mod queues;
 mod rescue;
 mod rig;

@@ -1,11 +1,14 @@
 //! The server, as a client on loopback sees it.
 
 mod blocking;
+#[path = "../certificates/mod.rs"]
+mod certificates;
 mod faults;
 mod flow;
 mod frames;
 mod greeting;
 mod harness;
+mod http;
 mod inbox;
 mod memory;
 mod metrics;
@@ -13,6 +16,8 @@ mod pipelines;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 mod process;
 mod queues;
+mod rights;
 mod routing;
 mod streams;
+mod tls;
 mod transactions;

@@ -31,7 +31,10 @@ fn the_page_counts_what_has_happened() {
     (0..2).for_each(|_| _ = chat.append("event").unwrap());
     fixture.clock.advance(Duration::from_millis(1500));
 
-    let page = fetch(&fixture, "GET /metrics?x=1 HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    let page = fetch(
+        &fixture,
+        "GET /metrics?x=1 HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n",
+    );
     assert!(page.starts_with("HTTP/1.1 200 OK\r\n") && page.ends_with("\n\r\n0\r\n\r\n"));
     for line in [
         r#"queue_messages{queue="jobs",state="ready"} 1"#,
@@ -133,19 +136,22 @@ fn the_page_needs_no_password_and_shows_nothing_of_any_message() {
 
     fixture.engine.close().unwrap();
     let page = get();
-    assert!(page.starts_with("HTTP/1.1 503") && page.ends_with("see the server's log\n"), "{page}");
+    assert!(page.starts_with("HTTP/1.0 503") && page.ends_with("see the server's log\n"), "{page}");
 }
 
 #[test]
 fn only_the_page_is_served() {
     let fixture = Fixture::fast(Server::options().metrics(any_port()));
     for (request, status) in [
-        ("GET / HTTP/1.1\r\n\r\n", "404"),
-        ("POST /metrics HTTP/1.1\r\n\r\n", "405"),
+        ("GET / HTTP/1.0\r\n\r\n", "404"),
+        ("POST /metrics HTTP/1.0\r\n\r\n", "405"),
         ("*1\r\n$4\r\nPING\r\n", "400"),
-        (&format!("GET /{}", "a".repeat(17_000)), "400"),
+        (&format!("GET /{}", "a".repeat((16 << 10) - 5)), "431"),
     ] {
-        assert!(fetch(&fixture, request).starts_with(&format!("HTTP/1.1 {status} ")));
+        assert_eq!(&fetch(&fixture, request)[9..12], status);
     }
-    assert!(fetch(&fixture, "HEAD /metrics HTTP/1.0\r\n\r\n").ends_with("close\r\n\r\n"));
+    let head = fetch(&fixture, "HEAD /metrics HTTP/1.0\r\n\r\n");
+    assert!(
+        head.starts_with("HTTP/1.0 200") && head.ends_with("\r\n\r\n") && !head.contains("leaseq_")
+    );
 }

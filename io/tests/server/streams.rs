@@ -158,3 +158,38 @@ fn events_have_headers_and_a_time_to_seek_by() {
     assert_eq!(remote.read("trades", position, 9).unwrap(), local);
     assert_eq!(local[2].header("venue"), Some(&[255][..]));
 }
+
+#[test]
+fn a_read_blocks_until_an_event_comes_and_no_delta_ends_it() {
+    let fixture = Fixture::new();
+    let (mut reader, mut writer) = (fixture.connect(), fixture.connect());
+    assert_eq!([writer.call("S.DECLARE log"), writer.call("S.APPEND log a")], ["OK", "1"]);
+    assert_eq!(
+        [reader.call("S.READ log 0 BLOCK FOREVER"), reader.call("S.READ log 1 BLOCK 5")],
+        ["[[1, a]]", "[]"]
+    );
+    reader.send("S.READ log TIP BLOCK FOREVER\nS.READ log 3 BLOCK FOREVER");
+    writer.await_info("blocked_clients:1");
+    (0..5).for_each(|_| _ = writer.call("S.EMIT log delta"));
+    writer.call("S.APPENDMANY log b c");
+    assert_eq!(reader.shown(), "[[2, b], [3, c]]");
+    writer.await_info("blocked_clients:1");
+    writer.call("S.DROP log");
+    assert!(reader.shown().starts_with("-NOSTREAM"));
+}
+
+#[test]
+fn an_append_with_a_key_is_stored_once_within_the_window() {
+    let fixture = Fixture::new();
+    let mut client = fixture.connect();
+    client.call("S.DECLARE log WINDOW 5000");
+    assert_eq!(
+        ["a", "b", "a"].map(|key| client.call(&format!("S.APPEND log x DEDUPE {key}"))),
+        ["1", "2", "1"]
+    );
+    let remote = leaseq_io::Client::connect(fixture.server.addr().unwrap()).unwrap();
+    let event = || [leaseq::NewEvent::new("x").dedupe_key("b")];
+    assert_eq!(remote.append_batch("log", &event()).unwrap().seq(), 2);
+    fixture.clock.advance(remote.stream_spec("log").unwrap().settings().dedupe_window);
+    assert_eq!(remote.append_batch("log", &event()).unwrap().seq(), 3);
+}

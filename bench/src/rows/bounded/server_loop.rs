@@ -13,6 +13,7 @@ use super::{LONGEST_HOLD, pauses};
 use crate::harness::metric::Metric;
 use crate::harness::{Figures, Plan, Round, Row, interrupt};
 use crate::load::cycle::QUEUE;
+use crate::load::dashboard;
 use crate::load::large::{self, MIB, PAST_SOON};
 use crate::load::threads::{self, WAIT_LIMIT};
 use crate::load::wire::{self, Resp};
@@ -36,11 +37,15 @@ const LOOK_INTERVAL: Duration = Duration::from_micros(50);
 type Case = fn(Round<'_>, &Engine, &ManualClock) -> Result<Figures>;
 
 fn plan() -> Plan {
-    let cases: [(&str, Case); 4] = [
+    let cases: [(&str, Case); 6] = [
         ("Q.GET of 2,000 MiB", |round, engine, _| large_get(round, engine)),
         ("scrape of 100,000 queues", |round, engine, _| scrape(round, engine)),
-        ("expiry of 500,000", |round, engine, clock| expiry(round, engine, clock, 500_000)),
-        ("expiry of 5 M", |round, engine, clock| expiry(round, engine, clock, 5_000_000)),
+        ("dashboard of 100,000 queues", |round, engine, _| overview(round, engine)),
+        ("expiry of 500,000", |round, engine, clock| expiry(round, engine, clock, 500_000, false)),
+        ("expiry of 5 M", |round, engine, clock| expiry(round, engine, clock, 5_000_000, false)),
+        ("expiry of 5 M, dashboard open", |round, engine, clock| {
+            expiry(round, engine, clock, 5_000_000, true)
+        }),
     ];
     cases.into_iter().fold(Plan::default(), |plan, (name, case)| {
         let side = move |round: Round<'_>| {
@@ -61,7 +66,7 @@ fn large_get(round: Round<'_>, engine: &Engine) -> Result<Figures> {
     }
     let mut request = leaseq_io::resp::Encoder::default();
     request.array(4).bulk("Q.GET").bulk(QUEUE).bulk("COUNT").display(count);
-    beside_pings(round, engine, |addrs| {
+    beside_pings(round, engine, false, |addrs| {
         let (mut stream, mut taken) = (wire::connect(addrs.wire)?, 0);
         while taken < count {
             stream.write_all(&[request.as_bytes(), PING].concat())?;
@@ -89,7 +94,7 @@ fn skip_to_pong(stream: &mut TcpStream) -> Result<u64> {
 fn scrape(round: Round<'_>, engine: &Engine) -> Result<Figures> {
     let queues = large::most_queues(round, engine)?;
     let mut page = Vec::new();
-    let figures = beside_pings(round, engine, |addrs| {
+    let figures = beside_pings(round, engine, false, |addrs| {
         let mut stream = wire::connect(addrs.metrics)?;
         stream
             .write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
@@ -100,14 +105,38 @@ fn scrape(round: Round<'_>, engine: &Engine) -> Result<Figures> {
     Ok(figures)
 }
 
-fn expiry(round: Round<'_>, engine: &Engine, clock: &ManualClock, count: u64) -> Result<Figures> {
+/// Until a whole walk has ended, and then through every order of the list.
+fn overview(round: Round<'_>, engine: &Engine) -> Result<Figures> {
+    large::most_queues(round, engine)?;
+    beside_pings(round, engine, true, |addrs| {
+        let http = addrs.http.context("the server has no dashboard")?;
+        while !dashboard::get(http, "/api/queues")?.contains(r#""is_complete":true"#) {
+            thread::sleep(Duration::from_millis(100));
+        }
+        let sorted = |sort| dashboard::get(http, &format!("/api/queues?sort={sort}&offset=50000"));
+        ["attention", "name", "ready", "age"]
+            .into_iter()
+            .try_for_each(|sort| sorted(sort).map(drop))
+    })
+}
+
+fn expiry(
+    round: Round<'_>,
+    engine: &Engine,
+    clock: &ManualClock,
+    count: u64,
+    has_dashboard: bool,
+) -> Result<Figures> {
     let (queue, count) = (engine.declare(QueueSpec::new(QUEUE))?, round.scaled(count));
     large::fill(&queue, count, pauses::expiring)?;
-    let figures = beside_pings(round, engine, |addrs| {
+    let figures = beside_pings(round, engine, has_dashboard, |addrs| {
         let mut client = Resp::connect(addrs.wire)?;
         client.requests.request(&[b"Q.STATS", QUEUE.as_bytes()]);
         clock.advance(PAST_SOON);
-        client.reply().map(drop)
+        match addrs.http {
+            Some(http) => dashboard::while_open(http, || client.reply().map(drop)),
+            None => client.reply().map(drop),
+        }
     })?;
     ensure!(queue.stats()?.dead == count, "not every message has expired");
     Ok(figures)
@@ -117,22 +146,26 @@ fn expiry(round: Round<'_>, engine: &Engine, clock: &ManualClock, count: u64) ->
 struct Addrs {
     wire: SocketAddr,
     metrics: SocketAddr,
+    http: Option<SocketAddr>,
 }
 
 /// Serves `engine` on loopback, and sends one `PING` after another for as long as `client` runs.
 fn beside_pings(
     round: Round<'_>,
     engine: &Engine,
+    has_dashboard: bool,
     client: impl FnOnce(Addrs) -> Result<()> + Send,
 ) -> Result<Figures> {
     let any_port = (Ipv4Addr::LOCALHOST, 0).into();
-    let server = Server::options().listen(any_port).metrics(any_port).start(engine)?;
+    let options = Server::options().listen(any_port).metrics(any_port);
+    let server = if has_dashboard { options.http(any_port) } else { options }.start(engine)?;
+    let http = server.http_addr();
     let (wire, metrics) =
         server.addr().zip(server.metrics_addr()).context("the server has no address")?;
     let mut pinger = Pinger::connect(wire)?;
     large::come_to_rest(round, engine)?;
     thread::scope(|scope| {
-        let client = scope.spawn(move || client(Addrs { wire, metrics }));
+        let client = scope.spawn(move || client(Addrs { wire, metrics, http }));
         loop {
             pinger.ping()?;
             if client.is_finished() {

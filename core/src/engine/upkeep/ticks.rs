@@ -8,6 +8,7 @@ use super::duty::{Duty, Next};
 use crate::call::Stall;
 use crate::clock::Millis;
 use crate::engine::shared::Shared;
+use crate::error::{Error, ErrorKind};
 use crate::log::Demand;
 use crate::queue::QueueState;
 use crate::sync::notify::Notify;
@@ -22,12 +23,20 @@ pub(super) struct Ticks {
     demand: Option<Demand>,
     /// The queue whose dead letters have their turn, and the room that they have lacked.
     outbound: Option<(Arc<QueueState>, Option<Demand>)>,
+    /// Set while they wait, after a failure that may pass.
+    retry: Option<Retry>,
+}
+
+#[derive(Clone, Copy)]
+enum Retry {
+    Wanted,
+    At(Instant),
 }
 
 impl Ticks {
     pub(super) fn new(shared: &Shared) -> Self {
         shared.log.time.watch(&shared.schedules.changed);
-        Self { due: shared.schedules.due(), demand: None, outbound: None }
+        Self { due: shared.schedules.due(), demand: None, outbound: None, retry: None }
     }
 
     fn tick(&mut self, shared: &Shared) {
@@ -41,17 +50,29 @@ impl Ticks {
     }
 
     fn route(&mut self, shared: &Shared) {
-        let Some((queue, demand)) = self.outbound.take() else { return };
+        let Some((queue, demand)) = self.outbound.take_if(|_| self.retry.is_none()) else { return };
         let no_room = demand.and_then(|demand| shared.reclaimer.make_room(demand).err());
+        let is_full = |error: &Error| matches!(error.kind(), ErrorKind::Full | ErrorKind::TooLarge);
+        if !no_room.as_ref().is_none_or(is_full) {
+            return self.retry_later(shared, queue);
+        }
         match shared.route_slice(&queue, no_room.as_ref()) {
             Err(Stall::Room(demand)) if no_room.is_none() => {
                 self.outbound = Some((queue, Some(demand)))
             }
-            // Not even their states have room. The queue's next death, or the next open, tries again.
-            Err(Stall::Room(demand)) if shared.reclaimer.make_room(demand).is_err() => {}
+            // Not even their states have room.
+            Err(Stall::Room(demand)) if shared.reclaimer.make_room(demand).is_err() => {
+                self.retry_later(shared, queue)
+            }
             Err(Stall::Yield | Stall::Room(_)) => queue.announce_outbound(),
             // The queue has been dropped, or the log has stopped.
             Ok(()) | Err(_) => {}
+        }
+    }
+
+    fn retry_later(&mut self, shared: &Shared, queue: Arc<QueueState>) {
+        if shared.log.check().is_ok() {
+            (self.outbound, self.retry) = (Some((queue, None)), Some(Retry::Wanted));
         }
     }
 }
@@ -72,11 +93,20 @@ impl Duty for Ticks {
         if self.outbound.is_none() {
             self.outbound = alarms.outbound.take().map(|queue| (queue, None));
         }
+        let retry_at = match self.retry {
+            Some(Retry::Wanted) => Some(now + LONGEST_SLEEP),
+            Some(Retry::At(at)) if now < at => Some(at),
+            _ => None,
+        };
+        self.retry = retry_at.map(Retry::At);
         match self.due.map(|due| due.since(log.time.wall_now())) {
             _ if self.demand.is_some() || matches!(self.outbound, Some((_, Some(_)))) => Next::Disk,
-            _ if self.outbound.is_some() => Next::Quick,
+            _ if self.outbound.is_some() && retry_at.is_none() => Next::Quick,
             Some(left) if left.is_zero() => Next::Quick,
-            left => Next::Idle(left.map(|left| now + left.min(LONGEST_SLEEP))),
+            left => {
+                let tick_at = left.map(|left| now + left.min(LONGEST_SLEEP));
+                Next::Idle(tick_at.into_iter().chain(retry_at).min())
+            }
         }
     }
 

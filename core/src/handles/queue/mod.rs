@@ -3,6 +3,7 @@
 mod enqueue;
 mod leases;
 mod operate;
+mod transfer;
 
 use std::fmt;
 use std::sync::Arc;

@@ -158,7 +158,7 @@ impl Queue {
         move || calls::stats(&self.state, &first_now).map(|stats| Done::now(stats.pending() > 0))
     }
 
-    fn cancel_step(&self, id: MessageId) -> Step<Done<bool>> {
+    pub(crate) fn cancel_step(&self, id: MessageId) -> Step<Done<bool>> {
         let done = calls::cancel(&self.state, id)?;
         if done.0 {
             self.shared().cancellations.announce(id);

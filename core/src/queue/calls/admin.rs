@@ -133,8 +133,7 @@ pub(crate) fn redrive_all(queue: &QueueState, redriving: &mut Redriving) -> Step
 pub(crate) fn discard(queue: &QueueState, id: MessageId) -> Step<Done<bool>> {
     let guard = pin();
     let (mut locked, now) = Locked::with_time(queue, &guard)?;
-    let phase = phase_of(&mut locked, id, now, |word| word.is(Stage::Ready))?;
-    if matches!(phase, None | Some(Phase::Leased)) {
+    if !is_removable(&mut locked, id, now)? {
         return Ok(Done::now(false));
     }
     locked.discard(Seq(id.seq))?;
@@ -192,6 +191,12 @@ fn declare(locked: &mut Locked<'_>, rules: Rules) -> Step<()> {
     locked.queue.table.expect(Rank::FIRST, Table::AT_ONCE);
     locked.rules = locked.queue.set_rules(&rules, locked.guard);
     Ok(())
+}
+
+/// Whether the message is ready, delayed or dead. If so, it is in the table now.
+pub(super) fn is_removable(locked: &mut Locked<'_>, id: MessageId, now: Moment) -> Step<bool> {
+    let phase = phase_of(locked, id, now, |word| word.is(Stage::Ready))?;
+    Ok(!matches!(phase, None | Some(Phase::Leased)))
 }
 
 /// The phase at `now` of the message with this id. `None` if it is gone, or stays in the ring: it is moved

@@ -2,7 +2,7 @@
 
 use crate::api::{DeadLetter, MessageId, MessageState, Page, PageParts, Peeked, StoredMessage};
 use crate::call::{FirstNow, Step};
-use crate::clock::Timeline;
+use crate::clock::{Millis, Timeline};
 use crate::error::{Error, Result};
 use crate::log::{Place, Position};
 use crate::queue::locked::Locked;
@@ -197,11 +197,16 @@ fn peeked(message: StoredMessage, state: State, time: &Timeline) -> Peeked {
     let (note, last_error) = state.texts();
     let (note, last_error) = (note.map(str::to_owned), last_error.map(str::to_owned));
     let (at, attempts) = (time.wall_time(*at).to_system_time(), *attempts);
+    // The state of a message in the ring has no expiry.
+    let expiry =
+        Some(state.expires_at).filter(|&at| at != Millis::NEVER).or(message.first_expiry());
+    let expires_at =
+        expiry.filter(|_| *phase != Phase::Dead).map(|at| time.wall_time(at).to_system_time());
     let state = match phase {
         Phase::Ready => MessageState::Ready,
         Phase::Delayed => MessageState::Delayed { until: at },
         Phase::Leased => MessageState::Leased { until: at, consumer: note },
         Phase::Dead => MessageState::Dead { since: at, reason: note.unwrap_or_default() },
     };
-    Peeked { message, attempts, state, deliveries, last_error }
+    Peeked { message, attempts, state, deliveries, last_error, expires_at }
 }

@@ -18,6 +18,7 @@ mod route;
 mod settle;
 pub(crate) mod single;
 mod tidy;
+mod transfer;
 
 pub(crate) use admin::{
     Redeclaring, Redriving, cancel, discard, discard_keyed, end_leases, redeclare, redrive,
@@ -34,3 +35,4 @@ pub(crate) use receive::receive;
 pub(crate) use route::{Routed, find_outbound, route};
 pub(crate) use settle::{ack, extend, nack, release};
 pub(crate) use tidy::tidy;
+pub(crate) use transfer::{edit, transfer};

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::admin::is_removable;
 use super::arrival::{Arrival, fill_slot, make_visible};
 use super::caps::{self, Request};
 use super::settle::leased_at;
@@ -59,6 +60,8 @@ pub(crate) struct Plan<'g> {
     acks: BTreeMap<Seq, Window>,
     /// The messages that are replaced, and the oldest waiting ones, which go to make room.
     victims: Vec<Seq>,
+    /// The one among them that was named by its id. Its dedupe key counts as free.
+    outgoing: Option<Seq>,
     items: Vec<Item<'g>>,
     /// The messages that duplicates stand for, and power loss may take. Replay then voids the batch.
     relied_on: Vec<Seq>,
@@ -89,16 +92,40 @@ impl<'g> Plan<'g> {
     }
 
     pub(crate) fn under(caps: Caps, part: &Part<'g>, guard: &'g Guard) -> Step<Self> {
-        let (locked, now) = Locked::with_time(part.queue, guard)?;
-        let mut plan = Self {
+        Self::empty(part.queue, guard)?.with(caps, part)
+    }
+
+    /// Locks the queue.
+    pub(super) fn empty(queue: &'g QueueState, guard: &'g Guard) -> Step<Self> {
+        let (locked, now) = Locked::with_time(queue, guard)?;
+        Ok(Self {
             locked,
             now,
             acks: BTreeMap::new(),
             victims: Vec::new(),
+            outgoing: None,
             relied_on: Vec::new(),
-            items: Vec::with_capacity(part.messages.len()),
+            items: Vec::new(),
             entered: Amount::default(),
-        };
+        })
+    }
+
+    /// Has an empty plan discard a message. `None` if that is leased or gone.
+    pub(super) fn discarding(mut self, id: MessageId) -> Step<Option<Self>> {
+        (self.victims, self.outgoing) = (vec![Seq(id.seq)], Some(Seq(id.seq)));
+        Ok(is_removable(&mut self.locked, id, self.now)?.then_some(self))
+    }
+
+    /// Whether each enqueue, in order, is no duplicate.
+    pub(super) fn are_new(&self) -> impl Iterator<Item = bool> {
+        self.items.iter().map(|item| matches!(item, Item::New { .. }))
+    }
+
+    /// Checks `part`, which is for the queue that the plan has locked.
+    #[inline]
+    pub(super) fn with(self, caps: Caps, part: &Part<'g>) -> Step<Self> {
+        let (now, mut plan) = (self.now, self);
+        plan.items.reserve_exact(part.messages.len());
         let mut credit = plan.check_acks(part.acks)?;
         let amount = plan.check_keys(part.messages)?;
         let replaced: BTreeSet<Seq> = plan.victims.iter().copied().collect();
@@ -172,7 +199,7 @@ impl<'g> Plan<'g> {
         Ok(amount)
     }
 
-    /// Has the message with `key` go, unless it is leased. Returns when its run began, if that goes on.
+    /// Has the message with `key` go, unless it is leased or due to be routed. Returns when its run began, if that goes on.
     fn replace(&mut self, key: &str) -> Step<Option<Millis>> {
         let (Locked { queue, guard, .. }, now) = (&self.locked, self.now.millis());
         let (queue, guard) = (*queue, *guard);
@@ -181,7 +208,9 @@ impl<'g> Plan<'g> {
         };
         self.locked.run_timer(seq, now)?;
         let entry = self.locked.table.get_bare(seq).filter(|_| !self.acks.contains_key(&seq));
-        let Some(entry) = entry.filter(|entry| entry.state.phase != Phase::Leased) else {
+        let Some(entry) =
+            entry.filter(|it| it.state.phase != Phase::Leased && !it.state.is_outbound)
+        else {
             return Ok(None);
         };
         self.victims.push(seq);
@@ -194,7 +223,8 @@ impl<'g> Plan<'g> {
         let Locked { queue, rules, .. } = self.locked;
         let holder = self.locked.key_holder(Hashed::new(key), self.now.millis())?;
         let Some(Holder { seq, epoch, .. }) = holder else { return Ok(None) };
-        let is_freed = rules.window_ms == 0 && self.acks.contains_key(&seq);
+        let is_freed =
+            rules.window_ms == 0 && self.acks.contains_key(&seq) || self.outgoing == Some(seq);
         let may_be_lost = match self.locked.table.get(seq) {
             Some(entry) => !queue.log.is_synced(entry.position),
             // Only its window is left. In `Disk` mode it was synced before anyone could acknowledge it.

@@ -60,7 +60,10 @@ pub(crate) fn route(
         let message = place.and_then(|place| source.read(place));
         let message = message.ok_or_else(|| source.log.damaged(entry.position))?;
         let letter = dead_letter(message, &entry.state, &source.log.time);
-        transfer(source, (seq, &entry), &target, &copy_of(&letter, &source.name), &guard)
+        let copy = copy_of(&letter, &source.name);
+        // The added headers may take it past their limits.
+        copy.check(usize::MAX)?;
+        transfer(source, (seq, &entry), &target, &copy, &guard)
     };
     let ticket = match { transfer }() {
         Err(Stall::AtCap(cause, _) | Stall::Failed(cause)) => {
@@ -136,7 +139,9 @@ fn copy_of<'a>(letter: &'a DeadLetter, origin: &str) -> Message<'a> {
     ];
     let own = letter.headers().filter(|(name, _)| added.iter().all(|added| added.0 != *name));
     let added = added.iter().filter_map(|&(name, value)| Some((name, value?.as_bytes())));
-    own.chain(added).fold(letter.to_bare_message(), |copy, (name, value)| copy.header(name, value))
+    own.chain(added).fold(letter.to_bare_message(letter.payload()), |copy, (name, value)| {
+        copy.header(name, value)
+    })
 }
 
 /// The source's share of a move. As after an ack, the dedupe key stays taken for the queue's window.

@@ -7,7 +7,7 @@ use crate::stream::record::{EventId, StoredEvent, StreamRecord};
 use crate::stream::{Contents, Rebuild};
 
 const DECLARED: StreamRecord<'_> =
-    StreamRecord::Declared { name: "s", max_bytes: 0, max_age_ms: 0 };
+    StreamRecord::Declared { name: "s", max_bytes: 0, max_age_ms: 0, window_ms: 0 };
 
 /// Each hundred events are of one epoch.
 fn id(seq: u64) -> EventId {

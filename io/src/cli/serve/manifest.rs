@@ -114,7 +114,7 @@ impl ManifestKeeper {
     /// Reads the file on another thread, so that a read that hangs does not hold up the next.
     fn start_read(&mut self) {
         let Some(path) = self.path.clone() else {
-            return tracing::warn!("SIGHUP does nothing without --manifest");
+            return tracing::info!("SIGHUP declares nothing without --manifest");
         };
         self.reads.retain(|read| !read.is_finished());
         if self.reads.len() >= MAX_READS {

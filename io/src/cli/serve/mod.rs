@@ -1,10 +1,13 @@
 //! `leaseq serve`.
 
+mod credentials;
 mod manifest;
 mod signals;
+mod systemd;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use clap::{Args, ValueEnum};
 use leaseq::{Durability, Engine, EngineOptions, QueueManifest};
@@ -12,6 +15,7 @@ use leaseq_io::{Server, ServerOptions};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
+use self::credentials::Credentials;
 use self::manifest::ManifestKeeper;
 use self::signals::SignalWatch;
 use super::failure::{Failure, Outcome};
@@ -21,12 +25,12 @@ use super::{escape, password, units};
 
 /// Serve a directory to other processes, through any Redis client
 ///
-/// Without a password, only its own user and root may connect.
+/// Without users or a password, only its own user and root may connect.
 /// The directory is created if need be. Prints "listening on ADDRESS" once clients can connect.
-/// SIGTERM or SIGINT closes it cleanly, and SIGHUP applies the manifest again.
+/// SIGTERM or SIGINT closes it cleanly, and SIGHUP reads the manifest, the users and the certificate again.
 #[derive(Debug, Args)]
 pub(super) struct Serve {
-    /// The TCP address; port 0 takes a free one. Beyond loopback it needs a password
+    /// The TCP address; port 0 takes a free one. Beyond loopback it needs users or a password, and TLS
     /// [default: 127.0.0.1:7411, or none with --socket]
     #[arg(long, value_name = "HOST:PORT", value_parser = resolve)]
     listen: Option<SocketAddr>,
@@ -52,7 +56,19 @@ pub(super) struct Serve {
     /// waits, and is then refused [default: 512MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     max_memory: Option<u64>,
-    /// Serve Prometheus text at /metrics on this address, without a password
+    /// A file of users and their rights; `leaseq passwd` makes its lines
+    #[arg(long, value_name = "FILE")]
+    users: Option<PathBuf>,
+    /// With --tls-cert, demand of each client a certificate that an authority of this PEM file has signed
+    #[arg(long, value_name = "FILE")]
+    tls_client_ca: Option<PathBuf>,
+    /// Listen beyond loopback without TLS, where a proxy or a private network does that job
+    #[arg(long)]
+    plaintext: bool,
+    /// Serve the dashboard, /metrics, /healthz and /readyz on this address, under the same users and TLS
+    #[arg(long, value_name = "HOST:PORT", value_parser = resolve)]
+    http: Option<SocketAddr>,
+    /// Serve /metrics, /healthz and /readyz on this address, without a password
     #[arg(long, value_name = "HOST:PORT", value_parser = resolve)]
     metrics: Option<SocketAddr>,
 }
@@ -72,34 +88,73 @@ impl Serve {
         }
         let directory = args.directory("serve")?;
         let mut keeper = ManifestKeeper::new(self.manifest.clone());
-        let signals = SignalWatch::start(keeper.reloader())
-            .map_err(|error| Failure::io("catch signals", error))?;
-        let options = self.server_options(args)?;
+        let (reload_manifest, (hangup, hangups)) = (keeper.reloader(), mpsc::sync_channel(1));
+        let on_hangup = move || {
+            reload_manifest();
+            hangup.try_send(()).ok();
+        };
+        let signals =
+            SignalWatch::start(on_hangup).map_err(|error| Failure::io("catch signals", error))?;
+        let credentials = self.credentials(args)?;
+        let options = self.server_options(args, &credentials)?;
         let manifest = self.manifest.as_ref().map(QueueManifest::load).transpose()?;
         allow_many_files();
 
         let engine = self.open(&directory)?;
         manifest.map(|manifest| keeper.apply(&manifest, &engine)).transpose()?;
         let server = signals.start_server(&options, &engine)?;
-        keeper.spawn(engine.clone()).map_err(|error| Failure::io("start a thread", error))?;
+        systemd::ready();
+        let has_tls = credentials.identity.is_some();
+        let spawned = keeper
+            .spawn(engine.clone())
+            .and_then(|()| credentials.spawn(server.reloader(), hangups));
+        spawned.map_err(|error| Failure::io("start a thread", error))?;
         // Clients are served whether or not anyone reads this.
-        let _ = announce(&server, args.socket.as_deref(), output);
+        let _ = announce(&server, args.socket.as_deref(), has_tls, output);
         Ok(server.wait().and(engine.close())?)
     }
 
-    fn server_options(&self, args: &StoreArgs) -> Outcome<ServerOptions> {
-        let password = args.password()?;
-        if let (None, Some(addr)) = (&password, self.listen)
-            && !addr.ip().to_canonical().is_loopback()
+    fn credentials(&self, args: &StoreArgs) -> Outcome<Credentials> {
+        if args.login.tls || args.login.tls_ca.is_some() {
+            let text = "--tls and --tls-ca are for clients; serve takes --tls-cert, --tls-key and --tls-client-ca";
+            return Err(Failure::Usage(text.into()));
+        }
+        Ok(Credentials {
+            users: self.users.clone(),
+            password_file: args.login.password_file.clone(),
+            identity: args.login.identity()?,
+            client_ca: self.tls_client_ca.clone(),
+        })
+    }
+
+    fn server_options(
+        &self,
+        args: &StoreArgs,
+        credentials: &Credentials,
+    ) -> Outcome<ServerOptions> {
+        let (users, tls) = (credentials.users()?, credentials.tls()?);
+        let is_exposed = |addr: &SocketAddr| !addr.ip().to_canonical().is_loopback();
+        let needs = match (&users, &tls) {
+            (None, _) => Some(format!(
+                "a password; give --users or --password-file, or set {}",
+                password::VARIABLE
+            )),
+            (_, None) if !self.plaintext => Some(
+                "TLS; give --tls-cert and --tls-key, or --plaintext on a private network".into(),
+            ),
+            _ => None,
+        };
+        if let Some((addr, needs)) =
+            self.listen.into_iter().chain(self.http).find(is_exposed).zip(needs)
         {
             return Err(Failure::Usage(format!(
-                "{addr} is not a loopback address, so it needs a password; \
-                 give --password-file, or set {}",
-                password::VARIABLE
+                "{addr} is not a loopback address, so it needs {needs}"
             )));
         }
-        let mut options = Server::options();
-        options = password.into_iter().fold(options, ServerOptions::password);
+        let mut options = Server::options().plaintext(self.plaintext);
+        options = users.into_iter().fold(options, ServerOptions::users);
+        options = tls.into_iter().fold(options, ServerOptions::tls);
+        options = self.http.into_iter().fold(options, ServerOptions::http);
         options = self.listen.into_iter().fold(options, ServerOptions::listen);
         options = args.socket.iter().fold(options, ServerOptions::socket);
         options = self.metrics.into_iter().fold(options, ServerOptions::metrics);
@@ -124,18 +179,24 @@ impl Serve {
     }
 }
 
-fn announce(server: &Server, socket: Option<&Path>, output: &mut Output) -> Outcome {
+fn announce(server: &Server, socket: Option<&Path>, has_tls: bool, output: &mut Output) -> Outcome {
     let addr = server.addr().map(|addr| addr.to_string());
     let socket = socket.map(|path| path.display().to_string());
     let metrics = server.metrics_addr().map(|addr| addr.to_string());
+    let (http, scheme) =
+        (server.http_addr().map(|addr| addr.to_string()), if has_tls { "https" } else { "http" });
     if output.is_json() {
-        output.json(&json!({ "addr": addr, "socket": socket, "metrics": metrics }))?;
+        output
+            .json(&json!({ "addr": addr, "socket": socket, "metrics": metrics, "http": http }))?;
     } else {
         for address in addr.iter().chain(&socket) {
             output.line(format_args!("listening on {}", escape::message(address)))?;
         }
         if let Some(addr) = metrics {
-            output.line(format_args!("metrics on http://{addr}/metrics"))?;
+            output.line(format_args!("metrics on {scheme}://{addr}/metrics"))?;
+        }
+        if let Some(addr) = http {
+            output.line(format_args!("dashboard on {scheme}://{addr}/"))?;
         }
     }
     output.flush()

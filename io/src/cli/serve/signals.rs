@@ -61,7 +61,15 @@ impl SignalWatch {
 /// The main thread ends the process once the engine is closed. This ends it if that takes too long.
 fn stop(server: &Mutex<Option<ServerStopper>>) -> ! {
     match server.try_lock_for(START_TIMEOUT).as_deref() {
-        Some(Some(server)) => server.stop(),
+        Some(Some(server)) => {
+            let stopper = server.clone();
+            // On another thread, since a send to systemd's socket can block.
+            let notified = thread::Builder::new().spawn(move || {
+                super::systemd::stopping();
+                stopper.stop();
+            });
+            notified.is_err().then(|| server.stop());
+        }
         _ => exit(0),
     }
     thread::sleep(STOP_TIMEOUT);

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use leaseq::worker::Job;
+use leaseq_io::operator::json::{unix_ms, with_bytes};
 use parking_lot::Mutex;
 use serde_json::json;
 
 use super::handler::{Ended, Fate};
-use crate::cli::escape::{self, with_bytes};
+use crate::cli::escape;
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::units::{millis, unix_ms};
+use crate::cli::units::millis;
 
 /// A line has no longer payload.
 const PAYLOAD_BYTES: usize = 4096;

@@ -1,4 +1,4 @@
-//! A call that waits for a message, or for room under a queue's cap. The engine wakes it.
+//! A call that waits for a message or an event, or for room under a queue's cap. The engine wakes it.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -6,10 +6,11 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use futures_lite::future::yield_now;
 use leaseq::internal::Pipeline;
-use leaseq::{Enqueued, Error, Message, Queue, Result};
+use leaseq::{Enqueued, Error, Message, Queue, Result, Stream, Update};
 
-use super::call::Get;
+use super::call::{Get, Read};
 use super::listing::next_slice;
 use super::reply::{Outcome, Reply};
 use super::shared::Broker;
@@ -27,7 +28,9 @@ pub(super) enum Woken {
     Stored(Reply, Pipeline),
     /// A get, whose `wait` is what was left of it, and its first leases if it waited for those.
     Leased(Source, Get<'static>, Leased),
-    /// A get's time is up.
+    /// A read that may find an event now. Its `wait` is what was left of it.
+    Appended(Stream, Read),
+    /// A get's or a read's time is up.
     Empty,
 }
 
@@ -65,6 +68,21 @@ impl Blocked {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             get.wait = left.unwrap_or(Duration::MAX).max(Duration::from_nanos(1));
             Ok(Woken::Leased(source, get, leased))
+        }))
+    }
+
+    /// Waits until `stream` has an event after `read.after`.
+    pub(super) fn read(broker: &Broker, stream: Stream, mut read: Read) -> Outcome<Box<Self>> {
+        let mut follower = stream.follow_with_capacity(read.after, 1)?;
+        let deadline = Instant::now().checked_add(read.wait);
+        Ok(Self::new(broker, deadline, None, async move {
+            while !matches!(follower.receive_async().await?, Update::Event(_)) {
+                // Deltas may keep coming, and are not for a read.
+                yield_now().await;
+            }
+            read.wait =
+                deadline.map_or(Duration::MAX, |it| it.saturating_duration_since(Instant::now()));
+            Ok(Woken::Appended(stream, read))
         }))
     }
 

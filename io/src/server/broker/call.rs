@@ -10,6 +10,7 @@ use leaseq::{
 
 use super::pace::{ADMIN_COST, LOOK_COST, STEP_COST};
 use super::source::Source;
+use crate::operator::Action;
 
 /// A call and the queue or stream that it is about. Payloads are borrowed from the request.
 pub(crate) enum Call<'a> {
@@ -19,6 +20,7 @@ pub(crate) enum Call<'a> {
     Append(Stream, Vec<NewEvent<&'a [u8]>>, Detail),
     /// Stores where the follower of this name resumes.
     CommitPosition(Stream, &'a str, StreamPosition),
+    Read(Stream, Read),
     Follow(Stream, Box<Follow<'a>>),
     Unfollow,
     List(ListCall),
@@ -57,6 +59,15 @@ pub(crate) struct Get<'a> {
     pub(crate) detail: Detail,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Read {
+    pub(crate) after: StreamPosition,
+    pub(crate) count: usize,
+    /// How long it waits for a first event.
+    pub(crate) wait: Duration,
+    pub(crate) detail: Detail,
+}
+
 pub(crate) struct Follow<'a> {
     /// `None` is the tip.
     pub(crate) after: Option<StreamPosition>,
@@ -70,7 +81,6 @@ pub(crate) struct Follow<'a> {
 pub(crate) enum ListCall {
     Peek(Queue, Page),
     DeadLetters(Queue, Page),
-    Events { stream: Stream, after: StreamPosition, count: usize, detail: Detail },
     Queues,
     Schedules,
     Streams,
@@ -80,10 +90,11 @@ pub(crate) enum ListCall {
 pub(crate) enum QueueCall {
     Settings,
     Stats,
-    Redrive(MessageId),
+    Each(Action, Vec<MessageId>),
     RedriveAll,
-    Discard(MessageId),
-    Cancel(MessageId),
+    /// To this queue.
+    Move(Queue, Vec<MessageId>),
+    Edit(MessageId, Vec<u8>),
     Alter(Vec<Setting>),
     Purge,
     Pause,
@@ -120,6 +131,15 @@ pub(crate) enum BackupStep {
 }
 
 impl Call<'_> {
+    /// Whether a repeat of it would store a message or an event twice.
+    #[inline]
+    pub(super) fn stores(&self) -> bool {
+        matches!(
+            self,
+            Self::Message(_, MessageCall::Put(..) | MessageCall::PutMany(..)) | Self::Append(..)
+        )
+    }
+
     /// What it is taken to cost, apart from its rows and from work in proportion to its request.
     #[inline]
     pub(super) fn cost(&self) -> usize {
@@ -127,6 +147,7 @@ impl Call<'_> {
             Self::Message(..) | Self::Get(..) | Self::Append(..) => STEP_COST,
             Self::CommitPosition(..)
             | Self::List(_)
+            | Self::Read(..)
             | Self::Find(..)
             | Self::Stream(_, StreamCall::Emit { .. })
             | Self::Engine(EngineCall::IsClaimed(_)) => LOOK_COST,

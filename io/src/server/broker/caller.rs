@@ -1,23 +1,27 @@
 //! One client of the broker: calls in, encoded replies out.
 
+use std::cell::Cell;
+use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use leaseq::internal::{Pipeline, check_batch_length};
-use leaseq::{Error, ErrorKind, Message, MessageId, Queue, Result};
+use leaseq::{Error, ErrorKind, Message, MessageId, Queue, Result, Stream};
 
 use super::admin;
 use super::backup::Backup;
 use super::blocked::{Blocked, Woken};
-use super::call::{Call, Get, ListCall};
+use super::call::{BackupStep, Call, Get, ListCall, MessageCall, Read};
 use super::changes::{Answer, Changes};
+use super::consumers::Presence;
 use super::listing::Listing;
 use super::login::{Login, UNAUTHENTICATED_BYTES};
 use super::outbox::{CHUNK_BYTES, Outbox};
 use super::pace::{LOOK_COST, Pace};
 use super::reply::{Outcome, Refusal, Reply, ReplyEncoder};
+use super::rights::Scope;
 use super::row::Row;
-use super::shared::Broker;
+use super::shared::{Broker, Lookup};
 use super::source::{Leased, Source};
 use super::subscription::Subscription;
 use super::transaction::OpenTransaction;
@@ -35,6 +39,9 @@ const AHEAD_BYTES: usize = 4 << 20;
 pub(crate) struct Caller<E> {
     pub(super) broker: Rc<Broker>,
     login: Login,
+    presence: Presence,
+    /// Set by the loop, once the client will send no more.
+    has_hung_up: Rc<Cell<bool>>,
     pub(super) changes: Changes,
     pub(super) outbox: Outbox<E>,
     pub(super) account: Rc<Account>,
@@ -68,9 +75,15 @@ pub(crate) enum WaitingFor {
 }
 
 impl<E: ReplyEncoder> Caller<E> {
-    pub(crate) fn new(broker: Rc<Broker>) -> Self {
+    pub(crate) fn new(
+        broker: Rc<Broker>,
+        peer: Option<SocketAddr>,
+        has_hung_up: Rc<Cell<bool>>,
+    ) -> Self {
         Self {
-            login: Login::new(&broker),
+            login: Login::new(broker.gate()),
+            presence: Presence::new(broker.consumers(), peer),
+            has_hung_up,
             changes: Changes::new(Pipeline::new(broker.engine())),
             outbox: Outbox::default(),
             account: Account::new(broker.budget().clone()),
@@ -98,12 +111,28 @@ impl<E: ReplyEncoder> Caller<E> {
         &mut self.pace
     }
 
+    #[inline]
     pub(crate) fn is_authenticated(&self) -> bool {
-        self.login.is_authenticated()
+        self.login.user().is_ok()
     }
 
-    pub(crate) fn authenticate(&mut self, user: &[u8], password: &[u8]) -> Outcome {
-        self.login.attempt(&self.broker, user, password)
+    /// Whether its user has been revoked, or it has guessed too often.
+    pub(crate) fn is_locked_out(&self) -> bool {
+        self.login.is_locked_out()
+    }
+
+    pub(crate) async fn authenticate(&mut self, user: &[u8], password: &[u8]) -> Outcome {
+        if self.login.attempt(self.broker.gate(), user, password).await? {
+            // These were begun with the rights of the user before.
+            (self.subscription, self.backup) = Default::default();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn lookup(&self) -> Outcome<Lookup<'_>> {
+        let scope = Scope { engine: self.broker.engine(), user: self.login.user()? };
+        Ok(Lookup { broker: &self.broker, scope })
     }
 
     /// What keeps the next call from being made, if anything here does.
@@ -118,13 +147,21 @@ impl<E: ReplyEncoder> Caller<E> {
 
     /// Runs `call` and writes its reply, unless it blocks.
     pub(crate) async fn call(&mut self, call: Call<'_>) -> Outcome {
+        self.lookup()?.scope.authorize(&call)?;
         if self.changes.must_sync_before(&call) {
             self.sync().await;
         }
         self.pace.spend(call.cost()).await;
-        let (broker, engine, account) = (&*self.broker, self.broker.engine(), &self.account);
+        if call.stores() {
+            self.check_is_heard()?;
+        }
+        let (broker, account) = (&*self.broker, &self.account);
+        let scope = Scope { engine: broker.engine(), user: self.login.user()? };
         let reply = match call {
-            Call::Get(source, get) => return self.get(source, get, Leased::default()).await,
+            Call::Get(source, get) => {
+                self.presence.note(scope.user.name(), &source, &get);
+                return self.get(source, get, Leased::default()).await;
+            }
             Call::Message(on, call) => {
                 match self.changes.message_call((broker, account), on, call).await? {
                     Answer::Now(reply) => reply,
@@ -156,13 +193,19 @@ impl<E: ReplyEncoder> Caller<E> {
                     .map(|()| Reply::Done)?
             }
             Call::Find(queue, id) => return Box::pin(self.find(queue, id)).await,
+            Call::Read(stream, read) => return Box::pin(self.read(stream, read)).await,
             Call::List(call) => return Box::pin(self.list(call)).await,
-            Call::Queue(queue, call) => Box::pin(admin::queue_call(engine, queue, call)).await?,
+            Call::Queue(queue, call) => Box::pin(admin::queue_call(scope, queue, call)).await?,
             Call::Stream(stream, call) => {
-                Box::pin(admin::stream_call(engine, account, stream, call)).await?
+                Box::pin(admin::stream_call(scope, account, stream, call)).await?
             }
-            Call::Engine(call) => Box::pin(admin::engine_call(engine, call)).await?,
-            Call::Backup(step) => Box::pin(self.backup.step(broker, account, step)).await?,
+            Call::Engine(call) => Box::pin(admin::engine_call(scope, call)).await?,
+            Call::Backup(step) => {
+                let is_start = matches!(step, BackupStep::Start);
+                let reply = Box::pin(self.backup.step(broker, account, step)).await?;
+                is_start.then(|| scope.user.record("backup", "*", ""));
+                reply
+            }
         };
         self.reply(Ok(reply));
         Ok(())
@@ -198,9 +241,26 @@ impl<E: ReplyEncoder> Caller<E> {
         Ok(())
     }
 
-    async fn list(&mut self, call: ListCall) -> Outcome {
+    /// Answers a read with the events that there are. With none, it may block.
+    pub(super) async fn read(&mut self, stream: Stream, read: Read) -> Outcome {
         let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
-        let outcome = listing.add(self.broker.engine(), call).await;
+        listing.add_events(&stream, read).await?;
+        if listing.is_empty() && !read.wait.is_zero() {
+            self.blocked = Some(Blocked::read(&self.broker, stream, read)?);
+        } else {
+            listing.finish(&self.changes);
+        }
+        Ok(())
+    }
+
+    fn check_is_heard(&self) -> Outcome {
+        if self.has_hung_up.get() { Err(Refusal::HungUp) } else { Ok(()) }
+    }
+
+    async fn list(&mut self, call: ListCall) -> Outcome {
+        let scope = Scope { engine: self.broker.engine(), user: self.login.user()? };
+        let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
+        let outcome = listing.add(scope, call).await;
         match outcome {
             Ok(()) => listing.finish(&self.changes),
             Err(_) => listing.abandon().await,
@@ -211,6 +271,11 @@ impl<E: ReplyEncoder> Caller<E> {
     /// Stores `messages` as one batch, and answers each as a put of its own. False, with nothing
     /// stored and nothing answered, if the batch is refused.
     pub(crate) async fn put_each(&mut self, queue: &Queue, messages: &[Message<'_>]) -> bool {
+        let put = Call::Message(queue.clone(), MessageCall::PutMany(Vec::new(), Duration::ZERO));
+        if self.has_hung_up.get() || !self.lookup().is_ok_and(|it| it.scope.authorize(&put).is_ok())
+        {
+            return false;
+        }
         let Ok(stored) = self.changes.put_batch(queue, messages).await else { return false };
         stored.into_iter().for_each(|enqueued| self.reply(Ok(Reply::Stored(enqueued))));
         true
@@ -218,6 +283,7 @@ impl<E: ReplyEncoder> Caller<E> {
 
     /// Adds `call` to a transaction, and writes no reply.
     pub(crate) async fn add(&mut self, to: &mut OpenTransaction, call: Call<'_>) -> Outcome {
+        self.lookup()?.scope.authorize(&call)?;
         if self.changes.must_sync_before(&call) {
             self.sync().await;
         }
@@ -225,6 +291,7 @@ impl<E: ReplyEncoder> Caller<E> {
     }
 
     pub(crate) async fn commit(&mut self, transaction: Box<OpenTransaction>) -> Outcome {
+        self.check_is_heard()?;
         transaction.commit(&mut self.changes).await.map(|reply| self.reply(Ok(reply)))
     }
 

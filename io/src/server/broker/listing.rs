@@ -6,18 +6,18 @@
 use std::ops::Deref;
 
 use leaseq::internal::{queues_after, schedules_after, streams_after};
-use leaseq::{
-    Engine, Error, ErrorKind, Page, Queue, Result, StoredMessage, Stream, StreamPosition,
-};
+use leaseq::{Error, ErrorKind, Page, Queue, Result, StoredMessage, Stream};
 
-use super::call::{Detail, Get, ListCall};
+use super::call::{Get, ListCall, Read};
 use super::changes::Changes;
 use super::outbox::{CHUNK_BYTES, Outbox};
-use super::pace::{LOOK_COST, Pace, SLICE_BYTES};
+use super::pace::{LOOK_COST, Pace, SLICE_BYTES, STEP_COST};
 use super::reply::{Outcome, Refusal, ReplyEncoder};
+use super::rights::Scope;
 use super::row::Row;
 use super::source::{Leased, Source};
 use crate::resp::REPLY_BYTES;
+use crate::server::access::{Need, User};
 use crate::server::memory::{Account, Part, SMALL_BYTES, Shortage};
 
 /// How many leases or names the engine is asked for at once.
@@ -112,7 +112,11 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
         }
     }
 
-    pub(super) async fn add(&mut self, engine: &Engine, call: ListCall) -> Outcome {
+    pub(super) async fn add(
+        &mut self,
+        Scope { engine, user }: Scope<'_>,
+        call: ListCall,
+    ) -> Outcome {
         match call {
             ListCall::Peek(queue, page) => {
                 self.add_page(page, async |one| queue.peek_async(one).await, |it| Row::Peeked(it))
@@ -122,23 +126,24 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
                 let fetch = async |one| queue.dead_letters_async(one).await;
                 self.add_page(page, fetch, |it| Row::DeadLetter(it)).await
             }
-            ListCall::Events { stream, after, count, detail } => {
-                self.add_events(&stream, after, count, detail).await
-            }
             ListCall::Queues => {
-                self.add_names(|last| queues_after(engine, last, SLICE_ROWS), Queue::name).await
+                self.add_names(user, |last| queues_after(engine, last, SLICE_ROWS), Queue::name)
+                    .await
             }
             ListCall::Schedules => {
                 let mut last = String::new();
                 while let Some(scheduled) = schedules_after(engine, &last, 1)?.pop() {
                     self.pace.spend(LOOK_COST).await;
-                    self.add_row(Row::Schedule(&scheduled)).await?;
+                    if user.may(Need::READ, &scheduled.schedule.parts().queue) {
+                        self.add_row(Row::Schedule(&scheduled)).await?;
+                    }
                     scheduled.schedule.name().clone_into(&mut last);
                 }
                 Ok(())
             }
             ListCall::Streams => {
-                self.add_names(|last| streams_after(engine, last, SLICE_ROWS), Stream::name).await
+                self.add_names(user, |last| streams_after(engine, last, SLICE_ROWS), Stream::name)
+                    .await
             }
         }
     }
@@ -173,13 +178,8 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
     }
 
     /// An obstacle after the first event is left for the next call to report.
-    async fn add_events(
-        &mut self,
-        stream: &Stream,
-        mut after: StreamPosition,
-        count: usize,
-        detail: Detail,
-    ) -> Outcome {
+    pub(super) async fn add_events(&mut self, stream: &Stream, read: Read) -> Outcome {
+        let Read { mut after, count, detail, .. } = read;
         let mut payload_bytes = 0;
         let outcome: Outcome = async {
             while let Some(event) = stream.read(after, count.min(1))?.pop() {
@@ -197,13 +197,17 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
 
     async fn add_names<T>(
         &mut self,
+        user: &User,
         after: impl Fn(&str) -> Result<Vec<T>>,
         name: fn(&T) -> &str,
     ) -> Outcome {
         let mut page = after("")?;
         while let Some(last) = page.last() {
             for named in &page {
-                self.add_row(Row::Name(name(named))).await?;
+                match user.may(Need::ANY, name(named)) {
+                    true => self.add_row(Row::Name(name(named))).await?,
+                    false => self.pace.spend(STEP_COST).await,
+                }
             }
             page = after(name(last))?;
         }

@@ -1,44 +1,51 @@
-//! Whether a client has given the password.
+//! Who a client has said that it is.
 
-use subtle::ConstantTimeEq;
+use std::sync::Arc;
 
 use super::reply::{Outcome, Refusal};
-use super::shared::Broker;
+use crate::server::access::{Gate, LoginFailure, User};
 
-/// The only user, under the name that Redis clients send when they are given none.
-pub(crate) const USER: &[u8] = b"default";
 /// What a client that has not authenticated may send in one request, and leave unread.
 pub(crate) const UNAUTHENTICATED_BYTES: usize = 4 << 10;
 /// After this many the connection closes, so that guesses cannot be pipelined.
 const MAX_WRONG_PASSWORDS: u8 = 8;
 
 pub(super) struct Login {
-    is_authenticated: bool,
+    user: Option<Arc<User>>,
     wrong_passwords: u8,
 }
 
 impl Login {
-    pub(super) fn new(broker: &Broker) -> Self {
-        Self { is_authenticated: broker.config().password.is_none(), wrong_passwords: 0 }
+    pub(super) fn new(gate: &Gate) -> Self {
+        Self { user: gate.owner().cloned(), wrong_passwords: 0 }
     }
 
-    pub(super) fn is_authenticated(&self) -> bool {
-        self.is_authenticated
+    #[inline]
+    pub(super) fn user(&self) -> Outcome<&Arc<User>> {
+        self.user.as_ref().ok_or(Refusal::NotLoggedIn)
     }
 
+    #[inline]
     pub(super) fn is_locked_out(&self) -> bool {
         self.wrong_passwords >= MAX_WRONG_PASSWORDS
+            || self.user.as_deref().is_some_and(User::is_revoked)
     }
 
-    pub(super) fn attempt(&mut self, broker: &Broker, user: &[u8], given: &[u8]) -> Outcome {
-        let password = broker.config().password.as_ref().ok_or(Refusal::NoPasswordSet)?;
-        if bool::from(password.ct_eq(given)) && user == USER {
-            self.is_authenticated = true;
-            return Ok(());
+    /// True if the connection had another user before.
+    pub(super) async fn attempt(
+        &mut self,
+        gate: &Gate,
+        name: &[u8],
+        password: &[u8],
+    ) -> Outcome<bool> {
+        match gate.log_in(name, password).await {
+            Ok(user) => {
+                Ok(self.user.replace(user.clone()).is_some_and(|old| !Arc::ptr_eq(&old, &user)))
+            }
+            Err(failure) => {
+                self.wrong_passwords += u8::from(!matches!(failure, LoginFailure::NoUsers));
+                Err(Refusal::Login(failure))
+            }
         }
-        tracing::warn!("a wrong password was given");
-        broker.traffic().auth_failures.add(1);
-        self.wrong_passwords += 1;
-        Err(Refusal::WrongPassword)
     }
 }

@@ -11,6 +11,7 @@
 //! 5. A reply is a copy. Nothing that points into the log is held while a client does not read.
 //! 6. A call that the memory budget has no room for has changed nothing, and may be made again.
 //! 7. Long work yields after each slice. The client's next call still waits for its end.
+//! 8. Nothing is stored for a client that is known to have hung up. It may have given up and sent it again.
 
 mod admin;
 mod backup;
@@ -18,11 +19,13 @@ mod blocked;
 mod call;
 mod caller;
 mod changes;
+mod consumers;
 mod listing;
 mod login;
 mod outbox;
 mod pace;
 mod reply;
+mod rights;
 mod row;
 mod shared;
 mod source;
@@ -31,15 +34,18 @@ mod transaction;
 mod unsent;
 mod waits;
 
+pub(super) use admin::queue_call;
 pub(super) use call::{
-    BackupStep, Call, Detail, EngineCall, Follow, Get, ListCall, MessageCall, QueueCall, StreamCall,
+    BackupStep, Call, Detail, EngineCall, Follow, Get, ListCall, MessageCall, QueueCall, Read,
+    StreamCall,
 };
 pub(super) use caller::{Caller, WaitingFor};
-pub(super) use login::{UNAUTHENTICATED_BYTES, USER};
+pub(super) use login::UNAUTHENTICATED_BYTES;
 pub(super) use pace::ADMIN_COST;
 pub(super) use reply::{Outcome, Refusal, Reply, ReplyEncoder};
+pub(super) use rights::Scope;
 pub(super) use row::Row;
-pub(super) use shared::{Broker, Config};
+pub(super) use shared::{Broker, Config, Lookup};
 pub(super) use source::Source;
 pub(super) use transaction::OpenTransaction;
 

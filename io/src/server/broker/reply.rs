@@ -7,6 +7,7 @@ use leaseq::{
 
 use super::call::Detail;
 use super::row::Row;
+use crate::server::access::LoginFailure;
 use crate::server::memory::Shortage;
 
 pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
@@ -40,8 +41,9 @@ pub(crate) enum Refusal {
     Memory(Shortage),
     /// The protocol refused it before it became a call, with a code and a text of its own.
     Protocol(Box<(&'static str, String)>),
-    NoPasswordSet,
-    WrongPassword,
+    NotLoggedIn,
+    Login(LoginFailure),
+    HungUp,
     AlreadyFollowing,
     NoBackup,
     /// A call was refused while the transaction was open.

@@ -9,7 +9,7 @@ use super::pace::{Pace, STEP_COST};
 use super::reply::ReplyEncoder;
 
 /// What the fields of a message's row take beside its texts, with the record of an unsent lease.
-const MESSAGE_FIELDS_BYTES: usize = 416;
+const MESSAGE_FIELDS_BYTES: usize = 440;
 /// The same for an event, and for a name or a header.
 const EVENT_FIELDS_BYTES: usize = 160;
 const TEXT_FIELD_BYTES: usize = 24;

@@ -2,26 +2,31 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leaseq::{Durability, Engine, LogStats, Queue, Result, Stream};
+use leaseq::{Durability, Engine, LogStats, Result};
 
+use super::consumers::Consumers;
+use super::rights::Scope;
 use super::source::{Sets, Source};
 use crate::metrics::{self, MemoryUse, Traffic};
+use crate::server::access::Gate;
 use crate::server::memory::Budget;
 
 /// The server's options of the same names.
 pub(crate) struct Config {
-    pub(crate) password: Option<Vec<u8>>,
     pub(crate) max_unread_bytes: usize,
     pub(crate) max_memory: usize,
     pub(crate) memory_timeout: Duration,
     pub(crate) backup_timeout: Duration,
 }
 
-/// The engine, which nothing outside this folder touches, and the server's counts.
+/// The engine, the users and the server's counts.
 pub(crate) struct Broker {
     engine: Engine,
+    gate: Arc<Gate>,
+    consumers: Consumers,
     config: Config,
     traffic: Rc<Traffic>,
     budget: Rc<Budget>,
@@ -29,11 +34,28 @@ pub(crate) struct Broker {
     started: Instant,
 }
 
+/// How a protocol turns the names in a request into what a call is about.
+#[derive(Clone, Copy)]
+pub(crate) struct Lookup<'a> {
+    pub(super) broker: &'a Broker,
+    pub(crate) scope: Scope<'a>,
+}
+
+impl Lookup<'_> {
+    /// For names and their weights.
+    pub(crate) fn set(self, queues: &[(&str, u32)]) -> Result<Source> {
+        let Broker { sets, engine, .. } = self.broker;
+        sets.borrow_mut().get(queues).map(|set| Source::Set(engine.clone(), set))
+    }
+}
+
 impl Broker {
-    pub(crate) fn new(engine: Engine, config: Config) -> Rc<Self> {
+    pub(crate) fn new(engine: Engine, gate: Arc<Gate>, config: Config) -> Rc<Self> {
         let budget = Budget::new(config.max_memory);
         Rc::new(Self {
             engine,
+            gate,
+            consumers: Consumers::default(),
             config,
             traffic: Rc::default(),
             budget,
@@ -42,21 +64,12 @@ impl Broker {
         })
     }
 
-    pub(crate) fn queue(&self, name: &str) -> Result<Queue> {
-        self.engine.queue(name)
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.gate
     }
 
-    /// For names and their weights.
-    pub(crate) fn set(&self, queues: &[(&str, u32)]) -> Result<Source> {
-        self.sets.borrow_mut().get(queues).map(|set| Source::Set(self.engine.clone(), set))
-    }
-
-    pub(crate) fn stream(&self, name: &str) -> Result<Stream> {
-        self.engine.stream(name)
-    }
-
-    pub(crate) fn has_password(&self) -> bool {
-        self.config.password.is_some()
+    pub(crate) fn consumers(&self) -> &Consumers {
+        &self.consumers
     }
 
     pub(crate) fn traffic(&self) -> &Rc<Traffic> {
@@ -79,9 +92,9 @@ impl Broker {
         MemoryUse { used, peak, limit, waiting: budget.waiting() }
     }
 
-    /// Hands `send` every metric, as Prometheus text in pieces.
-    pub(crate) async fn metrics(&self, send: impl AsyncFnMut(&str) -> Result<()>) -> Result<()> {
-        metrics::render(&self.engine, &self.traffic, self.memory_use(), send).await
+    /// The metrics that belong to no queue or stream, as Prometheus text.
+    pub(crate) fn own_metrics(&self) -> Result<String> {
+        metrics::render_server(&self.engine, &self.traffic, self.memory_use(), self.gate.failures())
     }
 
     pub(super) fn budget(&self) -> &Rc<Budget> {

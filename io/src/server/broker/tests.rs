@@ -81,13 +81,13 @@ impl Fixture {
         let engine = Engine::options().durability(durability).open(dir.path()).unwrap();
         let jobs = engine.declare(spec(QueueSpec::new("jobs"))).unwrap();
         let config = Config {
-            password: None,
             max_unread_bytes: MIB,
             max_memory: 64 * MIB,
             memory_timeout: Duration::MAX,
             backup_timeout: Duration::MAX,
         };
-        Self { caller: Caller::new(Broker::new(engine, config)), jobs, _dir: dir }
+        let broker = Broker::new(engine, crate::server::access::Gate::new(None), config);
+        Self { caller: Caller::new(broker, None, Default::default()), jobs, _dir: dir }
     }
 
     fn fast() -> Self {
@@ -331,11 +331,11 @@ fn every_listing_adds_one_slice_in_a_turn() {
     stream.append_batch(vec![vec![0; SLICE_BYTES]; ROWS]).unwrap();
     let (page, after, detail) = (Page::first(100), StreamPosition::START, Detail::Brief);
     for call in [
-        ListCall::Peek(jobs.clone(), page),
-        ListCall::DeadLetters(jobs.clone(), page),
-        ListCall::Events { stream, after, count: 100, detail },
+        Call::List(ListCall::Peek(jobs.clone(), page)),
+        Call::List(ListCall::DeadLetters(jobs.clone(), page)),
+        Call::Read(stream, Read { after, count: 100, wait: Duration::ZERO, detail }),
     ] {
-        let (_, most) = turns(fixture.caller.call(Call::List(call)), || account.budget().used());
+        let (_, most) = turns(fixture.caller.call(call), || account.budget().used());
         assert!(most < 3 * SLICE_BYTES, "{most} bytes in one turn");
         assert!(fixture.drain().starts_with(format!("rows {ROWS}\n").as_bytes()));
     }
@@ -372,7 +372,10 @@ fn a_scrape_sends_one_small_piece_in_a_turn() {
         page.borrow_mut().push_str(piece);
         Ok(())
     };
-    let (_, most) = turns(async { Ok(broker.metrics(send).await?) }, || page.borrow().len());
+    let (_, most) =
+        turns(async { Ok(crate::metrics::render_named(broker.engine(), send).await?) }, || {
+            page.borrow().len()
+        });
     assert!(most < 32 << 10, "{most} bytes in one turn");
 
     let page = page.into_inner();

@@ -88,6 +88,7 @@ impl<E: ReplyEncoder> Caller<E> {
                 self.reply(Ok(reply));
             }
             Woken::Leased(source, get, leased) => self.get(source, get, leased).await?,
+            Woken::Appended(stream, read) => self.read(stream, read).await?,
             Woken::Empty => self.start_reply().listing(0),
         }
         Ok(())

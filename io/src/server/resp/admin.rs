@@ -3,18 +3,19 @@
 use leaseq::Page;
 
 use super::args::{Args, DEFAULT_COUNT};
-use crate::server::broker::{BackupStep, Broker, Call, ListCall, Outcome, QueueCall};
+use crate::operator::Action;
+use crate::server::broker::{BackupStep, Call, ListCall, Lookup, Outcome, QueueCall};
 
-pub(super) fn find<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    Ok(Call::Find(args.queue(broker)?, args.token("an id")?))
+pub(super) fn find<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    Ok(Call::Find(args.queue(lookup)?, args.token("an id")?))
 }
 
-pub(super) fn peek<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    Ok(Call::List(ListCall::Peek(args.queue(broker)?, page(args)?)))
+pub(super) fn peek<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    Ok(Call::List(ListCall::Peek(args.queue(lookup)?, page(args)?)))
 }
 
-pub(super) fn dead_letters<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    Ok(Call::List(ListCall::DeadLetters(args.queue(broker)?, page(args)?)))
+pub(super) fn dead_letters<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    Ok(Call::List(ListCall::DeadLetters(args.queue(lookup)?, page(args)?)))
 }
 
 fn page(args: &mut Args<'_>) -> Outcome<Page> {
@@ -32,11 +33,24 @@ fn page(args: &mut Args<'_>) -> Outcome<Page> {
 pub(super) fn redrive(args: &mut Args<'_>) -> Outcome<QueueCall> {
     match args.take("ALL") {
         true => Ok(QueueCall::RedriveAll),
-        false => args.token("an id").map(QueueCall::Redrive),
+        false => each(Action::Redrive, args),
     }
 }
 
-pub(super) fn backup<'a>(args: &mut Args<'a>, _: &Broker) -> Outcome<Call<'a>> {
+pub(super) fn each(action: Action, args: &mut Args<'_>) -> Outcome<QueueCall> {
+    Ok(QueueCall::Each(action, args.batch(|args| args.token("an id"))?))
+}
+
+pub(super) fn move_to<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    let (source, target) = (args.queue(lookup)?, args.queue(lookup)?);
+    Ok(Call::Queue(source, QueueCall::Move(target, args.batch(|args| args.token("an id"))?)))
+}
+
+pub(super) fn edit(args: &mut Args<'_>) -> Outcome<QueueCall> {
+    Ok(QueueCall::Edit(args.token("an id")?, args.bytes()?.to_vec()))
+}
+
+pub(super) fn backup<'a>(args: &mut Args<'a>, _: Lookup<'_>) -> Outcome<Call<'a>> {
     let step = args.keyword().ok_or_else(|| args.miscounted())?;
     args.end()?;
     Ok(Call::Backup(match &*step {

@@ -10,7 +10,7 @@ use leaseq::{Queue, Stream};
 
 use super::refusal::{invalid, misuse, quote, too_large};
 use crate::resp::Request;
-use crate::server::broker::{Broker, Outcome, Refusal};
+use crate::server::broker::{Lookup, Outcome, Refusal};
 
 /// How many entries a listing has unless `COUNT` says otherwise.
 pub(super) const DEFAULT_COUNT: usize = 100;
@@ -54,12 +54,12 @@ impl<'a> Args<'a> {
         str::from_utf8(bytes).map_err(not_utf8)
     }
 
-    pub(super) fn queue(&mut self, broker: &Broker) -> Outcome<Queue> {
-        Ok(broker.queue(self.text("a queue name")?)?)
+    pub(super) fn queue(&mut self, lookup: Lookup<'_>) -> Outcome<Queue> {
+        Ok(lookup.scope.queue(self.text("a queue name")?)?)
     }
 
-    pub(super) fn stream(&mut self, broker: &Broker) -> Outcome<Stream> {
-        Ok(broker.stream(self.text("a stream name")?)?)
+    pub(super) fn stream(&mut self, lookup: Lookup<'_>) -> Outcome<Stream> {
+        Ok(lookup.scope.stream(self.text("a stream name")?)?)
     }
 
     /// An id, a receipt or a position.

@@ -7,7 +7,8 @@ use super::refusal::{invalid, refusal, too_large};
 use super::rows::text;
 use super::verb::{COMMANDS, Command, ConnectionVerb};
 use crate::resp::{Encoder, Protocol};
-use crate::server::broker::{Broker, Caller, Outcome, USER};
+use crate::server::access::DEFAULT_USER;
+use crate::server::broker::{Broker, Caller, Outcome};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LABEL_BYTES: usize = 256;
@@ -28,7 +29,7 @@ impl Greeting {
         Self { id, name: None, max_connections }
     }
 
-    pub(super) fn run(
+    pub(super) async fn run(
         &mut self,
         verb: ConnectionVerb,
         mut args: Args<'_>,
@@ -43,10 +44,11 @@ impl Greeting {
                 caller.start_reply().bulk(text)
             }
             ConnectionVerb::Auth => {
-                let user = if args.remaining() > 1 { args.bytes()? } else { USER };
+                let user =
+                    if args.remaining() > 1 { args.bytes()? } else { DEFAULT_USER.as_bytes() };
                 let password = args.bytes()?;
                 args.end()?;
-                caller.authenticate(user, password)?;
+                caller.authenticate(user, password).await?;
                 caller.start_reply().status("OK")
             }
             ConnectionVerb::Select => match (args.number::<u64>("a database")?, args.end()?) {
@@ -61,14 +63,14 @@ impl Greeting {
                 let info = self.info(caller.broker());
                 caller.start_reply().bulk(info)
             }
-            ConnectionVerb::Hello => return self.hello(args, caller),
+            ConnectionVerb::Hello => return self.hello(args, caller).await,
             ConnectionVerb::Client => return self.client(args, caller),
             ConnectionVerb::Command => return describe(args, caller),
         };
         Ok(())
     }
 
-    fn hello(&mut self, mut args: Args<'_>, caller: &mut Caller<Encoder>) -> Outcome {
+    async fn hello(&mut self, mut args: Args<'_>, caller: &mut Caller<Encoder>) -> Outcome {
         let protocol = match args.optional() {
             None => None,
             Some(b"2") => Some(Protocol::Resp2),
@@ -83,9 +85,11 @@ impl Greeting {
                 _ => return args.unknown(),
             }
         }
-        login.map(|(user, password)| caller.authenticate(user, password)).transpose()?;
+        if let Some((user, password)) = login {
+            caller.authenticate(user, password).await?;
+        }
         if !caller.is_authenticated() {
-            let text = "authenticate first, with HELLO 3 AUTH default password";
+            let text = "authenticate first, with HELLO 3 AUTH user password";
             return Err(refusal("NOAUTH", text));
         }
         name.into_iter().for_each(|name| self.set_name(name));

@@ -5,7 +5,7 @@ use super::args::Args;
 use super::greeting::Greeting;
 use super::overflow::Overflow;
 use super::put_batch::{PutBatch, put_batch};
-use super::refusal::{broken_frame, misuse, quote, refusal};
+use super::refusal::{broken_frame, misuse, quote};
 use super::verb::{Command, ConnectionVerb, TRANSACTION_CALLS, Verb};
 use crate::resp::{Encoder, Request, RequestDecoder};
 use crate::server::broker::{
@@ -51,7 +51,7 @@ impl Interpreter {
         let (mut served, turn_end) = (0, caller.unsent_bytes() + TURN_BYTES);
         self.may_batch = true;
         let waiting_for = loop {
-            if let Some(overflow) = &mut self.overflow {
+            if let Some(overflow) = self.overflow.as_mut().filter(|_| !caller.is_locked_out()) {
                 break overflow.serve(input, caller);
             }
             if let Some(waiting_for) = caller.waiting_for() {
@@ -166,7 +166,7 @@ impl Interpreter {
             None if caller.is_authenticated() => {
                 return Err(misuse(format!("unknown command {}; see COMMAND LIST", quote(name))));
             }
-            _ => return Err(refusal("NOAUTH", "authenticate first, with AUTH")),
+            _ => return Err(Refusal::NotLoggedIn),
         };
         let mut args = Args::new(&command.syntax, request);
         match (command.verb, &mut self.transaction) {
@@ -195,12 +195,12 @@ impl Interpreter {
                 *open = Some(OpenTransaction::new(caller.broker(), caller.account()));
                 caller.reply(Ok(Reply::Done));
             }
-            (Verb::Call(how), _) => caller.call(how.decode(&mut args, caller.broker())?).await?,
+            (Verb::Call(how), _) => caller.call(how.decode(&mut args, caller.lookup()?)?).await?,
             (Verb::Connection(verb), _) => {
                 if matches!(verb, ConnectionVerb::Info | ConnectionVerb::Command) {
                     caller.pace().spend(ADMIN_COST).await;
                 }
-                self.greeting.run(verb, args, caller)?;
+                Box::pin(self.greeting.run(verb, args, caller)).await?;
             }
             (Verb::Claim, _) => {
                 return Err(misuse(
@@ -220,10 +220,11 @@ async fn add_to_transaction(
 ) -> Outcome {
     match (command.verb, command.name()) {
         (Verb::Call(how), name) if TRANSACTION_CALLS.contains(&name) => {
-            caller.add(open, how.decode(&mut args, caller.broker())?).await
+            caller.add(open, how.decode(&mut args, caller.lookup()?)?).await
         }
         (Verb::Claim, _) => {
             let claim = admin::claim(&mut args)?;
+            caller.lookup()?.scope.authorize_claim(claim)?;
             args.end().and_then(|()| open.claim(claim))
         }
         (_, name) => Err(misuse(format!(

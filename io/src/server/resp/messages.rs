@@ -7,7 +7,7 @@ use leaseq::{Message, Nack};
 
 use super::args::Args;
 use super::refusal::{invalid, too_large};
-use crate::server::broker::{Broker, Call, Detail, Get, MessageCall, Outcome, Source};
+use crate::server::broker::{Call, Detail, Get, Lookup, MessageCall, Outcome, Source};
 
 pub(super) fn put<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
     let (mut message, mut wait) = (Message::new(args.bytes()?), Duration::ZERO);
@@ -35,11 +35,11 @@ pub(super) fn put_many<'a>(args: &mut Args<'a>) -> Outcome<MessageCall<'a>> {
     Ok(MessageCall::PutMany(messages, wait))
 }
 
-pub(super) fn get<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    Ok(Call::Get(Source::Queue(args.queue(broker)?), get_options(args)?))
+pub(super) fn get<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    Ok(Call::Get(Source::Queue(args.queue(lookup)?), get_options(args)?))
 }
 
-pub(super) fn get_any<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+pub(super) fn get_any<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
     let count: usize = args.number("the count of queues")?;
     if count > SET_QUEUES {
         return Err(too_large(format!(
@@ -53,7 +53,7 @@ pub(super) fn get_any<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<
             *weight = args.number("a weight")?;
         }
     }
-    Ok(Call::Get(broker.set(&queues)?, get_options(args)?))
+    Ok(Call::Get(lookup.set(&queues)?, get_options(args)?))
 }
 
 #[inline]

@@ -29,7 +29,8 @@ pub(super) async fn put_batch(
         return PutBatch::None;
     };
     let mut args = Args::new(&put.syntax, request);
-    let (Ok(queue), Ok(first)) = (args.queue(caller.broker()), args.bytes()) else {
+    let (Ok(queue), Ok(first)) = (caller.lookup().and_then(|it| args.queue(it)), args.bytes())
+    else {
         return PutBatch::Refused;
     };
     let (mut messages, mut later_bytes) = (vec![Message::new(first)], 0);

@@ -3,6 +3,7 @@
 use leaseq::{Error, ErrorKind};
 
 use crate::resp::{Encoder, FrameError, error_text, error_word};
+use crate::server::access::LoginFailure;
 use crate::server::broker::Refusal;
 
 /// How much of a client's own bytes an error repeats.
@@ -46,8 +47,14 @@ pub(super) fn encode(out: &mut Encoder, refusal: &Refusal) {
         Failed(error) => (error_word(error.kind()), &*error_text(error)),
         Protocol(own) => (own.0, &*own.1),
         Memory(_) => ("UNAVAILABLE", "the server's memory budget has no room; try again later"),
-        NoPasswordSet => ("ERR", "this server has no password; connect without one"),
-        WrongPassword => ("NOAUTH", "wrong password, or a user other than 'default'"),
+        NotLoggedIn => ("NOAUTH", "authenticate first, with AUTH"),
+        Login(failure @ LoginFailure::NoUsers) => ("ERR", failure.text()),
+        Login(failure @ LoginFailure::Wrong) => ("NOAUTH", failure.text()),
+        Login(failure @ LoginFailure::Busy) => ("UNAVAILABLE", failure.text()),
+        HungUp => (
+            "ERR",
+            "nothing was stored, since the connection had closed; keep it open until the reply",
+        ),
         AlreadyFollowing => ("ERR", "a connection follows one stream; send S.UNFOLLOW first"),
         NoBackup => ("ERR", "this connection has no backup; send BACKUP START"),
         TransactionAborted => ("EXECABORT", "a command was refused, so nothing was changed"),

@@ -1,11 +1,10 @@
 //! The rows and maps that replies are made of.
 
-use std::time::SystemTime;
-
 use leaseq::internal::{span_ms, state_of};
 use leaseq::{Enqueued, QueueSettings, QueueStats, StoredMessage, StreamSpec, StreamStats};
 
 use super::schedules;
+use crate::operator::json::unix_ms;
 use crate::resp::Encoder;
 use crate::server::broker::{Detail, Row};
 
@@ -31,7 +30,7 @@ pub(super) fn before_payload<'a>(out: &'a mut Encoder, row: Row<'_>) -> &'a mut 
         }
         Row::Peeked(peeked) => {
             let (state, ..) = state_of(peeked.state());
-            out.array(15).display(peeked.id()).integer(peeked.attempts().into()).bulk(state)
+            out.array(16).display(peeked.id()).integer(peeked.attempts().into()).bulk(state)
         }
         Row::Event(event, detail) => out.array(2 + if_full(detail, 3)).integer(event.seq()),
         Row::PushedEvent(event, detail) => {
@@ -63,6 +62,7 @@ pub(super) fn after_payload(out: &mut Encoder, row: Row<'_>) {
                 peeked,
             );
             text(out.integer(peeked.deliveries().into()), peeked.last_error());
+            number(out, peeked.expires_at().map(unix_ms));
         }
         Row::Schedule(scheduled) => schedules::after_payload(out, scheduled),
         Row::Event(event, Detail::Full) | Row::PushedEvent(event, Detail::Full) => {
@@ -127,7 +127,9 @@ pub(super) fn queue_settings(out: &mut Encoder, settings: &QueueSettings) {
 
 pub(super) fn stream_settings(out: &mut Encoder, spec: &StreamSpec) {
     let (max_bytes, max_age) = (spec.settings().max_bytes, spec.settings().max_age.map(span_ms));
-    map(out, &[("name", spec.name())], &[("max_bytes", max_bytes), ("max_age_ms", max_age)], 0);
+    let window = Some(span_ms(spec.settings().dedupe_window));
+    let numbers = [("max_bytes", max_bytes), ("max_age_ms", max_age), ("dedupe_window_ms", window)];
+    map(out, &[("name", spec.name())], &numbers, 0);
 }
 
 pub(super) fn stream_stats(out: &mut Encoder, stats: &StreamStats) {
@@ -185,8 +187,4 @@ pub(super) fn number(out: &mut Encoder, number: Option<u64>) -> &mut Encoder {
 
 pub(super) fn text<'a>(out: &'a mut Encoder, text: Option<&str>) -> &'a mut Encoder {
     if let Some(text) = text { out.bulk(text) } else { out.nil() }
-}
-
-pub(super) fn unix_ms(time: SystemTime) -> u64 {
-    span_ms(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
 }

@@ -6,7 +6,8 @@ use leaseq::{Message, Missed, Schedule, ScheduleParts, Scheduled, When};
 use super::args::Args;
 use super::messages::with_option;
 use super::refusal::invalid;
-use super::rows::{headers, number, text, unix_ms};
+use super::rows::{headers, number, text};
+use crate::operator::json::unix_ms;
 use crate::resp::Encoder;
 use crate::server::broker::{EngineCall, Outcome};
 

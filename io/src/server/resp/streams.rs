@@ -1,15 +1,13 @@
 //! Decoding the commands of streams.
 
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use leaseq::internal::check_batch_length;
 use leaseq::{NewEvent, StreamSpec};
 
 use super::args::{Args, DEFAULT_COUNT};
 use super::refusal::invalid;
-use crate::server::broker::{
-    Broker, Call, Detail, EngineCall, Follow, ListCall, Outcome, StreamCall,
-};
+use crate::server::broker::{Call, Detail, EngineCall, Follow, Lookup, Outcome, Read, StreamCall};
 
 pub(super) fn declare<'a>(args: &mut Args<'a>) -> Outcome<EngineCall<'a>> {
     let mut spec = StreamSpec::new(args.text("a stream name")?);
@@ -17,14 +15,15 @@ pub(super) fn declare<'a>(args: &mut Args<'a>) -> Outcome<EngineCall<'a>> {
         spec = match &*option {
             b"MAXBYTES" => spec.max_bytes(args.number("MAXBYTES")?),
             b"MAXAGE" => spec.max_age(args.millis("MAXAGE")?),
+            b"WINDOW" => spec.dedupe_window(args.millis("WINDOW")?),
             _ => return args.unknown(),
         };
     }
     Ok(EngineCall::DeclareStream(spec.into()))
 }
 
-pub(super) fn append<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    let stream = args.stream(broker)?;
+pub(super) fn append<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    let stream = args.stream(lookup)?;
     let (mut event, mut detail) = (NewEvent::new(args.bytes()?), Detail::Brief);
     while let Some(option) = args.keyword() {
         match &*option {
@@ -35,13 +34,13 @@ pub(super) fn append<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'
     Ok(Call::Append(stream, vec![event], detail))
 }
 
-pub(super) fn append_many<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+pub(super) fn append_many<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
     let event = |args: &mut Args<'a>| args.bytes().map(NewEvent::new);
-    Ok(Call::Append(args.stream(broker)?, args.batch(event)?, Detail::Full))
+    Ok(Call::Append(args.stream(lookup)?, args.batch(event)?, Detail::Full))
 }
 
-pub(super) fn append_events<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    let (stream, mut events) = (args.stream(broker)?, Vec::new());
+pub(super) fn append_events<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    let (stream, mut events) = (args.stream(lookup)?, Vec::new());
     while let Some(option) = args.keyword() {
         let event = match &*option {
             b"EVENT" => NewEvent::new(args.bytes()?),
@@ -63,6 +62,7 @@ fn with_option<'a>(
     args: &mut Args<'a>,
 ) -> Outcome<NewEvent<&'a [u8]>> {
     match option {
+        b"DEDUPE" => Ok(event.dedupe_key(args.text("a dedupe key")?)),
         b"HEADER" => Ok(event.header(args.text("a header name")?, args.bytes()?)),
         _ => args.unknown(),
     }
@@ -80,21 +80,24 @@ pub(super) fn emit<'a>(args: &mut Args<'a>) -> Outcome<StreamCall<'a>> {
     Ok(StreamCall::Emit { payload, key })
 }
 
-pub(super) fn read<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    let stream = args.stream(broker)?;
-    let (after, mut count, mut detail) = (args.token("a position")?, DEFAULT_COUNT, Detail::Brief);
+pub(super) fn read<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    let stream = args.stream(lookup)?;
+    let after = if args.take("TIP") { stream.tip()? } else { args.token("a position")? };
+    let mut read =
+        Read { after, count: DEFAULT_COUNT, wait: Duration::ZERO, detail: Detail::Brief };
     while let Some(option) = args.keyword() {
         match &*option {
-            b"COUNT" => count = args.count()?,
-            b"FULL" => detail = Detail::Full,
+            b"COUNT" => read.count = args.count()?,
+            b"BLOCK" => read.wait = args.wait()?,
+            b"FULL" => read.detail = Detail::Full,
             _ => return args.unknown(),
         }
     }
-    Ok(Call::List(ListCall::Events { stream, after, count, detail }))
+    Ok(Call::Read(stream, read))
 }
 
-pub(super) fn follow<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    let stream = args.stream(broker)?;
+pub(super) fn follow<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    let stream = args.stream(lookup)?;
     let after = if args.take("TIP") { None } else { Some(args.token("a position")?) };
     let mut follow = Follow { after, name: None, capacity: None, detail: Detail::Brief };
     while let Some(option) = args.keyword() {
@@ -111,8 +114,8 @@ pub(super) fn follow<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'
     Ok(Call::Follow(stream, follow.into()))
 }
 
-pub(super) fn commit<'a>(args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
-    Ok(Call::CommitPosition(args.stream(broker)?, follower(args)?, args.token("a position")?))
+pub(super) fn commit<'a>(args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
+    Ok(Call::CommitPosition(args.stream(lookup)?, follower(args)?, args.token("a position")?))
 }
 
 pub(super) fn follower<'a>(args: &mut Args<'a>) -> Outcome<&'a str> {

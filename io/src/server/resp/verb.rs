@@ -2,8 +2,9 @@
 
 use super::args::{Args, Syntax};
 use super::{admin, messages, schedules, settings, streams};
+use crate::operator::Action;
 use crate::server::broker::{
-    Broker, Call, EngineCall, ListCall, MessageCall, Outcome, QueueCall, StreamCall,
+    Call, EngineCall, ListCall, Lookup, MessageCall, Outcome, QueueCall, StreamCall,
 };
 
 pub(super) struct Command {
@@ -30,7 +31,7 @@ pub(super) enum Decoder {
     Queue(fn(&mut Args<'_>) -> Outcome<QueueCall>),
     Stream(for<'a> fn(&mut Args<'a>) -> Outcome<StreamCall<'a>>),
     Engine(for<'a> fn(&mut Args<'a>) -> Outcome<EngineCall<'a>>),
-    Other(for<'a> fn(&mut Args<'a>, &Broker) -> Outcome<Call<'a>>),
+    Other(for<'a> fn(&mut Args<'a>, Lookup<'_>) -> Outcome<Call<'a>>),
 }
 
 #[derive(Clone, Copy)]
@@ -72,9 +73,9 @@ pub(super) const COMMANDS: &[Command] = {
         call("Q.GETANY", Other(messages::get_any), "count queue... [WEIGHTS w...] [option of Q.GET]..."),
         call("Q.ACKEACH", Message(|args| args.batch(|args| args.token("a receipt")).map(M::AckEach)),
             "queue receipt..."),
-        call("S.APPEND", Other(streams::append), "stream payload [HEADER name value]... [FULL]"),
+        call("S.APPEND", Other(streams::append), "stream payload [DEDUPE key] [HEADER name value]... [FULL]"),
         call("S.APPENDMANY", Other(streams::append_many), "stream payload..."),
-        call("S.APPENDEVENTS", Other(streams::append_events), "stream (EVENT payload [HEADER name value]...)..."),
+        call("S.APPENDEVENTS", Other(streams::append_events), "stream (EVENT payload [DEDUPE key] [HEADER name value]...)..."),
         call("S.EMIT", Stream(streams::emit), "stream payload [KEY k]"),
         call("S.COMMIT", Other(streams::commit), "stream name position"),
         command("I.CLAIM", Claim, "consumer source id"),
@@ -91,9 +92,11 @@ pub(super) const COMMANDS: &[Command] = {
         call("Q.PEEK", Other(admin::peek), "queue [COUNT n] [AFTER id]"),
         call("Q.DEAD", Other(admin::dead_letters), "queue [COUNT n] [AFTER id]"),
         call("Q.FIND", Other(admin::find), "queue id"),
-        call("Q.CANCEL", Queue(|args| args.token("an id").map(Q::Cancel)), "queue id"),
-        call("Q.REDRIVE", Queue(admin::redrive), "queue id|ALL"),
-        call("Q.DISCARD", Queue(|args| args.token("an id").map(Q::Discard)), "queue id"),
+        call("Q.CANCEL", Queue(|args| admin::each(Action::Cancel, args)), "queue id..."),
+        call("Q.REDRIVE", Queue(admin::redrive), "queue id...|ALL"),
+        call("Q.DISCARD", Queue(|args| admin::each(Action::Discard, args)), "queue id..."),
+        call("Q.MOVE", Other(admin::move_to), "queue target id..."),
+        call("Q.EDIT", Queue(admin::edit), "queue id payload"),
         call("Q.PURGE", Queue(|_| Ok(Q::Purge)), "queue"),
         call("Q.PAUSE", Queue(|_| Ok(Q::Pause)), "queue"),
         call("Q.RESUME", Queue(|_| Ok(Q::Resume)), "queue"),
@@ -103,8 +106,8 @@ pub(super) const COMMANDS: &[Command] = {
             [ZONE name] [MISSED SKIP|ONE|ALL] [option of Q.PUT]..."),
         call("Q.UNSCHEDULE", Engine(|args| args.text("a schedule name").map(E::Unschedule)), "name"),
         call("Q.SCHEDULES", Other(|_, _| Ok(Call::List(ListCall::Schedules))), ""),
-        call("S.DECLARE", Engine(streams::declare), "stream [MAXBYTES n] [MAXAGE ms]"),
-        call("S.READ", Other(streams::read), "stream after|OLDEST [COUNT n] [FULL]"),
+        call("S.DECLARE", Engine(streams::declare), "stream [MAXBYTES n] [MAXAGE ms] [WINDOW ms]"),
+        call("S.READ", Other(streams::read), "stream after|OLDEST|TIP [COUNT n] [BLOCK ms] [FULL]"),
         call("S.FOLLOW", Other(streams::follow),
             "stream after|OLDEST|TIP [CAPACITY n] [NAME name] [FULL]"),
         call("S.UNFOLLOW", Other(|_, _| Ok(Call::Unfollow)), ""),
@@ -122,8 +125,8 @@ pub(super) const COMMANDS: &[Command] = {
         call("BACKUP", Other(admin::backup), "START | NEXT | STOP"),
         command("PING", Connection(C::Ping), "[text]"),
         command("ECHO", Connection(C::Echo), "text"),
-        command("HELLO", Connection(C::Hello), "[2|3 [AUTH default password] [SETNAME name]]"),
-        command("AUTH", Connection(C::Auth), "[default] password"),
+        command("HELLO", Connection(C::Hello), "[2|3 [AUTH user password] [SETNAME name]]"),
+        command("AUTH", Connection(C::Auth), "[user] password"),
         command("INFO", Connection(C::Info), "[section]..."),
         command("SELECT", Connection(C::Select), "0"),
         command("CLIENT", Connection(C::Client), "SETNAME name | GETNAME | SETINFO name value | ID"),
@@ -161,13 +164,13 @@ impl Command {
 impl Decoder {
     /// Looks up the queue or stream before it reads on, so an unknown name is the first error.
     #[inline]
-    pub(super) fn decode<'a>(self, args: &mut Args<'a>, broker: &Broker) -> Outcome<Call<'a>> {
+    pub(super) fn decode<'a>(self, args: &mut Args<'a>, lookup: Lookup<'_>) -> Outcome<Call<'a>> {
         let call = match self {
-            Self::Message(rest) => Call::Message(args.queue(broker)?, rest(args)?),
-            Self::Queue(rest) => Call::Queue(args.queue(broker)?, rest(args)?),
-            Self::Stream(rest) => Call::Stream(args.stream(broker)?, rest(args)?),
+            Self::Message(rest) => Call::Message(args.queue(lookup)?, rest(args)?),
+            Self::Queue(rest) => Call::Queue(args.queue(lookup)?, rest(args)?),
+            Self::Stream(rest) => Call::Stream(args.stream(lookup)?, rest(args)?),
             Self::Engine(all) => Call::Engine(all(args)?),
-            Self::Other(all) => all(args, broker)?,
+            Self::Other(all) => all(args, lookup)?,
         };
         args.end().map(|()| call)
     }

@@ -5,11 +5,13 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use futures_lite::FutureExt;
 use futures_lite::future::yield_now;
+use rustls::ServerConfig;
 use tracing::Instrument;
 
 use super::deadlock::{Deadlock, Stage};
@@ -22,6 +24,7 @@ use crate::resp::{Encoder, RequestDecoder};
 use crate::server::broker::{Broker, Caller, WaitingFor};
 use crate::server::memory::Part;
 use crate::server::resp::Interpreter;
+use crate::tls::explain;
 
 /// How much is written before the others get their turn.
 const SEND_BYTES: usize = 256 << 10;
@@ -42,10 +45,12 @@ struct Connection {
 pub(super) fn serve(
     socket: Socket,
     peer: Option<SocketAddr>,
+    tls: Option<Arc<ServerConfig>>,
     broker: Rc<Broker>,
     limits: Limits,
 ) -> impl Future<Output = ()> {
-    let (traffic, caller) = (broker.traffic().clone(), Caller::new(broker));
+    let has_hung_up = socket.task().ready().has_hung_up.clone();
+    let (traffic, caller) = (broker.traffic().clone(), Caller::new(broker, peer, has_hung_up));
     traffic.accepted.add(1);
     let id = traffic.accepted.get();
     let (greet_by, _counted) = (limits.greeting_deadline(), traffic.connections.enter());
@@ -61,12 +66,24 @@ pub(super) fn serve(
         _counted,
     });
     let peer = peer.map(tracing::field::display);
-    connection.run(id).instrument(tracing::info_span!("connection", id, peer))
+    connection.run(id, tls).instrument(tracing::info_span!("connection", id, peer))
 }
 
 impl Connection {
-    async fn run(mut self: Box<Self>, id: u64) {
+    async fn run(mut self: Box<Self>, id: u64, tls: Option<Arc<ServerConfig>>) {
         tracing::debug!("opened");
+        if let Some(config) = tls
+            && let Err(error) = Box::pin(self.socket.start_tls(config, self.greet_by)).await
+        {
+            // A health check that only connects is no failure.
+            if error.kind() == ErrorKind::InvalidData {
+                self.traffic.tls_failures.add(1);
+                let cause = explain(&error).unwrap_or_else(|| error.to_string());
+                tracing::warn!(cause, "a client's handshake failed");
+                self.socket.close(self.limits.closing_deadline()).await;
+            }
+            return;
+        }
         // The panic hook has reported a panic. What it left of the output is not sent, so all that is
         // still asked of the caller is to give back its leases.
         let served = AssertUnwindSafe(self.serve_and_send(id)).catch_unwind().await;
@@ -166,9 +183,10 @@ impl Connection {
     fn poll_ready(&mut self, next: WaitingFor, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let should_read = self.should_read(next);
         let Self { socket, caller, .. } = self;
+        let has_hung_up = next == WaitingFor::Engine && socket.poll_hang_up(cx);
         let task = socket.task();
         caller.account().stop_waiting();
-        if task.is_stopping() {
+        if task.is_stopping() || caller.is_locked_out() {
             return Poll::Ready(Ok(()));
         }
         let is_unread = !caller.output().is_empty() && !socket.can_write();
@@ -208,7 +226,7 @@ impl Connection {
         let can_go_on = match next {
             WaitingFor::Input => should_read,
             WaitingFor::Room => should_read || is_late || caller.has_room(),
-            WaitingFor::Engine if is_late || task.ready().has_hung_up.get() => {
+            WaitingFor::Engine if is_late || has_hung_up => {
                 caller.give_up();
                 true
             }

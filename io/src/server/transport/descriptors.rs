@@ -12,18 +12,22 @@ use rustix::process::{Resource, getrlimit};
 /// A socket's number must be below the ceiling of its kind.
 #[derive(Clone, Copy)]
 pub(super) struct Ceilings {
-    /// Lower than `scrapes`, so that a server at its limit can still be watched.
+    /// Lower than `http`, so that a server at its limit can still be watched.
     pub(super) connections: u64,
-    pub(super) scrapes: u64,
+    pub(super) http: u64,
 }
 
 impl Ceilings {
     /// Asks the system each time, since the limit can be changed while the server runs.
     pub(super) fn now() -> Self {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let scrapes = limit.saturating_sub((limit / 8).clamp(8, 32));
-        Self { connections: scrapes.saturating_sub((limit / 16).clamp(1, 16)), scrapes }
+        let http = limit.saturating_sub((limit / 8).clamp(8, 32));
+        Self { connections: http.saturating_sub((limit / 16).clamp(1, 16)), http }
     }
+}
+
+pub(crate) fn has_room_for_http(socket: impl AsFd) -> bool {
+    number(socket) < Ceilings::now().http
 }
 
 pub(super) fn number(descriptor: impl AsFd) -> u64 {

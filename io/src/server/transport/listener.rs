@@ -16,12 +16,13 @@ use mio::event::Source;
 use mio::net::{TcpListener, UnixListener, UnixStream};
 use socket2::{Domain, SockAddr, SockRef, TcpKeepalive, Type};
 
-use super::admission::{Accepted, Admission, Purpose};
+use super::admission::{Accepted, Admission};
 use super::descriptors::{self, Ceilings};
 use super::limits::Limits;
 use super::peer::{self, SocketTable};
 use super::reactor::{Reactor, TaskHandle};
 use crate::server::broker::Broker;
+use crate::tls::TlsSlot;
 
 /// How many connections may wait to be accepted. The system lowers it to its own limit.
 const BACKLOG: i32 = 4096;
@@ -84,23 +85,23 @@ impl Listener {
         reactor: &Rc<Reactor>,
         broker: Rc<Broker>,
         limits: Limits,
-        purpose: Purpose,
+        tls: Option<TlsSlot>,
     ) -> io::Result<()> {
         let any = match &self {
             Self::Tcp(listener, _) => {
-                tracing::info!(addr = %listener.local_addr()?, ?purpose, "listening");
+                tracing::info!(addr = %listener.local_addr()?, tls = tls.is_some(), "listening");
                 listener.as_fd()
             }
             Self::Unix(listener, file) => {
-                tracing::info!(socket = ?file.0, ?purpose, "listening");
+                tracing::info!(socket = ?file.0, "listening");
                 listener.as_fd()
             }
         };
         let own_descriptors = descriptors::lowest_free(any)?;
         let admission =
-            Admission { reactor: reactor.clone(), broker, limits, purpose, own_descriptors };
+            Admission { reactor: reactor.clone(), broker, limits, tls, own_descriptors };
         let room = admission.max_connections(Ceilings::now());
-        if matches!(purpose, Purpose::Wire) && room < limits.max_connections {
+        if room < limits.max_connections {
             tracing::info!(max_connections = room, "the limit on open files has room for no more");
         }
         reactor

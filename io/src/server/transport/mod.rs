@@ -12,17 +12,20 @@ mod admission;
 mod connection;
 mod deadlock;
 mod descriptors;
+mod desk;
 mod limits;
 mod listener;
 mod peer;
 mod reactor;
-mod scrape;
 mod socket;
 mod stall;
+mod tls;
 
-pub(super) use admission::Purpose;
+pub(super) use descriptors::has_room_for_http;
+pub(super) use desk::Desk;
 pub(super) use limits::Limits;
 pub(super) use listener::Listener;
+pub(super) use peer::{SocketTable, is_trusted, tcp_user};
 pub(super) use reactor::{LoopWaker, Reactor};
 
 #[cfg(test)]

@@ -2,23 +2,27 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 
-use mio::net::TcpStream;
+use socket2::SockRef;
 
-pub(super) use system::{SocketTable, unix_user};
+pub(crate) use system::SocketTable;
+pub(super) use system::unix_user;
 
 /// The server's own user and root, who could read its directory anyway.
-pub(super) fn is_trusted(user: u32) -> bool {
+pub(crate) fn is_trusted(user: u32) -> bool {
     user == 0 || user == rustix::process::geteuid().as_raw()
 }
 
 /// Fails for a peer that is not on this machine, or has closed its socket.
-pub(super) fn tcp_user(
+pub(crate) fn tcp_user(
     table: &SocketTable,
-    stream: &TcpStream,
+    stream: &impl AsFd,
     peer: SocketAddr,
 ) -> io::Result<u32> {
-    let user = table.owner(peer, stream.local_addr()?)?;
+    let stream = SockRef::from(stream);
+    let local = stream.local_addr()?.as_socket().ok_or(io::ErrorKind::InvalidInput)?;
+    let user = table.owner(peer, local)?;
     // After a reset, another user's new connection can have the same two addresses. Not so while this
     // one is still connected.
     stream.peer_addr().map(|_| user)
@@ -167,8 +171,7 @@ mod tests {
         let table = SocketTable::open(addr).unwrap();
         let client = std::net::TcpStream::connect(addr).unwrap();
         let (stream, peer) = listener.accept().unwrap();
-        let user =
-            || tcp_user(&table, &TcpStream::from_std(stream.try_clone().unwrap()), peer).ok();
+        let user = || tcp_user(&table, &stream, peer).ok();
 
         client.shutdown(std::net::Shutdown::Write).unwrap();
         assert_eq!(user(), Some(rustix::process::geteuid().as_raw()));

@@ -2,8 +2,8 @@
 //! its waker is called, and when the server starts to stop.
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::collections::BTreeSet;
-use std::io;
+use std::collections::{BTreeSet, VecDeque};
+use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::rc::Rc;
@@ -20,6 +20,9 @@ const WAKER: Token = Token(usize::MAX);
 /// How long a busy loop polls for more work before it sleeps. Being woken from sleep can take longer
 /// than serving a whole pipeline.
 const SPIN: Duration = Duration::from_micros(300);
+/// After a round has taken this long, its other tasks wait for fresh events. Their clients may have given up and hung up
+/// meanwhile.
+const STALE: Duration = Duration::from_millis(50);
 const EVENTS: usize = 1024;
 /// The most that a connection reads before the others get their turn.
 pub(super) const READ_BYTES: usize = 64 << 10;
@@ -49,7 +52,7 @@ pub(super) struct Readiness {
     pub(super) can_read: Cell<bool>,
     pub(super) is_write_blocked: Cell<bool>,
     /// The peer will send no more, though what it has sent may be unread.
-    pub(super) has_hung_up: Cell<bool>,
+    pub(super) has_hung_up: Rc<Cell<bool>>,
 }
 
 /// A task's view of the loop.
@@ -69,6 +72,7 @@ pub(crate) struct LoopWaker {
 struct Wakeups {
     woken: Vec<usize>,
     must_stop: bool,
+    must_poll_all: bool,
     /// Set before the loop may sleep. While it is awake it finds `woken` by itself, so other threads
     /// skip the system call that would wake it.
     is_asleep: bool,
@@ -94,6 +98,12 @@ impl Reactor {
         let key = self.tasks.borrow().vacant_key();
         let interest = Interest::READABLE | Interest::WRITABLE;
         self.poll.borrow().registry().register(source, Token(key), interest)?;
+        Ok(self.add_task())
+    }
+
+    /// The same for a task that has no socket.
+    pub(super) fn add_task(self: &Rc<Self>) -> TaskHandle {
+        let key = self.tasks.borrow().vacant_key();
         let task = Rc::new(Task {
             future: RefCell::new(None),
             waker: Arc::new(TaskWaker(self.waker.clone(), key)).into(),
@@ -102,41 +112,58 @@ impl Reactor {
             ready: Readiness::default(),
         });
         self.tasks.borrow_mut().insert(task.clone());
-        Ok(TaskHandle { reactor: self.clone(), task, key })
+        TaskHandle { reactor: self.clone(), task, key }
     }
 
     /// Runs until every task has ended. While work keeps coming within [`SPIN`] of the last, it
     /// stays awake for more.
     pub(crate) fn run(&self) -> io::Result<()> {
         let (mut events, mut due) = (Events::with_capacity(EVENTS), Vec::new());
+        let mut round = VecDeque::new();
         let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
         let spin = if has_cores { SPIN } else { Duration::ZERO };
         let (mut idle_since, mut is_busy) = (Instant::now(), false);
         while !self.tasks.borrow().is_empty() {
             let is_spinning = is_busy && idle_since.elapsed() < spin;
-            let timeout = if is_spinning { Some(Duration::ZERO) } else { self.time_to_sleep() };
+            let timeout = if is_spinning || !round.is_empty() {
+                Some(Duration::ZERO)
+            } else {
+                self.time_to_sleep()
+            };
             let polled = self.poll.borrow_mut().poll(&mut events, timeout);
             match polled {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => {
                     self.tasks.take().into_iter().for_each(|(_, task)| drop(task.future.take()));
                     return Err(error);
                 }
-                _ => self.collect(&events, &mut due),
+                // As after SIGCONT. The events that came meanwhile must be known before a task runs.
+                Err(_) => continue,
+                Ok(()) => self.collect(&events, &mut due),
             }
-            if due.is_empty() {
+            round.extend(due.drain(..));
+            if round.is_empty() {
                 std::thread::yield_now();
                 continue;
             }
-            is_busy = idle_since.elapsed() < spin;
-            due.drain(..).for_each(|key| self.poll_task(key));
-            idle_since = Instant::now();
+            let began = Instant::now();
+            is_busy = began - idle_since < spin;
+            while let Some(key) = round.pop_front() {
+                self.poll_task(key);
+                idle_since = Instant::now();
+                if idle_since - began > STALE {
+                    break;
+                }
+            }
         }
         Ok(())
     }
 
     fn time_to_sleep(&self) -> Option<Duration> {
         let mut wakeups = self.waker.wakeups.lock();
-        if !wakeups.woken.is_empty() || wakeups.must_stop != self.is_stopping.get() {
+        if !wakeups.woken.is_empty()
+            || wakeups.must_poll_all
+            || wakeups.must_stop != self.is_stopping.get()
+        {
             return Some(Duration::ZERO);
         }
         wakeups.is_asleep = true;
@@ -148,13 +175,13 @@ impl Reactor {
     /// `has_hung_up` first, or it would lease a message that nobody reads.
     fn collect(&self, events: &Events, due: &mut Vec<usize>) {
         let (tasks, mut timers) = (self.tasks.borrow(), self.timers.borrow_mut());
-        let must_stop = {
+        let (must_stop, must_poll_all) = {
             let mut wakeups = self.waker.wakeups.lock();
             wakeups.is_asleep = false;
             due.append(&mut wakeups.woken);
-            wakeups.must_stop
+            (wakeups.must_stop, std::mem::take(&mut wakeups.must_poll_all))
         };
-        if must_stop && !self.is_stopping.replace(true) {
+        if (must_stop && !self.is_stopping.replace(true)) || must_poll_all {
             due.extend(tasks.iter().map(|(key, _)| key));
         }
         for event in events {
@@ -183,6 +210,18 @@ impl Reactor {
 }
 
 impl Readiness {
+    /// Reads once, and takes note of whether that has emptied the socket.
+    pub(super) fn read(&self, mut socket: impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = socket.read(buffer);
+        // A read that does not fill the buffer has emptied the socket, so no further call is spent on a
+        // `WouldBlock`. But after a hang-up no event follows, and only another read finds the end.
+        self.can_read.set(match &read {
+            Ok(count) => *count == buffer.len() || self.has_hung_up.get(),
+            Err(error) => error.kind() != io::ErrorKind::WouldBlock,
+        });
+        read
+    }
+
     fn note(&self, event: &Event) {
         let has_ended = event.is_read_closed() || event.is_error();
         self.has_hung_up.set(self.has_hung_up.get() || has_ended);
@@ -252,6 +291,10 @@ impl LoopWaker {
 
     pub(crate) fn stop(&self) {
         self.notify(|wakeups| wakeups.must_stop = true);
+    }
+
+    pub(crate) fn poll_all(&self) {
+        self.notify(|wakeups| wakeups.must_poll_all = true);
     }
 
     fn notify(&self, write: impl FnOnce(&mut Wakeups)) {

@@ -4,14 +4,19 @@ use std::future::poll_fn;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
-use std::task::Poll;
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Instant;
 
 use futures_lite::future::yield_now;
 use mio::event::Source;
+use rustix::net::{RecvFlags, recv};
+use rustls::ServerConfig;
 use socket2::SockRef;
 
 use super::reactor::{READ_BYTES, TaskHandle};
+use super::tls::Tls;
+use crate::resp::{Encoder, TLS_ONLY};
 
 pub(super) trait ByteStream: Read + Write + Source + AsFd {}
 impl<T: Read + Write + Source + AsFd> ByteStream for T {}
@@ -19,11 +24,47 @@ impl<T: Read + Write + Source + AsFd> ByteStream for T {}
 pub(super) struct Socket {
     stream: Box<dyn ByteStream>,
     task: TaskHandle,
+    tls: Option<Box<Tls>>,
 }
 
 impl Socket {
     pub(super) fn new(stream: Box<dyn ByteStream>, task: TaskHandle) -> Self {
-        Self { stream, task }
+        Self { stream, task, tls: None }
+    }
+
+    /// Does the server's side of a handshake, after which all input and output is encrypted.
+    pub(super) async fn start_tls(
+        &mut self,
+        config: Arc<ServerConfig>,
+        deadline: Option<Instant>,
+    ) -> io::Result<()> {
+        self.until_or_stop(deadline, Self::can_read).await?;
+        let mut first = [0];
+        if recv(&self.stream, &mut first, RecvFlags::PEEK).is_ok() && first == *b"*" {
+            self.write(Encoder::new().error("ERR", TLS_ONLY).as_bytes())?;
+            return Err(io::Error::new(ErrorKind::InvalidData, "it does not speak TLS"));
+        }
+        self.tls = Some(Tls::new(config)?);
+        while let Some(tls) = &mut self.tls {
+            let ready = self.task.ready();
+            let can_go_on: fn(&Self) -> bool = match tls.flush(&mut *self.stream) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    ready.is_write_blocked.set(true);
+                    Self::can_write
+                }
+                Err(error) => return Err(error),
+                Ok(()) if !tls.is_handshaking() => break,
+                Ok(()) if tls.has_input() => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(()) if ready.can_read.get() => {
+                    tls.receive(&mut *self.stream, ready)?;
+                    |_: &Self| true
+                }
+                Ok(()) => Self::can_read,
+            };
+            yield_now().await;
+            self.until_or_stop(deadline, can_go_on).await?;
+        }
+        Ok(())
     }
 
     pub(super) fn task(&self) -> &TaskHandle {
@@ -31,12 +72,26 @@ impl Socket {
     }
 
     pub(super) fn can_read(&self) -> bool {
-        self.task.ready().can_read.get()
+        self.task.ready().can_read.get() || self.tls.as_deref().is_some_and(Tls::has_input)
     }
 
     /// Whether input has come, and the peer may be waiting to send more.
     pub(super) fn is_peer_sending(&self) -> bool {
         self.can_read() && !self.task.ready().has_hung_up.get()
+    }
+
+    /// For while no input is wanted. A client of TLS may say that it has closed and keep its socket open, which only a read
+    /// finds out.
+    pub(super) fn poll_hang_up(&mut self, cx: &Context<'_>) -> bool {
+        let ready = self.task.ready();
+        if let Some(tls) = self.tls.as_mut().filter(|tls| !tls.has_input() && ready.can_read.get())
+        {
+            if tls.receive(&mut *self.stream, ready).is_err() {
+                ready.has_hung_up.set(true);
+            }
+            cx.waker().wake_by_ref();
+        }
+        ready.has_hung_up.get()
     }
 
     pub(super) fn can_write(&self) -> bool {
@@ -57,16 +112,18 @@ impl Socket {
     ) -> io::Result<usize> {
         let (ready, mut buffer) = (self.task.ready(), self.task.read_buffer());
         let buffer = &mut buffer[..most];
-        let count = match self.stream.read(buffer) {
-            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Ok(count) => count,
-            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(0),
-            Err(error) => return Err(error),
+        let count = match &mut self.tls {
+            Some(tls) => tls.read(&mut *self.stream, ready, buffer)?,
+            None => match ready.read(&mut self.stream, buffer) {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+                {
+                    0
+                }
+                read => read?,
+            },
         };
-        // A read that does not fill the buffer has emptied the socket, so no further call is spent on a
-        // `WouldBlock`. But after a hang-up no event follows, and only another read finds the end.
-        ready.can_read.set(count == buffer.len() || (count > 0 && ready.has_hung_up.get()));
         take(&buffer[..count]);
         Ok(count)
     }
@@ -75,7 +132,11 @@ impl Socket {
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut written = 0;
         while written < bytes.len() && self.can_write() {
-            match self.stream.write(&bytes[written..]) {
+            let outcome = match &mut self.tls {
+                Some(tls) => tls.write(&mut *self.stream, &bytes[written..]),
+                None => self.stream.write(&bytes[written..]),
+            };
+            match outcome {
                 Ok(count @ 1..) => written += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -105,9 +166,22 @@ impl Socket {
         .await
     }
 
+    /// As `until`, but fails once the server is stopping.
+    async fn until_or_stop(
+        &self,
+        deadline: Option<Instant>,
+        is_ready: fn(&Self) -> bool,
+    ) -> io::Result<()> {
+        self.until(deadline, |socket| is_ready(socket) || socket.task.is_stopping()).await?;
+        if self.task.is_stopping() { Err(ErrorKind::ConnectionAborted.into()) } else { Ok(()) }
+    }
+
     /// Closes the socket. Closing one with unread input resets it, which can destroy replies that the
     /// peer has not read yet. So input is read and dropped until the peer closes, or `deadline`.
     pub(super) async fn close(mut self, deadline: Option<Instant>) {
+        if let Some(mut tls) = self.tls.take() {
+            tls.close(&mut *self.stream);
+        }
         let shutdown = SockRef::from(&self.stream).shutdown(Shutdown::Write);
         if shutdown.is_err() || !matches!(self.read(|_| {}), Ok(1..)) {
             return;

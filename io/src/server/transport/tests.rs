@@ -12,11 +12,12 @@ use mio::net::UnixStream;
 use mio::{Interest, Registry, Token};
 use tempfile::TempDir;
 
-use super::admission::{Accepted, Admission, Purpose};
+use super::admission::{Accepted, Admission};
 use super::limits::Limits;
 use super::reactor::{LoopWaker, Reactor};
 use super::socket::Socket;
 use crate::resp::Encoder;
+use crate::server::access::{Gate, Users};
 use crate::server::broker::{Broker, Config};
 
 fn reactor() -> Rc<Reactor> {
@@ -29,9 +30,8 @@ fn admission(password: Option<&str>) -> (Admission, Queue, TempDir) {
     let dir = tempfile::tempdir().unwrap();
     let engine = Engine::options().durability(Durability::Process).open(dir.path()).unwrap();
     let jobs = engine.declare(QueueSpec::new("jobs")).unwrap();
-    let (password, never) = (password.map(Vec::from), Duration::MAX);
+    let (users, never) = (password.map(Users::with_password), Duration::MAX);
     let config = Config {
-        password,
         max_unread_bytes: 1 << 20,
         max_memory: 64 << 20,
         memory_timeout: never,
@@ -45,8 +45,8 @@ fn admission(password: Option<&str>) -> (Admission, Queue, TempDir) {
         unread_timeout: never,
         stall_timeout: never,
     };
-    let (broker, purpose) = (Broker::new(engine, config), Purpose::Wire);
-    (Admission { reactor: reactor(), broker, limits, purpose, own_descriptors: 0 }, jobs, dir)
+    let broker = Broker::new(engine, Gate::new(users.as_ref()), config);
+    (Admission { reactor: reactor(), broker, limits, tls: None, own_descriptors: 0 }, jobs, dir)
 }
 
 struct PanicsOnWrite(UnixStream);
@@ -143,6 +143,6 @@ fn without_a_password_only_the_own_user_and_root_are_served() {
         let mut start = vec![0; reply.len()];
         client.read_exact(&mut start).unwrap();
         assert_eq!(String::from_utf8(start).unwrap(), reply);
-        assert_eq!(admission.broker.traffic().auth_failures.get(), failures);
+        assert_eq!(admission.broker.gate().failures(), failures);
     }
 }

@@ -1,37 +1,40 @@
-//! The options that choose messages.
+//! Choosing messages, by the options of a command or the fields of the dashboard.
 
-use clap::Args;
 use leaseq::{DeadLetter, Peeked, StoredMessage};
 
 /// A message must meet all that are given.
-#[derive(Debug, Args)]
-pub(super) struct Filter {
+#[derive(Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args), command(about = None, long_about = None))]
+pub struct Filter {
     /// Only the messages of this tenant
-    #[arg(long, value_name = "NAME")]
-    tenant: Option<String>,
+    #[cfg_attr(feature = "cli", arg(long, value_name = "NAME"))]
+    pub tenant: Option<String>,
     /// Only those of this group
-    #[arg(long, value_name = "NAME")]
-    group: Option<String>,
+    #[cfg_attr(feature = "cli", arg(long, value_name = "NAME"))]
+    pub group: Option<String>,
     /// Only those with this header, and with this value if one is given; may be repeated
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    header: Vec<String>,
+    #[cfg_attr(feature = "cli", arg(long, value_name = "NAME[=VALUE]"))]
+    pub header: Vec<String>,
     /// Only those whose reason or last error contains this text
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
+    #[cfg_attr(feature = "cli", arg(long, value_name = "TEXT"))]
+    pub reason: Option<String>,
 }
 
 /// A listed message, with what it says of its failures.
-pub(super) trait Listed: std::ops::Deref<Target = StoredMessage> {
+pub trait Listed: std::ops::Deref<Target = StoredMessage> {
+    /// Its reason, and its last error.
     fn failures(&self) -> [Option<&str>; 2];
 }
 
 impl Filter {
-    pub(super) fn is_empty(&self) -> bool {
+    /// Whether it chooses every message.
+    pub fn is_empty(&self) -> bool {
         [&self.tenant, &self.group, &self.reason].iter().all(|it| it.is_none())
             && self.header.is_empty()
     }
 
-    pub(super) fn has(&self, message: &impl Listed) -> bool {
+    /// Whether it chooses this one.
+    pub fn has(&self, message: &impl Listed) -> bool {
         let is = |wanted: &Option<String>, found| wanted.is_none() || wanted.as_deref() == found;
         let has_header = |wanted: &String| match wanted.split_once('=') {
             Some((name, value)) => message.headers().any(|it| it == (name, value.as_bytes())),

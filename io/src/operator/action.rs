@@ -1,0 +1,72 @@
+//! Doing one thing to many messages.
+
+use futures_lite::future::yield_now;
+use leaseq::internal::Pipeline;
+use leaseq::{Engine, MessageId, Queue, Result, StoredMessage};
+
+/// How many messages are changed before other tasks get their turn.
+const MESSAGES_IN_TURN: usize = 64;
+/// A page of a move is copied under the locks of both queues. These keep that hold under 2 ms.
+const PAGE_MESSAGES: usize = 256;
+const PAGE_BYTES: usize = 512 << 10;
+
+/// What can be done to a message by its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// As [`Queue::redrive`].
+    Redrive,
+    /// As [`Queue::discard`].
+    Discard,
+    /// As [`Queue::cancel`].
+    Cancel,
+}
+
+impl Action {
+    /// Its name in the trail.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Redrive => "redrive",
+            Self::Discard => "discard",
+            Self::Cancel => "cancel",
+        }
+    }
+
+    /// Does it to each of `ids` in turn, with one wait for the disk. Returns how many of them it applied to.
+    pub async fn apply(self, engine: &Engine, queue: &Queue, ids: &[MessageId]) -> Result<u64> {
+        let (mut pipeline, mut count) = (Pipeline::new(engine), 0);
+        for (number, &id) in (1..).zip(ids) {
+            let applied = match self {
+                Self::Redrive => pipeline.redrive(queue, id).await,
+                Self::Discard => pipeline.discard(queue, id).await,
+                Self::Cancel => pipeline.cancel(queue, id).await,
+            };
+            count += u64::from(
+                applied.map_err(|it| if count > 0 { it.with_unknown_outcome() } else { it })?,
+            );
+            if number % MESSAGES_IN_TURN == 0 {
+                yield_now().await;
+            }
+        }
+        pipeline.durable().await.map(|()| count)
+    }
+}
+
+/// The ids of `messages`, in pages that each make a short call.
+pub fn in_pages<'a>(messages: impl Iterator<Item = &'a StoredMessage>) -> Vec<Vec<MessageId>> {
+    let (mut pages, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for message in messages {
+        let headers = message.headers().map(|(name, value)| name.len() + value.len());
+        let own = message.payload().len() + headers.sum::<usize>();
+        match pages.last_mut() {
+            Some(page) if page.len() < PAGE_MESSAGES && bytes + own <= PAGE_BYTES => {
+                page.push(message.id());
+                bytes += own;
+            }
+            _ => {
+                pages.push(vec![message.id()]);
+                bytes = own;
+            }
+        }
+    }
+    pages
+}
