@@ -234,7 +234,7 @@ async function withNoPassword(browser) {
   assert.match(command("peek", "jobs"), /secret/);
 
   await own.page.bringToFront();
-  await own.see("jobs");
+  await own.page.getByRole("link", { name: "jobs" }).waitFor();
   server.kill();
   await own.see("The server does not answer.");
   await own.picture("away");

@@ -71,6 +71,9 @@ mod security {}
 #[doc = include_str!("../../sql.md")]
 mod sql {}
 
+#[doc = include_str!("../../stock-clients.md")]
+mod stock_clients {}
+
 #[doc = include_str!("../../stores.md")]
 mod stores {}
 

@@ -1,7 +1,7 @@
 //! `serve` with users and TLS: reloads, the trail, systemd, and clients that have given up.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
@@ -87,6 +87,9 @@ fn nothing_is_stored_for_a_client_that_gave_up_during_a_stall() {
     rig.run("put jobs first").text();
     let receipt = rig.column("get jobs", "receipt").remove(0);
     let server = rig.server.as_ref().unwrap();
+    let mut client = TcpStream::connect(rig.place.rsplit(' ').next().unwrap()).unwrap();
+    client.write_all(b"*1\r\n$4\r\nPING\r\n").unwrap();
+    client.read_exact(&mut [0; b"+PONG\r\n".len()]).unwrap();
     server.signal(Signal::STOP);
     let threads = format!("/proc/{}/task", server.child.id());
     let is_stopped = |thread: fs::DirEntry| {
@@ -98,10 +101,8 @@ fn nothing_is_stored_for_a_client_that_gave_up_during_a_stall() {
     );
     let mut requests = Encoder::new();
     script.split(';').for_each(|line| _ = requests.request(&line.split(' ').collect::<Vec<_>>()));
-    TcpStream::connect(rig.place.rsplit(' ').next().unwrap())
-        .unwrap()
-        .write_all(requests.as_bytes())
-        .unwrap();
+    client.write_all(requests.as_bytes()).unwrap();
+    drop(client);
     server.signal(Signal::CONT);
 
     eventually("the ack has run", || rig.counts()[2] == 0);

@@ -31,7 +31,8 @@ fn a_message_goes_through_a_cycle_with_all_its_options() {
             "nil",
             "0",
             "1",
-            "nil"
+            "nil",
+            &(enqueued_at + 60_000).to_string()
         ]
     );
 

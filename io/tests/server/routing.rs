@@ -29,5 +29,5 @@ fn full_rows_count_deliveries_and_peek_shows_the_last_error() {
     assert_eq!(client.call(&format!("Q.NACK jobs {} AFTER 0 ERROR late", receipt())), "1");
     assert_eq!(client.call(&format!("Q.RELEASE jobs {}", receipt())), "1");
     assert!(client.call("Q.GET jobs FULL").ends_with(", 0, 3]]"));
-    assert!(client.call("Q.PEEK jobs").ends_with(", 0, 3, late]]"));
+    assert!(client.call("Q.PEEK jobs").ends_with(", 0, 3, late, nil]]"));
 }

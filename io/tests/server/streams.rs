@@ -83,7 +83,8 @@ fn a_follower_gets_pushes_while_a_get_blocks_and_is_told_of_the_end() {
 fn retention_and_bad_positions_have_words_of_their_own() {
     let (_fixture, mut client) = with_stream();
     client.call("S.DECLARE short MAXBYTES 2 MAXAGE 9");
-    assert_eq!(client.call("S.SETTINGS short"), "[name, short, max_bytes, 2, max_age_ms, 9]");
+    let settings = "[name, short, max_bytes, 2, max_age_ms, 9, dedupe_window_ms, 120000]";
+    assert_eq!(client.call("S.SETTINGS short"), settings);
     assert_eq!(client.call("S.LIST"), "[chat, short]");
     client.call("S.APPENDMANY short a b c");
     client.refused("S.READ short 0", "TRIMMED");

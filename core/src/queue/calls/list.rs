@@ -169,7 +169,9 @@ impl<'g> Found<'g> {
         let word = slot.word();
         let state = match word.stage() {
             Stage::Ready => State::new(None, None),
-            Stage::Leased => locked.queue.ring_lease(slot, word),
+            Stage::Leased => {
+                State { expires_at: Millis::NEVER, ..locked.queue.ring_lease(slot, word) }
+            }
             Stage::Unpublished | Stage::Gone => return None,
         };
         // Without a segment, it has been acknowledged since its word was read.

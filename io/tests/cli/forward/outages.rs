@@ -32,6 +32,9 @@ pub(super) fn relay(
             let put = request.windows(5).position(|word| word == b"Q.PUT");
             if put.is_some_and(|at| !meddle(&mut request[at..])) {
                 near.shutdown(Shutdown::Both)?;
+                // A server runs no put of a client that has hung up. The copying thread ends the connection, once
+                // it has failed to pass the answer on.
+                return far.write_all(request);
             }
             far.write_all(request)?;
         }
