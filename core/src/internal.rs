@@ -19,22 +19,25 @@ pub use crate::document::file::{has_file_store, read_file_store};
 use crate::error::Result;
 pub use crate::error::within;
 pub use crate::forward::backlog::is_backlog;
-use crate::handles::Engine;
 pub use crate::handles::Pipeline;
+use crate::handles::{Engine, EngineOptions};
 pub use crate::inbox::error::inbox_error;
 use crate::limits;
 pub use crate::limits::{
     BATCH_BYTES, BATCH_OPERATIONS, HEADER_BYTES, HEADERS, SET_QUEUES, batch as check_batch_length,
 };
-use crate::log::Overlay;
 pub use crate::log::is_log_file;
+use crate::log::{CHECKPOINT_FILE, Overlay};
 use crate::queue::calls;
 pub use crate::rescue::backup::BackupWriter;
 pub use crate::rescue::snapshot::{Chunk, Snapshot};
 use crate::schedule::{Schedule, Scheduled};
-pub use crate::storage::{Process, ProcessBound};
-use crate::store::{QueueFeatures, QueueStore, Seal};
+use crate::storage::{Directory, Storage};
+pub use crate::storage::{NotInherited, PerProcess, Process, ProcessBound, hold_forks};
+pub use crate::store::Seal;
+use crate::store::{QueueFeatures, QueueStore};
 use crate::stream::{AsEvent, NamedPosition, NewEvent, StreamEvent, StreamPosition, Update};
+pub use crate::sync::{locks::Mutex, pool::unblock, timer::Delay};
 use crate::worker::{Job, Worker};
 
 /// What the engine has. A store elsewhere must not claim features that are added later.
@@ -79,6 +82,36 @@ pub fn now(engine: &Engine) -> SystemTime {
 pub fn open_unchanged(directory: &Path) -> Result<Engine> {
     let options = Engine::options().durability(Durability::Process);
     options.open_manual(Box::new(Overlay::lock(directory)?))
+}
+
+/// A directory that is locked, and has not been read yet.
+#[allow(missing_debug_implementations)]
+pub struct LockedDirectory(Directory);
+
+impl LockedDirectory {
+    /// Creates it if need be, and takes the locks that an open takes.
+    pub fn new(path: &Path) -> Result<Self> {
+        let directory = Directory::lock(path)?;
+        if path.join(CHECKPOINT_FILE).exists() {
+            directory.lock_file(CHECKPOINT_FILE)?;
+        }
+        Ok(Self(directory))
+    }
+
+    /// The rest of [`EngineOptions::open`].
+    pub fn open(self, options: &EngineOptions) -> Result<Engine> {
+        options.open_locked(self.0)
+    }
+
+    /// The user and the group that a new file in it is given to, unless it is root's.
+    pub fn owner(&self) -> Option<(u32, u32)> {
+        self.0.owner()
+    }
+}
+
+/// The durability that `options` name, if all their settings are allowed.
+pub fn checked_durability(options: &EngineOptions) -> Result<Durability> {
+    options.settings().map(|settings| settings.log.durability)
 }
 
 /// A message that a server has listed.

@@ -6,7 +6,9 @@ use leaseq::document::{FileStore, MemoryStore};
 use leaseq::internal::{has_file_store, read_file_store};
 use leaseq::{DocumentQueue, Engine, Error, ErrorKind, QueueStore, Result};
 
-use crate::client::ClientOptions;
+use crate::any::{AnyStore, Place};
+use crate::client::{Client, ClientOptions};
+use crate::shared::SharedEngine;
 use crate::url::{Location, Login, StoreUrl};
 
 impl StoreUrl {
@@ -23,21 +25,13 @@ impl StoreUrl {
     /// As [`open`](Self::open), with the settings for a leaseq server. Other stores never see them.
     /// A user or a password in the URL wins over that of `client`.
     pub fn open_with(&self, client: ClientOptions) -> Result<Arc<dyn QueueStore>> {
-        let client = |login: &Option<Login>| match login.clone() {
-            Some(Login { user, password }) => {
-                user.into_iter().fold(client.password(password), ClientOptions::user)
-            }
-            None => client,
-        };
+        if let Some(client) = self.connect(client) {
+            return Ok(Arc::new(client?));
+        }
         Ok(match &self.location {
             Location::Directory { path, durability } => {
                 Arc::new(Engine::options().durability(*durability).open(path)?)
             }
-            Location::Server { addr, login, has_tls: true } => {
-                Arc::new(client(login).tls().connect(addr)?)
-            }
-            Location::Server { addr, login, .. } => Arc::new(client(login).connect(addr)?),
-            Location::Socket { path, login } => Arc::new(client(login).connect_socket(path)?),
             Location::Memory => Arc::new(DocumentQueue::new(MemoryStore::new())),
             Location::File(path) => Arc::new(DocumentQueue::new(FileStore::open(path)?)),
             #[cfg(feature = "sqlite")]
@@ -66,6 +60,44 @@ impl StoreUrl {
                 return Err(Error::new(ErrorKind::Unsupported, text));
             }
         })
+    }
+
+    /// As [`open_with`](Self::open_with), but a directory is [shared](crate::SharedEngine), and an engine's
+    /// streams and transactions can be reached. A forked child opens the store anew at its first call.
+    pub fn open_any(&self, client: ClientOptions) -> Result<AnyStore> {
+        match &self.location {
+            Location::Directory { path, durability } => {
+                let options =
+                    SharedEngine::options().engine(Engine::options().durability(*durability));
+                options.open(path).map(AnyStore::from)
+            }
+            Location::Memory => self.open().map(Place::other).map(AnyStore::fixed),
+            _ => {
+                let url = self.clone();
+                AnyStore::opened_by(move || match url.connect(client.clone()) {
+                    Some(client) => client.map(Place::Server),
+                    None => url.open().map(Place::other),
+                })
+            }
+        }
+    }
+
+    /// `None` unless it names a leaseq server.
+    fn connect(&self, client: ClientOptions) -> Option<Result<Client>> {
+        let client = |login: &Option<Login>| match login.clone() {
+            Some(Login { user, password }) => {
+                user.into_iter().fold(client.password(password), ClientOptions::user)
+            }
+            None => client,
+        };
+        match &self.location {
+            Location::Server { addr, login, has_tls: true } => {
+                Some(client(login).tls().connect(addr))
+            }
+            Location::Server { addr, login, .. } => Some(client(login).connect(addr)),
+            Location::Socket { path, login } => Some(client(login).connect_socket(path)),
+            _ => None,
+        }
     }
 
     /// For the `leaseq` binary: a file store or a SQLite database as it is now, whose changes stay in

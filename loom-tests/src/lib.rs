@@ -34,11 +34,13 @@ mod sync {
     pub(crate) mod epoch;
     pub(crate) mod garbage;
     pub(crate) mod line;
+    pub(crate) mod locks;
     pub(crate) mod notify;
     pub(crate) mod once_box;
     pub(crate) mod rcu_list;
     pub(crate) mod shelf;
     pub(crate) mod signal;
+    pub(crate) mod timer;
     pub(crate) mod wait;
 }
 

@@ -4,14 +4,13 @@ use std::fmt;
 use std::iter;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::batch::{Batch, InitialOutcomes, Outcome};
 use super::channel::Channel;
 use super::dispatcher::{Dispatcher, Entry};
 use super::limiter::{Limiter, Permit};
 use super::report::Report;
 use crate::sync::contain::contain;
+use crate::sync::locks::Mutex;
 
 /// A batch that holds in-flight room. It is the only way to the handler, and takes no other items, so
 /// a new batch or a replacement goes through `reserve` again.

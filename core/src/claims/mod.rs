@@ -14,8 +14,6 @@ pub(crate) mod summary;
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
-
 pub(crate) use key::{Key, check};
 pub(crate) use ledger::Ledger;
 pub(crate) use plan::Plan;
@@ -24,6 +22,7 @@ use crate::call::{Done, Stall, Step};
 use crate::clock::Millis;
 use crate::error::Result;
 use crate::log::{Encode, Log, Position, SpaceClass, Ticket};
+use crate::sync::locks::{Mutex, MutexGuard};
 use crate::sync::shim::pin;
 use record::ClaimRecord;
 

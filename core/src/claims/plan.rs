@@ -1,13 +1,12 @@
 //! The claims' share of a transaction.
 
-use parking_lot::MutexGuard;
-
 use super::record::ClaimRecord;
 use super::{Claims, Key, Ledger};
 use crate::call::atomic_commit::Participant;
 use crate::clock::Millis;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Completion, Position, SpaceClass, Ticket, Writer};
+use crate::sync::locks::MutexGuard;
 
 /// The locked ledger, and the claims to add to it.
 pub(crate) struct Plan<'g> {

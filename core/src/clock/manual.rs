@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use parking_lot::Mutex;
-
 use super::time::{Moment, nanos, unix_nanos};
+use crate::sync::locks::Mutex;
 use crate::sync::notify::Notify;
 
 /// A clock that moves only when told to, so that tests of leases and delays never sleep.

@@ -4,11 +4,10 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::port::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
 use super::table::Table;
 use crate::error::Result;
+use crate::sync::locks::Mutex;
 
 /// A [`DocumentStore`] in memory, for tests. Clones share their documents, as processes share a
 /// database. No call fails.

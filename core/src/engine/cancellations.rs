@@ -4,9 +4,8 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use crate::api::MessageId;
+use crate::sync::locks::Mutex;
 use crate::sync::notify::Notify;
 
 #[derive(Default)]

@@ -6,8 +6,6 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
-
 use super::replay;
 use crate::api::{QueueSpec, Setting};
 use crate::call::{Done, FirstNow, Stall, Step};
@@ -19,6 +17,7 @@ use crate::queue::record::SCHEDULES_QUEUE;
 use crate::queue::{self, Alarms, QueueState, calls};
 use crate::reclaim::{self, Need, Subject};
 use crate::stream::{StreamSpec, StreamState};
+use crate::sync::locks::{Mutex, MutexGuard, RwLock};
 
 /// How many names a listing reads under one hold of the lock.
 const PAGE_NAMES: usize = 256;

@@ -20,6 +20,7 @@ use crate::reclaim::Reclaimer;
 use crate::schedule::Schedules;
 use crate::storage::Storage;
 use crate::stream::StreamSpec;
+use crate::sync::pool;
 
 /// About what the small messages of a ring's block take in the log.
 const LOG_BYTES_IN_BLOCK: u64 = 1 << 20;
@@ -181,12 +182,12 @@ impl Shared {
         work: W,
     ) -> impl Future<Output = T> + Send + use<T, W> {
         let is_in_memory = self.settings.is_in_memory;
-        async move { if is_in_memory { work() } else { blocking::unblock(work).await } }
+        async move { if is_in_memory { work() } else { pool::unblock(work).await } }
     }
 
     /// The same for work that nobody awaits.
     fn detach(&self, work: impl FnOnce() + Send + 'static) {
-        if self.settings.is_in_memory { work() } else { blocking::unblock(work).detach() }
+        if self.settings.is_in_memory { work() } else { pool::detach(work) }
     }
 
     #[inline]

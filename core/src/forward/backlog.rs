@@ -5,8 +5,6 @@
 
 use std::collections::BTreeSet;
 
-use parking_lot::Mutex;
-
 use super::record::{BacklogRecord, Unreadable, VERSION};
 use crate::api::{DeadLetter, MessageId, Page, QueueSettings, QueueSpec, StoredMessage};
 use crate::error::{Error, ErrorKind, Result};
@@ -14,6 +12,7 @@ use crate::handles::{Engine, Queue};
 use crate::limits;
 use crate::store::QueueStore;
 use crate::sync::contain::contain;
+use crate::sync::locks::Mutex;
 
 const STATE_SUFFIX: &str = ".state";
 /// The header of an entry that the time to live and the caps do not touch.

@@ -3,12 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use parking_lot::Mutex;
-
 use super::link::{Bounds, Link};
 use super::record::BacklogRecord;
 use crate::api::{Message, MessageId};
 use crate::error::{ErrorKind, Result};
+use crate::sync::locks::Mutex;
 
 /// The intents whose send was cut short, or could not keep what it had to. Either sink may have taken
 /// the original, so both must be sent it and its compensation.

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
-
 use super::backlog::{Backlog, EXEMPT, UNSENT, may_be_owed};
 use super::failure::SinkError;
 use super::nesting::{Activity, Nesting};
@@ -23,6 +21,7 @@ use crate::limits;
 use crate::log::SpaceClass;
 use crate::queue::calls::plan::Caps;
 use crate::sync::contain::contain;
+use crate::sync::locks::{Mutex, MutexGuard, RwLock};
 use crate::sync::notify::Notify;
 use crate::sync::signal::Signal;
 

@@ -15,6 +15,7 @@ use super::sink::Sink;
 use crate::api::Message;
 use crate::error::{Error, Result};
 use crate::handles::Engine;
+use crate::sync::pool;
 use crate::sync::wait;
 
 /// Sends straight to a sink while that is healthy, and otherwise keeps messages and resends them in
@@ -86,7 +87,7 @@ impl Outbox {
     /// that has begun completes even if the future is dropped.
     pub async fn send_async<'a>(&self, message: impl Into<Message<'a>>) -> Result<Sent, SendError> {
         let (this, message) = (self.clone(), message.into().into_owned());
-        blocking::unblock(move || this.send(message)).await
+        pool::unblock(move || this.send(message)).await
     }
 
     /// Does on this thread what the processor would do now: reports discards, and once the backoff has
@@ -99,7 +100,7 @@ impl Outbox {
     /// The async twin of [`process`](Self::process).
     pub async fn process_async(&self) -> Result<()> {
         let this = self.clone();
-        blocking::unblock(move || this.process()).await
+        pool::unblock(move || this.process()).await
     }
 
     /// Blocks until the processor has emptied the backlog. False if `timeout` of real time passes first.

@@ -18,6 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::handles::Engine;
 use crate::log::SpaceClass;
 use crate::sync::contain::contain;
+use crate::sync::pool;
 use crate::sync::wait;
 
 type Compensate = dyn Fn(&Message<'_>) -> Message<'static> + Send + Sync;
@@ -132,7 +133,7 @@ impl Replicator {
     /// that has begun completes even if the future is dropped.
     pub async fn send_async<'a>(&self, message: impl Into<Message<'a>>) -> Result<Sent, SendError> {
         let (this, message) = (self.clone(), message.into().into_owned());
-        blocking::unblock(move || this.send(message)).await
+        pool::unblock(move || this.send(message)).await
     }
 
     /// As [`Outbox::process`](super::Outbox::process), for each sink in turn.
@@ -143,7 +144,7 @@ impl Replicator {
     /// The async twin of [`process`](Self::process).
     pub async fn process_async(&self) -> Result<()> {
         let this = self.clone();
-        blocking::unblock(move || this.process()).await
+        pool::unblock(move || this.process()).await
     }
 
     /// Blocks until the processors have emptied both backlogs. False if `timeout` of real time passes

@@ -6,8 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::link::Link;
 use super::nesting::{Activity, Nesting};
 use super::options::ForwardOptions;
@@ -17,6 +15,7 @@ use super::sink::Sink;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::Engine;
 use crate::sync::contain::contain;
+use crate::sync::locks::Mutex;
 
 /// How long a processor rests after its engine has failed it, and a waiter between looks at the engine.
 const RETRY_MS: u64 = 1000;

@@ -5,8 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use parking_lot::Mutex;
-
 use super::options::EngineOptions;
 use super::queue::Queue;
 use super::transaction::Transaction;
@@ -19,6 +17,7 @@ use crate::log::{LogStats, OpenReport};
 use crate::queue::QueueState;
 use crate::queue::calls::Redeclaring;
 use crate::sync::contain::contain;
+use crate::sync::locks::Mutex;
 
 /// One directory of durable queues and streams.
 ///

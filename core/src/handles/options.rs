@@ -14,6 +14,7 @@ use crate::limits;
 use crate::log::{Config, Skipped};
 use crate::storage::{Directory, Memory, Storage};
 use crate::sync::contain::contain;
+use crate::sync::pool;
 
 const SEGMENT_BYTES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 const LEAST_DISK_BYTES: u64 = 256 << 10;
@@ -140,9 +141,12 @@ impl EngineOptions {
     /// [`Locked`](crate::ErrorKind::Locked), [`Damaged`](crate::ErrorKind::Damaged) and
     /// [`NewerFormat`](crate::ErrorKind::NewerFormat) leave the directory as it was.
     pub fn open(&self, directory: impl AsRef<Path>) -> Result<Engine> {
-        let settings = self.settings()?;
-        let storage = Box::new(Directory::lock(directory.as_ref())?);
-        let shared = Shared::open(storage, settings)?;
+        self.settings()?;
+        self.open_locked(Directory::lock(directory.as_ref())?)
+    }
+
+    pub(crate) fn open_locked(&self, directory: Directory) -> Result<Engine> {
+        let shared = Shared::open(Box::new(directory), self.settings()?)?;
         for Skipped { file, offset, cause, .. } in &shared.report.skipped {
             contain(|| tracing::warn!(file = %file.display(), offset, cause, "damage was skipped"));
         }
@@ -152,7 +156,7 @@ impl EngineOptions {
     /// The async twin of [`open`](Self::open).
     pub async fn open_async(&self, directory: impl AsRef<Path>) -> Result<Engine> {
         let (options, directory) = (self.clone(), directory.as_ref().to_owned());
-        blocking::unblock(move || options.open(directory)).await
+        pool::unblock(move || options.open(directory)).await
     }
 
     /// Opens an empty engine that has no files and no threads, and keeps nothing once it is closed. It is for tests.
@@ -176,7 +180,7 @@ impl EngineOptions {
         }
     }
 
-    fn settings(&self) -> Result<Settings> {
+    pub(crate) fn settings(&self) -> Result<Settings> {
         let Self { durability, segment_bytes, max_disk_bytes, preallocated_bytes, upkeep, .. } =
             *self;
         if !SEGMENT_BYTES.contains(&segment_bytes) {

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwapOption;
-use parking_lot::Mutex;
 
 use super::engine::Engine;
 use crate::api::{Lease, Receive};
@@ -15,6 +14,7 @@ use crate::engine::Shared;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::queue::set::{self, Board, Rotation};
+use crate::sync::locks::Mutex;
 
 /// The names of several queues, each with a weight, to receive from in one wait on any store.
 ///

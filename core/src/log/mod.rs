@@ -40,6 +40,7 @@ pub(crate) use commit::{Completes, Completion, Ticket};
 pub(crate) use copy::read_around_faults;
 pub(crate) use copy::{CHUNK_BYTES, Overlay, Source, Target, correct_all};
 pub(crate) use facade::Log;
+pub(crate) use format::checkpoint::FILE_NAME as CHECKPOINT_FILE;
 pub(crate) use format::frame::framed;
 pub use format::is_log_file;
 pub(crate) use format::keep_list::KeepList;

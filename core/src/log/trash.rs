@@ -1,7 +1,6 @@
 //! Memory that takes too long to free for a caller to do it.
 
-use parking_lot::Mutex;
-
+use crate::sync::locks::Mutex;
 use crate::sync::shim::collect;
 
 /// Upkeep empties it about once a second.

@@ -17,6 +17,7 @@ use crate::error::{Error, ErrorKind, Result, within};
 use crate::limits;
 use crate::schedule::Schedule;
 use crate::store::{AsyncStore, QueueFeatures, QueueStore, lacks};
+use crate::sync::pool;
 
 const MANIFEST_BYTES: usize = 16 << 20;
 
@@ -70,7 +71,7 @@ impl QueueManifest {
     /// The async twin of [`load`](Self::load).
     pub async fn load_async(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref().to_owned();
-        blocking::unblock(move || Self::load(path)).await
+        pool::unblock(move || Self::load(path)).await
     }
 
     /// Parses a manifest in UTF-8 or UTF-16, with or without a byte-order mark.

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::cleaner::{Cleaner, Pass, Passed};
 use super::inventory::Inventory;
 use super::plan::Urgency;
@@ -12,6 +10,7 @@ use super::subject::Subjects;
 use super::survey::Reach;
 use crate::error::{ErrorKind, Result};
 use crate::log::{Demand, Log, SpaceClass};
+use crate::sync::locks::Mutex;
 use crate::sync::notify::Notify;
 use crate::sync::shim::pin;
 
@@ -153,7 +152,7 @@ impl<S: Subjects> Reclaimer<S> {
         let mut cleaner = self.cleaner.lock();
         self.log.check()?;
         let outcome = work(&mut cleaner, &self.log, &self.subjects);
-        parking_lot::MutexGuard::unlock_fair(cleaner);
+        crate::sync::locks::MutexGuard::unlock_fair(cleaner);
         outcome
     }
 }

@@ -11,6 +11,7 @@ use super::progress::Progress;
 use crate::error::Result;
 use crate::handles::Engine;
 use crate::log::{CHUNK_BYTES, Log};
+use crate::sync::pool;
 
 /// The files of an engine as they were at one instant, in [`Chunk`]s for a [`BackupWriter`].
 ///
@@ -58,7 +59,7 @@ impl Engine {
     ) -> Result<Copied> {
         self.shared().log.check()?;
         let (this, to) = (self.clone(), to.as_ref().to_owned());
-        blocking::unblock(move || this.backup(to, progress)).await
+        pool::unblock(move || this.backup(to, progress)).await
     }
 }
 
@@ -75,7 +76,7 @@ impl Snapshot {
     pub async fn of_async(engine: &Engine) -> Result<Self> {
         engine.shared().log.check()?;
         let engine = engine.clone();
-        blocking::unblock(move || Self::of(&engine)).await
+        pool::unblock(move || Self::of(&engine)).await
     }
 
     /// The size of the chunks that are yet to come.
@@ -87,7 +88,7 @@ impl Snapshot {
     /// point into the log, and reading them may wait for the disk.
     pub async fn next_async(&mut self) -> Option<Chunk> {
         let mapped = self.peek()?.bytes;
-        let bytes = blocking::unblock(move || Bytes::copy_from_slice(&mapped)).await;
+        let bytes = pool::unblock(move || Bytes::copy_from_slice(&mapped)).await;
         self.next().map(|chunk| Chunk { bytes, ..chunk })
     }
 

@@ -5,8 +5,6 @@ use std::ops::Bound;
 use std::slice;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::record;
 use super::spec::{Schedule, Scheduled};
 use super::timing::{Advance, Timing};
@@ -19,6 +17,7 @@ use crate::limits;
 use crate::log::Ticket;
 use crate::queue::calls::plan::{Part, Plan};
 use crate::queue::{QueueState, calls};
+use crate::sync::locks::Mutex;
 use crate::sync::notify::Notify;
 use crate::sync::shim::pin;
 

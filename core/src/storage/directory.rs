@@ -13,7 +13,7 @@ use super::file::DiskFile;
 use super::file_system::{Capacity, FileSystem, inode_of};
 use super::lock::{Access, ITSELF, Locks};
 use super::mapping::Mapping;
-use super::owner::hand_to_owner;
+use super::owner::{hand_to_owner, model};
 use super::seam::{File, Purpose, Storage};
 use crate::error::{Error, Result};
 
@@ -38,6 +38,11 @@ impl Directory {
         let (handle, locks) = (fs::File::open(path).map_err(failed)?, Locks::new(Access::Write));
         locks.take(&handle, path, ITSELF)?;
         Ok(Self { path: path.into(), file_system: FileSystem::of(&handle), handle, locks })
+    }
+
+    pub(crate) fn owner(&self) -> Option<(u32, u32)> {
+        let (directory, sibling) = (fstat(&self.handle).ok()?, self.locks.first_file());
+        model(&directory, sibling.as_ref()).map(|model| (model.st_uid, model.st_gid))
     }
 
     fn open_with(&self, name: &str, flags: OFlags) -> io::Result<fs::File> {

@@ -15,7 +15,7 @@ use super::seam::{File, Purpose};
 pub(super) enum DiskFile {
     Plain(fs::File),
     /// The descriptor holds the file's lock.
-    Locked(NotInherited),
+    Locked(NotInherited<fs::File>),
 }
 
 impl File for DiskFile {

@@ -1,14 +1,15 @@
 //! The locks on a directory, against other processes and against other opens in this one.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use parking_lot::Mutex;
 use rustix::fs::{FlockOperation, Mode, OFlags, Stat, flock, fstat, openat};
 
 use super::process::NotInherited;
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::locks::Mutex;
 
 /// The name under which a directory locks itself.
 pub(crate) const ITSELF: &str = ".";
@@ -31,7 +32,7 @@ pub(crate) struct Locks {
 struct Lock {
     name: String,
     inode: u64,
-    descriptor: NotInherited,
+    descriptor: NotInherited<File>,
 }
 
 impl Locks {
@@ -57,10 +58,10 @@ impl Locks {
     }
 
     /// Another descriptor of the file `name`, if it is locked. On SMB a lock bars all other opens.
-    pub(super) fn share(&self, name: &str) -> Option<io::Result<NotInherited>> {
+    pub(super) fn share(&self, name: &str) -> Option<io::Result<NotInherited<File>>> {
         let held = self.held.lock();
         let file = held.iter().find(|lock| lock.name == name)?.descriptor.get()?;
-        Some(file.try_clone().map(NotInherited::new))
+        Some(NotInherited::open(|| file.try_clone()))
     }
 
     /// The first file that was locked, other than the directory.
@@ -84,7 +85,7 @@ impl Locks {
         }
         let cause = match self.access {
             Access::Read => "an engine has it open; close that one, or go through it",
-            Access::Write => "another engine has it open; close that one, or share its handle",
+            Access::Write => "another engine has it open; close that one, or share it",
         };
         Error::new(ErrorKind::Locked, format!("directory {} is locked: {cause}", path.display()))
     }
@@ -101,9 +102,9 @@ impl Lock {
         // NFS gives an exclusive lock only on a file that is open for writing.
         let is_written = access == Access::Write && name != ITSELF;
         let flags = if is_written { OFlags::RDWR } else { OFlags::RDONLY };
-        let file = openat(directory, name, flags | OFlags::CLOEXEC, Mode::empty())?;
-        let inode = fstat(&file)?.st_ino as _;
-        let this = Self { name: name.into(), inode, descriptor: NotInherited::new(file.into()) };
+        let open = || Ok(openat(directory, name, flags | OFlags::CLOEXEC, Mode::empty())?.into());
+        let descriptor = NotInherited::<File>::open(open)?;
+        let this = Self { name: name.into(), inode: fstat(&*descriptor)?.st_ino as _, descriptor };
         this.apply(match access {
             Access::Read => FlockOperation::NonBlockingLockShared,
             Access::Write => FlockOperation::NonBlockingLockExclusive,

@@ -14,7 +14,7 @@ use super::mapping::Mapping;
 use super::seam::{File, Purpose, Storage};
 
 #[derive(Default)]
-pub(crate) struct Memory(parking_lot::Mutex<BTreeMap<String, MemoryFile>>);
+pub(crate) struct Memory(crate::sync::locks::Mutex<BTreeMap<String, MemoryFile>>);
 
 #[derive(Clone)]
 struct MemoryFile(Arc<fs::File>);

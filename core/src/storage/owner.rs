@@ -15,9 +15,7 @@ pub(crate) fn hand_to_owner(
     sibling: Option<&Stat>,
 ) -> io::Result<()> {
     let creator = fstat(&file)?.st_uid;
-    let Some(model) = sibling.into_iter().chain([directory]).find(|model| model.st_uid != 0) else {
-        return Ok(());
-    };
+    let Some(model) = model(directory, sibling) else { return Ok(()) };
     let (user, group) = (Uid::from_raw(model.st_uid), Gid::from_raw(model.st_gid));
     if model.st_uid == creator || fchown(&file, Some(user), Some(group)).is_ok() {
         return Ok(());
@@ -35,4 +33,9 @@ pub(crate) fn hand_to_owner(
         sibling.st_uid
     );
     Err(io::Error::new(io::ErrorKind::PermissionDenied, text))
+}
+
+/// Whichever of the two says whose a new file is. `None` if both are root's.
+pub(super) fn model<'a>(directory: &'a Stat, sibling: Option<&'a Stat>) -> Option<&'a Stat> {
+    sibling.into_iter().chain([directory]).find(|model| model.st_uid != 0)
 }

@@ -6,11 +6,13 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::fs::File;
-use std::os::fd::{AsRawFd, RawFd};
+use std::collections::BTreeSet;
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -19,12 +21,12 @@ use crate::error::{Error, ErrorKind, Result};
 static FORKS: AtomicU32 = AtomicU32::new(0);
 /// How many times this process has begun to fork.
 static CHILDREN: AtomicU32 = AtomicU32::new(0);
-/// The descriptor of every [`NotInherited`].
-static DESCRIPTORS: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
+/// The descriptor of every [`NotInherited`]. A fork waits for this lock.
+static DESCRIPTORS: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
 
 thread_local! {
     /// The lock of `DESCRIPTORS`, while this thread forks.
-    static FORKING: Cell<Option<MutexGuard<'static, Vec<RawFd>>>> = const { Cell::new(None) };
+    static FORKING: Cell<Option<MutexGuard<'static, BTreeSet<RawFd>>>> = const { Cell::new(None) };
 }
 
 /// The process in which a value was made.
@@ -37,7 +39,7 @@ impl Process {
         static WATCH: Once = Once::new();
         WATCH.call_once(|| {
             // SAFETY: the handlers live as long as the program, and the child's does nothing but
-            // close descriptors, store to atomics and unlock a mutex.
+            // close descriptors, free memory, store to atomics and unlock a mutex.
             unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
         });
         Self(FORKS.load(Relaxed))
@@ -64,8 +66,8 @@ pub(super) fn children() -> u32 {
 #[cold]
 fn forked(what: &str) -> Error {
     let text = format!(
-        "this process is a fork of the one that opened the {what}, and cannot use it; fork before \
-         anything is opened, or reach it through a server"
+        "this process is a fork of the one that opened the {what}, and cannot use it; open it \
+         after the fork, or share the directory through a SharedEngine"
     );
     Error::new(ErrorKind::Closed, text)
 }
@@ -90,6 +92,11 @@ impl<T> ProcessBound<T> {
         self.value.as_ref().filter(|_| self.process.is_current())
     }
 
+    /// `None` in a child.
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        self.value.as_mut().filter(|_| self.process.is_current())
+    }
+
     /// As [`get`](Self::get), but it fails with an error that calls the value `what`.
     pub fn checked(&self, what: &str) -> Result<&T> {
         self.get().ok_or_else(|| forked(what))
@@ -107,30 +114,89 @@ impl<T> Drop for ProcessBound<T> {
     }
 }
 
-/// A descriptor that a forked child closes at once. A lock that is held through it thus ends with its
-/// own process, and not with the last of that one's children.
-pub(super) struct NotInherited(ProcessBound<File>);
+/// A value of which each process makes its own. A forked child leaves its parent's untouched.
+#[derive(Debug)]
+pub struct PerProcess<T>(OnceLock<Box<(ProcessBound<T>, PerProcess<T>)>>);
 
-impl NotInherited {
-    pub(super) fn new(descriptor: File) -> Self {
-        let (number, this) = (descriptor.as_raw_fd(), Self(ProcessBound::new(descriptor)));
-        descriptors().push(number);
-        this
+impl<T> PerProcess<T> {
+    /// With no value yet.
+    #[allow(clippy::new_without_default)]
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    /// This process's value. `make` runs under [`hold_forks`], so that no child inherits half of one.
+    #[inline]
+    pub fn get_or_init(&self, make: impl Fn() -> T) -> &T {
+        let mut place = self;
+        loop {
+            let (value, childs) = &**place.0.get().unwrap_or_else(|| {
+                let _held = hold_forks();
+                place.0.get_or_init(|| Box::new((ProcessBound::new(make()), Self::new())))
+            });
+            match value.get() {
+                Some(value) => return value,
+                None => place = childs,
+            }
+        }
+    }
+}
+
+/// A descriptor that a forked child closes at once. A lock or a connection thus ends with its own process, and
+/// not with the last of that one's children. Its holder must keep a child from using it.
+#[derive(Debug)]
+pub struct NotInherited<T: AsFd>(ProcessBound<T>);
+
+impl<T: AsFd> NotInherited<T> {
+    /// Runs `open` under [`hold_forks`].
+    pub fn open(open: impl FnOnce() -> io::Result<T>) -> io::Result<Self> {
+        let mut listed = descriptors();
+        let value = open()?;
+        listed.insert(value.as_fd().as_raw_fd());
+        Ok(Self(ProcessBound::new(value)))
     }
 
     /// `None` in a child.
-    pub(super) fn get(&self) -> Option<&File> {
+    pub fn get(&self) -> Option<&T> {
         self.0.get()
     }
 }
 
-impl Drop for NotInherited {
-    fn drop(&mut self) {
-        self.get().inspect(|own| descriptors().retain(|&listed| listed != own.as_raw_fd()));
+impl<T: AsFd> Deref for NotInherited<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.0.value.as_ref().expect("it is taken only by a drop")
     }
 }
 
-fn descriptors() -> MutexGuard<'static, Vec<RawFd>> {
+impl<T: AsFd> DerefMut for NotInherited<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.value.as_mut().expect("it is taken only by a drop")
+    }
+}
+
+impl<T: AsFd> Drop for NotInherited<T> {
+    fn drop(&mut self) {
+        if let Some(own) = self.0.value.take_if(|_| self.0.process.is_current()) {
+            let mut listed = descriptors();
+            listed.remove(&own.as_fd().as_raw_fd());
+            drop(own);
+        }
+    }
+}
+
+/// Keeps every thread from forking until the answer is dropped. What is done meanwhile must be short, and must not
+/// call this again, or open or drop a [`NotInherited`].
+#[must_use]
+pub fn hold_forks() -> impl Sized {
+    descriptors()
+}
+
+fn descriptors() -> MutexGuard<'static, BTreeSet<RawFd>> {
+    Process::current();
     DESCRIPTORS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -147,8 +213,9 @@ extern "C" fn parent() {
 extern "C" fn child() {
     FORKS.fetch_add(1, Relaxed);
     crate::sync::shim::forget_other_threads();
+    crate::sync::locks::forget_waiting_threads();
     if let Ok(Some(mut descriptors)) = FORKING.try_with(Cell::take) {
-        for descriptor in descriptors.drain(..) {
+        for descriptor in std::mem::take(&mut *descriptors) {
             // SAFETY: it is open, and from now on its `NotInherited` neither lends nor closes it.
             unsafe { rustix::io::close(descriptor) };
         }

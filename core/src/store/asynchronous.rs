@@ -16,6 +16,7 @@ use crate::handles::{Queue, QueueSet};
 use crate::limits;
 use crate::schedule::{Schedule, Scheduled};
 use crate::sync::contain::contain;
+use crate::sync::pool;
 
 /// A receive holds a thread of the pool while it waits, so a long wait is cut into calls of this length.
 /// A dropped receive then frees its thread soon, and many receivers cannot starve the other calls.
@@ -87,7 +88,7 @@ impl AsyncStore {
             return engine.declare_async(spec).await.map(drop);
         }
         let store = self.0.clone();
-        blocking::unblock(move || store.declare(spec)).await
+        pool::unblock(move || store.declare(spec)).await
     }
 
     /// See [`QueueStore::spec`].
@@ -267,7 +268,7 @@ impl AsyncStore {
             let (store, receive) = (self.0.clone(), receive.clone());
             let receive =
                 move || receive(&*store, slice).map(|leases| ReleaseOnDrop { store, leases });
-            let leases = mem::take(&mut blocking::unblock(receive).await?.leases);
+            let leases = mem::take(&mut pool::unblock(receive).await?.leases);
             left = wait.saturating_sub(start.elapsed());
             if !leases.is_empty() || left.is_zero() {
                 return Ok(leases);
@@ -281,7 +282,7 @@ impl AsyncStore {
         call: impl FnOnce(&dyn QueueStore, &str) -> T + Send + 'static,
     ) -> T {
         let (store, queue) = (self.0.clone(), queue.to_owned());
-        blocking::unblock(move || call(&*store, &queue)).await
+        pool::unblock(move || call(&*store, &queue)).await
     }
 }
 
@@ -315,6 +316,6 @@ impl Drop for ReleaseOnDrop {
                 }
             }
         };
-        blocking::unblock(release).detach();
+        pool::detach(release);
     }
 }

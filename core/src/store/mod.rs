@@ -13,5 +13,4 @@ mod port;
 pub use asynchronous::AsyncStore;
 pub use features::QueueFeatures;
 pub(crate) use features::lacks;
-pub use port::QueueStore;
-pub(crate) use port::Seal;
+pub use port::{QueueStore, Seal};

@@ -205,7 +205,7 @@ pub trait QueueStore: Send + Sync {
     }
 }
 
-/// No other crate can name it, and so none can call or override a method that takes it.
+/// Only `internal` names it, and so no user can call or override a method that takes it.
 #[derive(Debug)]
 pub struct Seal;
 

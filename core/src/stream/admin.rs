@@ -3,8 +3,6 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::{iter, mem};
 
-use parking_lot::MutexGuard;
-
 use super::history::{Edge, History};
 use super::plan::Plan;
 use super::record::{Addressed, EventId, StreamRecord};
@@ -14,6 +12,7 @@ use crate::clock::Millis;
 use crate::error::Result;
 use crate::limits;
 use crate::log::{Encode, Position, SpaceClass, Ticket};
+use crate::sync::locks::MutexGuard;
 use crate::sync::shim::pin;
 
 /// How many named positions `stats` reads under one hold of the lock.

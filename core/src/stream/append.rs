@@ -1,7 +1,5 @@
 //! Writing events, and making them visible.
 
-use parking_lot::MutexGuard;
-
 use super::follow::Recent;
 use super::record::{Addressed, EventId, LAST_SEQ, StoredEvent, StreamRecord};
 use super::{Contents, EventParts, StreamPosition, StreamState, plan};
@@ -10,6 +8,7 @@ use crate::clock::Millis;
 use crate::delivery::Record;
 use crate::error::{Error, Result};
 use crate::log::{Batch, Completes, Completion, Encode, Filled, Position, SpaceClass};
+use crate::sync::locks::MutexGuard;
 use crate::sync::shim::pin;
 
 impl StreamState {

@@ -5,13 +5,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
-
 use super::record::{EventId, StoredEvent};
 use super::{Contents, StreamState};
 use crate::call::{Stall, Step};
 use crate::clock::{Millis, span_ms};
 use crate::log::Log;
+use crate::sync::locks::MutexGuard;
 use crate::sync::shim::pin;
 
 /// How many keys upkeep forgets under one hold of the lock.

@@ -39,7 +39,6 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_utils::CachePadded;
-use parking_lot::{Mutex, MutexGuard};
 
 pub use event::{StreamEvent, Update};
 pub(crate) use follow::Cursor;
@@ -53,6 +52,7 @@ pub use stats::{NamedPosition, StreamStats};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Log, Position};
+use crate::sync::locks::{Mutex, MutexGuard};
 use follow::{Audience, Recent, Tip};
 use history::History;
 use keys::Keys;

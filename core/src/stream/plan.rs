@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::iter;
 
-use parking_lot::MutexGuard;
-
 use super::append::numbered;
 use super::named::Named;
 use super::record::{Addressed, EventId, StoredEvent, StreamRecord};
@@ -15,6 +13,7 @@ use crate::call::{Done, Step};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::log::{Completion, Position, SpaceClass, Writer};
+use crate::sync::locks::MutexGuard;
 use crate::sync::shim::pin;
 use crate::sync::signal::Signal;
 

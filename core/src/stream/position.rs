@@ -53,6 +53,18 @@ impl StreamPosition {
         self.seq
     }
 
+    /// For language bindings, which pass it by value.
+    #[doc(hidden)]
+    pub fn to_words(self) -> [u64; 2] {
+        [self.seq, u64::from(self.epoch) << 32 | u64::from(self.stream)]
+    }
+
+    /// The reverse of `to_words`.
+    #[doc(hidden)]
+    pub fn from_words([seq, origin]: [u64; 2]) -> Self {
+        Self { seq, epoch: (origin >> 32) as u32, stream: origin as u32 }
+    }
+
     /// The run of the engine that appended the event. `None` for a bare sequence.
     pub(super) fn epoch(self) -> Option<u32> {
         (self.epoch != 0).then_some(self.epoch)

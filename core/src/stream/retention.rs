@@ -6,8 +6,6 @@
 //!
 //! However many events go, a search finds the run in which the floor lies, and upkeep frees the runs before it.
 
-use parking_lot::MutexGuard;
-
 use super::history::Edge;
 use super::index::{Point, Walk};
 use super::record::StreamRecord;
@@ -16,6 +14,7 @@ use crate::call::Step;
 use crate::clock::{Millis, span_ms};
 use crate::error::Result;
 use crate::log::SpaceClass;
+use crate::sync::locks::MutexGuard;
 use crate::sync::shim::pin;
 
 /// Which events the limits remove, as of one moment.

@@ -6,8 +6,11 @@ use std::sync::OnceLock;
 
 use super::epoch::{Epochs, Reader, Stamp};
 use super::garbage::Garbage;
+use crate::storage::PerProcess;
 
-static SHARED: OnceLock<(Epochs, Garbage)> = OnceLock::new();
+static EPOCHS: OnceLock<Epochs> = OnceLock::new();
+/// A forked child must not drop what its parent has retired, which may still stand for the parent's files.
+static GARBAGE: PerProcess<Garbage> = PerProcess::new();
 
 thread_local! {
     /// It has no destructor, so reaching it takes no check, and other destructors can still pin.
@@ -68,40 +71,39 @@ pub(crate) fn thread_index() -> usize {
 
 /// See [`Epochs::stamp`].
 pub(crate) fn stamp() -> Stamp {
-    shared().0.stamp()
+    epochs().stamp()
 }
 
 /// See [`Epochs::horizon`].
 pub(crate) fn horizon() -> Stamp {
-    shared().0.horizon()
+    epochs().horizon()
 }
 
 /// Has upkeep drop what has just been unlinked, once the threads that are pinned now have moved on.
 pub(crate) fn retire(value: impl Send + 'static) {
-    shared().1.add(stamp(), Box::new(value));
+    GARBAGE.get_or_init(Garbage::new).add(stamp(), Box::new(value));
 }
 
 /// See [`Garbage::collect`].
 pub(crate) fn collect(count: usize) -> bool {
-    let (epochs, garbage) = shared();
-    garbage.collect(epochs, count)
+    GARBAGE.get_or_init(Garbage::new).collect(epochs(), count)
 }
 
 /// For a child that `fork` has just made, which would wait for its parent's threads for ever.
 pub(crate) fn forget_other_threads() {
     let own = LOCAL.with(|local| local.joined.get()).map(|(_, reader)| reader);
-    SHARED.get().inspect(|(epochs, _)| epochs.forget_others(own));
+    EPOCHS.get().inspect(|epochs| epochs.forget_others(own));
 }
 
-fn shared() -> &'static (Epochs, Garbage) {
-    SHARED.get_or_init(|| (Epochs::new(), Garbage::new()))
+fn epochs() -> &'static Epochs {
+    EPOCHS.get_or_init(Epochs::new)
 }
 
 impl Local {
     #[cold]
     fn join(&self) -> (&'static Epochs, &'static Reader) {
         self.is_ending.set(FAREWELL.try_with(|_| ()).is_err());
-        let epochs = &shared().0;
+        let epochs = epochs();
         let (reader, index) = epochs.join();
         self.joined.set(Some((epochs, reader)));
         self.index.set(index);

@@ -5,9 +5,9 @@
 pub(crate) use std::sync::atomic::{Ordering, fence};
 pub(crate) use std::thread::yield_now;
 
+pub(crate) use crate::sync::locks::MutexGuard;
 pub(crate) use crossbeam_utils::Backoff;
 pub(crate) use event_listener::{Event, EventListener, Listener};
-pub(crate) use parking_lot::MutexGuard;
 
 pub(crate) use super::pinning::{
     Guard, collect, forget_other_threads, horizon, pin, retire, stamp, thread_index,
@@ -18,7 +18,7 @@ pub(crate) use super::stepping::{
 };
 #[cfg(not(test))]
 pub(crate) use {
-    parking_lot::Mutex,
+    crate::sync::locks::Mutex,
     std::sync::atomic::{
         AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize,
     },

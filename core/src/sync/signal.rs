@@ -4,10 +4,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use futures_timer::Delay;
-
 use super::contain::{contained, take_failed_wakes};
 use super::shim::{self, AtomicUsize, Event, EventListener, Listener, Ordering::SeqCst};
+use crate::sync::timer::Delay;
 
 /// A place where threads and tasks wait for a condition.
 ///

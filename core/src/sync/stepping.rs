@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::atomic;
 
-use parking_lot::MutexGuard;
+use crate::sync::locks::MutexGuard;
 
 /// What a thread is about to do, or has just done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,11 +87,11 @@ impl AtomicU64 {
 }
 
 #[derive(Default)]
-pub(crate) struct Mutex<T>(parking_lot::Mutex<T>);
+pub(crate) struct Mutex<T>(crate::sync::locks::Mutex<T>);
 
 impl<T> Mutex<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self(parking_lot::Mutex::new(value))
+        Self(crate::sync::locks::Mutex::new(value))
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {

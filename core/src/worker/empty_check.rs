@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use crate::sync::locks::Mutex;
 
 /// How long an idle runner waits for a message before it offers to ask.
 pub(super) const INTERVAL: Duration = Duration::from_millis(50);

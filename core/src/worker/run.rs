@@ -7,7 +7,6 @@ use std::sync::Arc;
 use futures_lite::future::block_on;
 use futures_lite::{FutureExt, StreamExt};
 use futures_util::stream::FuturesUnordered;
-use parking_lot::RwLock;
 use tracing::Span;
 
 use super::callers::{Callers, catch_store_panic, spawn};
@@ -22,6 +21,7 @@ use super::summary::Summary;
 use crate::admission::span::ContainedSpan;
 use crate::admission::{Batch, Failure, Outcome, Outcomes, isolate};
 use crate::error::Result;
+use crate::sync::locks::RwLock;
 
 impl Worker {
     /// Calls `handler` for each message, on threads of the worker's own, and blocks until the worker

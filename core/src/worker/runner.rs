@@ -7,8 +7,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::MutexGuard;
-
 use super::empty_check::{self, EmptyCheck};
 use super::job::{Job, JobState};
 use super::settle::{HandlerOutcome, Settlement};
@@ -22,6 +20,7 @@ use crate::admission::{Backoff, Outcome};
 use crate::api::Lease;
 use crate::clock::Millis;
 use crate::error::Result;
+use crate::sync::locks::MutexGuard;
 
 /// The wait between receives that fail.
 const RETRY: Backoff = Backoff::exponential(Duration::from_millis(50), Duration::from_secs(5));

@@ -6,8 +6,6 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use futures_lite::FutureExt;
-use futures_timer::Delay;
-use parking_lot::Mutex;
 
 use super::callers::{Callers, catch_store_panic};
 use super::empty_check::EmptyCheck;
@@ -28,6 +26,8 @@ use crate::engine::Cancelled;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::sync::contain::contain;
+use crate::sync::locks::Mutex;
+use crate::sync::timer::Delay;
 
 /// The wait before a call that [`Shared::persist`] makes again. It is short, since after an outage the
 /// call races the lapse of a lease.

@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use parking_lot::Mutex;
-
 use crate::admission::limiter::Limiter;
+use crate::sync::locks::Mutex;
 use crate::sync::notify::Notify;
 
 /// Shuts a [`Worker`](super::Worker) down, from any thread or from its own handler.

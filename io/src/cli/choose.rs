@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use clap::{ArgGroup, Args};
 use leaseq::{MessageId, QueueStore};
+use leaseq_io::AnyStore;
 use leaseq_io::operator::{Action, Filter};
 use serde_json::json;
 
 use super::failure::{Failure, Outcome};
 use super::output::{self, Output};
-use super::store::Store;
 use super::store_args::{Selection, StoreArgs};
 use super::sweep::{Sweep, Tally};
 use super::terminal;
@@ -105,7 +105,7 @@ impl Redrive {
             });
         }
         if !matches!(args.selection()?, Selection::Url(_)) {
-            let redrive = |store: &Store, ids: &[_]| store.apply(Action::Redrive, queue, ids);
+            let redrive = |store: &AnyStore, ids: &[_]| store.apply(Action::Redrive, queue, ids);
             return args.with(|store| {
                 sweep(store, (queue, &self.filter, true), "redriven", redrive, output)
             });
@@ -124,8 +124,8 @@ impl Redrive {
 }
 
 impl Discard {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
-        let discard = |store: &Store, ids: &[_]| store.apply(Action::Discard, &self.queue, ids);
+    pub(super) fn run(self, store: &AnyStore, output: &mut Output) -> Outcome {
+        let discard = |store: &AnyStore, ids: &[_]| store.apply(Action::Discard, &self.queue, ids);
         if !self.ids.is_empty() {
             let discard = |id| Ok(discard(store, &[id])? == 1);
             return each_id(&self.ids, discard, "discarded", "leased, or not in the queue", output);
@@ -143,8 +143,8 @@ impl Discard {
         sweep(store, (&self.queue, &self.filter, self.dead), "discarded", discard, output)
     }
 
-    fn count(&self, store: &Store) -> Outcome<usize> {
-        let (queues, mut count) = (store.queue_store(), 0);
+    fn count(&self, store: &AnyStore) -> Outcome<usize> {
+        let (queues, mut count) = (store, 0);
         let sweep = Sweep::new(&queues, &self.queue, &self.filter, self.dead)?;
         let mut add = |more| {
             count += more;
@@ -172,11 +172,12 @@ impl Cancel {
 }
 
 impl Move {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn run(self, store: &AnyStore, output: &mut Output) -> Outcome {
         // A mistyped name fails even if nothing is chosen.
-        store.queue_store().stats(&self.to_queue)?;
-        let move_to =
-            |store: &Store, ids: &[_]| Ok(store.move_to(&self.queue, &self.to_queue, ids)? as u64);
+        store.stats(&self.to_queue)?;
+        let move_to = |store: &AnyStore, ids: &[_]| {
+            Ok(store.move_to(&self.queue, &self.to_queue, ids)? as u64)
+        };
         if self.ids.is_empty() {
             return sweep(store, (&self.queue, &self.filter, self.dead), "moved", move_to, output);
         }
@@ -186,14 +187,13 @@ impl Move {
 }
 
 fn sweep(
-    store: &Store,
+    store: &AnyStore,
     (queue, filter, is_dead): (&str, &Filter, bool),
     verb: &str,
-    change: impl Fn(&Store, &[MessageId]) -> leaseq::Result<u64>,
+    change: impl Fn(&AnyStore, &[MessageId]) -> leaseq::Result<u64>,
     output: &mut Output,
 ) -> Outcome {
-    let (queues, mut tally, change) =
-        (store.queue_store(), Tally::default(), |ids: &[_]| change(store, ids));
+    let (queues, mut tally, change) = (store, Tally::default(), |ids: &[_]| change(store, ids));
     let sweep = Sweep::new(&queues, queue, filter, is_dead)?;
     match is_dead {
         true => sweep.dead(&queues, |letters| sweep.change(letters, (&mut tally, verb), &change)),

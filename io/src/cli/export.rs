@@ -1,11 +1,12 @@
 //! `leaseq export`.
 
 use clap::Args;
+use leaseq::QueueStore;
+use leaseq_io::AnyStore;
 use leaseq_io::operator::Filter;
 
 use super::failure::Outcome;
 use super::output::{Output, Row};
-use super::store::Store;
 use super::sweep::Sweep;
 
 /// Print a queue's messages as JSON lines, with every attribute, for `leaseq import`
@@ -23,20 +24,19 @@ pub(super) struct Export {
 }
 
 impl Export {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
-        let queues = store.queue_store();
-        let sweep = Sweep::new(&queues, &self.queue, &self.filter, self.dead)?;
+    pub(super) fn run(self, store: &AnyStore, output: &mut Output) -> Outcome {
+        let sweep = Sweep::new(store, &self.queue, &self.filter, self.dead)?;
         if output.is_terminal() {
             sweep.hide_progress();
         }
         match self.dead {
-            true => sweep.dead(&queues, |letters| print(letters, output)),
+            true => sweep.dead(store, |letters| print(letters, output)),
             false => sweep.alive(store, |messages| print(messages, output)),
         }?;
         drop(sweep);
         // The queue may be purged next, and this is then the only copy.
         output.sync()?;
-        let dead = queues.stats(&self.queue)?.dead;
+        let dead = store.stats(&self.queue)?.dead;
         if !self.dead && dead > 0 {
             super::output::note(format_args!(
                 "the queue also has dead letters ({dead}); --dead exports those"

@@ -49,7 +49,7 @@ impl ForwardTarget {
 
     /// Opens the store, and checks that it has the queue.
     pub(super) fn open(&self) -> Result<Arc<dyn QueueStore>> {
-        let store = self.url.open_with(self.client.clone())?;
+        let store: Arc<dyn QueueStore> = Arc::new(self.url.open_any(self.client.clone())?);
         if store.spec(&self.queue)?.is_none() {
             store.stats(&self.queue)?;
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use leaseq::internal::state_of;
 use leaseq::{DeadLetter, Lease, MessageId, Page, Peeked, QueueStore, Receive};
+use leaseq_io::AnyStore;
 use leaseq_io::operator::json::{self, with_attributes, with_bytes};
 use leaseq_io::operator::{Filter, Listed};
 use serde_json::{Value, json};
@@ -14,7 +15,6 @@ use super::escape;
 use super::failure::{Failure, Outcome};
 use super::output::{self, Output, Row};
 use super::stdio;
-use super::store::Store;
 use super::store_args::StoreArgs;
 use super::table::or_dash;
 use super::units::{self, parse_duration, parse_queues};
@@ -162,7 +162,7 @@ impl Get {
 }
 
 impl List {
-    pub(super) fn peek(self, store: &Store, output: &mut Output) -> Outcome {
+    pub(super) fn peek(self, store: &AnyStore, output: &mut Output) -> Outcome {
         self.run(output, "messages", |page| store.peek(&self.queue, page))
     }
 

@@ -37,7 +37,6 @@ mod settle;
 mod stats;
 mod stdio;
 mod stop_signals;
-mod store;
 mod store_args;
 mod stream;
 mod sweep;

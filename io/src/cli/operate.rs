@@ -3,12 +3,12 @@
 use clap::Args;
 use leaseq::internal::pending;
 use leaseq::{QueueStats, QueueStore};
+use leaseq_io::AnyStore;
 use serde_json::json;
 
 use super::choose::print_count;
 use super::failure::Outcome;
 use super::output::{Output, while_waiting};
-use super::store::Store;
 use super::terminal;
 use super::units::counted;
 
@@ -33,8 +33,8 @@ impl RemoveArgs {
         print_count("purged", while_waiting("purging", || store.purge(&self.queue))?, output)
     }
 
-    pub(super) fn drop_queue(self, store: &Store, output: &mut Output) -> Outcome {
-        self.confirm("Drop", &store.queue_store())?;
+    pub(super) fn drop_queue(self, store: &AnyStore, output: &mut Output) -> Outcome {
+        self.confirm("Drop", store)?;
         print_count("dropped", while_waiting("dropping", || store.drop_queue(&self.queue))?, output)
     }
 
@@ -56,8 +56,13 @@ impl RemoveArgs {
 }
 
 impl PauseArgs {
-    pub(super) fn set_paused(self, is_paused: bool, store: &Store, output: &mut Output) -> Outcome {
-        store.set_paused(&self.queue, is_paused)?;
+    pub(super) fn set_paused(
+        self,
+        is_paused: bool,
+        store: &AnyStore,
+        output: &mut Output,
+    ) -> Outcome {
+        if is_paused { store.pause(&self.queue) } else { store.resume(&self.queue) }?;
         let done = if is_paused { "paused" } else { "resumed" };
         output.change(format_args!("{done} {}", self.queue), json!({ "paused": is_paused }))
     }

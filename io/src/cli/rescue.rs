@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use leaseq::Skipped;
 use leaseq::rescue::{self, Entry, Progress, Stage, Verified};
+use leaseq_io::Reached;
 use serde_json::{Value, json};
 
 use super::escape;
@@ -90,7 +91,11 @@ impl CopyArgs {
         let copied = match args.selection()? {
             Selection::Directory(directory) => {
                 store_args::check_holds_data(&directory)?;
-                rescue::backup(directory, &self.to, progress_bar())?
+                let copy = || rescue::backup(&directory, &self.to, progress_bar());
+                match store_args::sharing().reach(&directory, copy)? {
+                    Reached::Own(copied) => copied,
+                    Reached::Attached(client) => client.backup(&self.to, progress_bar())?,
+                }
             }
             server => args.connect(server)?.backup(&self.to, progress_bar())?,
         };

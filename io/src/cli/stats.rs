@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use clap::Args;
 use leaseq::{ErrorKind, QueueStats, QueueStore, StreamStats, TenantStats};
+use leaseq_io::AnyStore;
 use serde_json::{Value, json};
 
 use super::failure::{Failure, Outcome};
 use super::output::{self, Output, Row};
-use super::store::Store;
 use super::store_args::{Selection, StoreArgs};
 use super::table::or_dash;
 use super::units::{self, millis, parse_duration};
@@ -45,7 +45,8 @@ impl Stats {
     pub(super) fn run(self, args: &StoreArgs, output: &mut Output) -> Outcome {
         let selection = args.selection()?;
         if !matches!(selection, Selection::Url(_)) {
-            let print = |store: &Store, output: &mut Output| self.print(self.count(store)?, output);
+            let print =
+                |store: &AnyStore, output: &mut Output| self.print(self.count(store)?, output);
             return if look::is_snapshot(&selection) {
                 self.repeat(|output| look::at(args, |store| print(store, output)), output)
             } else {
@@ -80,15 +81,15 @@ impl Stats {
         }
     }
 
-    fn count(&self, store: &Store) -> Outcome<Counts> {
-        let queues = self.gather(|| store.queues(), |name| store.queue_store().stats(name))?;
+    fn count(&self, store: &AnyStore) -> Outcome<Counts> {
+        let queues = self.gather(|| store.queues(), |name| store.stats(name))?;
         let streams = self.gather(|| store.streams(), |name| store.stream_stats(name))?;
         if queues.is_empty()
             && streams.is_empty()
             && let Some(name) = &self.name
         {
             // For the store's own words about a queue that is missing.
-            store.queue_store().stats(name)?;
+            store.stats(name)?;
         }
         let pinned_bytes = if self.name.is_none() { store.pinned_bytes()? } else { None };
         Ok(Counts { queues, streams, pinned_bytes })

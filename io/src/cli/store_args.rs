@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::Args;
-use leaseq::{Engine, QueueStore};
-use leaseq_io::{Client, StoreUrl};
+use leaseq::QueueStore;
+use leaseq_io::{AnyStore, Client, SharedEngine, SharedOptions, StoreUrl};
 
 use super::failure::{Failure, Outcome};
 use super::login_args::LoginArgs;
-use super::store::Store;
 use super::url_argument::{self, UrlArgument};
 use super::variable;
 
@@ -22,7 +22,7 @@ const STORE_VARIABLE: &str = "LEASEQ_STORE";
 #[derive(Debug, Args)]
 #[command(next_help_heading = COMMON)]
 pub(super) struct StoreArgs {
-    /// Work on a directory that nobody has open [env: LEASEQ_DIR]
+    /// Work on a directory, beside the programs that share it [env: LEASEQ_DIR]
     #[arg(long, global = true, value_name = "DIR")]
     dir: Option<PathBuf>,
     /// Work on a running server [env: LEASEQ_ADDR]
@@ -48,19 +48,19 @@ pub(super) enum Selection {
 
 impl StoreArgs {
     /// Runs `command` on a directory that exists or on a server, and closes it.
-    pub(super) fn with(&self, command: impl FnOnce(&Store) -> Outcome) -> Outcome {
+    pub(super) fn with(&self, command: impl FnOnce(&AnyStore) -> Outcome) -> Outcome {
         match self.selection()? {
             Selection::Directory(path) => {
-                check_holds_data(&path).and_then(|()| run_on(Engine::open(&path)?, command))
+                check_holds_data(&path).and_then(|()| run_on(sharing().open(&path)?, command))
             }
-            server => command(&Store::Server(self.connect(server)?)),
+            server => command(&self.connect(server)?.into()),
         }
     }
 
     /// As [`with`](Self::with), but a directory is created if need be.
-    pub(super) fn with_new(&self, command: impl FnOnce(&Store) -> Outcome) -> Outcome {
+    pub(super) fn with_new(&self, command: impl FnOnce(&AnyStore) -> Outcome) -> Outcome {
         match self.selection()? {
-            Selection::Directory(path) => run_on(Engine::open(&path)?, command),
+            Selection::Directory(path) => run_on(sharing().open(&path)?, command),
             _ => self.with(command),
         }
     }
@@ -70,9 +70,10 @@ impl StoreArgs {
         &self,
         command: impl FnOnce(&Arc<dyn QueueStore>) -> Outcome,
     ) -> Outcome {
+        let command = |store: &AnyStore| command(&(Arc::new(store.clone()) as _));
         match self.selection()? {
             Selection::Url(url) => check_exists(&url).and_then(|()| self.run_at(&url, command)),
-            _ => self.with(|store| command(&store.queue_store())),
+            _ => self.with(command),
         }
     }
 
@@ -80,7 +81,7 @@ impl StoreArgs {
     pub(super) fn creating(&self, command: impl FnOnce(&dyn QueueStore) -> Outcome) -> Outcome {
         match self.selection()? {
             Selection::Url(url) => self.run_at(&url, |store| command(store)),
-            _ => self.with_new(|store| command(&store.queue_store())),
+            _ => self.with_new(|store| command(store)),
         }
     }
 
@@ -138,29 +139,24 @@ impl StoreArgs {
         }
     }
 
-    fn run_at(
-        &self,
-        url: &StoreUrl,
-        command: impl FnOnce(&Arc<dyn QueueStore>) -> Outcome,
-    ) -> Outcome {
+    fn run_at(&self, url: &StoreUrl, command: impl FnOnce(&AnyStore) -> Outcome) -> Outcome {
         let is_server = url.scheme().starts_with("leaseq");
-        let store =
-            if is_server { url.open_with(self.login.client_options()?) } else { url.open() }?;
-        let outcome = command(&store);
-        match leaseq::internal::as_engine(&*store) {
-            Some(engine) => closing(engine.clone(), outcome),
-            None => outcome,
-        }
+        let client = if is_server { self.login.client_options()? } else { Client::options() };
+        run_on(url.open_any(client)?, command)
     }
 }
 
-pub(super) fn run_on(engine: Engine, command: impl FnOnce(&Store) -> Outcome) -> Outcome {
-    let outcome = command(&Store::Directory(engine.clone()));
-    closing(engine, outcome)
+/// A command says sooner than a program that an engine which does not share has the directory.
+pub(super) fn sharing() -> SharedOptions {
+    SharedEngine::options().lock_timeout(Duration::from_secs(1))
 }
 
-fn closing(engine: Engine, outcome: Outcome) -> Outcome {
-    match (outcome, engine.close()) {
+pub(super) fn run_on(
+    store: impl Into<AnyStore>,
+    command: impl FnOnce(&AnyStore) -> Outcome,
+) -> Outcome {
+    let store = store.into();
+    match (command(&store), store.close()) {
         (Ok(()) | Err(Failure::ReaderLeft), Err(error)) => Err(error.into()),
         (outcome, _) => outcome,
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
 use leaseq::{ErrorKind, NamedPosition, NewEvent, StreamPosition, StreamSpec};
+use leaseq_io::AnyStore;
 use leaseq_io::operator::json::stream_settings;
 use serde_json::{Value, json};
 
@@ -16,7 +17,6 @@ use super::input::{self, Split};
 use super::message_args::parse_header;
 use super::output::{self, Output, Row};
 use super::stdio::Blocking;
-use super::store::Store;
 use super::store_args::StoreArgs;
 use super::table::or_dash;
 use super::units::{self, counted, parse_duration, parse_size};
@@ -135,14 +135,14 @@ impl Declare {
 }
 
 impl Append {
-    fn run(self, store: &Store, output: &mut Output) -> Outcome {
+    fn run(self, store: &AnyStore, output: &mut Output) -> Outcome {
         // A mistyped name fails now, and not when the first line comes.
         _ = store.stream_spec(&self.stream)?;
         let (progress, mut last) = (output::progress("{spinner} {human_pos} events stored"), None);
         let mut append = |payloads: Vec<&[u8]>| {
             let events: Vec<_> = payloads.into_iter().map(|payload| self.event(payload)).collect();
             if !events.is_empty() {
-                last = Some(store.append(&self.stream, &events)?);
+                last = Some(store.append_batch(&self.stream, &events)?);
                 progress.inc(events.len() as u64);
             }
             Ok(())

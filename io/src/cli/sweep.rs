@@ -3,11 +3,11 @@
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use leaseq::internal::pending;
 use leaseq::{DeadLetter, MessageId, Page, Peeked, QueueStore};
+use leaseq_io::AnyStore;
 use leaseq_io::operator::{Filter, Listed, in_pages};
 
 use super::failure::{Failure, Outcome};
 use super::output;
-use super::store::Store;
 
 const PAGE_MESSAGES: usize = 512;
 
@@ -46,7 +46,11 @@ impl<'a> Sweep<'a> {
         self.progress.set_draw_target(ProgressDrawTarget::hidden());
     }
 
-    pub(super) fn alive(&self, store: &Store, take: impl FnMut(&[Peeked]) -> Outcome) -> Outcome {
+    pub(super) fn alive(
+        &self,
+        store: &AnyStore,
+        take: impl FnMut(&[Peeked]) -> Outcome,
+    ) -> Outcome {
         self.pages(|page| store.peek(self.queue, page), take)
     }
 

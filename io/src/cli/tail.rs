@@ -4,19 +4,19 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use leaseq::{ErrorKind, StreamPosition, Update};
+use leaseq_io::AnyStore;
 use leaseq_io::operator::json::{headers, unix_ms, with_bytes};
 use serde_json::json;
 
 use super::escape;
 use super::failure::Outcome;
 use super::output::{self, Output};
-use super::store::Store;
 use super::units::{self, parse_date_or_age};
 
 /// Print a stream's last events, and then follow it until interrupted
 ///
-/// Each line has a sequence, or "-" for a delta, and a payload. On a directory nothing can be
-/// appended meanwhile, so it ends at the newest event.
+/// Each line has a sequence, or "-" for a delta, and a payload. On a directory that nobody has
+/// open, it ends at the newest event.
 #[derive(Debug, Args)]
 pub(super) struct Tail {
     /// The stream's name
@@ -44,25 +44,22 @@ pub(super) struct Tail {
     full: bool,
 }
 
-/// Waits this long for a follower's next update.
-type Updates = Box<dyn FnMut(Duration) -> leaseq::Result<Option<Update>>>;
-
 impl Tail {
-    pub(super) fn run(self, store: &Store, output: &mut Output) -> Outcome {
-        let mut updates = match self.follow(store, self.start(store)?) {
+    pub(super) fn run(self, store: &AnyStore, output: &mut Output) -> Outcome {
+        let mut updates = match store.follow(&self.stream, self.start(store)?) {
             Err(error) if error.kind() == ErrorKind::Trimmed && self.after.is_none() => {
-                self.follow(store, StreamPosition::OLDEST)?
+                store.follow(&self.stream, StreamPosition::OLDEST)?
             }
             updates => updates?,
         };
         // Read after the follow has begun, or retention could leave no event before the end.
-        let ends = self.no_follow || matches!(store, Store::Directory(_));
+        let ends = self.no_follow || store.engine().is_some();
         let end = ends.then(|| store.stream_stats(&self.stream).map(|it| it.tip)).transpose()?;
         // Whether no history is left to come.
         let mut is_live = false;
         let mut wait = Duration::ZERO;
         loop {
-            let update = match updates(wait) {
+            let update = match updates.receive_timeout(wait) {
                 Ok(Some(update)) => update,
                 Ok(None) => {
                     output.flush()?;
@@ -80,7 +77,7 @@ impl Tail {
                     output::note(
                         "retention has removed the next events; the oldest one left follows",
                     );
-                    updates = self.follow(store, StreamPosition::OLDEST)?;
+                    updates = store.follow(&self.stream, StreamPosition::OLDEST)?;
                     continue;
                 }
                 Err(error) => return Err(error.into()),
@@ -104,7 +101,7 @@ impl Tail {
         }
     }
 
-    fn start(&self, store: &Store) -> leaseq::Result<StreamPosition> {
+    fn start(&self, store: &AnyStore) -> leaseq::Result<StreamPosition> {
         let position_at = |time| store.position_at(&self.stream, time);
         let end = match (self.after, self.since, self.until, self.last) {
             (Some(after), ..) => return Ok(after),
@@ -114,19 +111,6 @@ impl Tail {
             _ => return Ok(StreamPosition::OLDEST),
         };
         Ok(end.saturating_sub(self.last.unwrap_or(10)).into())
-    }
-
-    fn follow(&self, store: &Store, after: StreamPosition) -> leaseq::Result<Updates> {
-        Ok(match store {
-            Store::Directory(engine) => {
-                let mut follower = engine.stream(&self.stream)?.follow(after)?;
-                Box::new(move |wait| follower.receive_timeout(wait))
-            }
-            Store::Server(client) => {
-                let mut follower = client.follow(&self.stream, after)?;
-                Box::new(move |wait| follower.receive_timeout(wait))
-            }
-        })
     }
 }
 

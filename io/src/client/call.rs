@@ -22,6 +22,9 @@ pub(super) enum Effect<'a> {
     Waits(Duration),
     /// A put on this queue in which every message has a dedupe key, and none replaces.
     PutsKeyed(&'a str),
+    /// A change to this many leases, whose answer counts those that were still held. On a shared directory it is
+    /// repeated. If the repeat finds them all, it makes no difference whether the first one ran.
+    Settles(usize),
 }
 
 /// How an exchange failed. Its connection is of no further use.
@@ -73,8 +76,17 @@ impl Pool {
                 // The server says so itself if the change may have been made.
                 (error, false)
             }
-            Ok((connection, reply)) => match parse(&reply) {
-                Some(answer) => return Ok((connection, answer)),
+            Ok((_, reply)) if in_doubt_since.is_some() && effect.is_cut_short(&reply) => {
+                let text = format!(
+                    "{request} was cut off, and its repeat came too late or was not needed"
+                );
+                (Error::new(ErrorKind::Unavailable, text), true)
+            }
+            Ok((mut connection, reply)) => match parse(&reply) {
+                Some(answer) => match self.sync_if_owed(&mut connection, effect) {
+                    Ok(()) => return Ok((connection, answer)),
+                    Err(error) => (error, true),
+                },
                 None => (self.unreadable(request), changes),
             },
         };
@@ -82,6 +94,18 @@ impl Pool {
             error.with_unknown_outcome()
         } else {
             error
+        })
+    }
+
+    /// A receive needs no sync: an engine does not wait for its leases either.
+    fn sync_if_owed(&self, connection: &mut Connection, effect: Effect<'_>) -> Result<()> {
+        if !connection.must_sync || matches!(effect, Effect::Reads | Effect::Waits(_)) {
+            return Ok(());
+        }
+        let save = Request::new("SAVE");
+        self.call_on(connection, &save, rows::ok).map_err(|error| match error.kind() {
+            ErrorKind::Closed => self.shutting_down(&save, &error),
+            _ => error,
         })
     }
 
@@ -136,6 +160,16 @@ impl Pool {
             }
             let began = Instant::now();
             let failure = match self.exchange(&mut connection, request, wait) {
+                // The request has not run, and the next owner can have it.
+                Ok(Value::Error(text))
+                    if self.is_shared()
+                        && is_farewell(&text)
+                        && wait.is_zero()
+                        && wait_limit.pause() =>
+                {
+                    self.forget_idle();
+                    continue;
+                }
                 Ok(reply) => return Ok((connection, reply)),
                 Err(failure) => failure,
             };
@@ -143,7 +177,11 @@ impl Pool {
             if failure.was_sent && !matches!(effect, Effect::Reads) {
                 in_doubt_since.get_or_insert(began);
             }
-            let may_repeat = in_doubt_since.is_none() || matches!(effect, Effect::PutsKeyed(_));
+            let may_repeat = match effect {
+                Effect::PutsKeyed(_) => true,
+                Effect::Settles(_) if self.is_shared() => true,
+                _ => in_doubt_since.is_none(),
+            };
             if !(may_repeat && failure.is_disconnect() && wait_limit.pause()) {
                 return Err(self.failed(request, &failure));
             }
@@ -161,7 +199,7 @@ impl Pool {
         effect: Effect<'_>,
         since: Instant,
     ) -> bool {
-        let Effect::PutsKeyed(queue) = effect else { return false };
+        let Effect::PutsKeyed(queue) = effect else { return true };
         self.call_on(connection, &Request::on("Q.SETTINGS", queue), rows::spec).is_ok_and(|spec| {
             since.elapsed().saturating_add(self.reply_timeout()) < spec.settings().dedupe_window
         })
@@ -181,7 +219,23 @@ impl Pool {
             };
         }
         let silence = self.reply_timeout().saturating_add(wait);
-        connection.receive(silence).map_err(|cause| Failure { cause, was_sent: true })
+        if self.is_shared() {
+            connection.spin();
+        }
+        let mut receive =
+            || connection.receive(silence).map_err(|cause| Failure { cause, was_sent: true });
+        // Within a transaction the first error says more than the `EXECABORT` that follows it.
+        let mut refusal = None;
+        for _ in 0..request.earlier_requests() {
+            if let Value::Error(text) = receive()? {
+                if matches!(error_from_reply(&text).kind(), ErrorKind::Closed | ErrorKind::TooLarge)
+                {
+                    return Ok(Value::Error(text));
+                }
+                refusal.get_or_insert(Value::Error(text));
+            }
+        }
+        receive().map(|reply| refusal.unwrap_or(reply))
     }
 
     fn failed(&self, request: &Request, Failure { cause, was_sent }: &Failure) -> Error {
@@ -195,10 +249,22 @@ impl Pool {
     }
 }
 
+impl Effect<'_> {
+    fn is_cut_short(self, reply: &Value) -> bool {
+        matches!(self, Self::Settles(count) if reply.as_u64() != Some(count as u64))
+    }
+}
+
+fn is_farewell(reply: &str) -> bool {
+    let error = error_from_reply(reply);
+    error.kind() == ErrorKind::Closed && !error.is_outcome_unknown()
+}
+
 impl Failure {
-    /// Whether a new connection could help. It cannot after a timeout, which has used up the caller's
-    /// time, or after a garbled reply, which would come again.
+    /// Whether a new connection could help. It cannot after a timeout or an interruption, which have used up the
+    /// caller's time, or after a garbled reply, which would come again.
     fn is_disconnect(&self) -> bool {
-        !matches!(self.cause.kind(), io::ErrorKind::TimedOut | io::ErrorKind::InvalidData)
+        use io::ErrorKind::{Interrupted, InvalidData, TimedOut};
+        !matches!(self.cause.kind(), TimedOut | Interrupted | InvalidData)
     }
 }

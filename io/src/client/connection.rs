@@ -3,19 +3,25 @@
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::ops::DerefMut;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
+use leaseq::internal::NotInherited;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
-use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+use socket2::SockRef;
 
+use super::interrupt;
 use super::request::Request;
 use crate::resp::{ReplyDecoder, Value};
 use crate::tls::ClientTls;
+use crate::unix_socket;
 
+/// An owner on another processor answers sooner than a sleeping thread is woken.
+const SPIN: Duration = Duration::from_micros(50);
 const READ_BYTES: usize = 64 << 10;
 /// Socket timeouts are kept within these. Zero would mean no timeout at all, and some systems refuse
 /// one longer than `i32::MAX` milliseconds.
@@ -28,8 +34,23 @@ pub(super) enum Endpoint {
     Unix(PathBuf),
 }
 
-trait Transport: Read + Write + AsFd + Send + Sync {}
-impl<T: Read + Write + AsFd + Send + Sync> Transport for T {}
+trait ByteStream: Read + Write {}
+impl<T: Read + Write> ByteStream for T {}
+
+trait Transport: Send + Sync {
+    fn bytes(&mut self) -> &mut dyn ByteStream;
+    fn as_fd(&self) -> BorrowedFd<'_>;
+}
+
+impl<T: Read + Write + AsFd + Send + Sync> Transport for NotInherited<T> {
+    fn bytes(&mut self) -> &mut dyn ByteStream {
+        self.deref_mut()
+    }
+
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        T::as_fd(self)
+    }
+}
 
 pub(super) struct Connection {
     socket: Box<dyn Transport>,
@@ -37,6 +58,8 @@ pub(super) struct Connection {
     buffer: Box<[u8]>,
     /// The timeout that the socket has now. Most requests use the same one, and skip setting it.
     read_timeout: Duration,
+    /// Whether its server confirms changes before they are on the disk, though this client was promised more.
+    pub(super) must_sync: bool,
 }
 
 impl Connection {
@@ -48,12 +71,12 @@ impl Connection {
         let socket = endpoint.dial(timeout.min(LONGEST_WAIT))?;
         SockRef::from(&socket.as_fd()).set_write_timeout(Some(silence.min(LONGEST_WAIT)))?;
         let (replies, buffer) = (ReplyDecoder::new(), vec![0; READ_BYTES].into());
-        Ok(Self { socket, replies, buffer, read_timeout: Duration::ZERO })
+        Ok(Self { socket, replies, buffer, read_timeout: Duration::ZERO, must_sync: false })
     }
 
     /// If this fails, the server has not had the request's last byte, and will never run it.
     pub(super) fn send(&mut self, request: &Request) -> io::Result<()> {
-        self.socket.write_all(request.as_bytes()).map_err(name_timeout)
+        self.socket.bytes().write_all(request.as_bytes()).map_err(name_timeout)
     }
 
     /// The next value. Fails as `TimedOut`, with nothing lost, if no byte comes for `silence`.
@@ -68,15 +91,23 @@ impl Connection {
             if let Some(value) = self.replies.decode().map_err(garbled)? {
                 return Ok(value);
             }
-            match self.socket.read(&mut self.buffer) {
+            match self.socket.bytes().read(&mut self.buffer) {
                 Ok(0) => {
                     let text = "the connection was closed";
                     return Err(io::Error::new(io::ErrorKind::UnexpectedEof, text));
                 }
                 Ok(count) => self.replies.feed(&self.buffer[..count]),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => interrupt::check()?,
                 Err(error) => return Err(name_timeout(error)),
             }
+        }
+    }
+
+    /// Stays awake for a moment, or until input has come. It yields, so that a server on this processor runs.
+    pub(super) fn spin(&self) {
+        let began = Instant::now();
+        while self.is_usable() && began.elapsed() < SPIN {
+            thread::yield_now();
         }
     }
 
@@ -102,11 +133,7 @@ impl Endpoint {
                 Err(failure)
             }
             Self::Unix(path) => {
-                let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-                // This is what limits the wait for room in a Unix socket's backlog.
-                socket.set_write_timeout(Some(timeout))?;
-                socket.connect(&SockAddr::unix(path)?).map_err(name_timeout)?;
-                Ok(Box::new(UnixStream::from(OwnedFd::from(socket))))
+                Ok(Box::new(unix_socket::connect(path, timeout).map_err(name_timeout)?))
             }
         }
     }
@@ -127,10 +154,11 @@ fn secured(
     timeout: Duration,
 ) -> io::Result<Box<dyn Transport>> {
     stream.set_nodelay(true)?;
-    let Some(tls) = tls else { return Ok(Box::new(stream)) };
+    let Some(tls) = tls else { return Ok(Box::new(NotInherited::open(|| Ok(stream))?)) };
     stream.set_read_timeout(Some(timeout))?;
     stream.set_write_timeout(Some(timeout))?;
-    Ok(Box::new(tls.connect(stream).map_err(name_timeout)?))
+    let stream = tls.connect(stream).map_err(name_timeout)?;
+    Ok(Box::new(NotInherited::open(|| Ok(stream))?))
 }
 
 fn name_timeout(error: io::Error) -> io::Error {

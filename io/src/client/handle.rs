@@ -51,6 +51,10 @@ impl Client {
     pub fn options() -> ClientOptions {
         ClientOptions::default()
     }
+
+    pub(crate) fn close_idle(&self) {
+        self.pool.forget_idle();
+    }
 }
 
 impl fmt::Debug for Client {

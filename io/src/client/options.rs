@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leaseq::{Error, ErrorKind, Result};
+use leaseq::{Durability, Error, ErrorKind, Result};
 
 use super::connection::Endpoint;
 use super::handle::Client;
@@ -24,6 +24,8 @@ pub struct ClientOptions {
     pub(super) connect_timeout: Duration,
     pub(super) reply_timeout: Duration,
     pub(super) reconnect_timeout: Duration,
+    /// For the socket of a shared directory: the durability that this process has asked for.
+    pub(super) shared: Option<Durability>,
 }
 
 impl Default for ClientOptions {
@@ -37,6 +39,7 @@ impl Default for ClientOptions {
             connect_timeout: Duration::from_secs(5),
             reply_timeout: Duration::from_secs(30),
             reconnect_timeout: Duration::from_secs(5),
+            shared: None,
         }
     }
 }
@@ -107,6 +110,11 @@ impl ClientOptions {
     /// Connects to a Unix socket, which has no TLS, and is otherwise like [`connect`](Self::connect).
     pub fn connect_socket(&self, path: impl Into<PathBuf>) -> Result<Client> {
         self.start(Endpoint::Unix(path.into()))
+    }
+
+    /// Connects to whichever process owns a shared directory.
+    pub(crate) fn attach(self, socket: PathBuf, durability: Durability) -> Result<Client> {
+        Self { shared: Some(durability), ..self }.connect_socket(socket)
     }
 
     fn start(&self, endpoint: Endpoint) -> Result<Client> {

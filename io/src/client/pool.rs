@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use leaseq::admission::Backoff;
-use leaseq::{Error, ErrorKind, Result};
+use leaseq::{Durability, Error, ErrorKind, Result};
 
 use super::connection::{Connection, Endpoint};
 use super::options::ClientOptions;
 use super::request::Request;
+use super::{interrupt, rows};
 use crate::pool::IdleConnections;
 use crate::resp::{OTHER_USER, TLS_ONLY, Value};
 use crate::tls::explain;
@@ -17,6 +18,8 @@ use crate::tls::explain;
 const MAX_IDLE: usize = 64;
 const RECONNECT: Backoff =
     Backoff::exponential(Duration::from_millis(4), Duration::from_millis(500));
+/// A shared directory has its next owner within milliseconds.
+const REATTACH: Backoff = Backoff::exponential(Duration::from_millis(1), Duration::from_millis(20));
 
 pub(super) struct Pool {
     pub(super) endpoint: Endpoint,
@@ -25,7 +28,8 @@ pub(super) struct Pool {
 }
 
 /// What is left of one call's reconnect timeout, which runs from its first failure.
-pub(super) struct WaitLimit {
+pub(crate) struct WaitLimit {
+    backoff: Backoff,
     limit: Duration,
     first_failure: Option<Instant>,
     failures: u32,
@@ -39,7 +43,12 @@ impl Pool {
     }
 
     pub(super) fn wait_limit(&self) -> WaitLimit {
-        WaitLimit { limit: self.options.reconnect_timeout, first_failure: None, failures: 0 }
+        let backoff = if self.is_shared() { REATTACH } else { RECONNECT };
+        WaitLimit { backoff, ..WaitLimit::for_an_owner(self.options.reconnect_timeout) }
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.options.shared.is_some()
     }
 
     /// An idle connection, or a new one.
@@ -85,7 +94,7 @@ impl Pool {
         };
         let failed =
             |kind, why| Error::new(kind, format!("cannot connect to {}: {why}", self.endpoint));
-        let (connection, greeting) = greet().map_err(|error| match (&self.endpoint, error.kind()) {
+        let (mut connection, greeting) = greet().map_err(|error| match (&self.endpoint, error.kind()) {
             (Endpoint::Unix(_), io::ErrorKind::PermissionDenied) => {
                 let advice = "a socket admits only the server's own user and root; connect as one \
                               of them, or over TCP with a password";
@@ -96,20 +105,32 @@ impl Pool {
                 None => failed(ErrorKind::Unavailable, format!("{error}; check that leaseq is serving there")),
             },
         })?;
-        match refusal(&greeting, password.is_some()) {
-            Some((kind, why)) => Err(failed(kind, why.to_owned())),
-            None => Ok(connection),
+        if let Some((kind, why)) = refusal(&greeting, password.is_some()) {
+            return Err(failed(kind, why.to_owned()));
         }
+        if self.options.shared == Some(Durability::Disk) {
+            let is_disk = self.call_on(&mut connection, &Request::new("INFO"), rows::is_disk);
+            connection.must_sync =
+                !is_disk.map_err(|it| failed(ErrorKind::Unavailable, it.to_string()))?;
+        }
+        Ok(connection)
     }
 }
 
 impl WaitLimit {
-    /// Waits before another try. False, at once, if the time is up.
-    pub(super) fn pause(&mut self) -> bool {
+    pub(crate) fn for_an_owner(limit: Duration) -> Self {
+        Self { backoff: REATTACH, limit, first_failure: None, failures: 0 }
+    }
+
+    /// Waits before another try. False, at once, if the time is up or the call is interrupted.
+    pub(crate) fn pause(&mut self) -> bool {
+        if interrupt::check().is_err() {
+            return false;
+        }
         let spent = self.first_failure.get_or_insert_with(Instant::now).elapsed();
         let left = self.limit.saturating_sub(spent);
         self.failures = self.failures.saturating_add(1);
-        thread::sleep(RECONNECT.delay(self.failures).min(left));
+        thread::sleep(self.backoff.delay(self.failures).min(left));
         !left.is_zero()
     }
 }
@@ -125,6 +146,7 @@ fn refusal(greeting: &Value, has_password: bool) -> Option<(ErrorKind, &'static 
         (Some("ERR"), _) if error.ends_with(TLS_ONLY) => {
             (ErrorKind::Invalid, "it speaks only TLS; give its CA file")
         }
+        (Some("CLOSED"), _) => (ErrorKind::Unavailable, "it is shutting down"),
         (Some("UNAVAILABLE"), _) => (
             ErrorKind::Unavailable,
             "it is at its limit of connections or of logins; try again later",

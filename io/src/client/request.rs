@@ -22,6 +22,8 @@ pub(super) struct Request {
     arguments: usize,
     /// Where the frame starts: the header's unused digits lie before it.
     start: usize,
+    /// How many whole requests `frame` has before the last.
+    earlier: usize,
 }
 
 impl Request {
@@ -29,12 +31,25 @@ impl Request {
         let mut frame = Encoder::new();
         frame.buffer().reserve(256);
         frame.raw(HEADER);
-        Self { verb, subject: None, frame, arguments: 0, start: 0 }.with(verb)
+        Self { verb, subject: None, frame, arguments: 0, start: 0, earlier: 0 }.with(verb)
     }
 
     /// A command whose first argument names a queue or a stream.
     pub(super) fn on(verb: &'static str, name: &str) -> Self {
         Self { subject: Some(name.chars().take(128).collect()), ..Self::new(verb) }.with(name)
+    }
+
+    /// `requests` between a `MULTI` and an `EXEC`. Nothing can be added to it.
+    pub(super) fn transaction(requests: Vec<Self>) -> Self {
+        let (earlier, mut frame) = (requests.len() + 1, Encoder::new());
+        for request in [Self::new("MULTI")].into_iter().chain(requests).chain([Self::new("EXEC")]) {
+            frame.raw(request.as_bytes());
+        }
+        Self { verb: "a transaction", subject: None, frame, arguments: 0, start: 0, earlier }
+    }
+
+    pub(super) fn earlier_requests(&self) -> usize {
+        self.earlier
     }
 
     pub(super) fn as_bytes(&self) -> &[u8] {

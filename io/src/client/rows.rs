@@ -17,6 +17,11 @@ pub(super) fn ok(reply: &Value) -> Option<()> {
     (reply.as_str()? == "OK").then_some(())
 }
 
+/// From the reply to `INFO`.
+pub(super) fn is_disk(reply: &Value) -> Option<bool> {
+    Some(reply.as_str()?.lines().any(|line| line == "durability:disk"))
+}
+
 pub(super) fn flag(reply: &Value) -> Option<bool> {
     reply.as_u64().map(|number| number != 0)
 }

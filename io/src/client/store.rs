@@ -83,7 +83,7 @@ impl QueueStore for Client {
         }
         check_batch_length(receipts.len())?;
         let ack = receipts.iter().fold(Request::on("Q.ACK", queue), Request::shown);
-        self.pool.call(&ack, Effect::Changes, rows::count)
+        self.pool.call(&ack, Effect::Settles(receipts.len()), rows::count)
     }
 
     fn ack_each(&self, queue: &str, receipts: &[Receipt]) -> Result<Vec<bool>> {
@@ -104,7 +104,7 @@ impl QueueStore for Client {
             Nack::After(delay) => request.with("AFTER").shown(span_ms(delay)),
             Nack::Retry(delay, error) => {
                 let request = request.with("AFTER").shown(span_ms(delay)).with("ERROR").with(error);
-                return match self.pool.call(&request, Effect::Changes, rows::flag) {
+                return match self.pool.call(&request, Effect::Settles(1), rows::flag) {
                     // An older server keeps no errors, and its workers must still be able to retry.
                     Err(error) if error.kind() == ErrorKind::Invalid => {
                         self.nack(queue, receipt, Nack::After(delay))
@@ -115,22 +115,26 @@ impl QueueStore for Client {
             Nack::DeadLetter(reason) => request.with("DEAD").with(reason),
             _ => return Err(Error::new(ErrorKind::Unsupported, "the wire has no such nack")),
         };
-        self.pool.call(&request, Effect::Changes, rows::flag)
+        self.pool.call(&request, Effect::Settles(1), rows::flag)
     }
 
     fn release(&self, queue: &str, receipt: Receipt) -> Result<bool> {
-        self.pool.call(&Request::on("Q.RELEASE", queue).shown(receipt), Effect::Changes, rows::flag)
+        self.pool.call(
+            &Request::on("Q.RELEASE", queue).shown(receipt),
+            Effect::Settles(1),
+            rows::flag,
+        )
     }
 
     fn release_after(&self, queue: &str, receipt: Receipt, delay: Duration) -> Result<bool> {
         let request =
             Request::on("Q.RELEASE", queue).shown(receipt).with("AFTER").shown(span_ms(delay));
-        self.pool.call(&request, Effect::Changes, rows::flag)
+        self.pool.call(&request, Effect::Settles(1), rows::flag)
     }
 
     fn extend(&self, queue: &str, receipt: Receipt, visibility: Duration) -> Result<bool> {
         let request = Request::on("Q.EXTEND", queue).shown(receipt).shown(span_ms(visibility));
-        self.pool.call(&request, Effect::Changes, rows::flag)
+        self.pool.call(&request, Effect::Settles(1), rows::flag)
     }
 
     fn stats(&self, queue: &str) -> Result<QueueStats> {
@@ -212,6 +216,12 @@ impl Client {
                         return Err(self.pool.shutting_down(&get, &closed));
                     }
                 }
+                // What a killed owner has leased to nobody comes back when that lease lapses.
+                Err(lost)
+                    if self.pool.is_shared()
+                        && lost.is_retryable()
+                        && lost.is_outcome_unknown()
+                        && wait_limit.pause() => {}
                 Ok(leases) if leases.is_empty() && began.elapsed() < parts.wait => {
                     wait_limit = self.pool.wait_limit();
                 }

@@ -8,9 +8,9 @@
 use std::time::{Duration, Instant};
 
 use futures_lite::future;
+use leaseq::internal::Mutex;
 use mongodb::Client;
 use mongodb::bson::doc;
-use parking_lot::Mutex;
 
 use super::error::DriverResult;
 

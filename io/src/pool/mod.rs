@@ -6,8 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use leaseq::internal::ProcessBound;
-use parking_lot::Mutex;
+use leaseq::internal::{Mutex, ProcessBound};
 
 /// A router may drop an idle connection without telling either end, so an older one is not used.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60);

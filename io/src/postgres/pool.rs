@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use futures_lite::future;
-use futures_timer::Delay;
+use leaseq::internal::Delay;
 use leaseq::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit};

@@ -49,7 +49,7 @@ pub async fn enqueue_async(
     // The queue's logic blocks, so it runs on a pool's thread and sends its statements here.
     let (ask, mut asked) = tokio::sync::mpsc::unbounded_channel();
     let (answer, answered) = mpsc::channel();
-    let enqueued = blocking::unblock(move || {
+    let enqueued = leaseq::internal::unblock(move || {
         let run = |query: Query| {
             let rows = ask.send(query).ok().and_then(|()| answered.recv().ok());
             rows.unwrap_or_else(|| Err(Error::new(ErrorKind::Closed, "the enqueue was dropped")))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use parking_lot::Mutex;
+use leaseq::internal::Mutex;
 
 use super::pool::Pool;
 

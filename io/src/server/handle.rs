@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::io;
 use std::net::SocketAddr;
+use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -14,7 +15,7 @@ use super::broker::Broker;
 use super::http::{Backend, Http, Port, Site};
 use super::options::ServerOptions;
 use super::reloader::ServerReloader;
-use super::transport::{Desk, Listener, LoopWaker, Reactor};
+use super::transport::{Desk, Limits, Listener, LoopWaker, Reactor};
 use crate::tls::TlsSlot;
 
 /// Serves an engine over TCP and Unix sockets, from one thread of its own. Dropping it shuts it down.
@@ -90,7 +91,11 @@ impl Server {
         self.wait()
     }
 
-    pub(super) fn start(engine: Engine, options: ServerOptions) -> Result<Self> {
+    pub(super) fn start(
+        engine: Engine,
+        options: ServerOptions,
+        shared: Option<&UnixListener>,
+    ) -> Result<Self> {
         let (gate, tls) =
             (Gate::new(options.users.as_ref()), options.tls.clone().map(TlsSlot::new));
         let cannot_listen = |addr| move |error| failed(format_args!("listen on {addr}"), error);
@@ -111,6 +116,8 @@ impl Server {
             Listener::unix(path)
                 .map_err(|e| failed(format_args!("listen on {}", path.display()), e))
         });
+        let share = |it| Listener::on(it, None).map_err(|e| failed("share the directory", e));
+        let unix = unix.or(shared.map(share));
         let (waker, poll) =
             LoopWaker::with_poll().map_err(|e| failed("create the event loop", e))?;
         // From here on a failure drops the server, which stops what has been started.
@@ -122,7 +129,8 @@ impl Server {
             threads: Vec::new(),
         };
         let listeners = [(wire, tls.clone()), (unix.transpose()?, None)];
-        let (limits, config, (desk, questions)) = (options.limits(), options.config(), Desk::new());
+        let limits = Limits { is_shared: shared.is_some(), ..options.limits() };
+        let (config, (desk, questions)) = (options.config(), Desk::new());
         let (running, has_ended) = oneshot::channel::<()>();
         let ports: Vec<_> = http.into_iter().chain(metrics).collect();
         let timeout = limits.greeting_timeout;
@@ -137,7 +145,11 @@ impl Server {
                 listener.map_or(Ok(()), |it| it.spawn(&reactor, broker.clone(), limits, tls))?;
             }
             questions.spawn(&reactor, broker);
-            reactor.run().inspect(|()| tracing::info!("the server has stopped"))
+            reactor.run()?;
+            if !limits.is_shared {
+                tracing::info!("the server has stopped");
+            }
+            Ok(())
         })?;
         if let Some(http) = http {
             server.spawn("leaseq-http", move || http.run(has_ended))?;

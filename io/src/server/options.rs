@@ -1,6 +1,7 @@
 //! How a server is started.
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -185,7 +186,13 @@ impl ServerOptions {
     pub fn start(&self, engine: &Engine) -> Result<Server> {
         self.check()?;
         let addr = self.addr.or(self.socket.is_none().then_some(DEFAULT_ADDR));
-        Server::start(engine.clone(), Self { addr, ..self.clone() })
+        Server::start(engine.clone(), Self { addr, ..self.clone() }, None)
+    }
+
+    /// Serves the listener of a shared directory, and nothing else.
+    pub(crate) fn share(&self, engine: &Engine, listener: &UnixListener) -> Result<Server> {
+        let only = Self { max_memory: self.max_memory, ..Self::default() };
+        only.check().and_then(|()| Server::start(engine.clone(), only, Some(listener)))
     }
 
     pub(super) fn limits(&self) -> Limits {
@@ -198,6 +205,7 @@ impl ServerOptions {
             shutdown_timeout,
             unread_timeout,
             stall_timeout,
+            is_shared: false,
         }
     }
 

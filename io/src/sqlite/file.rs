@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
+use leaseq::internal::Mutex;
 use leaseq::{Error, ErrorKind, Result};
-use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
 /// Closing a descriptor drops every lock that the process has on its file, SQLite's included. So while

@@ -8,9 +8,8 @@ use std::{fmt, thread};
 
 use leaseq::admission::Backoff;
 use leaseq::document::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
-use leaseq::internal::{ProcessBound, within};
+use leaseq::internal::{Mutex, ProcessBound, within};
 use leaseq::{Error, ErrorKind, Result};
-use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use super::database::{Access, Database, FORMAT};

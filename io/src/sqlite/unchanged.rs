@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use leaseq::document::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
-use leaseq::internal::within;
+use leaseq::internal::{Mutex, within};
 use leaseq::{Error, ErrorKind, Result};
-use parking_lot::Mutex;
 
 use super::snapshot::{Sharing, Snapshot};
 use super::store::{BUSY_TIMEOUT, check_format};

@@ -71,7 +71,10 @@ mod tests {
                 (0..random.usize(1..60)).map(|_| b"ab\n"[random.usize(..3)]).collect();
             let (mut lines, mut writes) = (Lines::default(), Vec::new());
             for piece in all.chunks(random.usize(1..9)).chain([&[][..]]) {
-                let write = |bytes: &[u8]| Ok::<_, ()>(writes.push(bytes.to_vec()));
+                let write = |bytes: &[u8]| {
+                    writes.push(bytes.to_vec());
+                    Ok::<_, ()>(())
+                };
                 lines.add(piece, write).unwrap();
             }
             assert_eq!(writes.concat(), all);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use leaseq::Result;
-use parking_lot::Mutex;
+use leaseq::internal::Mutex;
 use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;

@@ -15,6 +15,7 @@ mod rescue;
 mod rig;
 mod secrets;
 mod serve;
+mod sharing;
 mod stdio;
 mod store;
 mod tail;

@@ -74,5 +74,6 @@ fn the_environment_names_the_store_unless_an_option_does() {
     Ran::of(rig.bare("declare jobs").env("LEASEQ_ADDR", addr), b"").text();
     Ran::of(rig.command("put jobs a").env("LEASEQ_DIR", "typo"), b"").text();
     assert_eq!(rig.counts(), [1, 0, 0, 0]);
-    Ran::of(rig.bare("stats").env("LEASEQ_DIR", "data"), b"").fails(1, "--addr");
+    Ran::of(rig.bare("put jobs b").env("LEASEQ_DIR", "data"), b"").text();
+    assert_eq!(rig.counts(), [2, 0, 0, 0]);
 }

@@ -13,13 +13,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
-
 use self::journal::Journal;
 pub use self::unchanged::{has_file_store, read_file_store};
 use super::port::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
 use crate::error::Result;
 use crate::storage::{Directory, ProcessBound, Storage};
+use crate::sync::locks::{Mutex, MutexGuard};
 
 const SLACK_BYTES: u64 = 1 << 20;
 

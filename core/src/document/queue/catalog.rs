@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
-
 use super::heads::Head;
 use super::layout::Layout;
 use crate::api::QueueSpec;
@@ -14,6 +12,7 @@ use crate::clock::Millis;
 use crate::document::port::DocumentStore;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
+use crate::sync::locks::RwLock;
 use crate::sync::signal::Signal;
 
 /// A cached declaration is read again once this has passed, on the handle's clock or in real time.

@@ -3,12 +3,11 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::duty::{self, Duty, Next};
 use crate::api::{UpkeepBudget, UpkeepLeft};
 use crate::clock::span_ms;
 use crate::engine::shared::Shared;
+use crate::sync::locks::Mutex;
 
 /// Calls step in after this long without a step on the disk, however long the flush interval is.
 const LONGEST_NEGLECT_MS: u64 = 10_000;

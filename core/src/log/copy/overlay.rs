@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use memmap2::MmapMut;
-use parking_lot::Mutex;
 
 use super::read_only::{ReadOnly, ReadOnlyFile};
 use crate::error::Result;
 use crate::log::format::checkpoint;
 use crate::storage::{File, Mapping, Purpose, Storage};
+use crate::sync::locks::Mutex;
 
 pub(crate) struct Overlay {
     base: ReadOnly,

@@ -11,13 +11,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use memmap2::{MmapMut, MmapOptions};
-use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
 use crate::log::format::{checkpoint, is_log_file, segment};
 use crate::storage::{Access, File, ITSELF, Locks, Mapping, Purpose, Storage};
+use crate::sync::locks::Mutex;
 
 /// The unit in which unreadable data is given up.
 pub(super) const BLOCK_BYTES: usize = 4096;

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use crate::sync::locks::Mutex;
 
 const STEP: Duration = Duration::from_millis(1);
 /// Writers may take what is left of the room in this time, so they slow down as it runs out.

@@ -4,12 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::sessions::{Sessions, closed};
 use crate::delivery::{self, Receiver, Record, Sender};
 use crate::error::Result;
 use crate::stream::{StreamEvent, Update};
+use crate::sync::locks::Mutex;
 
 /// Gets a session's envelopes once and in order, or else a reset. It never gets an [`Update::Tip`].
 ///

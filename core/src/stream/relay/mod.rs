@@ -10,12 +10,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard};
 
 pub use follower::RelayFollower;
 
 use crate::delivery::{Envelope, EnvelopeError, Record, parse_enduring};
 use crate::error::{Error, Result};
+use crate::sync::locks::{Mutex, MutexGuard};
 use crate::sync::signal::Signal;
 use deferral::{Deferral, deferrable};
 use sessions::Sessions;

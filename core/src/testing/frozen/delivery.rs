@@ -1,9 +1,8 @@
 //! Every call of the delivery queue that does not wait for a record.
 
-use parking_lot::Mutex;
-
 use super::{Scene, freeze_everywhere};
 use crate::delivery::{self, Class, Receiver, Record, Refused, Sender};
+use crate::sync::locks::Mutex;
 
 const CAPACITY: usize = 4;
 

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::{Scene, freeze_everywhere};
 use crate::storage::Directory;
+use crate::sync::locks::Mutex;
 use crate::{Durability, Engine, Lease, ManualClock, Message, Queue, QueueSpec, Receipt, Receive};
 
 const SEGMENT_BYTES: usize = 32 << 10;

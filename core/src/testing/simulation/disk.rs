@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use parking_lot::{Mutex, MutexGuard};
 
 use super::coverage::{Coverage, Kind};
 use super::inode::{Inode, WHOLE};
 use crate::storage::{File, Mapping, Purpose, Storage};
+use crate::sync::locks::{Mutex, MutexGuard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fault {

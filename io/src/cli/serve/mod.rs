@@ -8,10 +8,12 @@ mod systemd;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use leaseq::{Durability, Engine, EngineOptions, QueueManifest};
-use leaseq_io::{Server, ServerOptions};
+use leaseq::{Durability, Engine, EngineOptions, ErrorKind, QueueManifest};
+use leaseq_io::{Owner, Server, ServerOptions};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
@@ -22,6 +24,8 @@ use super::failure::{Failure, Outcome};
 use super::output::Output;
 use super::store_args::StoreArgs;
 use super::{escape, password, units};
+
+const STANDBY_PAUSE: Duration = Duration::from_millis(50);
 
 /// Serve a directory to other processes, through any Redis client
 ///
@@ -37,6 +41,9 @@ pub(super) struct Serve {
     /// Declare the queues of this manifest, at the start and on SIGHUP
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
+    /// If another process has the directory, wait for it and serve only then
+    #[arg(long)]
+    standby: bool,
     /// What a confirmed change survives
     #[arg(long, value_enum, value_name = "MODE", default_value_t = DurabilityArg::Disk)]
     durability: DurabilityArg,
@@ -100,9 +107,10 @@ impl Serve {
         let manifest = self.manifest.as_ref().map(QueueManifest::load).transpose()?;
         allow_many_files();
 
-        let engine = self.open(&directory)?;
-        manifest.map(|manifest| keeper.apply(&manifest, &engine)).transpose()?;
-        let server = signals.start_server(&options, &engine)?;
+        let owner = self.open(&directory, &options)?;
+        let engine = owner.engine();
+        manifest.map(|manifest| keeper.apply(&manifest, engine)).transpose()?;
+        let server = signals.start_server(&options, engine)?;
         systemd::ready();
         let has_tls = credentials.identity.is_some();
         let spawned = keeper
@@ -111,7 +119,7 @@ impl Serve {
         spawned.map_err(|error| Failure::io("start a thread", error))?;
         // Clients are served whether or not anyone reads this.
         let _ = announce(&server, args.socket.as_deref(), has_tls, output);
-        Ok(server.wait().and(engine.close())?)
+        Ok(server.wait().and(owner.close())?)
     }
 
     fn credentials(&self, args: &StoreArgs) -> Outcome<Credentials> {
@@ -163,7 +171,7 @@ impl Serve {
         Ok(self.max_connections.into_iter().fold(options, ServerOptions::max_connections))
     }
 
-    fn open(&self, directory: &Path) -> Outcome<Engine> {
+    fn open(&self, directory: &Path, server: &ServerOptions) -> Outcome<Owner> {
         let mut options = Engine::options().durability(match self.durability {
             DurabilityArg::Disk => Durability::Disk,
             DurabilityArg::Process => Durability::Process,
@@ -172,10 +180,22 @@ impl Serve {
         options = self.segment_bytes.into_iter().fold(options, EngineOptions::segment_bytes);
         let max_payload_bytes =
             self.max_payload_bytes.map(|it| it.try_into().unwrap_or(usize::MAX));
-        Ok(max_payload_bytes
-            .into_iter()
-            .fold(options, EngineOptions::max_payload_bytes)
-            .open(directory)?)
+        options = max_payload_bytes.into_iter().fold(options, EngineOptions::max_payload_bytes);
+        let mut has_waited = false;
+        loop {
+            match Owner::start(directory, &options, server) {
+                Err(locked) if locked.kind() == ErrorKind::Locked && self.standby => {
+                    if !std::mem::replace(&mut has_waited, true) {
+                        tracing::info!("standing by until the directory is free");
+                    }
+                    thread::sleep(STANDBY_PAUSE);
+                }
+                Err(locked) if locked.kind() == ErrorKind::Locked => {
+                    return Err(Failure::from(locked).noting("--standby waits for it"));
+                }
+                owner => return Ok(owner?),
+            }
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use parking_lot::Mutex;
+use leaseq::internal::Mutex;
 
 use super::rights::Rights;
 use super::secret::Secret;

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use leaseq::internal::Mutex;
 use tokio::sync::oneshot;
 
 use super::user::User;

@@ -378,8 +378,12 @@ impl<E: ReplyEncoder> Caller<E> {
         (self.subscription, self.backup, self.memory_wait) = Default::default();
         self.has_ended = true;
         if self.blocked.take().is_some() && is_shutdown {
-            self.reply(Err(Error::new(ErrorKind::Closed, "the server is shutting down").into()));
+            self.say_closed();
         }
+    }
+
+    pub(crate) fn say_closed(&mut self) {
+        self.reply(Err(Error::new(ErrorKind::Closed, "the server is shutting down").into()));
     }
 
     /// Gives back the leases whose replies were not sent in full, so that they spend no attempt, and

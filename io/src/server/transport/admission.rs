@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::descriptors::{self, Ceilings};
 use super::limits::Limits;
 use super::reactor::Reactor;
-use super::socket::{ByteStream, Socket};
+use super::socket::{OwnStream, Socket};
 use super::{connection, peer};
 use crate::resp::{Encoder, OTHER_USER};
 use crate::server::broker::Broker;
@@ -17,7 +17,7 @@ use crate::tls::TlsSlot;
 const MAX_REFUSING: u64 = 8;
 
 pub(super) struct Accepted {
-    pub(super) stream: Box<dyn ByteStream>,
+    pub(super) stream: OwnStream,
     pub(super) peer: Option<SocketAddr>,
     /// The user of this machine who has connected, if that is known.
     pub(super) user: Option<u32>,
@@ -50,21 +50,21 @@ impl Admission {
             (accepted, self.tls.as_ref().map(TlsSlot::get));
         let limits = Limits { max_connections: self.max_connections(ceilings), ..self.limits };
         let serve = |socket| connection::serve(socket, peer, tls, self.broker.clone(), limits);
-        self.reactor.register(&mut stream)?.start(|task| serve(Socket::new(stream, task)));
+        self.reactor.register(&mut *stream)?.start(|task| serve(Socket::new(stream, task)));
         Ok(())
     }
 
     /// One try: the connection is closed even if the error does not fit into its socket.
-    fn turn_away(&self, mut stream: Box<dyn ByteStream>, error: &[u8]) -> io::Result<()> {
+    fn turn_away(&self, mut stream: OwnStream, error: &[u8]) -> io::Result<()> {
         let refusing = &self.broker.traffic().refusing;
         match &self.tls {
             None => drop(stream.write_all(error)),
             Some(tls)
-                if refusing.get() < MAX_REFUSING && descriptors::has_room_for_http(&stream) =>
+                if refusing.get() < MAX_REFUSING && descriptors::has_room_for_http(&*stream) =>
             {
                 let (config, error, counted) = (tls.get(), error.to_vec(), refusing.enter());
                 let deadline = self.limits.closing_deadline();
-                self.reactor.register(&mut stream)?.start(|task| async move {
+                self.reactor.register(&mut *stream)?.start(|task| async move {
                     let mut socket = Socket::new(stream, task);
                     if socket
                         .start_tls(config, deadline)
@@ -85,7 +85,8 @@ impl Admission {
     /// Counts a client that must be turned away, and returns the word and the text of its error.
     fn refusal(&self, accepted: &Accepted, ceilings: Ceilings) -> Option<(&'static str, String)> {
         let (traffic, peer) = (self.broker.traffic(), accepted.peer);
-        if self.broker.gate().owner().is_some() && !accepted.user.is_some_and(peer::is_trusted) {
+        let is_trusted = self.limits.is_shared || accepted.user.is_some_and(peer::is_trusted);
+        if self.broker.gate().owner().is_some() && !is_trusted {
             // A health check that has closed its socket already has no user, and is no failed login.
             if let Some(user) = accepted.user {
                 self.broker.gate().count_failure();
@@ -96,7 +97,7 @@ impl Admission {
         let limit = traffic.connections.get();
         let cause = if limit >= self.limits.max_connections as u64 {
             ""
-        } else if descriptors::number(&accepted.stream) >= ceilings.connections {
+        } else if descriptors::number(&*accepted.stream) >= ceilings.connections {
             ", which its limit on open files sets"
         } else {
             return None;

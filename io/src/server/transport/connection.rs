@@ -102,7 +102,13 @@ impl Connection {
     async fn serve_and_send(&mut self, id: u64) -> io::Result<()> {
         self.serve_requests(id).await?;
         self.caller.account().set(Part::Requests, 0);
-        self.caller.end(self.socket.task().is_stopping());
+        let is_stopping = self.socket.task().is_stopping();
+        self.caller.end(is_stopping);
+        // An attached process takes this for the answer to a request that was never read, and so knows that it can
+        // send that one to the next owner.
+        if is_stopping && self.limits.is_shared {
+            self.caller.say_closed();
+        }
         self.send_the_rest().await
     }
 

@@ -11,6 +11,8 @@ pub(crate) struct Limits {
     pub(crate) shutdown_timeout: Duration,
     pub(crate) unread_timeout: Duration,
     pub(crate) stall_timeout: Duration,
+    /// Whether it serves the socket of a shared directory. The mode of that file then says who may connect.
+    pub(crate) is_shared: bool,
 }
 
 impl Limits {

@@ -1,31 +1,33 @@
 //! Binding sockets, and accepting connections.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::yield_now;
+use leaseq::internal::NotInherited;
 use mio::event::Source;
-use mio::net::{TcpListener, UnixListener, UnixStream};
-use socket2::{Domain, SockAddr, SockRef, TcpKeepalive, Type};
+use mio::net::{TcpListener, UnixListener};
+use socket2::{SockRef, TcpKeepalive};
 
 use super::admission::{Accepted, Admission};
 use super::descriptors::{self, Ceilings};
 use super::limits::Limits;
 use super::peer::{self, SocketTable};
 use super::reactor::{Reactor, TaskHandle};
+use super::socket::ByteStream;
 use crate::server::broker::Broker;
 use crate::tls::TlsSlot;
+use crate::unix_socket::{self, BACKLOG};
 
-/// How many connections may wait to be accepted. The system lowers it to its own limit.
-const BACKLOG: i32 = 4096;
 const ACCEPTS_IN_TURN: usize = 64;
 /// How long to wait before the next accept when descriptors or memory have run out.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -36,7 +38,8 @@ const KEEPALIVE: Duration = Duration::from_secs(120);
 pub(crate) enum Listener {
     /// With a table, if it matters which user connects.
     Tcp(TcpListener, Option<SocketTable>),
-    Unix(UnixListener, SocketFile),
+    /// With no file of its own, it is that of a shared directory.
+    Unix(NotInherited<UnixListener>, Option<SocketFile>),
 }
 
 /// Removes the file when the listener goes.
@@ -65,15 +68,15 @@ impl Listener {
 
     pub(crate) fn unix(path: &Path) -> io::Result<Self> {
         remove_if_stale(path)?;
-        let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
-        socket.bind(&SockAddr::unix(path)?)?;
-        let file = SocketFile(std::path::absolute(path)?);
-        // `bind` made the file with the umask's wider mode. Nobody can connect before `listen`, so
-        // narrowing it here leaves other users no moment to get in.
-        fs::set_permissions(path, Permissions::from_mode(0o600))?;
-        socket.set_nonblocking(true)?;
-        socket.listen(BACKLOG)?;
-        Ok(Self::Unix(UnixListener::from_std(OwnedFd::from(socket).into()), file))
+        let file = std::path::absolute(path)?;
+        Self::on(&*unix_socket::listen(path)?, Some(SocketFile(file)))
+    }
+
+    pub(crate) fn on(listener: &net::UnixListener, file: Option<SocketFile>) -> io::Result<Self> {
+        Ok(Self::Unix(
+            NotInherited::open(|| listener.try_clone().map(UnixListener::from_std))?,
+            file,
+        ))
     }
 
     pub(crate) fn addr(&self) -> Option<SocketAddr> {
@@ -93,7 +96,7 @@ impl Listener {
                 listener.as_fd()
             }
             Self::Unix(listener, file) => {
-                tracing::info!(socket = ?file.0, "listening");
+                file.iter().for_each(|file| tracing::info!(socket = ?file.0, "listening"));
                 listener.as_fd()
             }
         };
@@ -101,7 +104,7 @@ impl Listener {
         let admission =
             Admission { reactor: reactor.clone(), broker, limits, tls, own_descriptors };
         let room = admission.max_connections(Ceilings::now());
-        if room < limits.max_connections {
+        if room < limits.max_connections && !limits.is_shared {
             tracing::info!(max_connections = room, "the limit on open files has room for no more");
         }
         reactor
@@ -113,7 +116,7 @@ impl Listener {
     fn source(&mut self) -> &mut dyn Source {
         match self {
             Self::Tcp(listener, _) => listener,
-            Self::Unix(listener, _) => listener,
+            Self::Unix(listener, _) => &mut **listener,
         }
     }
 
@@ -123,9 +126,10 @@ impl Listener {
         };
         match self {
             Self::Unix(listener, _) => {
-                let (stream, _) = listener.accept()?;
-                let user = known(peer::unix_user(&stream));
-                Ok(Accepted { stream: Box::new(stream), peer: None, user })
+                let stream = NotInherited::open(|| {
+                    Ok(Box::new(listener.accept()?.0) as Box<dyn ByteStream>)
+                })?;
+                Ok(Accepted { user: known(peer::unix_user(stream.as_fd())), stream, peer: None })
             }
             Self::Tcp(listener, table) => {
                 let (stream, peer) = listener.accept()?;
@@ -134,7 +138,8 @@ impl Listener {
                 // These fail only for a peer that has gone, which the first read finds out.
                 stream.set_nodelay(true).ok();
                 SockRef::from(&stream).set_tcp_keepalive(&keepalive).ok();
-                Ok(Accepted { stream: Box::new(stream), peer: Some(peer), user })
+                let stream = NotInherited::open(|| Ok(Box::new(stream) as Box<dyn ByteStream>))?;
+                Ok(Accepted { stream, peer: Some(peer), user })
             }
         }
     }
@@ -177,7 +182,7 @@ fn remove_if_stale(path: &Path) -> io::Result<()> {
     let cause = match fs::symlink_metadata(path) {
         Err(_) => return Ok(()),
         Ok(file) if !file.file_type().is_socket() => "a file that is no socket is in the way",
-        Ok(_) => match UnixStream::connect(path).map_err(|error| error.kind()) {
+        Ok(_) => match unix_socket::connect(path, RETRY_PAUSE).map_err(|error| error.kind()) {
             Err(ErrorKind::ConnectionRefused) => return fs::remove_file(path),
             Err(ErrorKind::NotFound) => return Ok(()),
             Err(ErrorKind::PermissionDenied) => {

@@ -35,7 +35,6 @@ mod system {
     use std::net::SocketAddr;
     use std::os::fd::OwnedFd;
 
-    use mio::net::UnixStream;
     use netlink_packet_core::{NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
     use netlink_packet_sock_diag::inet::{
         ExtensionFlags, InetRequest, InetResponseHeader, SocketId, StateFlags,
@@ -127,7 +126,7 @@ mod system {
         request
     }
 
-    pub(crate) fn unix_user(stream: &UnixStream) -> io::Result<u32> {
+    pub(crate) fn unix_user(stream: std::os::fd::BorrowedFd<'_>) -> io::Result<u32> {
         Ok(net::sockopt::socket_peercred(stream)?.uid.as_raw())
     }
 }
@@ -136,8 +135,6 @@ mod system {
 mod system {
     use std::io;
     use std::net::SocketAddr;
-
-    use mio::net::UnixStream;
 
     /// Only Linux tells who is at the other end of a TCP connection.
     pub(crate) enum SocketTable {}
@@ -153,7 +150,7 @@ mod system {
     }
 
     /// The mode of the socket's file has kept out all but its owner and root.
-    pub(crate) fn unix_user(_stream: &UnixStream) -> io::Result<u32> {
+    pub(crate) fn unix_user(_stream: std::os::fd::BorrowedFd<'_>) -> io::Result<u32> {
         Ok(rustix::process::geteuid().as_raw())
     }
 }

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
+use leaseq::internal::Mutex;
 use mio::event::{Event, Source};
 use mio::{Events, Interest, Token};
-use parking_lot::Mutex;
 use slab::Slab;
 
 const WAKER: Token = Token(usize::MAX);

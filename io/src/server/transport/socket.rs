@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use futures_lite::future::yield_now;
+use leaseq::internal::NotInherited;
 use mio::event::Source;
 use rustix::net::{RecvFlags, recv};
 use rustls::ServerConfig;
@@ -21,14 +22,16 @@ use crate::resp::{Encoder, TLS_ONLY};
 pub(super) trait ByteStream: Read + Write + Source + AsFd {}
 impl<T: Read + Write + Source + AsFd> ByteStream for T {}
 
+pub(super) type OwnStream = NotInherited<Box<dyn ByteStream>>;
+
 pub(super) struct Socket {
-    stream: Box<dyn ByteStream>,
+    stream: OwnStream,
     task: TaskHandle,
     tls: Option<Box<Tls>>,
 }
 
 impl Socket {
-    pub(super) fn new(stream: Box<dyn ByteStream>, task: TaskHandle) -> Self {
+    pub(super) fn new(stream: OwnStream, task: TaskHandle) -> Self {
         Self { stream, task, tls: None }
     }
 
@@ -40,14 +43,14 @@ impl Socket {
     ) -> io::Result<()> {
         self.until_or_stop(deadline, Self::can_read).await?;
         let mut first = [0];
-        if recv(&self.stream, &mut first, RecvFlags::PEEK).is_ok() && first == *b"*" {
+        if recv(&*self.stream, &mut first, RecvFlags::PEEK).is_ok() && first == *b"*" {
             self.write(Encoder::new().error("ERR", TLS_ONLY).as_bytes())?;
             return Err(io::Error::new(ErrorKind::InvalidData, "it does not speak TLS"));
         }
         self.tls = Some(Tls::new(config)?);
         while let Some(tls) = &mut self.tls {
             let ready = self.task.ready();
-            let can_go_on: fn(&Self) -> bool = match tls.flush(&mut *self.stream) {
+            let can_go_on: fn(&Self) -> bool = match tls.flush(&mut **self.stream) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     ready.is_write_blocked.set(true);
                     Self::can_write
@@ -56,7 +59,7 @@ impl Socket {
                 Ok(()) if !tls.is_handshaking() => break,
                 Ok(()) if tls.has_input() => return Err(ErrorKind::UnexpectedEof.into()),
                 Ok(()) if ready.can_read.get() => {
-                    tls.receive(&mut *self.stream, ready)?;
+                    tls.receive(&mut **self.stream, ready)?;
                     |_: &Self| true
                 }
                 Ok(()) => Self::can_read,
@@ -86,7 +89,7 @@ impl Socket {
         let ready = self.task.ready();
         if let Some(tls) = self.tls.as_mut().filter(|tls| !tls.has_input() && ready.can_read.get())
         {
-            if tls.receive(&mut *self.stream, ready).is_err() {
+            if tls.receive(&mut **self.stream, ready).is_err() {
                 ready.has_hung_up.set(true);
             }
             cx.waker().wake_by_ref();
@@ -113,8 +116,8 @@ impl Socket {
         let (ready, mut buffer) = (self.task.ready(), self.task.read_buffer());
         let buffer = &mut buffer[..most];
         let count = match &mut self.tls {
-            Some(tls) => tls.read(&mut *self.stream, ready, buffer)?,
-            None => match ready.read(&mut self.stream, buffer) {
+            Some(tls) => tls.read(&mut **self.stream, ready, buffer)?,
+            None => match ready.read(&mut *self.stream, buffer) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
@@ -133,7 +136,7 @@ impl Socket {
         let mut written = 0;
         while written < bytes.len() && self.can_write() {
             let outcome = match &mut self.tls {
-                Some(tls) => tls.write(&mut *self.stream, &bytes[written..]),
+                Some(tls) => tls.write(&mut **self.stream, &bytes[written..]),
                 None => self.stream.write(&bytes[written..]),
             };
             match outcome {
@@ -180,9 +183,9 @@ impl Socket {
     /// peer has not read yet. So input is read and dropped until the peer closes, or `deadline`.
     pub(super) async fn close(mut self, deadline: Option<Instant>) {
         if let Some(mut tls) = self.tls.take() {
-            tls.close(&mut *self.stream);
+            tls.close(&mut **self.stream);
         }
-        let shutdown = SockRef::from(&self.stream).shutdown(Shutdown::Write);
+        let shutdown = SockRef::from(&*self.stream).shutdown(Shutdown::Write);
         if shutdown.is_err() || !matches!(self.read(|_| {}), Ok(1..)) {
             return;
         }
@@ -194,6 +197,6 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        self.task.deregister(&mut self.stream);
+        self.task.deregister(&mut *self.stream);
     }
 }

@@ -38,6 +38,7 @@ fn admission(password: Option<&str>) -> (Admission, Queue, TempDir) {
         backup_timeout: never,
     };
     let limits = Limits {
+        is_shared: false,
         max_connections: 9,
         max_request_bytes: 1 << 20,
         greeting_timeout: never,
@@ -93,7 +94,7 @@ fn a_connection_that_panics_releases_its_unsent_leases() {
     jobs.enqueue("a").unwrap();
     let (stream, mut client) = UnixStream::pair().unwrap();
     client.write_all(Encoder::new().request(&["Q.GET", "jobs"]).as_bytes()).unwrap();
-    let stream = Box::new(PanicsOnWrite(stream));
+    let stream = owned(PanicsOnWrite(stream));
     admission.admit(Accepted { stream, peer: None, user: Some(0) }).unwrap();
     admission.reactor.run().unwrap();
 
@@ -108,7 +109,7 @@ fn a_closed_socket_that_a_child_keeps_open_does_not_hang_up_the_next() {
     let (mut first, first_peer) = UnixStream::pair().unwrap();
     let _in_the_child = first.as_fd().try_clone_to_owned().unwrap();
     let task = reactor.register(&mut first).unwrap();
-    task.start(|task| async { drop(Socket::new(Box::new(first), task)) });
+    task.start(|task| async { drop(Socket::new(owned(first), task)) });
     reactor.run().unwrap();
 
     let (mut second, _second_peer) = UnixStream::pair().unwrap();
@@ -116,7 +117,7 @@ fn a_closed_socket_that_a_child_keeps_open_does_not_hang_up_the_next() {
     drop(first_peer);
     let report = was_quiet.clone();
     task.start(|task| async move {
-        let socket = Socket::new(Box::new(second), task);
+        let socket = Socket::new(owned(second), task);
         _ = socket.until(Some(Instant::now() + Duration::from_millis(20)), Socket::can_read).await;
         report.set(!socket.task().ready().has_hung_up.get());
     });
@@ -137,7 +138,7 @@ fn without_a_password_only_the_own_user_and_root_are_served() {
         let (admission, _jobs, _dir) = admission(password);
         let (stream, mut client) = UnixStream::pair().unwrap();
         client.write_all(Encoder::new().request(&["QUIT"]).as_bytes()).unwrap();
-        admission.admit(Accepted { stream: Box::new(stream), peer: None, user }).unwrap();
+        admission.admit(Accepted { stream: owned(stream), peer: None, user }).unwrap();
         admission.reactor.run().unwrap();
 
         let mut start = vec![0; reply.len()];
@@ -145,4 +146,8 @@ fn without_a_password_only_the_own_user_and_root_are_served() {
         assert_eq!(String::from_utf8(start).unwrap(), reply);
         assert_eq!(admission.broker.gate().failures(), failures);
     }
+}
+
+fn owned(stream: impl super::socket::ByteStream + 'static) -> super::socket::OwnStream {
+    leaseq::internal::NotInherited::open(|| Ok(Box::new(stream) as _)).unwrap()
 }

@@ -177,7 +177,7 @@ fn mistakes_are_refused_and_move_nothing() {
         ("forward jobs".to_owned(), 2, "--to"),
         ("forward jobs --to memory:".into(), 2, "would lose"),
         ("forward jobs --to dir:typo".into(), 1, "typo"),
-        ("forward jobs --to dir:data".into(), 1, "data"),
+        ("forward jobs --to dir:data".into(), 2, "is the source itself"),
         (format!("forward jobs --to {}", rig.url()), 2, "is the source itself"),
         (format!("forward typo --to {}", far.url()), 1, "\"typo\""),
         (format!("forward jobs --to {} --to-queue typo", far.url()), 1, "\"typo\""),

@@ -1,0 +1,84 @@
+//! What operators do to queues, beyond the calls that every store has.
+
+use std::time::Duration;
+
+use futures_lite::future::block_on;
+use leaseq::{Engine, MessageId, Page, Peeked, Result};
+
+use super::handle::AnyStore;
+use crate::client::Client;
+use crate::operator::Action;
+
+impl AnyStore {
+    /// The names of the queues, sorted.
+    pub fn queues(&self) -> Result<Vec<String>> {
+        let names =
+            |engine: &Engine| Ok(engine.queues()?.iter().map(|it| it.name().into()).collect());
+        self.on_either("list of queues", names, Client::queues)
+    }
+
+    /// Lists ready, delayed and leased messages in id order, and leases none.
+    pub fn peek(&self, queue: &str, page: Page) -> Result<Vec<Peeked>> {
+        self.on_either("peek", |it| it.queue(queue)?.peek(page), |it| it.peek(queue, page))
+    }
+
+    /// Stops a queue's deliveries until [`resume`](Self::resume).
+    pub fn pause(&self, queue: &str) -> Result<()> {
+        self.on_either("pause", |it| it.queue(queue)?.pause(), |it| it.pause(queue))
+    }
+
+    /// Ends a pause.
+    pub fn resume(&self, queue: &str) -> Result<()> {
+        self.on_either("pause", |it| it.queue(queue)?.resume(), |it| it.resume(queue))
+    }
+
+    /// Removes a ready, delayed or dead message. False if the message is leased or gone.
+    pub fn discard(&self, queue: &str, id: MessageId) -> Result<bool> {
+        self.on_either("discard", |it| it.queue(queue)?.discard(id), |it| it.discard(queue, id))
+    }
+
+    /// Moves messages to another queue in one step, and returns how many.
+    pub fn move_to(&self, queue: &str, target: &str, ids: &[MessageId]) -> Result<usize> {
+        let on_engine = |it: &Engine| it.queue(queue)?.move_to(&it.queue(target)?, ids);
+        self.on_either("move", on_engine, |it| it.move_to(queue, target, ids))
+    }
+
+    /// Removes a queue, and returns how many messages went with it.
+    pub fn drop_queue(&self, queue: &str) -> Result<u64> {
+        self.on_either("drop", |it| it.drop_queue(queue), |it| it.drop_queue(queue))
+    }
+
+    /// Returns once everything that has been confirmed so far would survive power loss.
+    pub fn sync(&self) -> Result<()> {
+        self.on_either("sync", Engine::sync, Client::sync)
+    }
+
+    /// Whether a transaction has made this inbox claim.
+    pub fn is_claimed(&self, consumer: &str, source: &str, id: &str) -> Result<bool> {
+        self.on_either(
+            "claims",
+            |it| it.is_claimed(consumer, source, id),
+            |it| it.is_claimed(consumer, source, id),
+        )
+    }
+
+    /// Forgets the claims that are older than `age`, and returns how many.
+    pub fn prune_claims(&self, age: Duration) -> Result<u64> {
+        self.on_either("claims", |it| it.prune_claims(age), |it| it.prune_claims(age))
+    }
+
+    /// For the `leaseq` binary: as [`Action::apply`].
+    #[doc(hidden)]
+    pub fn apply(&self, action: Action, queue: &str, ids: &[MessageId]) -> Result<u64> {
+        let on_engine = |it: &Engine| block_on(action.apply(it, &it.queue(queue)?, ids));
+        self.on_either("such call", on_engine, |it| it.apply(action, queue, ids))
+    }
+
+    /// For the `leaseq` binary: the bytes of deleted segments that are still on disk, if the store tells.
+    #[doc(hidden)]
+    pub fn pinned_bytes(&self) -> Result<Option<u64>> {
+        let on_server =
+            |it: &Client| Ok(it.info()?.get("pinned_bytes").and_then(|it| it.parse().ok()));
+        self.on_either("log", |it| Ok(Some(it.log_stats().pinned_bytes)), on_server)
+    }
+}
