@@ -23,6 +23,9 @@ use harness::{Outcome, Schedule, Scratch, charts, interrupt, report};
 enum Command {
     /// Runs leaseq and its peers in turn, and prints medians, spreads and ratios.
     Compare(Compare),
+    /// Owns a shared directory until its input ends, for `compare` to attach to.
+    #[command(hide = true)]
+    Own { dir: PathBuf },
 }
 
 #[derive(Args)]
@@ -84,8 +87,11 @@ fn directory(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 fn main() -> ExitCode {
-    let Command::Compare(options) = Command::parse();
-    compare(&options).unwrap_or_else(|error| {
+    let outcome = match Command::parse() {
+        Command::Compare(options) => compare(&options),
+        Command::Own { dir } => rows::own(&dir).map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })

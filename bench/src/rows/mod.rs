@@ -2,6 +2,7 @@
 
 mod attributes;
 mod backlog;
+mod bindings;
 mod bounded;
 mod consuming;
 mod delivery;
@@ -19,8 +20,10 @@ mod seek;
 mod server;
 mod stores;
 mod stream;
+mod takeover;
 
 pub(crate) use bounded::NAME as BOUNDED;
+pub(crate) use takeover::own;
 
 use crate::harness::Row;
 
@@ -35,6 +38,7 @@ const FILES: &[&[Row]] = &[
     flow::ROWS,
     backlog::ROWS,
     reopen::ROWS,
+    takeover::ROWS,
     footprint::ROWS,
     delivery::ROWS,
     evicting::ROWS,
@@ -43,6 +47,7 @@ const FILES: &[&[Row]] = &[
     envelope::ROWS,
     consuming::ROWS,
     server::ROWS,
+    bindings::ROWS,
     stores::ROWS,
 ];
 

@@ -21,7 +21,7 @@ pub(super) const ROWS: &[Row] = &[
     },
 ];
 
-const TIME: Metric = Metric { name: "time", unit: Unit::Seconds };
+pub(super) const TIME: Metric = Metric { name: "time", unit: Unit::Seconds };
 
 fn plan(dir: &Path, messages: u64) -> Result<Plan> {
     let (engine, queue) = cycle::open(dir, Process)?;
@@ -34,7 +34,7 @@ fn plan(dir: &Path, messages: u64) -> Result<Plan> {
         .ratio(TIME))
 }
 
-fn reopen(dir: &Path, messages: u64) -> Result<Figures> {
+pub(super) fn reopen(dir: &Path, messages: u64) -> Result<Figures> {
     let start = Instant::now();
     let engine = Engine::options().durability(Process).open(dir)?;
     cycle::expect_ready(&engine.queue(cycle::QUEUE)?, messages)?;
@@ -58,6 +58,6 @@ fn read_files(dir: &Path) -> Result<Figures> {
     Ok(since(start))
 }
 
-fn since(start: Instant) -> Figures {
+pub(super) fn since(start: Instant) -> Figures {
     Figures::default().with(TIME, start.elapsed().as_secs_f64())
 }

@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
 use leaseq::ErrorKind;
+use leaseq::internal::BATCH_BYTES;
 
 use crate::status::{Failure, Outcome, failure, invalid};
 
@@ -74,7 +75,8 @@ impl<T> In<T> {
         match count {
             0 => Ok(&[]),
             _ if self.0.is_null() => Err(null(what)),
-            _ if count > isize::MAX as usize / size_of::<T>() => {
+            // No store takes more, so such a length is a mistake, and must not be copied first.
+            _ if count > BATCH_BYTES / size_of::<T>() => {
                 Err(failure(ErrorKind::TooLarge, format!("{what} has a length of {count}")))
             }
             // SAFETY: the caller's promise, and the checks above.
@@ -182,7 +184,7 @@ impl Fill {
 
     /// For a store that is reached through a socket.
     pub(crate) fn aside(&self, length: usize) -> Outcome<Vec<u8>> {
-        if length > leaseq::internal::BATCH_BYTES {
+        if length > BATCH_BYTES {
             return Err(failure(
                 ErrorKind::TooLarge,
                 format!("no store takes a payload of {length} bytes"),

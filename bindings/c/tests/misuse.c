@@ -18,7 +18,7 @@ void test_wrong_arguments(leaseq_engine *engine) {
     FAILS(LEASEQ_INVALID, leaseq_declare(engine, "\xff", NULL, &queue));
     FAILS(LEASEQ_INVALID, leaseq_enqueue(jobs, NULL, 1, NULL, NULL));
     ASSERT(!strcmp(leaseq_error(), "the payload is NULL"));
-    FAILS(LEASEQ_TOO_LARGE, leaseq_enqueue(jobs, "a", SIZE_MAX, NULL, NULL));
+    FAILS(LEASEQ_TOO_LARGE, leaseq_enqueue(jobs, "a", UINT32_MAX, NULL, NULL));
     FAILS(LEASEQ_INVALID, leaseq_enqueue_with(jobs, 1, NULL, NULL, NULL));
     FAILS(LEASEQ_TOO_LARGE, leaseq_enqueue_with(jobs, SIZE_MAX, NULL, NULL, NULL));
     FAILS(LEASEQ_TOO_LARGE, leaseq_enqueue_batch(jobs, NULL, SIZE_MAX, NULL));

@@ -1,12 +1,11 @@
 //! The clocks of the machine, or a manual one in their place.
 
-use std::sync::LazyLock;
-
 use rustix::time::{ClockId, Timespec, clock_gettime};
 use twox_hash::XxHash3_64;
 
 use super::manual::ManualClock;
 use super::time::Moment;
+use crate::storage::Lazy;
 
 /// Linux's `Monotonic` stands still during a suspend.
 #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -39,7 +38,7 @@ impl Source {
 
     /// The same for all processes whose `uptime_ns` can be compared, and for no others.
     pub(super) fn boot(&self) -> Option<u64> {
-        static BOOT: LazyLock<Option<u64>> = LazyLock::new(|| {
+        static BOOT: Lazy<Option<u64>> = Lazy::new(|| {
             let id = std::fs::read("/proc/sys/kernel/random/boot_id").ok()?;
             // A container may have its uptime shifted. A kernel that cannot do that has no such file.
             let shift = std::fs::read("/proc/self/timens_offsets").unwrap_or_default();

@@ -1,10 +1,10 @@
 //! A map from strings that grows and shrinks a shard at a time.
 
 use std::hash::{BuildHasher, Hasher, RandomState};
-use std::sync::LazyLock;
 
 use super::shard::{Bucket, Shard};
 use super::slab::{Id, Slab};
+use crate::storage::Lazy;
 
 /// The mean length of a shard above which one more is made. None gets much longer than twice this.
 /// Twice this still fits in 1,024 places.
@@ -13,7 +13,7 @@ const SPLIT_ABOVE: usize = 352;
 const MERGE_BELOW: usize = SPLIT_ABOVE / 4;
 
 /// Callers choose the keys, so the hash has a secret.
-static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+static HASHER: Lazy<RandomState> = Lazy::new(RandomState::new);
 
 /// A key with its hash, which is good for every map in the process.
 #[derive(Clone, Copy)]

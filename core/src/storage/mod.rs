@@ -22,5 +22,6 @@ pub(crate) use lender::{Lender, Loans};
 pub(crate) use lock::{Access, ITSELF, Locks};
 pub(crate) use mapping::{Frame, Mapping};
 pub(crate) use memory::Memory;
+pub(crate) use process::Lazy;
 pub use process::{NotInherited, PerProcess, Process, ProcessBound, hold_forks};
 pub(crate) use seam::{File, Purpose, Storage};

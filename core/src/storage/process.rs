@@ -142,6 +142,39 @@ impl<T> PerProcess<T> {
     }
 }
 
+/// As `LazyLock`, which a child that is forked while it is being set would wait for for ever. Racing threads may each
+/// run `make`.
+pub(crate) struct Lazy<T> {
+    value: OnceLock<T>,
+    make: fn() -> T,
+}
+
+impl<T> Lazy<T> {
+    pub(crate) const fn new(make: fn() -> T) -> Self {
+        Self { value: OnceLock::new(), make }
+    }
+
+    /// `None` until it has been used.
+    pub(crate) fn if_made(&self) -> Option<&T> {
+        self.value.get()
+    }
+
+    #[cold]
+    fn init(&self) -> &T {
+        let (value, _held) = ((self.make)(), hold_forks());
+        self.value.get_or_init(|| value)
+    }
+}
+
+impl<T> Deref for Lazy<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.value.get().unwrap_or_else(|| self.init())
+    }
+}
+
 /// A descriptor that a forked child closes at once. A lock or a connection thus ends with its own process, and
 /// not with the last of that one's children. Its holder must keep a child from using it.
 #[derive(Debug)]

@@ -2,7 +2,8 @@
 //!
 //! parking_lot lists each thread that waits for a lock in one table of the process. A child inherits that table
 //! without those threads, and its new threads reuse the memory that the entries point to. So a child that was forked
-//! while any thread waited must never touch the table. It polls for its locks instead.
+//! while any thread waited must never touch the table. It polls for its locks instead. The waiters of the
+//! program's own parking_lot locks are not seen here.
 
 #![allow(unsafe_code)]
 

@@ -2,13 +2,12 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::OnceLock;
 
 use super::epoch::{Epochs, Reader, Stamp};
 use super::garbage::Garbage;
-use crate::storage::PerProcess;
+use crate::storage::{Lazy, PerProcess};
 
-static EPOCHS: OnceLock<Epochs> = OnceLock::new();
+static EPOCHS: Lazy<Epochs> = Lazy::new(Epochs::new);
 /// A forked child must not drop what its parent has retired, which may still stand for the parent's files.
 static GARBAGE: PerProcess<Garbage> = PerProcess::new();
 
@@ -71,12 +70,12 @@ pub(crate) fn thread_index() -> usize {
 
 /// See [`Epochs::stamp`].
 pub(crate) fn stamp() -> Stamp {
-    epochs().stamp()
+    EPOCHS.stamp()
 }
 
 /// See [`Epochs::horizon`].
 pub(crate) fn horizon() -> Stamp {
-    epochs().horizon()
+    EPOCHS.horizon()
 }
 
 /// Has upkeep drop what has just been unlinked, once the threads that are pinned now have moved on.
@@ -86,24 +85,20 @@ pub(crate) fn retire(value: impl Send + 'static) {
 
 /// See [`Garbage::collect`].
 pub(crate) fn collect(count: usize) -> bool {
-    GARBAGE.get_or_init(Garbage::new).collect(epochs(), count)
+    GARBAGE.get_or_init(Garbage::new).collect(&EPOCHS, count)
 }
 
 /// For a child that `fork` has just made, which would wait for its parent's threads for ever.
 pub(crate) fn forget_other_threads() {
     let own = LOCAL.with(|local| local.joined.get()).map(|(_, reader)| reader);
-    EPOCHS.get().inspect(|epochs| epochs.forget_others(own));
-}
-
-fn epochs() -> &'static Epochs {
-    EPOCHS.get_or_init(Epochs::new)
+    EPOCHS.if_made().inspect(|epochs| epochs.forget_others(own));
 }
 
 impl Local {
     #[cold]
     fn join(&self) -> (&'static Epochs, &'static Reader) {
         self.is_ending.set(FAREWELL.try_with(|_| ()).is_err());
-        let epochs = epochs();
+        let epochs = &*EPOCHS;
         let (reader, index) = epochs.join();
         self.joined.set(Some((epochs, reader)));
         self.index.set(index);

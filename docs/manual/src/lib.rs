@@ -67,6 +67,9 @@ mod rescue {}
 #[doc = include_str!("../../security.md")]
 mod security {}
 
+#[doc = include_str!("../../sharing.md")]
+mod sharing {}
+
 #[cfg(feature = "drivers")]
 #[doc = include_str!("../../sql.md")]
 mod sql {}

@@ -68,7 +68,7 @@ impl AnyStore {
         match here.place.get() {
             Some(Place::Engine(engine)) => return engine.close(),
             Some(Place::Shared(member)) => return member.close(),
-            Some(Place::Server(client)) => client.close_idle(),
+            Some(Place::Server(client)) => client.close(),
             Some(Place::Other(store)) => drop(store.lock().take()),
             None => {}
         }
@@ -188,7 +188,7 @@ impl Place {
     }
 }
 
-fn closed() -> Error {
+pub(crate) fn closed() -> Error {
     Error::new(ErrorKind::Closed, "the store has been closed")
 }
 

@@ -9,6 +9,6 @@ mod streams;
 mod transaction;
 
 pub use handle::AnyStore;
-pub(crate) use handle::{Place, Route};
+pub(crate) use handle::{Place, Route, closed};
 pub use streams::AnyFollower;
 pub use transaction::AnyTransaction;

@@ -76,8 +76,9 @@ impl Client {
     /// Returns once everything that the server has confirmed so far would survive power loss.
     pub fn sync(&self) -> Result<()> {
         // `Changes`, so that it is not repeated. If the server lost power meanwhile, a repeat would
-        // succeed after the restart, and vouch for changes that are gone.
-        self.pool.call(&Request::new("SAVE"), Effect::Changes, rows::ok)
+        // succeed after the restart, and vouch for changes that are gone. An owner shares our power.
+        let effect = if self.pool.is_shared() { Effect::Reads } else { Effect::Changes };
+        self.pool.call(&Request::new("SAVE"), effect, rows::ok)
     }
 
     /// What the server tells of itself: the names and values of `INFO`, such as `memory_bytes`.

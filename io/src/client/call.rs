@@ -103,10 +103,14 @@ impl Pool {
             return Ok(());
         }
         let save = Request::new("SAVE");
-        self.call_on(connection, &save, rows::ok).map_err(|error| match error.kind() {
-            ErrorKind::Closed => self.shutting_down(&save, &error),
-            _ => error,
-        })
+        match self.call_on(connection, &save, rows::ok) {
+            // Whoever opens the directory next syncs what it finds, and power loss would have ended this process too.
+            Err(error) if matches!(error.kind(), ErrorKind::Closed | ErrorKind::Unavailable) => {
+                self.call_and_keep(&save, Effect::Reads, rows::ok)
+                    .map(|(new, ())| *connection = new)
+            }
+            outcome => outcome,
+        }
     }
 
     /// One more call on a connection that was kept. It is never repeated.

@@ -52,8 +52,8 @@ impl Client {
         ClientOptions::default()
     }
 
-    pub(crate) fn close_idle(&self) {
-        self.pool.forget_idle();
+    pub(crate) fn close(&self) {
+        self.pool.close();
     }
 }
 

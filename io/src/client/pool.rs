@@ -1,5 +1,6 @@
 //! The connections of one client: idle ones, new ones, and the pace of reconnecting.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -25,6 +26,7 @@ pub(super) struct Pool {
     pub(super) endpoint: Endpoint,
     pub(super) options: ClientOptions,
     idle: IdleConnections<Connection>,
+    is_closed: AtomicBool,
 }
 
 /// What is left of one call's reconnect timeout, which runs from its first failure.
@@ -37,7 +39,12 @@ pub(crate) struct WaitLimit {
 
 impl Pool {
     pub(super) fn open(endpoint: Endpoint, options: ClientOptions) -> Result<Self> {
-        let pool = Self { endpoint, options, idle: IdleConnections::new(MAX_IDLE) };
+        let pool = Self {
+            endpoint,
+            options,
+            idle: IdleConnections::new(MAX_IDLE),
+            is_closed: AtomicBool::new(false),
+        };
         pool.give_back(pool.connect()?);
         Ok(pool)
     }
@@ -54,11 +61,17 @@ impl Pool {
     /// An idle connection, or a new one.
     pub(super) fn take(&self, wait_limit: &mut WaitLimit) -> Result<Connection> {
         loop {
+            self.check_open()?;
             if let Some(idle) = self.idle.take(Connection::is_usable) {
                 return Ok(idle);
             }
-            match self.connect() {
-                Err(error) if error.is_retryable() && wait_limit.pause() => {}
+            let (began, connected) = (Instant::now(), self.connect());
+            if self.is_shared() {
+                wait_limit.excuse_wait(began, self.options.connect_timeout);
+            }
+            match connected {
+                // A socket that root has just made refuses the directory's own user for a moment.
+                Err(error) if (error.is_retryable() || self.is_shared()) && wait_limit.pause() => {}
                 connected => return connected,
             }
         }
@@ -67,6 +80,19 @@ impl Pool {
     /// Keeps a connection on which no reply is owed.
     pub(super) fn give_back(&self, connection: Connection) {
         self.idle.put(connection);
+        if self.is_closed.load(SeqCst) {
+            self.forget_idle();
+        }
+    }
+
+    /// Makes every call fail when it next needs a connection.
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+        self.forget_idle();
+    }
+
+    pub(super) fn check_open(&self) -> Result<()> {
+        if self.is_closed.load(SeqCst) { Err(crate::any::closed()) } else { Ok(()) }
     }
 
     /// Closes the idle connections, since whatever broke another has likely broken them.
@@ -120,6 +146,13 @@ impl Pool {
 impl WaitLimit {
     pub(crate) fn for_an_owner(limit: Duration) -> Self {
         Self { backoff: REATTACH, limit, first_failure: None, failures: 0 }
+    }
+
+    /// Leaves out the time since `began`, which an owner that listened has spent opening or closing, unless that was all
+    /// of `timeout`.
+    pub(crate) fn excuse_wait(&mut self, began: Instant, timeout: Duration) {
+        let waited = Some(began.elapsed()).filter(|&waited| waited < timeout).unwrap_or_default();
+        self.first_failure = self.first_failure.map(|at| at + waited);
     }
 
     /// Waits before another try. False, at once, if the time is up or the call is interrupted.

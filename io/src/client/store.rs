@@ -212,6 +212,7 @@ impl Client {
             match self.pool.call(&get, Effect::Waits(block), |it| rows::list(it, &row)) {
                 // A server that shuts down ends the wait with nothing leased, and may be back soon.
                 Err(closed) if closed.kind() == ErrorKind::Closed => {
+                    self.pool.check_open()?;
                     if !wait_limit.pause() {
                         return Err(self.pool.shutting_down(&get, &closed));
                     }

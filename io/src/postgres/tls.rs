@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use leaseq::{Error, Result};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateRevocationListDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};

@@ -109,7 +109,7 @@ impl Member {
             watcher.thread().unpark();
             let _ = watcher.join();
         }
-        self.client.iter().for_each(Client::close_idle);
+        self.client.iter().for_each(Client::close);
         let owner = self.seat.state.lock().owner.take();
         owner.map_or(Ok(()), Owner::close)
     }
@@ -162,7 +162,7 @@ impl Seat {
         };
         let (stream, mut state) = (Arc::new(stream), self.state.lock());
         if !state.is_closed {
-            state.watched = Some(stream.clone());
+            (state.watched, state.failure) = (Some(stream.clone()), None);
             drop(state);
             // A reset ends it as well as a close.
             let _ = io::copy(&mut &**stream, &mut io::sink());

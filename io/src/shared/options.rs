@@ -1,7 +1,7 @@
 //! How a shared directory is opened.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leaseq::internal::checked_durability;
 use leaseq::{EngineOptions, Error, ErrorKind, Result};
@@ -72,24 +72,27 @@ impl SharedOptions {
         directory: &Path,
         mut own: impl FnMut() -> Result<T>,
     ) -> Result<Reached<T>> {
+        if directory.as_os_str().is_empty() {
+            return own().map(Reached::Own);
+        }
         let (durability, socket) = (checked_durability(&self.engine)?, socket_path(directory));
         let client =
             Client::options().connect_timeout(OPENING_TIME).reconnect_timeout(TAKEOVER_TIME);
         let mut wait_limit = WaitLimit::for_an_owner(self.lock_timeout);
         loop {
-            let is_named = !directory.as_os_str().is_empty();
-            let refusal = match is_named.then(|| client.clone().attach(socket.clone(), durability))
-            {
-                Some(Ok(client)) => return Ok(Reached::Attached(client)),
-                other => other.and_then(Result::err).filter(|error| !error.is_retryable()),
+            let began = Instant::now();
+            let refusal = match client.clone().attach(socket.clone(), durability) {
+                Ok(client) => return Ok(Reached::Attached(client)),
+                Err(refusal) => refusal,
             };
-            match (own(), refusal) {
-                (Err(locked), Some(refusal)) if locked.kind() == ErrorKind::Locked => {
+            wait_limit.excuse_wait(began, OPENING_TIME);
+            match own() {
+                Err(error) if error.kind() != ErrorKind::Locked => return Err(error),
+                Err(_) if wait_limit.pause() => {}
+                Err(locked) if !refusal.is_retryable() => {
                     return Err(Error::new(ErrorKind::Locked, format!("{locked}; {refusal}")));
                 }
-                (Err(locked), None) if locked.kind() == ErrorKind::Locked && wait_limit.pause() => {
-                }
-                (outcome, _) => return outcome.map(Reached::Own),
+                outcome => return outcome.map(Reached::Own),
             }
         }
     }

@@ -38,16 +38,17 @@ fn leases_waits_and_followers_outlast_it() {
 fn no_call_fails_while_owners_come_and_go() {
     let (dir, is_over) = (tempfile::tempdir().unwrap(), AtomicBool::new(false));
     drop(open(&dir));
-    let work = |_| {
+    let work = |index: u32| {
         let mut count = 0;
         while !is_over.load(SeqCst) {
-            let engine = open(&dir);
+            // Half of them ask for the disk, which takes a second request under an owner that does not.
+            let engine = if index < 2 { open(&dir) } else { SharedEngine::open(&dir).unwrap() };
             for _ in 0..fastrand::u64(1..40) {
                 engine.enqueue("jobs", "a".into()).unwrap();
                 count += 1;
             }
             engine.close().unwrap();
-            is_over.fetch_or(count > 1500, SeqCst);
+            is_over.fetch_or(count > 1000, SeqCst);
         }
         count
     };
@@ -59,6 +60,22 @@ fn no_call_fails_while_owners_come_and_go() {
             .sum()
     });
     assert_eq!(open(&dir).stats("jobs").unwrap().ready, sent);
+}
+
+#[test]
+fn a_close_ends_a_follower_that_goes_through_its_own_socket() {
+    let dir = tempfile::tempdir().unwrap();
+    let (owner, heir) = (open(&dir), open(&dir));
+    owner.declare_stream(StreamSpec::new("audit")).unwrap();
+    let mut follower = heir.follow("audit", StreamPosition::OLDEST).unwrap();
+    drop(owner);
+    wait_until(|| heir.is_owner());
+    let waiter = thread::spawn(move || {
+        std::iter::repeat_with(|| follower.receive_timeout(PATIENCE)).find_map(Result::err)
+    });
+    thread::sleep(std::time::Duration::from_millis(50));
+    heir.close().unwrap();
+    assert_eq!(waiter.join().unwrap().unwrap().kind(), ErrorKind::Closed);
 }
 
 #[test]

@@ -1,16 +1,17 @@
 //! The full state of a message, and the rules by which it changes.
 
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::note;
 use super::settings::Rules;
 use crate::api::{DeadLetter, Receipt};
 use crate::clock::Millis;
+use crate::storage::Lazy;
 
 /// The reasons that the engine gives, allocated once.
-static MAX_ATTEMPTS: LazyLock<Arc<str>> = LazyLock::new(|| DeadLetter::MAX_ATTEMPTS.into());
-static EXPIRED: LazyLock<Arc<str>> = LazyLock::new(|| DeadLetter::EXPIRED.into());
+static MAX_ATTEMPTS: Lazy<Arc<str>> = Lazy::new(|| DeadLetter::MAX_ATTEMPTS.into());
+static EXPIRED: Lazy<Arc<str>> = Lazy::new(|| DeadLetter::EXPIRED.into());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {

@@ -1,7 +1,6 @@
 //! All that the queue's lock guards.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::LazyLock;
 
 use super::entries::{Entries, News};
 use super::turns::Gate;
@@ -10,8 +9,9 @@ use crate::log::Position;
 use crate::queue::record::Counts;
 use crate::queue::ring::PurgedBlock;
 use crate::queue::rules::{Rules, Seq, Totals};
+use crate::storage::Lazy;
 
-static NO_ENTRIES: LazyLock<Entries> = LazyLock::new(Entries::default);
+static NO_ENTRIES: Lazy<Entries> = Lazy::new(Entries::default);
 
 /// It has the methods of its [`Entries`] too.
 #[derive(Default)]

@@ -1,0 +1,76 @@
+"""Running a worker's handler on threads."""
+
+import inspect
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Unpack
+
+from ._errors import Error
+from ._native import Job, Queue, Worker
+from ._options import WorkOptions
+from ._outcomes import report
+from ._records import Summary
+
+POLL_SECONDS = 0.05
+_NOT_RUN = "calling this handler does not run its body; give an async one to leaseq.aio"
+
+
+def work(queue: Queue, handler: Callable[[Job], object], stop: threading.Event | None, **options: Unpack[WorkOptions]) -> Summary:
+    """See `Queue.work`."""
+    if not callable(handler):
+        raise TypeError(f"the handler must be callable, not {type(handler).__name__}")
+    if inspect.iscoroutinefunction(handler) or inspect.isgeneratorfunction(handler):
+        raise TypeError(_NOT_RUN)
+    worker = Worker(queue, **options)
+    try:
+        with stopping_on_sigterm(worker):
+            for _ in range(options.get("concurrency") or 1):
+                # A handler that outlasts the grace period must not keep the process from ending.
+                threading.Thread(target=_serve, args=(worker, handler), name="leaseq-handler", daemon=True).start()
+                worker.wait(0)
+            while (summary := worker.wait(POLL_SECONDS)) is None:
+                if stop is not None and stop.is_set():
+                    worker.stop()
+            return summary
+    except Error:
+        raise
+    except BaseException:
+        _shut_down(worker)
+        raise
+
+
+@contextmanager
+def stopping_on_sigterm(worker: Worker) -> Iterator[None]:
+    """Leaves the signal alone if the program handles it."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda *_: worker.stop())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _shut_down(worker: Worker) -> None:
+    """A second Ctrl-C cuts the grace period short."""
+    worker.stop()
+    try:
+        worker.wait()
+    except KeyboardInterrupt:
+        worker.stop_now()
+        worker.wait()
+
+
+def _serve(worker: Worker, handler: Callable[[Job], object]) -> None:
+    while (job := worker.next()) is not None:
+        try:
+            result = handler(job)
+            if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+                raise TypeError(_NOT_RUN)
+        except BaseException as error:
+            report(job, error)
+        else:
+            report(job, None)
