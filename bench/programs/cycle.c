@@ -23,7 +23,7 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static double rate(leaseq_queue *jobs, leaseq_buffer *buffer, double seconds) {
+static double rate(leaseq_queue *jobs, double seconds) {
     double start = now();
     unsigned long cycles = 0;
     for (; cycles % BETWEEN_LOOKS || now() - start < seconds; cycles++) {
@@ -31,7 +31,7 @@ static double rate(leaseq_queue *jobs, leaseq_buffer *buffer, double seconds) {
         leaseq_lease lease;
         size_t count;
         check(!leaseq_enqueue(jobs, payload, BYTES, NULL, NULL));
-        check(!leaseq_receive(jobs, NULL, buffer, &lease, 1, &count) && count == 1);
+        check(!leaseq_receive(jobs, NULL, LEASEQ_THREAD_BUFFER, &lease, 1, &count) && count == 1);
         check(lease.payload.length == BYTES && !memcmp(lease.payload.data, payload, BYTES));
         check(!leaseq_ack(jobs, &lease.receipt));
     }
@@ -45,11 +45,9 @@ int main(int argc, char **argv) {
     options.flags = LEASEQ_DURABILITY_PROCESS;
     leaseq_engine *engine;
     leaseq_queue *jobs;
-    leaseq_buffer *buffer;
     check(!leaseq_open(argv[1], &options, &engine) && !leaseq_declare(engine, "jobs", NULL, &jobs));
-    check(!leaseq_buffer_new(&buffer));
-    rate(jobs, buffer, atof(argv[2]) / 10);
-    printf("%f\n", rate(jobs, buffer, atof(argv[2])));
+    rate(jobs, atof(argv[2]) / 10);
+    printf("%f\n", rate(jobs, atof(argv[2])));
     check(!leaseq_close(engine));
     return 0;
 }

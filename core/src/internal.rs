@@ -37,7 +37,7 @@ pub use crate::storage::{NotInherited, PerProcess, Process, ProcessBound, hold_f
 pub use crate::store::Seal;
 use crate::store::{QueueFeatures, QueueStore};
 use crate::stream::{AsEvent, NamedPosition, NewEvent, StreamEvent, StreamPosition, Update};
-pub use crate::sync::{locks::Mutex, pool::unblock, timer::Delay};
+pub use crate::sync::{background::spawn, locks::Mutex, pool::unblock, timer::Delay};
 use crate::worker::{Job, Worker};
 
 /// What the engine has. A store elsewhere must not claim features that are added later.

@@ -30,6 +30,7 @@ mod storage;
 #[path = "../../core/src/sync"]
 mod sync {
     pub(crate) use crate::shim;
+    pub(crate) mod background;
     pub(crate) mod contain;
     pub(crate) mod epoch;
     pub(crate) mod garbage;

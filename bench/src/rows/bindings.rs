@@ -22,21 +22,33 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 fn c_plan(dir: &Path) -> Result<Plan> {
-    let program = dir.join("cycle");
-    let is_installed = succeeds(Command::new("pkg-config").args(["--exists", "leaseq"]));
+    let shared = r#"$(pkg-config --libs leaseq) -Wl,-rpath,"$lib""#;
+    let plan = Plan::default()
+        .ours("C, shared library", c(&dir.join("shared"), shared)?)
+        .against("Rust", cycle::plain);
+    Ok(plan
+        .ours("C, static", c(&dir.join("static"), r#""$lib/libleaseq.a" -lpthread -lm -ldl"#)?)
+        .ratio(RATE))
+}
+
+/// Builds `program`. `link` is the shell's words for the library, whose folder is `$lib`.
+fn c(program: &Path, link: &str) -> Result<impl FnMut(Round<'_>) -> Result<Figures> + use<>> {
+    let (program, is_installed) =
+        (program.to_owned(), succeeds(Command::new("pkg-config").args(["--exists", "leaseq"])));
     if is_installed {
-        fs::write(dir.join("cycle.c"), include_str!("../../programs/cycle.c"))?;
-        let build = r#"cc -O2 cycle.c $(pkg-config --cflags --libs leaseq) -Wl,-rpath,"$(pkg-config --variable=libdir leaseq)" -o cycle"#;
+        fs::write(program.with_extension("c"), include_str!("../../programs/cycle.c"))?;
+        let build = format!(
+            r#"lib=$(pkg-config --variable=libdir leaseq); cc -O2 "$0.c" $(pkg-config --cflags leaseq) {link} -o "$0""#
+        );
         ensure!(
-            Command::new("sh").args(["-c", build]).current_dir(dir).status()?.success(),
+            Command::new("sh").args(["-c", &build]).arg(&program).status()?.success(),
             "cycle.c does not build"
         );
     }
-    let run = move |round: Round<'_>| match is_installed {
+    Ok(move |round: Round<'_>| match is_installed {
         true => rate(&mut Command::new(&program), round),
         false => Ok(missing("bindings/c")),
-    };
-    Ok(Plan::default().ours("C", run).against("Rust", cycle::plain))
+    })
 }
 
 fn python_plan() -> Plan {

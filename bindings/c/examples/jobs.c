@@ -31,17 +31,14 @@ int main(int argc, char **argv) {
         check(leaseq_enqueue(jobs, payloads[index], strlen(payloads[index]), &options, NULL));
     }
 
-    leaseq_buffer *buffer;
-    check(leaseq_buffer_new(&buffer));
     for (;;) {
         leaseq_lease lease;
         size_t count;
-        check(leaseq_receive(jobs, NULL, buffer, &lease, 1, &count));
+        check(leaseq_receive(jobs, NULL, LEASEQ_THREAD_BUFFER, &lease, 1, &count));
         if (count == 0) break;
         printf("%.*s\n", (int)lease.payload.length, (const char *)lease.payload.data);
         check(leaseq_ack(jobs, &lease.receipt));
     }
-    check(leaseq_buffer_free(buffer));
     check(leaseq_close(engine));
     return 0;
 }

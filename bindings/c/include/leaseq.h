@@ -67,6 +67,8 @@ typedef struct leaseq_follower leaseq_follower;
 typedef struct leaseq_transaction leaseq_transaction;
 /* Keeps what a call has received in place, until the buffer's next such call or its end. */
 typedef struct leaseq_buffer leaseq_buffer;
+/* The buffer that each thread has without asking, and the quickest. It ends with its thread, and a free only empties it. */
+#define LEASEQ_THREAD_BUFFER ((leaseq_buffer *)1)
 
 typedef struct { const void *data; size_t length; } leaseq_bytes;
 typedef struct { leaseq_bytes name, value; } leaseq_header;

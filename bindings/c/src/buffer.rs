@@ -1,17 +1,23 @@
 //! What keeps received payloads in place for C to read.
 
-use std::sync::Mutex;
+use std::cell::RefCell;
 
 use leaseq::internal::ProcessBound;
 use leaseq::{Lease, StreamEvent};
 use leaseq_io::operator::json::unix_ms;
+use try_lock::TryLock;
 
 use crate::handles::{Handle, Object, alone};
 use crate::pointers::{Growing, In, Out};
 use crate::status::{Outcome, Status, call, invalid};
 use crate::values::{Bytes, Header};
 
-pub(crate) struct Buffer(Mutex<ProcessBound<Held>>);
+thread_local! {
+    /// `LEASEQ_THREAD_BUFFER`.
+    static OWN: RefCell<ProcessBound<Held>> = RefCell::new(ProcessBound::new(Held::default()));
+}
+
+pub(crate) struct Buffer(TryLock<ProcessBound<Held>>);
 
 /// At most one of the first three has anything.
 #[derive(Default)]
@@ -45,30 +51,39 @@ impl Object for Buffer {
     const NAME: &str = "buffer";
 }
 
-impl Buffer {
+impl Handle<Buffer> {
     /// Lets go of what it has held, for `fill` to put in what is new.
     #[inline(always)]
-    pub(crate) fn refill<R>(&self, fill: impl FnOnce(&mut Held) -> Outcome<R>) -> Outcome<R> {
-        self.with(|held| {
+    pub(crate) fn refill<R>(self, fill: impl FnOnce(&mut Held) -> Outcome<R>) -> Outcome<R> {
+        self.held(|held| {
             held.leases.clear();
-            held.events.clear();
-            held.headers.clear();
-            held.delta = None;
+            if !held.events.is_empty() || !held.headers.is_empty() || held.delta.is_some() {
+                held.events.clear();
+                held.headers.clear();
+                held.delta = None;
+            }
             fill(held)
         })
     }
 
-    /// A forked child finds it empty.
     #[inline(always)]
-    fn with<R>(&self, call: impl FnOnce(&mut Held) -> Outcome<R>) -> Outcome<R> {
-        let mut bound = alone(&self.0, Self::NAME)?;
-        loop {
-            match bound.get_mut() {
-                Some(held) => return call(held),
-                None => *bound = ProcessBound::new(Held::default()),
-            }
+    fn held<R>(self, call: impl FnOnce(&mut Held) -> Outcome<R>) -> Outcome<R> {
+        if !self.is_threads_own() {
+            return self.with(|buffer| call(here(&mut *alone(&buffer.0, Buffer::NAME)?)));
         }
+        let in_use = |_| invalid("the thread's buffer is in use");
+        let outcome = OWN.try_with(|own| call(here(&mut *own.try_borrow_mut().map_err(in_use)?)));
+        outcome.unwrap_or_else(|_| Err(Self::freed()))
     }
+}
+
+/// A forked child finds it empty.
+#[inline(always)]
+fn here(bound: &mut ProcessBound<Held>) -> &mut Held {
+    if bound.get().is_none() {
+        *bound = ProcessBound::new(Held::default());
+    }
+    bound.get_mut().expect("it is this process's by now")
 }
 
 impl Held {
@@ -111,7 +126,7 @@ impl Held {
 
 #[unsafe(no_mangle)]
 extern "C" fn leaseq_buffer_new(buffer: Out<Handle<Buffer>>) -> Status {
-    let new = || Handle::new(Buffer(Mutex::new(ProcessBound::new(Held::default()))));
+    let new = || Handle::new(Buffer(TryLock::new(ProcessBound::new(Held::default()))));
     call(|| buffer.required("the place for the buffer").map(|it| it.set(new())))
 }
 
@@ -119,8 +134,8 @@ extern "C" fn leaseq_buffer_new(buffer: Out<Handle<Buffer>>) -> Status {
 extern "C" fn leaseq_buffer_free(buffer: Handle<Buffer>) -> Status {
     call(|| {
         // First, so that a buffer which a receive is filling is refused and stays.
-        buffer.with(|it| it.with(|held| Ok(std::mem::take(held))))?;
-        buffer.free(|_| Ok(()))
+        buffer.held(|held| Ok(std::mem::take(held)))?;
+        if buffer.is_threads_own() { Ok(()) } else { buffer.free(|_| Ok(())) }
     })
 }
 
@@ -130,7 +145,5 @@ extern "C" fn leaseq_describe(
     index: usize,
     details: Out<Details>,
 ) -> Status {
-    call(|| {
-        details.set_known(buffer.with(|it| it.with(|held| held.describe(index)))?, "the details")
-    })
+    call(|| details.set_known(buffer.held(|held| held.describe(index))?, "the details"))
 }

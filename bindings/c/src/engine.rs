@@ -86,11 +86,7 @@ extern "C" fn leaseq_open_url(url: Text, engine: Out<Handle<Opened>>) -> Status 
 
 #[unsafe(no_mangle)]
 extern "C" fn leaseq_close(engine: Handle<Opened>) -> Status {
-    call(|| {
-        engine.free(|it| {
-            it.store.close().map_err(Into::into).and(it.queues.free()).and(it.streams.free())
-        })
-    })
+    call(|| engine.free(|it| it.store.close().and(it.queues.free()).and(it.streams.free())))
 }
 
 #[unsafe(no_mangle)]
@@ -100,7 +96,7 @@ extern "C" fn leaseq_is_owner(engine: Handle<Opened>, is_owner: Out<c_int>) -> S
 
 #[unsafe(no_mangle)]
 extern "C" fn leaseq_sync(engine: Handle<Opened>) -> Status {
-    call(|| engine.with(|it| Ok(it.store.sync()?)))
+    call(|| engine.with(|it| it.store.sync()))
 }
 
 #[unsafe(no_mangle)]
@@ -153,7 +149,7 @@ extern "C" fn leaseq_find_queue(
         let (name, queue) =
             (name.required("the name")?, queue.required("the place for the queue")?);
         engine.with(|it| {
-            Ok(it.store.spec(name).map(|_| queue.set(it.queues.handle(engine, &it.store, name)))?)
+            it.store.spec(name).map(|_| queue.set(it.queues.handle(engine, &it.store, name)))
         })
     })
 }
@@ -186,10 +182,9 @@ extern "C" fn leaseq_find_stream(
         let (name, stream) =
             (name.required("the name")?, stream.required("the place for the stream")?);
         engine.with(|it| {
-            Ok(it
-                .store
+            it.store
                 .stream_spec(name)
-                .map(|_| stream.set(it.streams.handle(engine, &it.store, name)))?)
+                .map(|_| stream.set(it.streams.handle(engine, &it.store, name)))
         })
     })
 }

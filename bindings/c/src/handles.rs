@@ -3,17 +3,18 @@
 //! No number is used twice. Each thread remembers its last few, so a call on the hot path takes no lock and updates no
 //! count. What it remembers may have been freed since, which `Entry::is_freed` tells.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use leaseq::ErrorKind;
 use leaseq::internal::hold_forks;
+use leaseq::{Error, ErrorKind};
+use try_lock::{Locked, TryLock};
 
-use crate::status::{Failure, Outcome, failure, invalid};
+use crate::status::{Outcome, failure, invalid};
 
 /// Numbers go in these steps, as aligned addresses do.
 const STEP: usize = 16;
@@ -41,7 +42,20 @@ struct Table {
 struct Entry {
     number: usize,
     is_freed: AtomicBool,
+    /// That of `object`, which would take a call to tell.
+    kind: TypeId,
     object: Box<dyn Any + Send + Sync>,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn object<T: Object>(&self) -> Outcome<&T> {
+        if self.kind != TypeId::of::<T>() {
+            return Err(Handle::<T>::of_another_type());
+        }
+        // SAFETY: it has just been found to be a `T`.
+        Ok(unsafe { &*std::ptr::from_ref(&*self.object).cast() })
+    }
 }
 
 impl<T> Clone for Handle<T> {
@@ -63,9 +77,18 @@ impl<T: Object> Handle<T> {
         with_table(|table| {
             table.last += STEP;
             let (number, is_freed, object) = (table.last, AtomicBool::new(false), Box::new(object));
-            table.entries.insert(number, Arc::new(Entry { number, is_freed, object }));
+            table.entries.insert(
+                number,
+                Arc::new(Entry { number, is_freed, kind: TypeId::of::<T>(), object }),
+            );
             Self(number, PhantomData)
         })
+    }
+
+    /// The one number that stands for something else in each thread.
+    #[inline(always)]
+    pub(crate) fn is_threads_own(self) -> bool {
+        self.0 == 1
     }
 
     #[inline(always)]
@@ -75,7 +98,7 @@ impl<T: Object> Handle<T> {
             Ok(Some(entry)) if entry.number == self.0 && !entry.is_freed.load(SeqCst) => entry,
             _ => self.look_up()?,
         };
-        let outcome = entry.object.downcast_ref().ok_or_else(Self::of_another_type).and_then(call);
+        let outcome = entry.object().and_then(call);
         let _ = RECENT.try_with(|recent| recent[place].set(Some(entry)));
         outcome
     }
@@ -84,7 +107,7 @@ impl<T: Object> Handle<T> {
     /// any thread remembers it.
     pub(crate) fn free<R>(self, end: impl FnOnce(&T) -> Outcome<R>) -> Outcome<R> {
         let entry = self.look_up()?;
-        let object = entry.object.downcast_ref().ok_or_else(Self::of_another_type)?;
+        let object = entry.object()?;
         if entry.is_freed.swap(true, SeqCst) {
             return Err(Self::freed());
         }
@@ -103,11 +126,11 @@ impl<T: Object> Handle<T> {
     }
 
     #[cold]
-    fn of_another_type() -> Failure {
+    fn of_another_type() -> Error {
         invalid(format!("that is not the handle of any {}", T::NAME))
     }
 
-    pub(crate) fn freed() -> Failure {
+    pub(crate) fn freed() -> Error {
         failure(ErrorKind::Closed, format!("the {} has been closed or freed", T::NAME))
     }
 }
@@ -120,10 +143,6 @@ fn with_table<R>(call: impl FnOnce(&mut Table) -> R) -> R {
 
 /// Locks what takes one call at a time.
 #[inline]
-pub(crate) fn alone<'a, T>(lock: &'a Mutex<T>, name: &str) -> Outcome<MutexGuard<'a, T>> {
-    match lock.try_lock() {
-        Ok(guard) => Ok(guard),
-        Err(TryLockError::Poisoned(guard)) => Ok(guard.into_inner()),
-        Err(TryLockError::WouldBlock) => Err(invalid(format!("another call is using the {name}"))),
-    }
+pub(crate) fn alone<'a, T>(lock: &'a TryLock<T>, name: &str) -> Outcome<Locked<'a, T>> {
+    lock.try_lock().ok_or_else(|| invalid(format!("another call is using the {name}")))
 }

@@ -8,7 +8,7 @@ use leaseq_io::AnyStore;
 
 use crate::engine::Opened;
 use crate::handles::{Handle, Object};
-use crate::status::{Failure, Outcome};
+use crate::status::Outcome;
 
 pub(crate) struct Named<T> {
     pub(crate) engine: Handle<Opened>,
@@ -53,7 +53,7 @@ impl<T: Subject> Named<T> {
     pub(crate) fn directly<R>(&self, call: impl FnOnce(&T) -> Outcome<R>) -> Option<Outcome<R>> {
         use ErrorKind::{Closed, NoQueue, NoStream};
         match call(self.direct.get().or_else(|| self.find())?) {
-            Err(Failure::Engine(it))
+            Err(it)
                 if matches!(it.kind(), Closed | NoQueue | NoStream) && !it.is_outcome_unknown() =>
             {
                 None

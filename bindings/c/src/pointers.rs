@@ -2,14 +2,15 @@
 //!
 //! Only C makes these types. Each is NULL, or points to what the header says for the length of the call.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
-use leaseq::ErrorKind;
 use leaseq::internal::BATCH_BYTES;
+use leaseq::{Error, ErrorKind};
 
-use crate::status::{Failure, Outcome, failure, invalid};
+use crate::status::{ABORTED, Outcome, Status, call, failure, invalid};
 
 /// A `size` above this was never set.
 const MAX_STRUCT_BYTES: usize = 4096;
@@ -27,7 +28,12 @@ pub(crate) struct Out<T>(*mut T);
 pub(crate) struct Text(*const c_char);
 
 /// A fill function and its context.
-pub(crate) struct Fill(pub(crate) Option<FillFunction>, pub(crate) *mut c_void);
+pub(crate) struct Fill {
+    function: Option<FillFunction>,
+    context: *mut c_void,
+    has_failed: Cell<bool>,
+}
+
 pub(crate) type FillFunction = unsafe extern "C" fn(*mut c_void, *mut u8, usize) -> c_int;
 
 /// A struct that a later header may lengthen.
@@ -37,7 +43,7 @@ pub(crate) type FillFunction = unsafe extern "C" fn(*mut c_void, *mut u8, usize)
 pub(crate) unsafe trait Growing: Sized {}
 
 #[cold]
-fn null(what: &str) -> Failure {
+fn null(what: &str) -> Error {
     invalid(format!("{what} is NULL"))
 }
 
@@ -116,13 +122,13 @@ impl<T> Out<T> {
 
     /// Does nothing for NULL.
     #[inline]
-    pub(crate) fn set(self, value: T) {
+    pub(crate) fn set(&self, value: T) {
         self.set_all([value], 1);
     }
 
     /// `capacity` is what the caller has room for.
     #[inline]
-    pub(crate) fn set_all(self, values: impl IntoIterator<Item = T>, capacity: usize) {
+    pub(crate) fn set_all(&self, values: impl IntoIterator<Item = T>, capacity: usize) {
         if !self.0.is_null() {
             for (index, value) in values.into_iter().take(capacity).enumerate() {
                 // SAFETY: the caller's promise.
@@ -172,13 +178,28 @@ pub(crate) fn utf8<'a>(bytes: &'a [u8], what: &str) -> Outcome<&'a str> {
 }
 
 impl Fill {
+    /// As [`call`], for a body that runs the function.
+    #[inline(always)]
+    pub(crate) fn call(
+        function: Option<FillFunction>,
+        context: *mut c_void,
+        body: impl FnOnce(&Self) -> Outcome,
+    ) -> Status {
+        let fill = Self { function, context, has_failed: Cell::new(false) };
+        let status = call(|| body(&fill));
+        if fill.has_failed.get() { ABORTED } else { status }
+    }
+
     #[inline]
     pub(crate) fn run(&self, payload: &mut [u8]) -> Outcome {
-        let function = self.0.ok_or_else(|| null("the fill function"))?;
+        let function = self.function.ok_or_else(|| null("the fill function"))?;
         // SAFETY: the caller's promise.
-        match unsafe { function(self.1, payload.as_mut_ptr(), payload.len()) } {
+        match unsafe { function(self.context, payload.as_mut_ptr(), payload.len()) } {
             0 => Ok(()),
-            code => Err(Failure::Aborted(code)),
+            code => {
+                self.has_failed.set(true);
+                Err(invalid(format!("the fill function returned {code}")))
+            }
         }
     }
 

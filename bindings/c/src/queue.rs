@@ -44,23 +44,23 @@ struct Stats {
 unsafe impl Growing for Stats {}
 
 impl Named<Queue> {
-    #[inline(always)]
-    fn enqueue<'a>(&self, message: impl Fn() -> Outcome<Message<'a>>) -> Outcome<Enqueued> {
-        let direct = self.directly(|queue| Ok(queue.enqueue(message()?)?));
-        direct.unwrap_or_else(|| Ok(self.store.enqueue(&self.name, message()?)?))
+    /// For all but the owner's plain message.
+    #[inline(never)]
+    fn enqueue(&self, payload: &[u8], options: &In<MessageOptions>) -> Outcome<Enqueued> {
+        let message = || MessageOptions::message(options, payload);
+        self.directly(|queue| queue.enqueue(message()?))
+            .unwrap_or_else(|| self.store.enqueue(&self.name, message()?))
     }
 
-    #[inline(always)]
-    fn receive(&self, request: &Receive, leases: &mut Vec<Lease>) -> Outcome<usize> {
-        self.directly(|queue| Ok(queue.receive_into(request, leases)?)).unwrap_or_else(|| {
-            *leases = self.store.receive(&self.name, request.clone())?;
-            Ok(leases.len())
-        })
+    #[inline(never)]
+    fn receive_by_name(&self, request: &Receive, leases: &mut Vec<Lease>) -> Outcome {
+        *leases = self.store.receive(&self.name, request.clone())?;
+        Ok(())
     }
 }
 
 fn by_name<T>(queue: QueueHandle, call: impl FnOnce(&AnyStore, &str) -> Result<T>) -> Outcome<T> {
-    queue.with(|it| Ok(call(&it.store, &it.name)?))
+    queue.with(|it| call(&it.store, &it.name))
 }
 
 fn settle(
@@ -90,11 +90,11 @@ extern "C" fn leaseq_enqueue(
 ) -> Status {
     call(|| {
         let payload = payload.many(length, "the payload")?;
-        let answer = queue.with(|it| match options.is_null() {
-            true => it.enqueue(|| Ok(Message::new(payload))),
-            false => it.enqueue(|| MessageOptions::message(&options, payload)),
-        });
-        answer.map(|it| enqueued.set(it.into()))
+        let plain = |queue: &Queue| queue.enqueue(payload).map(|it| enqueued.set(it.into()));
+        queue.with(|it| match options.is_null().then(|| it.directly(plain)) {
+            Some(Some(outcome)) => outcome,
+            _ => it.enqueue(payload, &options).map(|it| enqueued.set(it.into())),
+        })
     })
 }
 
@@ -106,14 +106,15 @@ extern "C" fn leaseq_enqueue_with(
     context: *mut c_void,
     enqueued: Out<PlainEnqueued>,
 ) -> Status {
-    let fill = Fill(fill, context);
-    let enqueue = |it: &Named<Queue>| {
-        let direct = it.directly(|queue| queue.enqueue_with(length, |payload| fill.run(payload)));
-        direct.unwrap_or_else(|| {
-            Ok(it.store.enqueue(&it.name, Message::new(&fill.aside(length)?))?)
+    Fill::call(fill, context, |fill| {
+        queue.with(|it| {
+            let direct =
+                it.directly(|queue| queue.enqueue_with(length, |payload| fill.run(payload)));
+            let answer = direct
+                .unwrap_or_else(|| it.store.enqueue(&it.name, Message::new(&fill.aside(length)?)));
+            answer.map(|it| enqueued.set(it.into()))
         })
-    };
-    call(|| queue.with(enqueue).map(|it| enqueued.set(it.into())))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -160,12 +161,15 @@ extern "C" fn leaseq_receive(
             receipt: it.receipt().into(),
             attempt: it.attempt(),
         };
-        buffer.with(|buffer| {
-            buffer.refill(|held| {
-                count.set(queue.with(|it| it.receive(&request, &mut held.leases))?.min(capacity));
-                leases.set_all(held.leases.iter().map(plain), capacity);
-                Ok(())
-            })
+        buffer.refill(|held| {
+            queue.with(|it| {
+                let direct =
+                    it.directly(|queue| queue.receive_into(&request, &mut held.leases).map(drop));
+                direct.unwrap_or_else(|| it.receive_by_name(&request, &mut held.leases))
+            })?;
+            count.set(held.leases.len().min(capacity));
+            leases.set_all(held.leases.iter().map(plain), capacity);
+            Ok(())
         })
     })
 }
@@ -174,11 +178,10 @@ extern "C" fn leaseq_receive(
 extern "C" fn leaseq_ack(queue: QueueHandle, receipt: In<PlainReceipt>) -> Status {
     call(|| {
         let receipt = receipt.one("the receipt")?.into();
-        let ack = |it: &Named<Queue>| {
-            it.directly(|queue| Ok(queue.ack(receipt)?))
-                .unwrap_or_else(|| Ok(it.store.ack(&it.name, receipt)?))
-        };
-        queue.with(ack).and_then(check_held)
+        queue.with(|it| {
+            let direct = it.directly(|queue| check_held(queue.ack(receipt)?));
+            direct.unwrap_or_else(|| check_held(it.store.ack(&it.name, receipt)?))
+        })
     })
 }
 

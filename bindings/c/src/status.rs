@@ -7,13 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use leaseq::{Error, ErrorKind};
 
 pub(crate) type Status = i32;
-pub(crate) type Outcome<T = ()> = Result<T, Failure>;
-
-pub(crate) enum Failure {
-    Engine(Error),
-    /// What a fill function has returned.
-    Aborted(i32),
-}
+pub(crate) type Outcome<T = ()> = leaseq::Result<T>;
 
 /// By number.
 const STATUSES: [(&CStr, Option<ErrorKind>); 21] = [
@@ -40,26 +34,20 @@ const STATUSES: [(&CStr, Option<ErrorKind>); 21] = [
     (c"LEASEQ_INTERNAL", None),
 ];
 const OUTCOME_UNKNOWN: Status = 18;
-const ABORTED: Status = 19;
+pub(crate) const ABORTED: Status = 19;
 const INTERNAL: Status = 20;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Engine(error)
-    }
+#[cold]
+pub(crate) fn failure(kind: ErrorKind, text: impl Into<String>) -> Error {
+    Error::new(kind, text)
 }
 
 #[cold]
-pub(crate) fn failure(kind: ErrorKind, text: impl Into<String>) -> Failure {
-    Error::new(kind, text).into()
-}
-
-#[cold]
-pub(crate) fn invalid(text: impl Into<String>) -> Failure {
+pub(crate) fn invalid(text: impl Into<String>) -> Error {
     failure(ErrorKind::Invalid, text)
 }
 
@@ -74,16 +62,13 @@ pub(crate) fn call(body: impl FnOnce() -> Outcome) -> Status {
 
 /// `None` stands for a panic, which the panic hook has printed.
 #[cold]
-fn report(failure: Option<Failure>) -> Status {
+fn report(failure: Option<Error>) -> Status {
     let (status, text) = match failure {
-        Some(Failure::Engine(error)) if error.is_outcome_unknown() => {
-            (OUTCOME_UNKNOWN, error.to_string())
-        }
-        Some(Failure::Engine(error)) => {
+        Some(error) if error.is_outcome_unknown() => (OUTCOME_UNKNOWN, error.to_string()),
+        Some(error) => {
             let number = STATUSES.iter().position(|status| status.1 == Some(error.kind()));
             (number.map_or(INTERNAL, |number| number as Status), error.to_string())
         }
-        Some(Failure::Aborted(code)) => (ABORTED, format!("the fill function returned {code}")),
         None => (INTERNAL, "leaseq has panicked; its standard error says where".into()),
     };
     let text = CString::new(text.replace('\0', "\\0")).unwrap_or_default();

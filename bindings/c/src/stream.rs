@@ -1,10 +1,9 @@
 //! The calls on a stream and on its followers.
 
-use std::ffi::{c_int, c_void};
-use std::sync::Mutex;
-
 use leaseq::{Result, Stream, StreamEvent, StreamPosition, Update};
 use leaseq_io::{AnyFollower, AnyStore};
+use std::ffi::{c_int, c_void};
+use try_lock::TryLock;
 
 use crate::buffer::{Buffer, Held};
 use crate::handles::{Handle, Object, alone};
@@ -23,7 +22,7 @@ const TIP: c_int = 3;
 const RESET: c_int = 4;
 
 /// `None` once it is freed.
-struct Follower(Mutex<Option<AnyFollower>>);
+struct Follower(TryLock<Option<AnyFollower>>);
 
 #[repr(C)]
 struct PlainEvent {
@@ -55,7 +54,7 @@ impl Follower {
 }
 
 fn by_name<T>(stream: StreamHandle, call: impl FnOnce(&AnyStore, &str) -> Result<T>) -> Outcome<T> {
-    stream.with(|it| Ok(call(&it.store, &it.name)?))
+    stream.with(|it| call(&it.store, &it.name))
 }
 
 #[unsafe(no_mangle)]
@@ -68,8 +67,8 @@ extern "C" fn leaseq_append(
 ) -> Status {
     let event = || options.options()?.event(payload.many(length, "the payload")?);
     let append = |it: &Named<Stream>| {
-        it.directly(|stream| Ok(stream.append(event()?)?))
-            .unwrap_or_else(|| Ok(it.store.append(&it.name, event()?)?))
+        it.directly(|stream| stream.append(event()?))
+            .unwrap_or_else(|| it.store.append(&it.name, event()?))
     };
     call(|| stream.with(append).map(|it| position.set(it.into())))
 }
@@ -82,12 +81,14 @@ extern "C" fn leaseq_append_with(
     context: *mut c_void,
     position: Out<Words>,
 ) -> Status {
-    let fill = Fill(fill, context);
-    let append = |it: &Named<Stream>| {
-        let direct = it.directly(|stream| stream.append_with(length, |payload| fill.run(payload)));
-        direct.unwrap_or_else(|| Ok(it.store.append(&it.name, fill.aside(length)?)?))
-    };
-    call(|| stream.with(append).map(|it| position.set(it.into())))
+    Fill::call(fill, context, |fill| {
+        stream.with(|it| {
+            let direct =
+                it.directly(|stream| stream.append_with(length, |payload| fill.run(payload)));
+            let answer = direct.unwrap_or_else(|| it.store.append(&it.name, fill.aside(length)?));
+            answer.map(|it| position.set(it.into()))
+        })
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -115,14 +116,12 @@ extern "C" fn leaseq_read(
             position: it.position().into(),
             kind: EVENT,
         };
-        buffer.with(|buffer| {
-            buffer.refill(|held| {
-                held.events =
-                    by_name(stream, |store, name| store.read(name, after.position(), capacity))?;
-                count.set(held.events.len().min(capacity));
-                events.set_all(held.events.iter().map(plain), capacity);
-                Ok(())
-            })
+        buffer.refill(|held| {
+            held.events =
+                by_name(stream, |store, name| store.read(name, after.position(), capacity))?;
+            count.set(held.events.len().min(capacity));
+            events.set_all(held.events.iter().map(plain), capacity);
+            Ok(())
         })
     })
 }
@@ -179,7 +178,7 @@ extern "C" fn leaseq_follow(
     call(|| {
         let follower = follower.required("the place for the follower")?;
         let started = by_name(stream, |store, name| store.follow(name, after.position()))?;
-        follower.set(Handle::new(Follower(Mutex::new(Some(started)))));
+        follower.set(Handle::new(Follower(TryLock::new(Some(started)))));
         Ok(())
     })
 }
@@ -193,9 +192,7 @@ extern "C" fn leaseq_next(
 ) -> Status {
     call(|| {
         let event = event.required("the event")?;
-        follower
-            .with(|it| buffer.with(|buffer| buffer.refill(|held| it.next(wait_ms, held))))
-            .map(|it| event.set(it))
+        follower.with(|it| buffer.refill(|held| it.next(wait_ms, held))).map(|it| event.set(it))
     })
 }
 

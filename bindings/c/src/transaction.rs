@@ -1,9 +1,8 @@
 //! Collecting a transaction, and committing it.
 
-use std::sync::Mutex;
-
 use leaseq::Error;
 use leaseq_io::AnyTransaction;
+use try_lock::TryLock;
 
 use crate::engine::Opened;
 use crate::handles::{Handle, Object, alone};
@@ -11,7 +10,7 @@ use crate::named::Named;
 use crate::options::{EventOptions, MessageOptions};
 use crate::pointers::{In, Out, Text};
 use crate::queue::QueueHandle;
-use crate::status::{Failure, Outcome, Status, call, invalid};
+use crate::status::{Outcome, Status, call, invalid};
 use crate::stream::StreamHandle;
 use crate::values::{PlainReceipt, Words};
 
@@ -21,7 +20,7 @@ struct Transaction {
     engine: Handle<Opened>,
     /// The error of a step takes their place, so that a caller who has ignored it cannot commit the rest. `None` once
     /// the handle has ended.
-    steps: Mutex<Option<Result<Steps, Error>>>,
+    steps: TryLock<Option<Result<Steps, Error>>>,
 }
 
 impl Object for Transaction {
@@ -57,7 +56,7 @@ fn add(
             let mut steps = alone(&it.steps, Transaction::NAME)?;
             let steps = steps.as_mut().ok_or_else(Handle::<Transaction>::freed)?;
             let outcome = step(it, steps.as_mut().map_err(|error| error.clone())?).map(drop);
-            if let Err(Failure::Engine(error)) = &outcome {
+            if let Err(error) = &outcome {
                 *steps = Err(error.clone());
             }
             outcome
@@ -71,7 +70,7 @@ extern "C" fn leaseq_begin(
     transaction: Out<Handle<Transaction>>,
 ) -> Status {
     call(|| {
-        let steps = Mutex::new(Some(Ok(engine.with(|it| Ok(it.store.transaction()))?)));
+        let steps = TryLock::new(Some(Ok(engine.with(|it| Ok(it.store.transaction()))?)));
         transaction
             .required("the place for the transaction")?
             .set(Handle::new(Transaction { engine, steps }));
@@ -155,7 +154,7 @@ extern "C" fn leaseq_transaction_claim(
 
 #[unsafe(no_mangle)]
 extern "C" fn leaseq_commit(transaction: Handle<Transaction>) -> Status {
-    call(|| Ok(transaction.free(Transaction::end)??.commit().map(drop)?))
+    call(|| transaction.free(Transaction::end)??.commit().map(drop))
 }
 
 #[unsafe(no_mangle)]

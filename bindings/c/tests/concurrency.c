@@ -1,4 +1,4 @@
-/* Threads and forks. */
+/* Threads, forks and signals. */
 
 #define _POSIX_C_SOURCE 200809L
 
@@ -14,21 +14,18 @@
 static atomic_long cycles;
 
 static void *cycle_until_closed(void *jobs) {
-    leaseq_buffer *own;
-    OK(leaseq_buffer_new(&own));
     leaseq_receive_options options = LEASEQ_INIT(leaseq_receive_options);
     options.wait_ms = LEASEQ_UNLIMITED;
     leaseq_status status;
     leaseq_lease lease;
     size_t count;
     while (!(status = leaseq_enqueue(jobs, "payload", 7, NULL, NULL)) &&
-           !(status = leaseq_receive(jobs, &options, own, &lease, 1, &count)) &&
+           !(status = leaseq_receive(jobs, &options, LEASEQ_THREAD_BUFFER, &lease, 1, &count)) &&
            !(status = leaseq_ack(jobs, &lease.receipt))) {
         ASSERT(IS(lease.payload, "payload"));
         cycles++;
     }
     ASSERT(status == LEASEQ_CLOSED);
-    OK(leaseq_buffer_free(own));
     return NULL;
 }
 
@@ -92,8 +89,19 @@ static void test_killed_owner(void) {
     OK(leaseq_close(engine));
 }
 
+static void test_a_signal_that_is_blocked_after_the_open(void) {
+    leaseq_engine *owner = open_quick("signals", 0), *attached = open_quick("signals", 0);
+    sigset_t wanted;
+    int found;
+    ASSERT(!sigemptyset(&wanted) && !sigaddset(&wanted, SIGTERM) && !pthread_sigmask(SIG_BLOCK, &wanted, NULL));
+    ASSERT(!kill(getpid(), SIGTERM) && !sigwait(&wanted, &found) && !pthread_sigmask(SIG_UNBLOCK, &wanted, NULL));
+    OK(leaseq_close(attached));
+    OK(leaseq_close(owner));
+}
+
 void test_forks(void) {
     test_killed_owner();
     test_child_of_an_owner(0);
     test_child_of_an_owner(LEASEQ_EXCLUSIVE);
+    test_a_signal_that_is_blocked_after_the_open();
 }

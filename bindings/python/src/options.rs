@@ -73,7 +73,7 @@ pub(crate) fn message<'a>(
         unless_none!(it, name, value, {
             "priority" => it.priority(value.extract()?),
             "delay" => it.delay(span(value)?),
-            "deliver_at" => it.deliver_at(value.extract::<Moment>()?),
+            "deliver_at" => it.deliver_at(value.extract::<Moment>()?.0),
             "ttl" => it.ttl(span(value)?),
             "group" => it.group(value.extract::<String>()?),
             "tenant" => it.tenant(value.extract::<String>()?),

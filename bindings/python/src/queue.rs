@@ -38,9 +38,9 @@ fn page(count: usize, after: Option<Id>) -> Page {
     after.into_iter().fold(Page::first(count), |page, id| page.after(id.0))
 }
 
-/// The items of an iterable. A single payload is one too, but its letters were not meant.
+/// The items of an iterable. A single payload is one too, and so is a dict, but its letters or keys were not meant.
 pub(crate) fn batch<'py>(items: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    if items.extract::<Payload>().is_ok() {
+    if items.extract::<Payload>().is_ok() || items.is_instance_of::<PyDict>() {
         return Err(expected("a list", items));
     }
     let mut all = Vec::new();

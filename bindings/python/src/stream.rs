@@ -88,7 +88,7 @@ impl Stream {
 
     /// The position just before the first event of this time or later.
     fn position_at(&self, py: Python<'_>, time: Moment) -> PyResult<String> {
-        self.call(py, |store, name| store.position_at(name, time)).map(|it| it.to_string())
+        self.call(py, |store, name| store.position_at(name, time.0)).map(|it| it.to_string())
     }
 
     /// Stores where the follower of this name resumes.

@@ -7,7 +7,7 @@ use leaseq::{Error, ErrorKind, MessageId, Receipt, StreamPosition};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
-use pyo3::types::{PyDelta, PyInt, PyMemoryView, PyString};
+use pyo3::types::{PyDateTime, PyDelta, PyInt, PyMemoryView, PyString};
 
 use crate::calls::{exception, refusal};
 use crate::message::Lease;
@@ -24,7 +24,7 @@ pub(crate) enum Payload {
 pub(crate) struct Span(pub(crate) Duration);
 
 /// A `datetime` that has a zone.
-pub(crate) type Moment = SystemTime;
+pub(crate) struct Moment(pub(crate) SystemTime);
 
 /// The text of an id.
 pub(crate) struct Id(pub(crate) MessageId);
@@ -59,6 +59,10 @@ macro_rules! argument {
 argument! {
     Payload = |value| Self::of(&value);
     Span = |value| Self::of(&value);
+    Moment = |value| match value.is_instance_of::<PyDateTime>() && !value.call_method0("utcoffset")?.is_none() {
+        true => value.extract().map(Self),
+        false => Err(PyTypeError::new_err("expected a datetime that has a time zone, such as datetime.now(UTC)")),
+    };
     Id = |value| parse(&value, "an id").map(Self);
     Position = |value| match value.is_instance_of::<PyInt>() {
         true => Ok(Self(value.extract::<u64>()?.into())),

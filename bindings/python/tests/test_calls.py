@@ -126,7 +126,7 @@ def test_an_engine_in_memory_has_streams_and_a_database_says_that_it_has_none():
         (TypeError, "expected a list, not str", lambda jobs: jobs.put_many("abc")),
         (TypeError, "unexpected keyword argument 'prio'", lambda jobs: jobs.put("a", prio=1)),
         (TypeError, "in the argument 'delay'", lambda jobs: jobs.put("a", delay="1s")),
-        (TypeError, "deliver_at", lambda jobs: jobs.put("a", deliver_at=datetime.now())),
+        (TypeError, "time zone", lambda jobs: jobs.put("a", deliver_at=datetime.now())),
         (TypeError, "a lease or a receipt", lambda jobs: jobs.ack(7)),
         (TypeError, "cannot create", lambda jobs: leaseq.Queue()),
         (UnicodeError, "surrogate", lambda jobs: jobs.put("\udc80")),

@@ -82,6 +82,21 @@ def test_a_fork_beside_busy_threads_can_use_all_that_it_inherits(engine, jobs):
         assert [it.result() for it in cycles] == [None] * 3 and counts(jobs) == (0, 0, 0, 0)
 
 
+def test_a_handler_can_terminate_its_own_child(jobs):
+    def handle(job):
+        context = multiprocessing.get_context("fork")
+        started = context.Event()
+        child = context.Process(target=lambda: (started.set(), threading.Event().wait(30)))
+        child.start()
+        started.wait()
+        child.terminate()
+        child.join()
+        assert child.exitcode == -15
+
+    jobs.put("a")
+    assert jobs.work(handle, until_empty=True, max_attempts=1).succeeded == 1
+
+
 def test_a_wait_and_a_lease_outlast_a_killed_owner(path, script):
     owner = script("jobs.put('held')\nprint('owning')\ntime.sleep(60)")
     with leaseq.open(path) as engine, ThreadPoolExecutor() as pool:

@@ -27,6 +27,9 @@ impl ContainedSpan {
     }
 
     pub(crate) fn in_scope<R>(&self, call: impl FnOnce() -> R) -> R {
+        if self.0.is_disabled() {
+            return call();
+        }
         let mut inside = Inside(None);
         contain(|| inside.0 = Some(self.0.enter()));
         call()
@@ -49,6 +52,8 @@ impl Drop for Inside<'_> {
 
 impl Drop for ContainedSpan {
     fn drop(&mut self) {
-        contain(|| drop(mem::replace(&mut self.0, Span::none())));
+        if !self.0.is_disabled() {
+            contain(|| drop(mem::replace(&mut self.0, Span::none())));
+        }
     }
 }

@@ -67,7 +67,7 @@ pub(super) fn children() -> u32 {
 fn forked(what: &str) -> Error {
     let text = format!(
         "this process is a fork of the one that opened the {what}, and cannot use it; open it \
-         after the fork, or share the directory through a SharedEngine"
+         after the fork, or open its directory as a shared one"
     );
     Error::new(ErrorKind::Closed, text)
 }

@@ -3,6 +3,7 @@
 //! Code that threads share takes its primitives from [`shim`] alone. The `loom-tests` crate compiles
 //! the same source files against a shim of its own, so the checked code is the shipped code.
 
+pub(crate) mod background;
 pub(crate) mod contain;
 pub(crate) mod epoch;
 mod garbage;

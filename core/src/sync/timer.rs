@@ -71,7 +71,7 @@ impl Timer {
     /// False if the system has no thread to spare.
     fn look_by(&mut self, deadline: Instant) -> bool {
         if self.thread.is_none() {
-            let started = thread::Builder::new().name("leaseq-timer".into()).spawn(run);
+            let started = super::background::spawn("leaseq-timer", run);
             self.thread = started.ok().map(|it| it.thread().clone());
         }
         if self.looks_at.is_none_or(|at| deadline < at) {

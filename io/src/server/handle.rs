@@ -5,7 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use leaseq::{Engine, Error, ErrorKind, Result};
 use tokio::sync::oneshot;
@@ -162,7 +162,7 @@ impl Server {
         name: &str,
         run: impl FnOnce() -> io::Result<()> + Send + 'static,
     ) -> Result<()> {
-        let thread = thread::Builder::new().name(name.into()).spawn(run);
+        let thread = leaseq::internal::spawn(name, run);
         self.threads.push(thread.map_err(|error| failed("start the server's thread", error))?);
         Ok(())
     }

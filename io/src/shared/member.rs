@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use leaseq::admission::Backoff;
-use leaseq::internal::{Mutex, NotInherited};
+use leaseq::internal::{Mutex, NotInherited, spawn};
 use leaseq::{Engine, EngineOptions, Error, ErrorKind, Result};
 
 use super::options::{Reached, SharedOptions};
@@ -58,13 +58,10 @@ impl Member {
             Reached::Attached(client) => {
                 let (seat, directory, options) =
                     (seat.clone(), directory.into(), options.engine.clone());
-                let watcher = thread::Builder::new().name("leaseq-standby".into());
+                let watcher = spawn("leaseq-standby", move || seat.watch(directory, options));
                 let failed =
                     |error| Error::new(ErrorKind::Io, format!("cannot start a thread: {error}"));
-                (
-                    Some(client),
-                    Some(watcher.spawn(move || seat.watch(directory, options)).map_err(failed)?),
-                )
+                (Some(client), Some(watcher.map_err(failed)?))
             }
         };
         Ok(Self { client, seat, watcher: Mutex::new(watcher) })

@@ -139,7 +139,7 @@ impl Rig {
     }
 
     fn get_within(&self, wait: Duration) -> Result<Option<Lease>> {
-        calls::single::receive(&self.queue, |is_empty| {
+        calls::single::receive(&self.queue, Some, |is_empty| {
             if is_empty && wait.is_zero() { Ok(None) } else { self.get_in_steps(wait) }
         })
     }

@@ -1,6 +1,7 @@
 """Running a worker's handler on threads."""
 
 import inspect
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -47,11 +48,31 @@ def stopping_on_sigterm(worker: Worker) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
-    signal.signal(signal.SIGTERM, lambda *_: worker.stop())
+    signal.signal(signal.SIGTERM, _Stopper(worker))
     try:
         yield
     finally:
+        _restore_sigterm()
+
+
+class _Stopper:
+    """A second SIGTERM cuts the grace period short."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._next = worker, worker.stop
+
+    def __call__(self, *_signal: object) -> None:
+        self._next()
+        self._next = self._worker.stop_now
+
+
+def _restore_sigterm() -> None:
+    if isinstance(signal.getsignal(signal.SIGTERM), _Stopper):
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+# A handler's child has no worker to stop, and `terminate` must end it.
+os.register_at_fork(after_in_child=_restore_sigterm)
 
 
 def _shut_down(worker: Worker) -> None:

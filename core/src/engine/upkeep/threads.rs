@@ -10,6 +10,7 @@ use super::breather::Breather;
 use super::duty::{self, Duty, Next};
 use crate::engine::shared::Shared;
 use crate::error::{Error, Result};
+use crate::sync::background;
 use crate::sync::contain::contain;
 
 /// What the program wants run first on each.
@@ -32,7 +33,7 @@ pub(crate) fn start(
     for mut duty in duty::all(shared) {
         let (name, shared, hook) =
             (duty.name(), shared.clone(), hook.cloned().map(|it| (it, failed.clone())));
-        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+        let thread = background::spawn(name, move || {
             if let Some((hook, failed)) = hook
                 && catch_unwind(AssertUnwindSafe(|| hook.0())).is_err()
             {

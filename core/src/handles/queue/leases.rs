@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{iter, mem, slice};
 
 use super::Queue;
-use crate::api::{Lease, Nack, Receipt, Receive};
+use crate::api::{Lease, Nack, Receipt, Receive, ReceiveParts};
 use crate::call::driver::{self, Host, WaitLimit, answered};
 use crate::call::{Done, FirstNow, Step};
 use crate::error::Result;
@@ -30,7 +30,7 @@ impl Queue {
     /// Leases the next message, waiting up to `timeout` of real time for one.
     pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Lease>> {
         self.shared().keep_up();
-        calls::single::receive(&self.state, |is_empty| {
+        calls::single::receive(&self.state, Some, |is_empty| {
             if is_empty && timeout.is_zero() { Ok(None) } else { self.receive_in_steps(timeout) }
         })
     }
@@ -38,7 +38,7 @@ impl Queue {
     /// The async twin of [`receive_timeout`](Self::receive_timeout).
     pub async fn receive_timeout_async(&self, timeout: Duration) -> Result<Option<Lease>> {
         self.shared().keep_up_elsewhere();
-        if let Some(lease) = calls::single::receive(&self.state, |_| Ok(None))? {
+        if let Some(lease) = calls::single::receive(&self.state, Some, |_| Ok(None))? {
             return Ok(Some(lease));
         }
         let (mut lease, first_now) = (None, FirstNow::default());
@@ -62,10 +62,21 @@ impl Queue {
     /// As [`receive_batch`](Self::receive_batch), but adds to a buffer that the caller reuses, and
     /// returns how many it added.
     pub fn receive_into(&self, request: &Receive, leases: &mut Vec<Lease>) -> Result<usize> {
-        request.check()?;
-        let first_now = FirstNow::default();
-        let step = || self.receive_batch_step(request, &first_now, leases);
-        Ok(driver::run(self.shared(), self.wait_limit(request), step)?.unwrap_or(0))
+        if let ReceiveParts {
+            count: 1, max_bytes: None, visibility: None, consumer: None, ..
+        } = request.parts()
+        {
+            self.shared().keep_up();
+            leases.reserve(1);
+            let deliver = |lease| {
+                leases.push(lease);
+                true
+            };
+            if calls::single::receive(&self.state, deliver, |_| Ok(false))? {
+                return Ok(1);
+            }
+        }
+        self.receive_into_in_steps(request, leases)
     }
 
     /// The async twin of [`receive_into`](Self::receive_into).
@@ -182,6 +193,14 @@ impl Queue {
         let (mut lease, first_now) = (None, FirstNow::default());
         self.run(timeout, || self.receive_step(&first_now, &mut lease))?;
         Ok(lease)
+    }
+
+    #[inline(never)]
+    fn receive_into_in_steps(&self, request: &Receive, leases: &mut Vec<Lease>) -> Result<usize> {
+        request.check()?;
+        let first_now = FirstNow::default();
+        let step = || self.receive_batch_step(request, &first_now, leases);
+        Ok(driver::run(self.shared(), self.wait_limit(request), step)?.unwrap_or(0))
     }
 
     #[inline(never)]

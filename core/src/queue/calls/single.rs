@@ -39,15 +39,16 @@ pub(crate) fn enqueue(queue: &QueueState, message: &Message<'_>) -> Option<Messa
 /// It fails only for a damaged message, which has spent its attempt. Its other answer is that of `otherwise`,
 /// which is told whether the queue had nothing to deliver and no timer due.
 #[inline(always)]
-pub(crate) fn receive(
+pub(crate) fn receive<T>(
     queue: &QueueState,
-    otherwise: impl FnOnce(bool) -> Result<Option<Lease>>,
-) -> Result<Option<Lease>> {
+    deliver: impl FnOnce(Lease) -> T,
+    otherwise: impl FnOnce(bool) -> Result<T>,
+) -> Result<T> {
     let mut is_empty = false;
     if queue.log.status().is_running() {
         let guard = pin();
         if let Some((leased, now)) = lease(queue, &mut is_empty, &guard) {
-            return leased.read(queue, now, Some);
+            return leased.read(queue, now, deliver);
         }
     }
     otherwise(is_empty)

@@ -85,7 +85,7 @@ fn ask<Q: Copy>(
 ) -> Step<()> {
     let request = ReceiveParts { count: look.count, ..gathered.rest };
     if let ReceiveParts { count: 1, visibility: None, consumer: None, .. } = request
-        && let Some(lease) = calls::single::receive(queue, |_| Ok(None))?
+        && let Some(lease) = calls::single::receive(queue, Some, |_| Ok(None))?
     {
         gathered.add(name, lease);
         return Ok(());

@@ -45,7 +45,9 @@ class _Jobs:
         task.add_done_callback(self._finish)
 
     async def _handle(self, job: Job) -> None:
-        await self._handler(job)
+        # A plain function has done its work by now, which a retry would repeat.
+        if inspect.isawaitable(work := self._handler(job)):
+            await work
 
     def _finish(self, task: asyncio.Task[None]) -> None:
         job = self._running.pop(task)
@@ -60,7 +62,7 @@ class _Jobs:
 async def work(
     queue: Queue, handler: Callable[[Job], Awaitable[object]], stop: asyncio.Event | None, options: WorkOptions
 ) -> Summary:
-    if not callable(handler) or inspect.isasyncgenfunction(handler):
+    if not callable(handler) or inspect.isasyncgenfunction(handler) or inspect.isgeneratorfunction(handler):
         raise TypeError("the handler must be an async function")
     worker = Worker(queue, **options)
     jobs = _Jobs(worker, handler)
