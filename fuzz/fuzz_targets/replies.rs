@@ -72,6 +72,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             rows::chunk(reply),
             rows::update(row),
             rows::directory_id(reply),
+            rows::is_disk(reply),
         );
         assert!(!rows::is_newer_push(row) || rows::update(row).is_none());
         _ = reply.as_str().map(resp::error_from_reply);
