@@ -106,8 +106,9 @@ impl Index {
         for _ in 0..FREED_RUNS {
             self.runs.first_entry().filter(|first| first.get().end.seq <= seq)?.remove();
         }
-        let kept = self.after(seq).next().map_or(u64::MAX, |walk| walk.seq);
-        let rest = self.runs.split_off(&kept);
+        // It makes no walk, since replay calls it before the running totals are known.
+        let around = self.runs.range(..=seq).next_back().filter(|(_, run)| run.end.seq > seq);
+        let rest = self.runs.split_off(&around.map_or(seq + 1, |(&first, _)| first));
         Some(Self { runs: mem::replace(&mut self.runs, rest) })
     }
 }

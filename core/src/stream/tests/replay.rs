@@ -88,3 +88,20 @@ fn dropped_stream_keeps_nothing() {
     assert_eq!(touched(|| rebuild.apply(StreamRecord::Dropped, Position(1))).1, 1);
     assert!(rebuild.time == Millis(1) && rebuild.into_contents().is_none());
 }
+
+#[test]
+fn one_trim_may_release_very_many_runs() {
+    for floor in [400, 401] {
+        let mut rebuild = Rebuild::default();
+        rebuild.apply(DECLARED, Position(1));
+        // Each pair lies before the last, so it is a run of its own.
+        (1..=410).for_each(|seq: u64| {
+            rebuild
+                .apply_cold(event(seq), cold(100_000 - seq.div_ceil(2) * 100 + (1 - seq % 2) * 50))
+        });
+        rebuild.apply(trimmed(floor), Position(2));
+        let contents = rebuild.into_contents().unwrap();
+        assert_eq!(contents.history.index.first_seq(), Some(401));
+        assert!(held(&contents).iter().map(|event| event.0.seq).eq(floor + 1..=410));
+    }
+}
