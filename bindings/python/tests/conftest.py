@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import textwrap
@@ -6,6 +7,9 @@ import time
 import pytest
 
 import leaseq
+
+# A shell starts a background job with SIGINT ignored, which the scripts below would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
