@@ -3,6 +3,6 @@ const globals = require("globals");
 
 module.exports = [
   js.configs.recommended,
-  { files: [".ci/**"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
+  { files: [".ci/**", "bench/**"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
   { files: ["io/dashboard/**", ".ci/browser/**"], languageOptions: { globals: globals.browser } },
 ];

@@ -6,6 +6,8 @@
 
 mod any;
 mod client;
+#[doc(hidden)]
+pub mod libpq;
 mod metrics;
 #[cfg(feature = "mongodb")]
 pub mod mongodb;

@@ -52,15 +52,17 @@ impl Kind {
             Self::File => local("file")?,
             #[cfg(feature = "stores")]
             Self::Sqlite => local("sqlite")?,
+            #[cfg(feature = "postgres")]
+            Self::Postgres => super::postgres_server::start(dir)?,
             #[cfg(feature = "stores")]
-            Self::Postgres => super::databases::postgres(dir)?,
-            #[cfg(feature = "stores")]
-            Self::Mongodb => super::databases::mongodb(dir)?,
+            Self::Mongodb => super::replica_set::start(dir)?,
             #[cfg(not(feature = "stores"))]
-            Self::Sqlite | Self::Postgres | Self::Mongodb => {
+            _ => {
                 static SAID: std::sync::Once = std::sync::Once::new();
                 SAID.call_once(|| {
-                    eprintln!("the database stores are not measured; build with --features stores");
+                    eprintln!(
+                        "some database stores are not measured; build with --features stores"
+                    );
                 });
                 None
             }
@@ -85,6 +87,12 @@ impl Host {
     ) -> Self {
         Self { locate: Box::new(locate), _servers: servers }
     }
+
+    /// The name and the URL of a new, empty store.
+    pub(crate) fn make_room(&self) -> Result<(String, String)> {
+        let name = format!("leaseq_bench_{:x}", fastrand::u64(..));
+        (self.locate)(&name).map(|url| (name, url))
+    }
 }
 
 /// One queue, in tables that no other shares, so that one's backlog cannot slow another.
@@ -101,8 +109,8 @@ pub(crate) struct StoreQueue {
 
 impl StoreQueue {
     pub(crate) fn open(host: Rc<Host>) -> Result<Self> {
-        let name = format!("leaseq_bench_{:x}", fastrand::u64(..));
-        let store = (host.locate)(&name)?.parse::<StoreUrl>()?.open()?;
+        let (name, url) = host.make_room()?;
+        let store = url.parse::<StoreUrl>()?.open()?;
         store.declare(QueueSpec::new(&name))?;
         Ok(Self { store, name, sent: 0, received: 0, _host: host })
     }

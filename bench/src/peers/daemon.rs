@@ -45,7 +45,7 @@ impl Daemon {
         Ok(Some(daemon))
     }
 
-    #[cfg(feature = "stores")]
+    #[cfg(feature = "postgres")]
     pub(crate) fn ended_by(mut self, signal: Signal) -> Self {
         self.ending = signal;
         self

@@ -74,21 +74,21 @@ fn python(module: &str, round: Round<'_>) -> Result<Figures> {
     rate(&mut command, round)
 }
 
-fn succeeds(command: &mut Command) -> bool {
+pub(super) fn succeeds(command: &mut Command) -> bool {
     command.stderr(Stdio::null()).status().is_ok_and(|status| status.success())
 }
 
-fn missing(name: &str) -> Figures {
+pub(super) fn missing(name: &str) -> Figures {
     say_missing(name);
     Figures::default()
 }
 
 fn rate(command: &mut Command, round: Round<'_>) -> Result<Figures> {
-    let output = command
-        .arg(round.dir)
-        .arg(round.time.as_secs_f64().to_string())
-        .stderr(Stdio::inherit())
-        .output()?;
+    printed_rate(command.arg(round.dir).arg(round.time.as_secs_f64().to_string()))
+}
+
+pub(super) fn printed_rate(command: &mut Command) -> Result<Figures> {
+    let output = command.stderr(Stdio::inherit()).output()?;
     ensure!(
         output.status.success(),
         "{:?} has ended with {}",

@@ -13,6 +13,8 @@ mod flow;
 mod footprint;
 mod group_commit;
 mod latency;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod process;
 mod quiet;
 mod reopen;
@@ -49,6 +51,8 @@ const FILES: &[&[Row]] = &[
     server::ROWS,
     bindings::ROWS,
     stores::ROWS,
+    #[cfg(feature = "postgres")]
+    postgres::ROWS,
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Row> {

@@ -88,7 +88,7 @@ impl Engine {
 
     /// The names of the queues, sorted.
     fn queues(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        self.call(py, AnyStore::queues)
+        self.call(py, AnyStore::queue_names)
     }
 
     /// Removes a queue, and returns how many messages went with it.

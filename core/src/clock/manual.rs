@@ -96,6 +96,10 @@ impl Moment {
     pub(crate) fn wall(manual: Option<&ManualClock>) -> Self {
         Self(unix_nanos(manual.map_or_else(SystemTime::now, ManualClock::now)))
     }
+
+    pub(crate) fn of(time: SystemTime) -> Self {
+        Self(unix_nanos(time))
+    }
 }
 
 impl Default for ManualClock {

@@ -7,7 +7,9 @@ use bytes::Bytes;
 use super::case::{Outcome, Stop};
 use super::report::Report;
 use super::threads::race;
-use crate::document::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
+use crate::document::{
+    Bodies, Change, Document, DocumentStore, Index, Stamp, Taken, Tally, Timers, Unnumbered,
+};
 use crate::error::Result;
 
 pub(super) type Case = (&'static str, fn(&Namespace<'_>) -> Outcome);
@@ -21,6 +23,8 @@ cases![
     scan_is_in_byte_order_and_keeps_to_its_range,
     tally_sums_up_its_range,
     take_stamps_the_first_documents_of_its_range,
+    take_gives_way_to_timers_that_are_due,
+    append_numbers_documents_in_their_order,
     large_write_is_applied_whole,
     numbers_rise_and_never_repeat,
     racing_takes_share_no_document,
@@ -223,6 +227,45 @@ fn take_stamps_the_first_documents_of_its_range(c: &Namespace<'_>) -> Outcome {
     expect!(c.names(&sorted(c.scan(Index::Order, "7", "8", 9)?)), ["c", "d", "e"]);
     expect!(c.names(&sorted(c.scan(Index::Timer, "8", "9", 9)?)), ["b", "e"]);
     expect!(!c.store.write(&[c.delete("e", 1)])?);
+    Ok(())
+}
+
+fn take_gives_way_to_timers_that_are_due(c: &Namespace<'_>) -> Outcome {
+    c.insert(
+        [("a", "3"), ("b", "7"), ("c", "6"), ("d", "8")]
+            .map(|(name, value)| c.document(name, value)),
+    )?;
+    let stamp = c.stamp(2, None, None);
+    let take = |now| {
+        let [first, beyond, now, end] = ["1", "5", now, "9"].map(|name| c.at(name));
+        c.store.take_unless_due(
+            &first..&beyond,
+            9,
+            &stamp,
+            Timers { due: &beyond..&now, later: &now..&end, limit: 2 },
+        )
+    };
+    let bare = |name, value| Document { body: Bytes::new(), ..c.document(name, value) };
+    expect!(take("9")?, Taken::Due(vec![bare("c", "6"), bare("b", "7")]));
+    expect!(
+        take("6")?,
+        Taken::Documents(vec![Document { stamp: stamp.clone(), ..c.document("a", "3") }])
+    );
+    expect!([Taken::Documents(Vec::new()), Taken::Empty(Some(c.at("6")))].contains(&take("6")?));
+    Ok(())
+}
+
+fn append_numbers_documents_in_their_order(c: &Namespace<'_>) -> Outcome {
+    let documents = [("b/#", "1", true), ("a/#", "2/#", false)]
+        .map(|(name, value, is_odd)| Unnumbered { document: c.document(name, value), is_odd });
+    let (before, numbers) =
+        (c.store.next_numbers(1)?, c.store.append(&documents)?.unwrap_or_default());
+    expect!(numbers.len(), 2);
+    expect!(
+        [before, numbers.clone(), c.store.next_numbers(1)?].concat().is_sorted_by(|a, b| a < b)
+    );
+    expect!(c.all()?, [documents[1].numbered(numbers[1]), documents[0].numbered(numbers[0])]);
+    c.store.confirm_reads()?;
     Ok(())
 }
 

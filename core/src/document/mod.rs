@@ -15,6 +15,9 @@ mod table;
 
 pub use file::FileStore;
 pub use memory::MemoryStore;
-pub use port::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
+pub use port::{
+    Bodies, Change, Document, DocumentStore, Index, Stamp, Taken, Tally, Timers, Unnumbered,
+};
+pub use queue::Watcher;
 #[cfg(feature = "testing")]
 pub(crate) use queue::fuzz;

@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use crate::error::Result;
+use super::queue::Watcher;
+use crate::error::{Error, ErrorKind, Result};
 use crate::limits::DEFAULT_PAYLOAD_BYTES;
 
 /// One row of a store.
@@ -105,6 +107,56 @@ impl Change {
     }
 }
 
+/// A document for [`append`](DocumentStore::append), which has yet to get its number.
+///
+/// A `#` in its key, its order or its timer stands for twice that number, plus one if it `is_odd`, as 16 lower-case hex
+/// digits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unnumbered {
+    /// With a `#` in its key.
+    pub document: Document,
+    /// See above.
+    pub is_odd: bool,
+}
+
+/// The timers that [`take_unless_due`](DocumentStore::take_unless_due) looks at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Timers<'a> {
+    /// A range of [`Index::Timer`].
+    pub due: Range<&'a str>,
+    /// The range that follows it.
+    pub later: Range<&'a str>,
+    /// How many of those that are due to return.
+    pub limit: usize,
+}
+
+/// What [`take_unless_due`](DocumentStore::take_unless_due) has found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Taken {
+    /// The answer of a `take`. It may be empty.
+    Documents(Vec<Document>),
+    /// Nothing was taken. These are the first documents whose timers are due, in their order and without bodies.
+    Due(Vec<Document>),
+    /// The range is empty, even of documents that other calls are changing. This is the first of the later timers, as
+    /// it was after that was seen.
+    Empty(Option<String>),
+}
+
+impl Unnumbered {
+    /// The document under this number.
+    pub fn numbered(&self, number: u64) -> Document {
+        let digits = format!("{:016x}", number << 1 | u64::from(self.is_odd));
+        let fill = |text: &String| text.replace('#', &digits);
+        let Document { key, stamp: Stamp { version, order, timer }, head, body } = &self.document;
+        let stamp = Stamp {
+            version: *version,
+            order: order.as_ref().map(fill),
+            timer: timer.as_ref().map(fill),
+        };
+        Document { key: fill(key), stamp, head: head.clone(), body: body.clone() }
+    }
+}
+
 /// Versioned documents with two ordered indexes, and a sequence.
 ///
 /// Every call may block. A change is durable when its call returns, and every later call, from any
@@ -117,6 +169,8 @@ impl Change {
 /// A store that cannot be reached fails as [`Unavailable`](crate::ErrorKind::Unavailable). If a `take`
 /// or a `write` may have been applied all the same, its error
 /// [says so](crate::Error::with_unknown_outcome).
+///
+/// The provided methods are for a store that is reached over a network, to save round trips and polls.
 pub trait DocumentStore {
     /// The largest body, and so the largest payload. It never blocks or changes.
     fn max_body_bytes(&self) -> usize {
@@ -155,6 +209,55 @@ pub trait DocumentStore {
     /// False, with nothing changed, if a condition does not hold, or if the database gave way to a
     /// racing call. The caller then reads again.
     fn write(&self, changes: &[Change]) -> Result<bool>;
+
+    /// Draws a number for each of up to 10,000 documents, in their order, and inserts them all. `None`, with nothing
+    /// inserted, if the database gave way to a racing call.
+    fn append(&self, documents: &[Unnumbered]) -> Result<Option<Vec<u64>>> {
+        let numbers = draw(self, documents.len())?;
+        let insert =
+            |(document, &number): (&Unnumbered, _)| Change::Insert(document.numbered(number));
+        let mut changes: Vec<_> = documents.iter().zip(&numbers).map(insert).collect();
+        changes.sort_unstable_by(|a, b| a.key().cmp(b.key()));
+        Ok(self.write(&changes)?.then_some(numbers))
+    }
+
+    /// A scan for timers that are due and, if there is none, a [`take`](Self::take). It need not be atomic.
+    fn take_unless_due(
+        &self,
+        range: Range<&str>,
+        limit: usize,
+        stamp: &Stamp,
+        timers: Timers<'_>,
+    ) -> Result<Taken> {
+        match self.scan(Index::Timer, timers.due, timers.limit, Bodies::Without)? {
+            due if due.is_empty() => self.take(range, limit, stamp).map(Taken::Documents),
+            due => Ok(Taken::Due(due)),
+        }
+    }
+
+    /// The time by the store's own clock, which then decides every deadline. `None` leaves them to each process's.
+    fn time(&self) -> Result<Option<SystemTime>> {
+        Ok(None)
+    }
+
+    /// Returns once all that reads have shown is as durable as a write. It is for a store that may show a change whose
+    /// writer gave up waiting for a replica.
+    fn confirm_reads(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether `watcher` will [hear](Watcher::changed) of what any process writes from now on. It is asked often, and
+    /// must not block. While it is false, waiting receives poll.
+    fn watch(&self, _watcher: &Watcher) -> bool {
+        false
+    }
+}
+
+/// As [`DocumentStore::next_numbers`], but it checks their count.
+pub(super) fn draw(store: &(impl DocumentStore + ?Sized), count: usize) -> Result<Vec<u64>> {
+    let too_few =
+        || Error::new(ErrorKind::Io, "the store drew fewer numbers than it was asked for");
+    Some(store.next_numbers(count)?).filter(|numbers| numbers.len() == count).ok_or_else(too_few)
 }
 
 macro_rules! forward_through {
@@ -186,6 +289,27 @@ macro_rules! forward_through {
             }
             fn write(&self, changes: &[Change]) -> Result<bool> {
                 S::write(self, changes)
+            }
+            fn append(&self, documents: &[Unnumbered]) -> Result<Option<Vec<u64>>> {
+                S::append(self, documents)
+            }
+            fn take_unless_due(
+                &self,
+                range: Range<&str>,
+                limit: usize,
+                stamp: &Stamp,
+                timers: Timers<'_>,
+            ) -> Result<Taken> {
+                S::take_unless_due(self, range, limit, stamp, timers)
+            }
+            fn time(&self) -> Result<Option<SystemTime>> {
+                S::time(self)
+            }
+            fn confirm_reads(&self) -> Result<()> {
+                S::confirm_reads(self)
+            }
+            fn watch(&self, watcher: &Watcher) -> bool {
+                S::watch(self, watcher)
             }
         }
     )*};

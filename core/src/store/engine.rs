@@ -93,6 +93,26 @@ impl QueueStore for Engine {
         self.queue(queue)?.cancel(id)
     }
 
+    fn queue_names(&self) -> Result<Vec<String>> {
+        Ok(self.queues()?.iter().map(|queue| queue.name().into()).collect())
+    }
+
+    fn peek(&self, queue: &str, page: Page) -> Result<Vec<Peeked>> {
+        self.queue(queue)?.peek(page)
+    }
+
+    fn discard(&self, queue: &str, id: MessageId) -> Result<bool> {
+        self.queue(queue)?.discard(id)
+    }
+
+    fn pause(&self, queue: &str) -> Result<()> {
+        self.queue(queue)?.pause()
+    }
+
+    fn resume(&self, queue: &str) -> Result<()> {
+        self.queue(queue)?.resume()
+    }
+
     fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
         self.queue(queue)?.dead_letters(page)
     }

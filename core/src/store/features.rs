@@ -46,6 +46,8 @@ pub struct QueueFeatures {
     pub defer: bool,
     /// `find` and `cancel`.
     pub find: bool,
+    /// `queue_names`, `peek`, `discard`, `pause` and `resume`.
+    pub operate: bool,
     /// `schedule`, `unschedule` and `schedules`.
     pub schedules: bool,
     /// A queue's `dead_letter_to`.
@@ -115,6 +117,7 @@ impl QueueFeatures {
             replace: has,
             defer: has,
             find: has,
+            operate: has,
             schedules: has,
             routing: has,
             history: has,

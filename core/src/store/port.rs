@@ -151,6 +151,31 @@ pub trait QueueStore: Send + Sync {
         Err(lacks("find", "cancel"))
     }
 
+    /// The names of the queues, sorted. This and the next four need the feature `operate`.
+    fn queue_names(&self) -> Result<Vec<String>> {
+        Err(lacks("operate", "queue_names"))
+    }
+
+    /// Lists ready, delayed and leased messages in id order, and leases none.
+    fn peek(&self, _queue: &str, _page: Page) -> Result<Vec<Peeked>> {
+        Err(lacks("operate", "peek"))
+    }
+
+    /// Removes a ready, delayed or dead message. False if it is leased or gone.
+    fn discard(&self, _queue: &str, _id: MessageId) -> Result<bool> {
+        Err(lacks("operate", "discard"))
+    }
+
+    /// Stops a queue's deliveries until `resume`.
+    fn pause(&self, _queue: &str) -> Result<()> {
+        Err(lacks("operate", "pause"))
+    }
+
+    /// Ends a pause.
+    fn resume(&self, _queue: &str) -> Result<()> {
+        Err(lacks("operate", "resume"))
+    }
+
     /// Lists dead letters in id order.
     fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>>;
 
@@ -246,6 +271,11 @@ macro_rules! forward_through {
                 release_after(queue: &str, receipt: Receipt, delay: Duration) -> Result<bool>;
                 find(queue: &str, id: MessageId) -> Result<Option<Peeked>>;
                 cancel(queue: &str, id: MessageId) -> Result<bool>;
+                queue_names() -> Result<Vec<String>>;
+                peek(queue: &str, page: Page) -> Result<Vec<Peeked>>;
+                discard(queue: &str, id: MessageId) -> Result<bool>;
+                pause(queue: &str) -> Result<()>;
+                resume(queue: &str) -> Result<()>;
                 schedule(schedule: Schedule) -> Result<()>;
                 unschedule(name: &str) -> Result<bool>;
                 schedules() -> Result<Vec<Scheduled>>;

@@ -141,3 +141,17 @@ fn age_is_found_behind_messages_that_became_ready_later_and_costs_a_plain_backlo
     let (_, touched) = cost(&queues, || assert_eq!(age(), Some(secs(10))));
     assert!(touched <= 3002, "{touched} documents were touched");
 }
+
+#[test]
+fn peek_passes_many_dead_letters_in_few_calls() {
+    let site = Site::new(|spec| spec);
+    let queues = site.handle();
+    queues.enqueue_batch(JOBS, &vec![Message::new("dead").ttl(secs(1)); 2000]).unwrap();
+    let id = queues.enqueue(JOBS, Message::new("alive")).unwrap().id();
+    site.pass(1);
+    assert_eq!(queues.stats(JOBS).unwrap().dead, 2000);
+    let (calls, _) = cost(&queues, || {
+        assert_eq!(queues.peek(JOBS, leaseq::Page::first(1)).unwrap()[0].id(), id)
+    });
+    assert!(calls < 10, "{calls} calls were made");
+}

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use leaseq::document::{Bodies, Change, DocumentStore, Index};
 use leaseq::{Lease, Message, Nack, QueueStore, Receive};
 
-use crate::rig::{JOBS, Site, Verdict, drain, take, text};
+use crate::rig::{JOBS, Site, Verdict, drain, secs, take, text};
 
 /// Who holds which group, and what has been acknowledged.
 #[derive(Default)]
@@ -144,5 +146,37 @@ fn call_that_another_overtakes_at_any_point_shares_no_group_and_loses_nothing() 
         stored.sort();
         assert_eq!(handled, stored);
         assert_eq!(site.keys(), [""; 0]);
+    }
+}
+
+#[test]
+fn message_that_appears_expired_between_the_timers_and_the_take_is_not_delivered() {
+    for is_away_after_the_take in [false, true] {
+        let (site, elsewhere) = (Site::new(|spec| spec), Site::new(|spec| spec));
+        elsewhere.handle().enqueue(JOBS, Message::new("old").ttl(secs(1))).unwrap();
+        let uncommitted = elsewhere
+            .store
+            .scan(Index::Order, "jobs/".."jobs0", 1, Bodies::With)
+            .unwrap()
+            .remove(0);
+        site.pass(5);
+        let changes_left = AtomicUsize::new(0);
+        let queues = site.watched(|may_change| {
+            match may_change.then(|| changes_left.fetch_sub(1, SeqCst)) {
+                Some(2) if site.store.write(&[Change::Insert(uncommitted.clone())]).unwrap() => {
+                    Verdict::Pass
+                }
+                Some(1) if is_away_after_the_take => Verdict::FailBefore,
+                _ => Verdict::Pass,
+            }
+        });
+        assert!(take(&queues, 1).is_empty());
+        changes_left.store(2, SeqCst);
+        match queues.receive(JOBS, Receive::up_to(1)) {
+            Ok(leases) => assert!(leases.is_empty() && !is_away_after_the_take),
+            Err(error) => assert!(error.is_outcome_unknown() && is_away_after_the_take),
+        }
+        site.pass(60);
+        assert_eq!(site.handle().stats(JOBS).unwrap().dead, 1);
     }
 }

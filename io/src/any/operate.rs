@@ -3,40 +3,13 @@
 use std::time::Duration;
 
 use futures_lite::future::block_on;
-use leaseq::{Engine, MessageId, Page, Peeked, Result};
+use leaseq::{Engine, MessageId, Result};
 
 use super::handle::AnyStore;
 use crate::client::Client;
 use crate::operator::Action;
 
 impl AnyStore {
-    /// The names of the queues, sorted.
-    pub fn queues(&self) -> Result<Vec<String>> {
-        let names =
-            |engine: &Engine| Ok(engine.queues()?.iter().map(|it| it.name().into()).collect());
-        self.on_either("list of queues", names, Client::queues)
-    }
-
-    /// Lists ready, delayed and leased messages in id order, and leases none.
-    pub fn peek(&self, queue: &str, page: Page) -> Result<Vec<Peeked>> {
-        self.on_either("peek", |it| it.queue(queue)?.peek(page), |it| it.peek(queue, page))
-    }
-
-    /// Stops a queue's deliveries until [`resume`](Self::resume).
-    pub fn pause(&self, queue: &str) -> Result<()> {
-        self.on_either("pause", |it| it.queue(queue)?.pause(), |it| it.pause(queue))
-    }
-
-    /// Ends a pause.
-    pub fn resume(&self, queue: &str) -> Result<()> {
-        self.on_either("pause", |it| it.queue(queue)?.resume(), |it| it.resume(queue))
-    }
-
-    /// Removes a ready, delayed or dead message. False if the message is leased or gone.
-    pub fn discard(&self, queue: &str, id: MessageId) -> Result<bool> {
-        self.on_either("discard", |it| it.queue(queue)?.discard(id), |it| it.discard(queue, id))
-    }
-
     /// Moves messages to another queue in one step, and returns how many.
     pub fn move_to(&self, queue: &str, target: &str, ids: &[MessageId]) -> Result<usize> {
         let on_engine = |it: &Engine| it.queue(queue)?.move_to(&it.queue(target)?, ids);

@@ -60,6 +60,11 @@ macro_rules! queue_store {
                 has_pending(queue: &str) -> bool;
                 find(queue: &str, id: MessageId) -> Option<Peeked>;
                 cancel(queue: &str, id: MessageId) -> bool;
+                queue_names() -> Vec<String>;
+                peek(queue: &str, page: Page) -> Vec<Peeked>;
+                discard(queue: &str, id: MessageId) -> bool;
+                pause(queue: &str) -> ();
+                resume(queue: &str) -> ();
                 dead_letters(queue: &str, page: Page) -> Vec<DeadLetter>;
                 redrive(queue: &str, id: MessageId) -> bool;
                 redrive_all(queue: &str) -> u64;

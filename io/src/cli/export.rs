@@ -2,7 +2,6 @@
 
 use clap::Args;
 use leaseq::QueueStore;
-use leaseq_io::AnyStore;
 use leaseq_io::operator::Filter;
 
 use super::failure::Outcome;
@@ -24,7 +23,7 @@ pub(super) struct Export {
 }
 
 impl Export {
-    pub(super) fn run(self, store: &AnyStore, output: &mut Output) -> Outcome {
+    pub(super) fn run(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         let sweep = Sweep::new(store, &self.queue, &self.filter, self.dead)?;
         if output.is_terminal() {
             sweep.hide_progress();

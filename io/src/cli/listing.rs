@@ -6,7 +6,6 @@ use std::time::Duration;
 use clap::Args;
 use leaseq::internal::state_of;
 use leaseq::{DeadLetter, Lease, MessageId, Page, Peeked, QueueStore, Receive};
-use leaseq_io::AnyStore;
 use leaseq_io::operator::json::{self, with_attributes, with_bytes};
 use leaseq_io::operator::{Filter, Listed};
 use serde_json::{Value, json};
@@ -162,7 +161,7 @@ impl Get {
 }
 
 impl List {
-    pub(super) fn peek(self, store: &AnyStore, output: &mut Output) -> Outcome {
+    pub(super) fn peek(self, store: &dyn QueueStore, output: &mut Output) -> Outcome {
         self.run(output, "messages", |page| store.peek(&self.queue, page))
     }
 

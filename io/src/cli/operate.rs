@@ -59,7 +59,7 @@ impl PauseArgs {
     pub(super) fn set_paused(
         self,
         is_paused: bool,
-        store: &AnyStore,
+        store: &dyn QueueStore,
         output: &mut Output,
     ) -> Outcome {
         if is_paused { store.pause(&self.queue) } else { store.resume(&self.queue) }?;

@@ -8,7 +8,7 @@ use leaseq::{ErrorKind, QueueStats, QueueStore, StreamStats, TenantStats};
 use leaseq_io::AnyStore;
 use serde_json::{Value, json};
 
-use super::failure::{Failure, Outcome};
+use super::failure::Outcome;
 use super::output::{self, Output, Row};
 use super::store_args::{Selection, StoreArgs};
 use super::table::or_dash;
@@ -53,11 +53,11 @@ impl Stats {
                 look::at(args, |store| self.repeat(|output| print(store, output), output))
             };
         }
-        let Some(name) = &self.name else {
-            return Err(Failure::Usage("with a store's URL, stats needs a queue's name".into()));
-        };
         let print = |store: &dyn QueueStore, output: &mut Output| {
-            let queues = vec![Named(name.clone(), store.stats(name)?)];
+            let queues = match &self.name {
+                Some(name) => vec![Named(name.clone(), store.stats(name)?)],
+                None => self.gather(|| store.queue_names(), |name| store.stats(name))?,
+            };
             self.print(Counts { queues, ..Counts::default() }, output)
         };
         if look::is_snapshot(&selection) {
@@ -82,7 +82,7 @@ impl Stats {
     }
 
     fn count(&self, store: &AnyStore) -> Outcome<Counts> {
-        let queues = self.gather(|| store.queues(), |name| store.stats(name))?;
+        let queues = self.gather(|| store.queue_names(), |name| store.stats(name))?;
         let streams = self.gather(|| store.streams(), |name| store.stream_stats(name))?;
         if queues.is_empty()
             && streams.is_empty()

@@ -3,7 +3,6 @@
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use leaseq::internal::pending;
 use leaseq::{DeadLetter, MessageId, Page, Peeked, QueueStore};
-use leaseq_io::AnyStore;
 use leaseq_io::operator::{Filter, Listed, in_pages};
 
 use super::failure::{Failure, Outcome};
@@ -48,7 +47,7 @@ impl<'a> Sweep<'a> {
 
     pub(super) fn alive(
         &self,
-        store: &AnyStore,
+        store: &dyn QueueStore,
         take: impl FnMut(&[Peeked]) -> Outcome,
     ) -> Outcome {
         self.pages(|page| store.peek(self.queue, page), take)

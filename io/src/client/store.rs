@@ -151,6 +151,26 @@ impl QueueStore for Client {
         self.pool.call(&Request::on("Q.CANCEL", queue).shown(id), Effect::Changes, rows::flag)
     }
 
+    fn queue_names(&self) -> Result<Vec<String>> {
+        self.queues()
+    }
+
+    fn peek(&self, queue: &str, page: Page) -> Result<Vec<Peeked>> {
+        Client::peek(self, queue, page)
+    }
+
+    fn discard(&self, queue: &str, id: MessageId) -> Result<bool> {
+        Client::discard(self, queue, id)
+    }
+
+    fn pause(&self, queue: &str) -> Result<()> {
+        Client::pause(self, queue)
+    }
+
+    fn resume(&self, queue: &str) -> Result<()> {
+        Client::resume(self, queue)
+    }
+
     fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
         self.listing("Q.DEAD", queue, page, rows::dead_letter)
     }

@@ -1,32 +1,33 @@
 //! One connection, which its caller's thread drives, so that a statement costs no switch of threads.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use futures_lite::StreamExt;
 use tokio::runtime::{self, Runtime};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::{task, time};
-use tokio_postgres::{Client, Config, Error, Row, Statement};
+use tokio_postgres::{AsyncMessage, Client, Config, Error, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::documents::Query;
 use super::failure::Failure;
 
-/// A queue's table grows and shrinks faster than its statistics, so the planner is left one way to
-/// run each statement, by its index, and plans it once. A write soon gives way to an application's open transaction.
-const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; \
-    SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0; \
-    SET default_transaction_isolation = 'read committed'; SET lock_timeout = '250ms'";
-
-/// We wait this much longer than the server's `statement_timeout`. Its error proves that the statement
-/// was undone, while our own timeout leaves the outcome unknown.
+/// How long we wait for a statement to end once it is cancelled. The server's error proves that it was undone,
+/// while our own timeout leaves the outcome unknown.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// It may be dropped anywhere, but not used on a thread that is running async tasks.
+/// It may be dropped anywhere, but not used on a thread that is running async tasks. Nothing is set or prepared in its
+/// session, which a pooler may lend to others.
 pub(super) struct Connection {
     client: Client,
-    statements: HashMap<&'static str, Statement>,
+    tls: MakeRustlsConnect,
+    /// Whether a commit has stopped waiting for its standby. The server reports that one as a success.
+    is_unreplicated: Arc<AtomicBool>,
+    /// The payloads of notifications.
+    topics: UnboundedReceiver<String>,
     runtime: LocalRuntime,
     reply_timeout: Duration,
 }
@@ -36,26 +37,29 @@ impl Connection {
         config: &Config,
         tls: &MakeRustlsConnect,
         connect_timeout: Duration,
-        statement_timeout: Duration,
+        reply_timeout: Duration,
     ) -> Result<Self, Failure> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = LocalRuntime(Some(runtime.map_err(Failure::System)?));
+        let (is_unreplicated, (tell, topics)) =
+            (Arc::new(AtomicBool::new(false)), unbounded_channel());
+        let warned = is_unreplicated.clone();
         let client = runtime.run(connect_timeout, async {
-            let (client, socket) = config.connect(tls.clone()).await?;
-            task::spawn(socket);
-            // A client that falls silent must not keep its locks, whether it is creating the tables
-            // or leaves the rows of a take unread. No other timeout ends a blocked send.
-            let ms = statement_timeout.as_millis();
-            let limits = format!(
-                "SET statement_timeout = {ms}; SET idle_in_transaction_session_timeout = {ms}; \
-                 SET tcp_user_timeout = {ms}"
-            );
-            let sync = sync_commits!("false");
-            client.batch_execute(&format!("{SETTINGS}; {limits}; SELECT {sync}")).await?;
+            let (client, mut socket) = config.connect(tls.clone()).await?;
+            task::spawn(async move {
+                while let Some(Ok(message)) = poll_fn(|cx| socket.poll_message(cx)).await {
+                    match message {
+                        AsyncMessage::Notice(it) if it.routine() == Some("SyncRepWaitForLSN") => {
+                            warned.store(true, SeqCst)
+                        }
+                        AsyncMessage::Notification(it) => drop(tell.send(it.payload().to_owned())),
+                        _ => {}
+                    }
+                }
+            });
             Ok(client)
         })?;
-        let reply_timeout = statement_timeout + GRACE;
-        Ok(Self { client, statements: HashMap::new(), runtime, reply_timeout })
+        Ok(Self { client, tls: tls.clone(), is_unreplicated, topics, runtime, reply_timeout })
     }
 
     /// Polls the socket without blocking, to see whether the server closed the connection while it was
@@ -67,28 +71,43 @@ impl Connection {
             task::yield_now().await;
             Ok(())
         };
-        self.runtime.run(self.reply_timeout, listen).is_ok() && !self.client.is_closed()
+        self.runtime.run(GRACE, listen).is_ok() && !self.client.is_closed()
     }
 
+    /// After a timeout it must not be used again: the cancel may still be on its way.
     pub(super) fn call<T>(
         &self,
         call: impl AsyncFnOnce(&Client) -> Result<T, Error>,
     ) -> Result<T, Failure> {
-        self.runtime.run(self.reply_timeout, call(&self.client))
+        let mut work = pin!(call(&self.client));
+        match self.runtime.run(self.reply_timeout, &mut work) {
+            // Closing the socket would not end a backend that waits for a lock or a standby.
+            Err(timeout @ Failure::Timeout(_)) => {
+                let cancelled = async {
+                    let _ = self.client.cancel_token().cancel_query(self.tls.clone()).await;
+                    work.await
+                };
+                match self.runtime.run(GRACE, cancelled) {
+                    Err(refusal) if refusal.is_refusal() && !refusal.is_contention() => {
+                        Err(refusal)
+                    }
+                    _ if self.is_unreplicated.load(SeqCst) => Err(Failure::Unreplicated),
+                    _ => Err(timeout),
+                }
+            }
+            _ if self.is_unreplicated.load(SeqCst) => Err(Failure::Unreplicated),
+            outcome => outcome,
+        }
     }
 
-    pub(super) fn query(&mut self, query: &Query) -> Result<Vec<Row>, Failure> {
-        self.runtime.run(self.reply_timeout, async {
-            let (values, kinds): (Vec<_>, Vec<_>) = query.parameters().into_iter().unzip();
-            let statement = match self.statements.entry(query.sql) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    new.insert(self.client.prepare_typed(query.sql, &kinds).await?)
-                }
-            };
-            // The rows end when the server is ready again, which is after the commit.
-            self.client.query_raw(&*statement, values).await?.try_collect().await
-        })
+    /// The rows end when the server is ready again, which is after the commit.
+    pub(super) fn query(&self, query: &Query) -> Result<Vec<Row>, Failure> {
+        self.call(async |client| client.query_typed(query.sql, &query.parameters()).await)
+    }
+
+    /// The payload of the next notification, or `None` once the connection has ended.
+    pub(super) fn next_topic(&mut self, timeout: Duration) -> Result<Option<String>, Failure> {
+        self.runtime.run(timeout, async { Ok(self.topics.recv().await) })
     }
 }
 

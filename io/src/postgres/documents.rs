@@ -1,51 +1,26 @@
 //! The calls of a document store as statements, one to a call, whichever connection runs them.
 
 use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use leaseq::document::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
+use leaseq::document::{
+    Bodies, Change, Document, DocumentStore, Index, Stamp, Taken, Tally, Timers, Unnumbered,
+};
 use leaseq::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, ToSql, Type};
 
-macro_rules! select {
-    ($body:literal, $($rest:literal),+) => {
-        concat!(
-            "SELECT key, version, order_value, timer_value, head, ", $body,
-            " FROM leaseq_documents WHERE ", $($rest),+
-        )
-    };
-}
-macro_rules! scan {
-    ($column:literal) => {
-        (scan!($column, "body"), scan!($column, "''::bytea"))
-    };
-    ($column:literal, $body:literal) => {
-        select!($body, $column, " >= $1 AND ", $column, " < $2 ORDER BY ", $column, " LIMIT $3")
-    };
-}
-
-// No statement has a join. A join's plan depends on statistics, and a queue's table changes too fast
-// for those to be right.
 const NUMBER: &str = "SELECT nextval('leaseq_numbers') FROM generate_series(1, $1)";
-const GET: &str = select!("''::bytea", "key = ANY($1)");
-const TALLY: &str = "SELECT count(*), coalesce(sum(octet_length(body)), 0), min(key) \
-    FROM leaseq_documents WHERE order_value >= $1 AND order_value < $2";
-const TAKE: &str = "UPDATE leaseq_documents SET version = $4, order_value = $5, timer_value = $6 \
-    WHERE key = ANY(ARRAY( \
-        SELECT key FROM leaseq_documents WHERE order_value >= $1 AND order_value < $2 \
-        ORDER BY order_value LIMIT $3 FOR UPDATE SKIP LOCKED)) \
-    RETURNING key, version, order_value, timer_value, head, body";
-// Each of these answers with a row if it was applied.
-const INSERT: &str = "INSERT INTO leaseq_documents (key, version, order_value, timer_value, head, body) \
-    VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING true";
-const UPDATE: &str = "UPDATE leaseq_documents \
-    SET version = $3, order_value = $4, timer_value = $5, head = $6 \
-    WHERE key = $1 AND version = $2 RETURNING true";
-const DELETE: &str = "DELETE FROM leaseq_documents WHERE key = $1 AND version = $2 RETURNING true";
-const WRITE: &str = "SELECT true WHERE leaseq_write($1, $2, $3, $4, $5, $6, $7)";
+const TIME: &str = "SELECT clock_timestamp()";
+// The functions are in `functions.sql`.
+const GET: &str = "SELECT * FROM leaseq_get($1)";
+const SCAN: &str = "SELECT * FROM leaseq_scan($1, $2, $3, $4, $5)";
+const TALLY: &str = "SELECT * FROM leaseq_tally($1, $2)";
+const TAKE: &str = "SELECT * FROM leaseq_take($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+const APPEND: &str = "SELECT leaseq_append($1, $2, $3, $4, $5, $6, $7, $8)";
+const WRITE: &str = "SELECT true WHERE leaseq_write($1, $2, $3, $4, $5, $6, $7, $8)";
 const SHARE: &str = "SELECT FROM leaseq_documents WHERE key = ANY($1) ORDER BY key FOR SHARE";
-const SYNC: &str = concat!("SELECT ", sync_commits!("true"));
 
 /// A statement and its parameters. It owns them, so that it can cross to an async task.
 pub(super) struct Query {
@@ -66,10 +41,6 @@ pub(super) enum Effect {
 impl Query {
     fn new(effect: Effect, sql: &'static str) -> Self {
         Self { sql, effect, parameters: Vec::new() }
-    }
-
-    pub(super) fn sync_the_commit() -> Self {
-        Self::new(Effect::Read, SYNC)
     }
 
     pub(super) fn is_get(&self) -> bool {
@@ -98,17 +69,9 @@ impl Query {
         self.with(Type::INT8, i64::try_from(count).unwrap_or(i64::MAX))
     }
 
-    fn key(self, change: &Change) -> Self {
-        self.with(Type::TEXT, change.key().to_owned())
-    }
-
     fn stamp(self, stamp: &Stamp) -> Self {
         let Stamp { version, order, timer } = stamp.clone();
         self.with(Type::INT8, version).with(Type::TEXT, order).with(Type::TEXT, timer)
-    }
-
-    fn bytes(self, bytes: &[u8]) -> Self {
-        self.with(Type::BYTEA, bytes.to_vec())
     }
 
     pub(super) fn parameters(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
@@ -117,18 +80,45 @@ impl Query {
 }
 
 /// The store that is reached through a way to run a [`Query`].
-pub(super) struct Documents<F>(pub(super) F);
+pub(super) struct Documents<F> {
+    pub(super) run: F,
+    /// The store's reply timeout. `None` in the application's transaction, whose settings are left alone.
+    pub(super) timeout: Option<Duration>,
+}
+
+impl<F: Fn(Query) -> Result<Vec<Row>>> Documents<F> {
+    fn change(&self, effect: Effect, sql: &'static str) -> Query {
+        Query::new(effect, sql).with(Type::INT8, self.timeout.map(|it| it.as_millis() as i64))
+    }
+
+    fn take_rows(
+        &self,
+        range: Range<&str>,
+        limit: usize,
+        stamp: &Stamp,
+        timers: Option<Timers<'_>>,
+    ) -> Result<Vec<Row>> {
+        let query = self.change(Effect::Take, TAKE).range(range).count(limit).stamp(stamp);
+        let bounds = timers
+            .as_ref()
+            .map_or([None; 3], |it| [it.due.start, it.due.end, it.later.end].map(Some));
+        let query = bounds
+            .into_iter()
+            .fold(query, |query, bound| query.with(Type::TEXT, bound.map(str::to_owned)));
+        (self.run)(query.count(timers.map_or(0, |it| it.limit)))
+    }
+}
 
 impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<F> {
     fn next_numbers(&self, count: usize) -> Result<Vec<u64>> {
-        let rows = self.0(Query::new(Effect::Read, NUMBER).count(count))?;
+        let rows = (self.run)(Query::new(Effect::Read, NUMBER).count(count))?;
         let mut numbers = rows.iter().map(|row| unsigned(row, 0)).collect::<Result<Vec<_>>>()?;
         numbers.sort_unstable();
         Ok(numbers)
     }
 
     fn get(&self, keys: &[String]) -> Result<Vec<Document>> {
-        documents(self.0(Query::new(Effect::Read, GET).with(Type::TEXT_ARRAY, keys.to_vec()))?)
+        documents((self.run)(Query::new(Effect::Read, GET).with(Type::TEXT_ARRAY, keys.to_vec()))?)
     }
 
     fn scan(
@@ -138,69 +128,119 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<F> {
         limit: usize,
         bodies: Bodies,
     ) -> Result<Vec<Document>> {
-        let (with, without) = match index {
-            Index::Key => scan!("key"),
-            Index::Order => scan!("order_value"),
-            Index::Timer => scan!("timer_value"),
+        let column = match index {
+            Index::Key => "key",
+            Index::Order => "order",
+            Index::Timer => "timer",
         };
-        let sql = if bodies == Bodies::With { with } else { without };
-        documents(self.0(Query::new(Effect::Read, sql).range(range).count(limit))?)
+        let query =
+            Query::new(Effect::Read, SCAN).with(Type::TEXT, column).range(range).count(limit);
+        documents((self.run)(query.with(Type::BOOL, bodies == Bodies::With))?)
     }
 
     fn tally(&self, range: Range<&str>) -> Result<Tally> {
-        let rows = self.0(Query::new(Effect::Read, TALLY).range(range))?;
+        let rows = (self.run)(Query::new(Effect::Read, TALLY).range(range))?;
         let Some(row) = rows.first() else { return Ok(Tally::default()) };
         let (documents, body_bytes) = (unsigned(row, 0)?, unsigned(row, 1)?);
         Ok(Tally { documents, body_bytes, least_key: column(row, 2)? })
     }
 
     fn take(&self, range: Range<&str>, limit: usize, stamp: &Stamp) -> Result<Vec<Document>> {
-        documents(self.0(Query::new(Effect::Take, TAKE).range(range).count(limit).stamp(stamp))?)
+        documents(self.take_rows(range, limit, stamp, None)?)
     }
 
     fn write(&self, changes: &[Change]) -> Result<bool> {
-        let query = if let [change] = changes { write_one(change) } else { write_many(changes) };
-        Ok(!self.0(query)?.is_empty())
-    }
-}
-
-fn write_one(change: &Change) -> Query {
-    let start = |sql| Query::new(Effect::Write, sql).key(change);
-    match change {
-        Change::Insert(Document { stamp, head, body, .. }) => {
-            start(INSERT).stamp(stamp).bytes(head).bytes(body)
-        }
-        Change::Update { expected, stamp, head, .. } => {
-            start(UPDATE).with(Type::INT8, *expected).stamp(stamp).bytes(head)
-        }
-        Change::Delete { expected, .. } => start(DELETE).with(Type::INT8, *expected),
-    }
-}
-
-fn write_many(changes: &[Change]) -> Query {
-    let rows = changes.iter().map(|change| {
-        let (expected, stamp, head, body) = match change {
-            Change::Insert(new) => (None, Some(&new.stamp), Some(&new.head), Some(&new.body)),
+        let keys: Vec<_> = changes.iter().map(|change| change.key().to_owned()).collect();
+        let parts = changes.iter().map(|change| match change {
+            Change::Insert(new) => (None, (Some(&new.stamp), Some(&new.head), Some(&new.body))),
             Change::Update { expected, stamp, head, .. } => {
-                (Some(*expected), Some(stamp), Some(head), None)
+                (Some(*expected), (Some(stamp), Some(head), None))
             }
-            Change::Delete { expected, .. } => (Some(*expected), None, None, None),
+            Change::Delete { expected, .. } => (Some(*expected), (None, None, None)),
+        });
+        let (expected, contents): (Vec<_>, Vec<_>) = parts.unzip();
+        let query = self
+            .change(Effect::Write, WRITE)
+            .with(Type::TEXT_ARRAY, keys)
+            .with(Type::INT8_ARRAY, expected);
+        Ok(!(self.run)(with_contents(query, contents))?.is_empty())
+    }
+
+    fn append(&self, documents: &[Unnumbered]) -> Result<Option<Vec<u64>>> {
+        let (keys, odd): (Vec<_>, Vec<_>) =
+            documents.iter().map(|it| (it.document.key.clone(), it.is_odd)).unzip();
+        let contents = documents.iter().map(|Unnumbered { document: it, .. }| {
+            (Some(&it.stamp), Some(&it.head), Some(&it.body))
+        });
+        let query = with_contents(
+            self.change(Effect::Write, APPEND).with(Type::TEXT_ARRAY, keys),
+            contents,
+        );
+        let rows = (self.run)(query.with(Type::BOOL_ARRAY, odd))?;
+        let numbers = rows.first().map(|row| column::<Vec<i64>>(row, 0)).transpose()?;
+        Ok(numbers.map(|numbers| numbers.into_iter().map(i64::cast_unsigned).collect()))
+    }
+
+    fn take_unless_due(
+        &self,
+        range: Range<&str>,
+        limit: usize,
+        stamp: &Stamp,
+        timers: Timers<'_>,
+    ) -> Result<Taken> {
+        let rows = self.take_rows(range, limit, stamp, Some(timers))?;
+        match rows.first().map(|row| column(row, 6)).transpose()? {
+            Some("empty") => column(&rows[0], 3).map(Taken::Empty),
+            Some("due") => documents(rows).map(Taken::Due),
+            _ => documents(rows).map(Taken::Documents),
+        }
+    }
+
+    fn time(&self) -> Result<Option<SystemTime>> {
+        (self.run)(Query::new(Effect::Read, TIME))?.first().map(|row| column(row, 0)).transpose()
+    }
+
+    /// A commit waits for the standby only if it has written something, and then for all that came before it too.
+    fn confirm_reads(&self) -> Result<()> {
+        let (key, stamp) = (
+            format!("~confirm/{:x}", getrandom::u64().unwrap_or(0)),
+            Stamp { version: 0, order: None, timer: None },
+        );
+        let document = Document { key: key.clone(), stamp, head: Bytes::new(), body: Bytes::new() };
+        let gave_way = || {
+            Error::new(
+                ErrorKind::Unavailable,
+                "the table leaseq_documents is locked; try again later",
+            )
         };
-        let version = stamp.map(|stamp| stamp.version);
+        self.write(&[Change::Insert(document), Change::Delete { key, expected: 0 }])?
+            .then_some(())
+            .ok_or_else(gave_way)
+    }
+}
+
+/// A document's stamp, head and body, as far as a change has them.
+type Contents<'a> = (Option<&'a Stamp>, Option<&'a Bytes>, Option<&'a Bytes>);
+
+/// Adds the arrays of versions, orders, timers, heads and bodies.
+fn with_contents<'a>(query: Query, contents: impl IntoIterator<Item = Contents<'a>>) -> Query {
+    let rows = contents.into_iter().map(|(stamp, head, body)| {
         let (order, timer) = stamp.map_or((None, None), |it| (it.order.clone(), it.timer.clone()));
-        let (head, body) = (head.map(|it| it.to_vec()), body.map(|it| it.to_vec()));
-        (change.key().to_owned(), expected, version, order, timer, head, body)
+        (
+            stamp.map(|it| it.version),
+            order,
+            timer,
+            head.map(|it| it.to_vec()),
+            body.map(|it| it.to_vec()),
+        )
     });
-    let (keys, expected, versions, orders, timers, heads, bodies) =
-        rows.collect::<(Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>)>();
-    Query::new(Effect::Write, WRITE)
-        .with(Type::TEXT_ARRAY, keys)
-        .with(Type::INT8_ARRAY, expected)
+    let (versions, orders, timers, heads, bodies) =
+        rows.collect::<(Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>)>();
+    let query = query
         .with(Type::INT8_ARRAY, versions)
         .with(Type::TEXT_ARRAY, orders)
-        .with(Type::TEXT_ARRAY, timers)
-        .with(Type::BYTEA_ARRAY, heads)
-        .with(Type::BYTEA_ARRAY, bodies)
+        .with(Type::TEXT_ARRAY, timers);
+    query.with(Type::BYTEA_ARRAY, heads).with(Type::BYTEA_ARRAY, bodies)
 }
 
 fn documents(rows: Vec<Row>) -> Result<Vec<Document>> {

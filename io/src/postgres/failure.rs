@@ -12,6 +12,8 @@ pub(super) enum Failure {
     Driver(tokio_postgres::Error),
     /// The server did not answer in this time.
     Timeout(Duration),
+    /// The commit was made on the primary, and its synchronous standby has not confirmed it.
+    Unreplicated,
     /// The system has no thread or descriptor to spare.
     System(io::Error),
 }
@@ -23,9 +25,14 @@ impl From<tokio_postgres::Error> for Failure {
 }
 
 impl Failure {
-    /// Whether the server undid the statement so that another could go on.
+    /// Whether the server undid the statement so that another could go on. Under a stricter isolation than
+    /// the default, that is how it ends a race.
     pub(super) fn is_contention(&self) -> bool {
-        let states = [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED];
+        let states = [
+            SqlState::LOCK_NOT_AVAILABLE,
+            SqlState::T_R_DEADLOCK_DETECTED,
+            SqlState::T_R_SERIALIZATION_FAILURE,
+        ];
         matches!(self, Self::Driver(error) if error.code().is_some_and(|it| states.contains(it)))
     }
 
@@ -51,6 +58,9 @@ impl Failure {
         let (kind, why) = match self {
             Self::Driver(error) => diagnose(error),
             Self::Timeout(time) => (ErrorKind::Unavailable, format!("no answer in {time:?}")),
+            Self::Unreplicated => {
+                (ErrorKind::Unavailable, "its synchronous standby does not answer".into())
+            }
             Self::System(error) => (ErrorKind::Unavailable, error.to_string()),
         };
         let advice = if kind == ErrorKind::Unavailable { "; try again later" } else { "" };
@@ -59,14 +69,17 @@ impl Failure {
 }
 
 pub(super) fn bad_url(why: impl Display) -> Error {
-    Error::new(ErrorKind::Invalid, format!("cannot use the PostgreSQL URL: {why}"))
+    Error::new(ErrorKind::Invalid, format!("cannot use the PostgreSQL connection string: {why}"))
 }
 
 fn diagnose(error: &tokio_postgres::Error) -> (ErrorKind, String) {
     if let Some(refusal) = error.as_db_error() {
         // Its details are left out, since they may quote a row.
         let state = refusal.code().code();
-        return (kind_of(state), format!("{} (SQLSTATE {state})", refusal.message()));
+        // PgBouncer has one code for every refusal.
+        let is_login = state == "08P01" && refusal.message().contains("authentication failed");
+        let kind = if is_login { ErrorKind::Invalid } else { kind_of(state) };
+        return (kind, format!("{} (SQLSTATE {state})", refusal.message()));
     }
     let Some(cause) = error.source() else { return (ErrorKind::Unavailable, error.to_string()) };
     let is_transport = cause.downcast_ref::<io::Error>().is_some_and(|cause| {

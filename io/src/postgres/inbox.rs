@@ -34,11 +34,10 @@ pub type Result<T> = std::result::Result<T, InboxError<Error>>;
 pub const MIGRATION: &str = include_str!("inbox.sql");
 
 /// The message is acknowledged once the claim has committed, so a crash must not undo that commit.
-const CLAIM: &str = concat!(
-    "INSERT INTO leaseq_inbox (consumer, source, id) SELECT :consumer, :source, :id WHERE ",
-    sync_commits!("true"),
-    " IS NOT NULL ON CONFLICT (consumer, source, id) DO NOTHING"
-);
+const CLAIM: &str = "INSERT INTO leaseq_inbox (consumer, source, id) SELECT :consumer, :source, :id \
+    WHERE set_config('synchronous_commit', CASE current_setting('synchronous_commit') \
+    WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, true) IS NOT NULL \
+    ON CONFLICT (consumer, source, id) DO NOTHING";
 const PRUNE: &str = "DELETE FROM leaseq_inbox \
     WHERE claimed_at < statement_timestamp() - $1::bigint * interval '1 millisecond'";
 

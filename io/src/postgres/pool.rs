@@ -16,46 +16,45 @@ use super::address::{Address, Server};
 use super::connection::Connection;
 use super::documents::{Effect, Query};
 use super::failure::{Failure, bad_url};
+use super::listener::Listener;
 use super::schema::{self, FORMAT};
 use super::store::PostgresOptions;
 use super::tls::Tls;
 use super::vacuum::Vacuum;
 use crate::pool::IdleConnections;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
 pub(super) struct Pool {
     pub(super) address: Address,
     tls: Tls,
-    reply_timeout: Duration,
+    pub(super) reply_timeout: Duration,
     /// One for each connection that may be in use. Callers get them in turn.
     permits: Semaphore,
     idle: IdleConnections<Connection>,
     pub(super) vacuum: Vacuum,
+    pub(super) listener: Listener,
 }
 
 impl Pool {
-    /// Connects once, and creates the tables if they are missing.
+    /// Connects once, and creates or migrates the tables.
     pub(super) fn open(mut address: Address, options: &PostgresOptions) -> Result<Self> {
-        let Address { config, servers, tls } = &mut address;
-        let tls = Tls::load(tls, config, servers.iter().any(Server::is_tcp))?;
+        let Address { config, servers, settings } = &mut address;
+        let tls = Tls::load(settings, config, servers.iter().any(Server::is_tcp))?;
         if tls.checks_name() && servers.iter().any(|server| server.is_tcp() && !server.has_name) {
             return Err(bad_url("sslmode=verify-full needs a host to check, beside hostaddr"));
         }
-        config.connect_timeout(*config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT));
         // A standby lags, so it may show a dedupe key that has been freed. An enqueue would then drop a
         // new message as a duplicate.
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        if config.get_application_name().is_none() {
-            config.application_name("leaseq");
-        }
         let (reply_timeout, permits) = (options.reply_timeout, Semaphore::new(options.connections));
         let (idle, vacuum) = (IdleConnections::new(options.connections), Vacuum::default());
-        let pool = Self { address, tls, reply_timeout, permits, idle, vacuum };
+        let pool =
+            Self { address, tls, reply_timeout, permits, idle, vacuum, listener: Listener::new() };
         pool.off_runtime(|| {
             let connection = pool.connect()?;
-            let created = connection.call(schema::create);
-            created.map_err(|failure| pool.explain("create the tables of", &failure))?;
+            let prepared =
+                connection.call(async |client| schema::prepare(client, reply_timeout).await);
+            prepared
+                .map_err(|failure| pool.explain("create or migrate the tables of", &failure))?;
             pool.check_format(connection).map(|connection| pool.idle.put(connection))
         })?;
         Ok(pool)
@@ -64,7 +63,7 @@ impl Pool {
     pub(super) fn run(&self, query: Query) -> Result<Vec<Row>> {
         self.off_runtime(|| {
             let _permit = self.permit()?;
-            let (mut connection, start) = (self.take()?, Instant::now());
+            let (connection, start) = (self.take()?, Instant::now());
             let rows = loop {
                 match connection.query(&query) {
                     Ok(rows) => break rows,
@@ -109,21 +108,37 @@ impl Pool {
         self.idle.take(Connection::is_open).map_or_else(|| self.check_format(self.connect()?), Ok)
     }
 
-    /// Tries each server in turn. If none will do, the error is the last one's.
+    /// Tries each address of each server in turn, until one accepts or refuses the login. The error is the last one's.
     pub(super) fn connect(&self) -> Result<Connection> {
-        let mut servers: Vec<_> = self.address.servers.iter().enumerate().collect();
-        if self.address.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
-            let random = RandomState::new();
-            servers.sort_by_key(|(index, _)| random.hash_one(index));
+        let mut outcome = Err(bad_url("its hosts have no address"));
+        for server in self.in_order(self.address.servers.iter().collect()) {
+            let unknown = |error| self.explain("look up", &Failure::System(error));
+            for place in server.resolve().map_or_else(
+                |error| vec![Err(unknown(error))],
+                |all| self.in_order(all).into_iter().map(Ok).collect(),
+            ) {
+                outcome = place.and_then(|place| self.connect_to(&place));
+                if !outcome.as_ref().is_err_and(Error::is_retryable) {
+                    return outcome;
+                }
+            }
         }
-        let first = self.connect_to(servers[0].1);
-        servers[1..].iter().fold(first, |earlier, it| earlier.or_else(|_| self.connect_to(it.1)))
+        outcome
+    }
+
+    fn in_order<T>(&self, all: Vec<T>) -> Vec<T> {
+        let (mut numbered, random): (Vec<_>, _) =
+            (all.into_iter().enumerate().collect(), RandomState::new());
+        if self.address.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+            numbered.sort_by_key(|(index, _)| random.hash_one(index));
+        }
+        numbered.into_iter().map(|(_, item)| item).collect()
     }
 
     fn connect_to(&self, server: &Server) -> Result<Connection> {
-        let mut config = server.add_to(self.address.config.clone());
+        let mut config = self.address.config_for(server);
         // The driver limits only the wait for each socket, and not the greeting that follows.
-        let limit = *config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT);
+        let limit = config.get_connect_timeout().copied().unwrap_or(self.reply_timeout);
         let mut open = |mode| {
             Connection::open(config.ssl_mode(mode), &self.tls.connector, limit, self.reply_timeout)
         };
@@ -161,6 +176,7 @@ impl Pool {
     /// which has gone or become a standby.
     fn fail(&self, query: &Query, failure: &Failure) -> Error {
         self.idle.clear();
+        self.listener.doubt();
         let error = self.explain("use", failure);
         let is_certain = query.effect == Effect::Read || failure.is_refusal();
         if is_certain { error } else { error.with_unknown_outcome() }

@@ -3,15 +3,18 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use leaseq::document::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally};
+use leaseq::document::{
+    Bodies, Change, Document, DocumentStore, Index, Stamp, Taken, Tally, Timers, Unnumbered,
+    Watcher,
+};
 use leaseq::{Error, ErrorKind, Result};
 
 use super::address::Address;
 use super::documents::Documents;
 use super::pool::Pool;
-use super::vacuum;
+use super::{listener, vacuum};
 
 const MAX_CONNECTIONS: usize = 1000;
 const MAX_REPLY_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -54,25 +57,26 @@ impl PostgresStore {
     }
 
     fn documents(&self) -> impl DocumentStore {
-        Documents(|query| self.0.run(query))
+        Documents { run: |query| self.0.run(query), timeout: Some(self.0.reply_timeout) }
     }
 }
 
 impl PostgresOptions {
     /// Limits the connections, to between 1 and 1,000. Further calls wait their turn. The default is 8.
-    /// A vacuum takes one more while it runs.
+    /// A vacuum takes one more while it runs, and so does listening, once a receive has waited.
     pub fn max_connections(self, connections: usize) -> Self {
         Self { connections, ..self }
     }
 
     /// Limits the wait for a free connection, and again for a statement, to between 1 ms and a day.
-    /// A server that is silent gets a second more. The default is 30 s.
+    /// The statement is then cancelled, and the server gets a second more. The default is 30 s.
     pub fn reply_timeout(self, reply_timeout: Duration) -> Self {
         Self { reply_timeout, ..self }
     }
 
-    /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIONS`, and creates the tables unless
-    /// the `search_path` leads to them. It tries once. No error and no `Debug` output shows the password.
+    /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIONS`, or to `host=HOST dbname=DATABASE`,
+    /// with what is left out found as libpq finds it. It creates the tables unless the `search_path` leads to them,
+    /// and migrates those of an earlier format. It tries once. No error and no `Debug` output shows the password.
     ///
     /// # Errors
     /// [`Unavailable`](ErrorKind::Unavailable) if the server cannot be reached,
@@ -122,6 +126,36 @@ impl DocumentStore for PostgresStore {
 
     fn write(&self, changes: &[Change]) -> Result<bool> {
         self.documents().write(changes).inspect(|_| vacuum::count(&self.0, changes.len()))
+    }
+
+    fn append(&self, documents: &[Unnumbered]) -> Result<Option<Vec<u64>>> {
+        self.documents().append(documents).inspect(|_| vacuum::count(&self.0, documents.len()))
+    }
+
+    fn take_unless_due(
+        &self,
+        range: Range<&str>,
+        limit: usize,
+        stamp: &Stamp,
+        timers: Timers<'_>,
+    ) -> Result<Taken> {
+        self.documents().take_unless_due(range, limit, stamp, timers).inspect(|taken| {
+            if let Taken::Documents(taken) = taken {
+                vacuum::count(&self.0, taken.len());
+            }
+        })
+    }
+
+    fn time(&self) -> Result<Option<SystemTime>> {
+        self.documents().time()
+    }
+
+    fn confirm_reads(&self) -> Result<()> {
+        self.documents().confirm_reads()
+    }
+
+    fn watch(&self, watcher: &Watcher) -> bool {
+        listener::watch(&self.0, watcher)
     }
 }
 

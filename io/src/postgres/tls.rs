@@ -15,7 +15,7 @@ use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::failure::bad_url;
-use super::tls_options::{TlsFile, TlsOptions};
+use super::settings::{Settings, TlsFile};
 use super::verifier::{Trust, Verifier, version_1};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +45,7 @@ pub(super) struct Tls {
 impl Tls {
     /// Reads the options and their files, and sets in `config` what the driver sees to. PostgreSQL has no
     /// TLS on a Unix socket, so without `has_tcp` no file is needed.
-    pub(super) fn load(options: &TlsOptions, config: &mut Config, has_tcp: bool) -> Result<Self> {
+    pub(super) fn load(options: &Settings, config: &mut Config, has_tcp: bool) -> Result<Self> {
         let mode = mode(options)?;
         configure_driver(options, mode, config)?;
         let mode = if has_tcp { mode } else { Mode::Disable };
@@ -86,11 +86,11 @@ impl Tls {
     }
 }
 
-fn trusts_system(options: &TlsOptions) -> bool {
+fn trusts_system(options: &Settings) -> bool {
     options.get("sslrootcert").is_some_and(|roots| roots == "system")
 }
 
-fn mode(options: &TlsOptions) -> Result<Mode> {
+fn mode(options: &Settings) -> Result<Mode> {
     let is_required = options.get("requiressl").is_some_and(|value| value == "1");
     let given = options.choice("sslmode", &MODES)?.or(is_required.then_some(Mode::Require));
     match (given, trusts_system(options)) {
@@ -105,7 +105,7 @@ fn mode(options: &TlsOptions) -> Result<Mode> {
     }
 }
 
-fn configure_driver(options: &TlsOptions, mode: Mode, config: &mut Config) -> Result<()> {
+fn configure_driver(options: &Settings, mode: Mode, config: &mut Config) -> Result<()> {
     let bindings = [
         ("disable", ChannelBinding::Disable),
         ("prefer", ChannelBinding::Prefer),
@@ -125,7 +125,7 @@ fn configure_driver(options: &TlsOptions, mode: Mode, config: &mut Config) -> Re
     Ok(())
 }
 
-fn versions(options: &TlsOptions) -> Result<Vec<&'static SupportedProtocolVersion>> {
+fn versions(options: &Settings) -> Result<Vec<&'static SupportedProtocolVersion>> {
     let minors = [("TLSv1", 0), ("TLSv1.1", 1), ("TLSv1.2", 2), ("TLSv1.3", 3)];
     let least = options.choice("ssl_min_protocol_version", &minors)?.unwrap_or(2);
     let most = options.choice("ssl_max_protocol_version", &minors)?.unwrap_or(3);
@@ -139,11 +139,7 @@ fn versions(options: &TlsOptions) -> Result<Vec<&'static SupportedProtocolVersio
 }
 
 /// Whom to trust. If there is a root file, every mode checks the server against it.
-fn trust(
-    options: &TlsOptions,
-    mode: Mode,
-    provider: &Arc<CryptoProvider>,
-) -> Result<Option<Trust>> {
+fn trust(options: &Settings, mode: Mode, provider: &Arc<CryptoProvider>) -> Result<Option<Trust>> {
     let is_system = trusts_system(options);
     let roots = match options.file("sslrootcert", Some("root.crt")) {
         _ if is_system => rustls_native_certs::load_native_certs().certs,
@@ -160,7 +156,7 @@ fn trust(
     Trust::new(roots, revocations(options)?, is_system, provider).map(Some)
 }
 
-fn revocations(options: &TlsOptions) -> Result<Vec<CertificateRevocationListDer<'static>>> {
+fn revocations(options: &Settings) -> Result<Vec<CertificateRevocationListDer<'static>>> {
     let usual = options.get("sslcrldir").is_none().then_some("root.crl");
     let mut files = Vec::from_iter(options.file("sslcrl", usual));
     if let Some(TlsFile { path, source }) = options.file("sslcrldir", None) {
@@ -174,7 +170,7 @@ fn revocations(options: &TlsOptions) -> Result<Vec<CertificateRevocationListDer<
 }
 
 /// The client's certificate and key, if it has any.
-fn identity(options: &TlsOptions, provider: &CryptoProvider) -> Result<Option<CertifiedKey>> {
+fn identity(options: &Settings, provider: &CryptoProvider) -> Result<Option<CertifiedKey>> {
     if options.choice("sslcertmode", &[("disable", false), ("allow", true)])? == Some(false) {
         return Ok(None);
     }

@@ -34,7 +34,7 @@ pub fn enqueue(
     let run = |query: Query| {
         transaction.borrow_mut().query_typed(query.sql, &query.parameters()).map_err(explain)
     };
-    queues.enqueue_within(&view(run)?, queues.store(), queue, messages)
+    queues.enqueue_within(&view(run), queues.store(), queue, messages)
 }
 
 /// The async twin of [`enqueue`]. If it is dropped, roll the transaction back.
@@ -54,7 +54,7 @@ pub async fn enqueue_async(
             let rows = ask.send(query).ok().and_then(|()| answered.recv().ok());
             rows.unwrap_or_else(|| Err(Error::new(ErrorKind::Closed, "the enqueue was dropped")))
         };
-        queues.enqueue_within(&view(run)?, queues.store(), &queue, &messages)
+        queues.enqueue_within(&view(run), queues.store(), &queue, &messages)
     });
     while let Some(query) = asked.recv().await {
         let rows = transaction.query_typed(query.sql, &query.parameters()).await;
@@ -63,18 +63,17 @@ pub async fn enqueue_async(
     enqueued.await
 }
 
-/// The store as a transaction sees it. A "duplicate" must rest neither on a commit that a crash can undo,
-/// nor on a key that has been freed since the transaction's snapshot.
-fn view(run: impl Fn(Query) -> Result<Vec<Row>>) -> Result<impl DocumentStore> {
-    run(Query::sync_the_commit())?;
-    Ok(Documents(move |query: Query| {
+/// The store as a transaction sees it. A "duplicate" must not rest on a key that has been freed since the transaction's snapshot.
+fn view(run: impl Fn(Query) -> Result<Vec<Row>>) -> impl DocumentStore {
+    let run = move |query: Query| {
         let is_get = query.is_get();
         let rows = run(query)?;
         if is_get && !rows.is_empty() {
             Query::check_current(&rows)?.into_iter().try_for_each(|it| run(it).map(drop))?;
         }
         Ok(rows)
-    }))
+    };
+    Documents { run, timeout: None }
 }
 
 fn explain(error: tokio_postgres::Error) -> Error {

@@ -24,7 +24,14 @@ fn works_through(rig: &Rig) {
     assert_eq!(rig.column("dead jobs", "reason"), ["why"]);
     rig.run("redrive jobs --all").text();
     assert_eq!(rig.run("work jobs --until-empty -- cat").text(), "bcd");
+    rig.run("pause jobs").text();
     rig.run("put jobs e").text();
+    assert_eq!(rig.column("peek jobs", "payload"), ["e"]);
+    assert_eq!(rig.run("export jobs").text().lines().count(), 1);
+    let queues = &rig.json("stats")["queues"];
+    assert!(queues[0]["paused"] == true && queues[1]["name"] == "other", "{queues}");
+    rig.run("resume jobs").text();
+    assert_eq!(rig.json("stats jobs")["queues"][0]["paused"], false);
     assert_eq!(rig.json("purge jobs")["purged"], 1);
     rig.run("stats missing").fails(1, "\"missing\"");
 }
@@ -42,12 +49,11 @@ fn the_commands_of_the_port_work_on_any_store() {
 #[test]
 fn the_other_commands_refuse_a_url() {
     let rig = at("dir:data", Rig::new());
-    let commands = "peek jobs,drop jobs,pause jobs,resume jobs,tail s,backup --to new,serve,verify,\
+    let commands = "drop jobs,tail s,backup --to new,serve,verify,\
                     inspect,salvage --to new";
     for words in commands.split(',') {
         rig.run(words).fails(2, "--store");
     }
-    rig.run("stats").fails(2, "a queue's name");
     rig.run("stats jobs --dir data").fails(2, "only one");
     rig.run_bare("declare jobs --store memory:").fails(2, "would lose");
     assert_eq!(fs::read_dir(rig.path("")).unwrap().count(), 0);

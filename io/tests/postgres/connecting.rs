@@ -30,6 +30,15 @@ fn a_server_that_is_absent_or_silent_is_unavailable() {
 }
 
 #[test]
+#[ignore = "needs a server"]
+fn the_host_after_a_silent_one_is_tried() {
+    let (schema, silent) = (Schema::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = schema.url().replace('@', &format!("@{},", silent.local_addr().unwrap()));
+    PostgresStore::connect(&format!("{url}&connect_timeout=2")).unwrap();
+    assert_eq!(schema.count("SELECT count(*) FROM leaseq_store"), 1);
+}
+
+#[test]
 fn a_slip_that_moves_the_password_is_refused_before_any_server_sees_it() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let host = listener.local_addr().unwrap();

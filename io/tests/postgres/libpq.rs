@@ -1,6 +1,7 @@
 //! With the same URL, variables and home, the command and `psql` come to the same kind of connection.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use Link::{Plain, Refused, Tls};
@@ -184,4 +185,57 @@ fn certificates_as_the_postgresql_manual_makes_them_are_checked() {
     );
     with(Some("forged"), &[(NAMED, "root.crt<~/ca.crt", Refused)]);
     with(None, &[("sslmode=verify-full", "root.crt<~/ca.crt", Tls)]);
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn what_the_url_leaves_out_comes_from_a_service_a_variable_or_the_password_file() {
+    let schema = Schema::new();
+    drop(schema.queues());
+    let config: postgres::Config = schema.url().parse().unwrap();
+    let (port, password) =
+        (config.get_ports()[0], str::from_utf8(config.get_password().unwrap()).unwrap());
+    let place = format!("PGHOST=127.0.0.1 PGPORT={port} PGDATABASE=postgres PGUSER=leaseq");
+    let service = format!(
+        "[other]\nport=1\n# Ours\n[shop]\nhost=127.0.0.1\nport={port}\ndbname=postgres\nuser=leaseq\n"
+    );
+    let filed =
+        format!("# Ours\nother:*:*:*:wrong\n127.0.0.1:{port}:*:leaseq:{password}\n*:*:*:*:wrong\n");
+    for (url, variables, mode, connects) in [
+        ("postgres://", place.clone(), 0o600, true),
+        ("postgres://", place.clone(), 0o644, false),
+        ("postgres://", format!("{place} PGPASSWORD=wrong"), 0o600, false),
+        ("postgres://", format!("{place} PGPASSWORD={password}"), 0o644, true),
+        ("postgres:///absent", place.clone(), 0o600, false),
+        ("postgres://?service=shop", "PGDATABASE=absent".into(), 0o600, true),
+        ("postgres://?dbname=absent", "PGSERVICE=shop".into(), 0o600, false),
+        ("postgres://?service=absent", place.clone(), 0o600, false),
+    ] {
+        let home = tempfile::tempdir().unwrap();
+        fs::write(home.path().join(".pg_service.conf"), &service).unwrap();
+        fs::write(home.path().join(".pgpass"), &filed).unwrap();
+        fs::set_permissions(home.path().join(".pgpass"), fs::Permissions::from_mode(mode)).unwrap();
+        let run = |program: &str, arguments: &[&str]| {
+            let mut command = Command::new(program);
+            command
+                .env_clear()
+                .env("HOME", home.path())
+                .env("PGOPTIONS", format!("-c search_path={}", schema.0));
+            command
+                .envs(variables.split(' ').filter_map(|word| word.split_once('=')))
+                .args(arguments)
+                .output()
+                .unwrap()
+        };
+        let ours = run(env!("CARGO_BIN_EXE_leaseq"), &["put", "jobs", "a", "--store", url]);
+        let psql = run(
+            &std::env::var("LEASEQ_TEST_POSTGRES_PSQL").unwrap(),
+            &["-Xwc", "TABLE leaseq_store", url],
+        );
+        assert_eq!(
+            [ours.status.success(), psql.status.success()],
+            [connects; 2],
+            "{url} {variables} {mode:o}: {ours:?} {psql:?}"
+        );
+    }
 }

@@ -6,9 +6,11 @@ mod first_format;
 mod inbox;
 #[cfg(feature = "cli")]
 mod libpq;
+mod pooler;
 mod store;
 mod tls;
 mod transaction;
+mod waits;
 
 use leaseq::{DocumentQueue, QueueSpec, QueueStore};
 use leaseq_io::postgres::PostgresStore;

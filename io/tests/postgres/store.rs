@@ -23,17 +23,21 @@ fn its_queues_conform() {
 
 #[test]
 #[ignore = "needs a server"]
-fn many_can_create_the_store_at_once() {
-    let (schema, barrier) = (Schema::new(), Barrier::new(8));
-    thread::scope(|scope| {
-        for _ in 0..8 {
-            scope.spawn(|| {
-                barrier.wait();
-                schema.store();
-            });
-        }
-    });
-    assert_eq!(schema.count("SELECT count(*) FROM leaseq_store"), 1);
+fn many_can_create_or_migrate_the_store_at_once() {
+    let (old, new, barrier) = (Schema::new(), Schema::new(), Barrier::new(8));
+    old.connect().batch_execute(include_str!("format-1.sql")).unwrap();
+    for schema in [&old, &new] {
+        thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    barrier.wait();
+                    schema.store();
+                });
+            }
+        });
+        assert_eq!(schema.count("SELECT sum(format) FROM leaseq_store"), 2);
+    }
+    first_format::check(&DocumentQueue::new(old.store()));
 }
 
 #[test]
@@ -51,11 +55,11 @@ fn the_first_format_opens_as_a_new_store_does() {
 #[ignore = "needs a server"]
 fn a_newer_format_is_refused_untouched() {
     let schema = Schema::new();
-    let newer = "CREATE TABLE leaseq_store AS SELECT 2 AS format";
+    let newer = "CREATE TABLE leaseq_store AS SELECT 3 AS format";
     schema.connect().batch_execute(newer).unwrap();
     let error = PostgresStore::connect(&schema.url()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NewerFormat);
-    assert!(error.to_string().contains("format 2, and this leaseq knows 1"), "{error}");
+    assert!(error.to_string().contains("format 3, and this leaseq knows 2"), "{error}");
     assert_eq!(schema.count("SELECT count(*) FROM pg_tables WHERE schemaname = current_schema"), 1);
 }
 

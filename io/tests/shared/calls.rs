@@ -76,7 +76,7 @@ fn a_closed_handle_refuses_every_call_and_ends_a_wait() {
             engine.close().unwrap();
             assert_eq!(waiter.join().unwrap().unwrap_err().kind(), ErrorKind::Closed);
         });
-        assert_eq!(engine.queues().unwrap_err().kind(), ErrorKind::Closed);
+        assert_eq!(engine.queue_names().unwrap_err().kind(), ErrorKind::Closed);
         engine.close().unwrap();
     });
 }

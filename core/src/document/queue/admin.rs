@@ -38,6 +38,7 @@ impl Call<'_> {
                 .sum(),
             discarded: discards.map_or(0, |count| count.0),
             oldest_ready_age: ready_since.map(|since| self.now().since(since)),
+            is_paused: self.queue.is_paused,
             ..QueueStats::default()
         })
     }

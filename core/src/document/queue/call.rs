@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::catalog::Declaration;
+use super::catalog::{Declaration, StoreTime};
 use super::damage::unless_damaged;
 use super::heads::Head;
 use super::layout::{Id, IndexRange, Layout};
@@ -47,7 +47,17 @@ impl Call<'_> {
     }
 
     pub(super) fn moment(&self) -> Moment {
-        Moment::wall(self.clock)
+        self.store_time().map_or_else(|| Moment::wall(self.clock), |time| Moment::of(time.now()))
+    }
+
+    /// The end of a lease that begins now. It is never early by the store's clock.
+    pub(super) fn deadline(&self, visibility_ms: u64) -> Millis {
+        self.moment()
+            .after(visibility_ms + self.store_time().map_or(0, |time| time.lag.as_millis() as u64))
+    }
+
+    fn store_time(&self) -> Option<StoreTime> {
+        self.queue.store_time.filter(|_| self.clock.is_none())
     }
 
     pub(super) fn now(&self) -> Millis {

@@ -1,19 +1,19 @@
 //! Declarations, and a handle's cache of them.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::heads::Head;
 use super::layout::Layout;
+use super::waits::Waits;
 use crate::api::QueueSpec;
 use crate::clock::Millis;
-use crate::document::port::DocumentStore;
+use crate::document::port::{DocumentStore, Stamp};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::sync::locks::RwLock;
-use crate::sync::signal::Signal;
 
 /// A cached declaration is read again once this has passed, on the handle's clock or in real time.
 const CACHE_TIME: Duration = Duration::from_millis(500);
@@ -21,20 +21,58 @@ const CACHE_TIME: Duration = Duration::from_millis(500);
 /// One reading of a queue's declaration.
 pub(super) struct Declaration {
     pub(super) spec: QueueSpec,
+    pub(super) is_paused: bool,
     pub(super) version: i64,
-    /// Where this handle's receivers wait. `Catalog::keep` carries it over to the next reading, so a
-    /// receiver that waits on an old reading is still woken.
-    pub(super) deliverable: Arc<Signal>,
+    /// `Catalog::keep` carries it over to the next reading, so a receiver that waits on an old reading is still woken.
+    pub(super) waits: Arc<Waits>,
     /// Whether `Call::prune` has run since this reading, which limits it to twice a second.
     pub(super) is_pruned: AtomicBool,
-    read_at: (Instant, Millis),
+    pub(super) store_time: Option<StoreTime>,
+    pub(super) read_at: Reading,
+}
+
+/// One look at the store's clock.
+#[derive(Clone, Copy)]
+pub(super) struct StoreTime {
+    time: SystemTime,
+    answered_at: Instant,
+    /// How long the answer took, and so the most by which `now` is behind.
+    pub(super) lag: Duration,
+}
+
+impl StoreTime {
+    /// Never ahead of the store's clock, so no lease is taken early.
+    pub(super) fn now(self) -> SystemTime {
+        self.time + self.answered_at.elapsed()
+    }
+}
+
+/// When a reading began.
+#[derive(Clone, Copy)]
+pub(super) struct Reading {
+    instant: Instant,
+    /// By this process's own clock, or the manual one.
+    now: Millis,
+    /// The value of `Catalog::redeclarations`.
+    redeclarations: u64,
+}
+
+impl Reading {
+    /// For a declaration that this handle has just written. `redeclarations` stays, since another process may have
+    /// changed it again before the write was answered.
+    pub(super) fn renew(&mut self, now: Millis) {
+        (self.instant, self.now) = (Instant::now(), now);
+    }
 }
 
 impl Declaration {
     /// Asks the store.
-    pub(super) fn read(store: &dyn DocumentStore, name: &str, now: Millis) -> Result<Option<Self>> {
+    pub(super) fn read(
+        store: &dyn DocumentStore,
+        name: &str,
+        read_at: Reading,
+    ) -> Result<Option<Self>> {
         limits::name("queue", name)?;
-        let started = Instant::now();
         let Some(document) = store.get(&[Layout(name).declaration()])?.pop() else {
             return Ok(None);
         };
@@ -50,38 +88,103 @@ impl Declaration {
                 return Err(Error::new(ErrorKind::Damaged, text));
             }
         };
-        Ok(Some(Self { read_at: (started, now), ..Self::new(spec, document.stamp.version, now) }))
+        Self::new(store, spec, &document.stamp, read_at).map(Some)
     }
 
-    pub(super) fn new(spec: QueueSpec, version: i64, now: Millis) -> Self {
-        let (deliverable, is_pruned) = (Arc::new(Signal::new()), AtomicBool::new(false));
-        Self { spec, version, deliverable, is_pruned, read_at: (Instant::now(), now) }
+    /// Asks the store for its time.
+    pub(super) fn new(
+        store: &dyn DocumentStore,
+        spec: QueueSpec,
+        stamp: &Stamp,
+        read_at: Reading,
+    ) -> Result<Self> {
+        let asked_at = Instant::now();
+        let store_time = store.time()?.map(|time| StoreTime {
+            time,
+            answered_at: Instant::now(),
+            lag: asked_at.elapsed(),
+        });
+        Ok(Self {
+            spec,
+            is_paused: stamp.order.is_some(),
+            version: stamp.version,
+            waits: Arc::new(Waits::new()),
+            is_pruned: AtomicBool::new(false),
+            store_time,
+            read_at,
+        })
     }
 }
 
 #[derive(Default)]
-pub(super) struct Catalog(RwLock<HashMap<String, Arc<Declaration>>>);
+pub(super) struct Catalog {
+    queues: RwLock<HashMap<String, Arc<Declaration>>>,
+    /// How often the store has said that a declaration may have changed.
+    redeclarations: AtomicU64,
+}
+
+/// How a [`DocumentStore`] that can [`watch`](DocumentStore::watch) wakes the receivers of one handle.
+#[derive(Clone, Debug)]
+pub struct Watcher(pub(super) Weak<Catalog>);
 
 impl Catalog {
+    pub(super) fn begin_reading(&self, now: Millis) -> Reading {
+        Reading { instant: Instant::now(), now, redeclarations: self.redeclarations.load(SeqCst) }
+    }
+
     pub(super) fn fresh(&self, name: &str, now: Millis) -> Option<Arc<Declaration>> {
-        let is_fresh = |declaration: &&Arc<Declaration>| {
-            declaration.read_at.0.elapsed().max(now.since(declaration.read_at.1)) < CACHE_TIME
-        };
-        self.0.read().get(name).filter(is_fresh).cloned()
+        self.latest(name).filter(|declaration| {
+            let Reading { instant, now: then, redeclarations } = declaration.read_at;
+            instant.elapsed().max(now.since(then)) < CACHE_TIME
+                && redeclarations == self.redeclarations.load(SeqCst)
+        })
+    }
+
+    /// However old.
+    pub(super) fn latest(&self, name: &str) -> Option<Arc<Declaration>> {
+        self.queues.read().get(name).cloned()
     }
 
     /// Caches `declaration`, unless a racing call has cached a later reading. Returns the cached one.
     pub(super) fn keep(&self, mut declaration: Declaration) -> Arc<Declaration> {
-        let mut queues = self.0.write();
+        let mut queues = self.queues.write();
         if let Some(old) = queues.get(declaration.spec.name()) {
-            if old.read_at.0 > declaration.read_at.0 {
+            if old.read_at.instant > declaration.read_at.instant {
                 return old.clone();
             }
-            declaration.deliverable = old.deliverable.clone();
+            declaration.waits = old.waits.clone();
         }
         let declaration = Arc::new(declaration);
         queues.insert(declaration.spec.name().to_owned(), declaration.clone());
         declaration
+    }
+}
+
+impl Watcher {
+    /// A write has stored a document whose key begins with `topic` and a slash. The store may leave out deletes and
+    /// takes, and under any topic but the empty one, documents that are in no index.
+    ///
+    /// The empty topic stands for all. Say it also when writes may have been missed, before `watch` is true again.
+    pub fn changed(&self, topic: &str) {
+        let Some(catalog) = self.0.upgrade() else { return };
+        if !topic.is_empty() {
+            return catalog.latest(topic).iter().for_each(|queue| queue.waits.notify(1));
+        }
+        // First, so that whoever sees the news reads the declaration again.
+        catalog.redeclarations.fetch_add(1, SeqCst);
+        let queues: Vec<_> = catalog.queues.read().values().cloned().collect();
+        queues.iter().for_each(|queue| queue.waits.notify(1));
+    }
+
+    /// Whether its handle has been dropped.
+    pub fn is_gone(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
+impl PartialEq for Watcher {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
     }
 }
 

@@ -85,7 +85,7 @@ impl Call<'_> {
         let is_written = self.write(changes)?;
         if is_written {
             let new = edits.iter().filter_map(Edit::new_head);
-            self.queue.deliverable.notify(new.filter(|new| new.phase == Phase::Ready).count());
+            self.queue.waits.notify(new.filter(|new| new.phase == Phase::Ready).count());
         }
         Ok(is_written)
     }

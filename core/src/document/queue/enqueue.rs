@@ -11,8 +11,8 @@ use super::message::{AT_ONCE, MessageHead, Phase};
 use crate::api::attributes::NewAttributes;
 use crate::api::{Enqueued, Message, MessageParts};
 use crate::clock::{Millis, Moment, span_ms};
-use crate::document::port::{Change, Document};
-use crate::error::{Error, ErrorKind, Result};
+use crate::document::port::{Change, Document, Stamp, Unnumbered, draw};
+use crate::error::Result;
 use crate::sync::contain::contain;
 
 /// A new member of a group is stored as delayed until `AT_ONCE`, and joins its group when timers are next
@@ -40,7 +40,7 @@ impl Call<'_> {
                 || tracing::debug!(%error, "new members of groups are left for the next receive"),
             );
         }
-        self.queue.deliverable.notify(answers.len());
+        self.queue.waits.notify(answers.len());
         Ok(answers)
     }
 
@@ -64,13 +64,50 @@ impl Call<'_> {
         if messages.is_empty() {
             return Ok(Vec::new());
         }
+        if messages.iter().all(|parts| parts.dedupe_key.is_none()) {
+            return self.append(messages);
+        }
         let mut retries = self.retries();
         loop {
             let keys = messages.iter().filter_map(|parts| parts.dedupe_key);
             let taken = self.fetch(keys.map(|key| self.layout().by_label(Prefix::DEDUPE, key)))?;
             let (answers, changes) = self.plan(messages, &taken)?;
+            if changes.is_empty() {
+                // The caller takes a duplicate for a confirmation of the first copy.
+                self.store.confirm_reads()?;
+            }
             if self.write(changes)? {
                 return Ok(answers);
+            }
+            retries.lost(messages.len())?;
+        }
+    }
+
+    /// Messages with no dedupe key depend on nothing that is stored, so the store can number them as it inserts them.
+    fn append(&self, messages: &[MessageParts<'_>]) -> Result<Vec<Enqueued>> {
+        let (now, version, mut retries) = (self.moment(), new_version(), self.retries());
+        let unnumbered = |parts: &MessageParts<'_>| {
+            let id = Id::new(0, parts.group.is_some());
+            let digits = format!("/{:016x}", id.0);
+            let open = |text: String| {
+                text.strip_suffix(&digits).map(|start| format!("{start}/#")).unwrap_or(text)
+            };
+            let Document { key, stamp, head, body } = self.new_document(parts, id, now, version);
+            let stamp =
+                Stamp { version, order: stamp.order.map(open), timer: stamp.timer.map(open) };
+            Unnumbered {
+                document: Document { key: open(key), stamp, head, body },
+                is_odd: id.has_group_or_key(),
+            }
+        };
+        let documents: Vec<_> = messages.iter().map(unnumbered).collect();
+        loop {
+            if let Some(numbers) = self.store.append(&documents)? {
+                let ids = numbers
+                    .into_iter()
+                    .zip(&documents)
+                    .map(|(number, it)| Id::new(number, it.is_odd));
+                return Ok(ids.map(|id| Enqueued::new(id.public(), false)).collect());
             }
             retries.lost(messages.len())?;
         }
@@ -81,14 +118,11 @@ impl Call<'_> {
         messages: &[MessageParts<'_>],
         taken: &Fetched,
     ) -> Result<(Vec<Enqueued>, Vec<Change>)> {
-        let mut numbers = self.store.next_numbers(messages.len())?.into_iter();
+        let numbers = draw(self.store, messages.len())?;
         let (layout, now, version) = (self.layout(), self.moment(), new_version());
         let (mut answers, mut changes) = (Vec::new(), Vec::new());
         let mut taken_here = HashMap::new();
-        for parts in messages {
-            let number = numbers.next().ok_or_else(|| {
-                Error::new(ErrorKind::Io, "the store drew fewer numbers than it was asked for")
-            })?;
+        for (parts, number) in messages.iter().zip(numbers) {
             let id = Id::new(number, parts.group.or(parts.dedupe_key).is_some());
             if let Some(label) = parts.dedupe_key {
                 let key = layout.by_label(Prefix::DEDUPE, label);
@@ -103,16 +137,27 @@ impl Call<'_> {
                 let taken = TakenKey { by: id, until: Millis::NEVER };
                 changes.push(put(key, expected, None, &taken));
             }
-            let head = self.new_head(parts, now);
-            changes.push(Change::Insert(Document {
-                key: layout.message(id),
-                stamp: head.stamp(layout, id, version),
-                head: head.encode(),
-                body: Bytes::copy_from_slice(parts.payload),
-            }));
+            changes.push(Change::Insert(self.new_document(parts, id, now, version)));
             answers.push(Enqueued::new(id.public(), false));
         }
         Ok((answers, changes))
+    }
+
+    fn new_document(
+        &self,
+        parts: &MessageParts<'_>,
+        id: Id,
+        now: Moment,
+        version: i64,
+    ) -> Document {
+        let (layout, head) = (self.layout(), self.new_head(parts, now));
+        let body = Bytes::copy_from_slice(parts.payload);
+        Document {
+            key: layout.message(id),
+            stamp: head.stamp(layout, id, version),
+            head: head.encode(),
+            body,
+        }
     }
 
     fn new_head(&self, parts: &MessageParts<'_>, now: Moment) -> MessageHead {

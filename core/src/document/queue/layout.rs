@@ -9,6 +9,8 @@ use crate::limits::HIGHEST_PRIORITY;
 
 /// No queue's name is empty, so no queue's documents start like this.
 const DECLARATIONS: &str = "/queues/";
+/// The order of a paused queue's declaration.
+pub(super) const PAUSED: &str = "/paused";
 pub(super) const IDENTITY: &str = "/identity";
 
 /// A number from the store's sequence, and below it one bit: whether the message has a group or a
@@ -150,6 +152,12 @@ impl Layout<'_> {
     /// Every time up to and including `time`.
     pub(super) fn up_to(self, prefix: Prefix, time: Millis) -> IndexRange {
         IndexRange(self.prefix(prefix)..self.by_time(prefix, time) + "~")
+    }
+
+    /// The time of a value that [`by_time`](Self::by_time) or [`timer`](Self::timer) has made.
+    pub(super) fn time(self, prefix: Prefix, value: &str) -> Option<Millis> {
+        let digits = value.strip_prefix(&self.prefix(prefix))?.split('/').next()?;
+        u64::from_str_radix(digits, 16).ok().map(Millis)
     }
 
     pub(super) fn ready(self, rank: Rank) -> String {

@@ -11,6 +11,7 @@
 //! No thread watches the clock. A call first applies the timers that are due (`timers`).
 
 mod admin;
+mod by_id;
 mod call;
 mod catalog;
 mod damage;
@@ -26,6 +27,9 @@ mod layout;
 mod leases;
 mod message;
 mod purge;
+mod receive;
 mod timers;
+mod waits;
 
+pub use catalog::Watcher;
 pub use handle::DocumentQueue;

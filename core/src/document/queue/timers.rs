@@ -19,6 +19,10 @@ impl Call<'_> {
     pub(super) fn apply_due_timers(&self) -> Result<()> {
         let now = self.now();
         self.apply_timers(Prefix::DUE, now, now)?;
+        self.discard_old_dead(now)
+    }
+
+    fn discard_old_dead(&self, now: Millis) -> Result<()> {
         let age = self.settings().discard_dead_after;
         let latest_death = age.and_then(|age| now.0.checked_sub(span_ms(age)));
         latest_death.map_or(Ok(()), |latest| self.apply_timers(Prefix::DIED, Millis(latest), now))
@@ -52,16 +56,7 @@ impl Call<'_> {
             let limit = retries.chunk;
             let documents = self.store.scan(index, values.range(), limit, Bodies::Without)?;
             let Some(last) = documents.last() else { return Ok(()) };
-            let mut edits = Vec::with_capacity(documents.len());
-            for document in &documents {
-                let Some(old) = self.decode_one(document)? else { continue };
-                match transition(&old.head) {
-                    // The index lists the message as due, but its head disagrees. Writing it back
-                    // unchanged could find it again for ever.
-                    Transition::Update(new) if new == old.head => self.set_aside(document)?,
-                    transition => edits.push(Edit { old, transition }),
-                }
-            }
+            let edits = self.edits_of(&documents, &transition)?;
             let edited = edits.len() as u64;
             if !retries.record(documents.len(), self.commit(edits))? {
                 continue;
@@ -80,7 +75,26 @@ impl Call<'_> {
         }
     }
 
-    /// Deletes some ended dedupe windows, at most twice a second unless more are left. Each ack can
+    /// `transition` must change each message.
+    pub(super) fn edits_of(
+        &self,
+        documents: &[Document],
+        transition: impl Fn(&MessageHead) -> Transition,
+    ) -> Result<Vec<Edit>> {
+        let mut edits = Vec::with_capacity(documents.len());
+        for document in documents {
+            let Some(old) = self.decode_one(document)? else { continue };
+            match transition(&old.head) {
+                // The index lists the message as due, but its head disagrees. Writing it back
+                // unchanged could find it again for ever.
+                Transition::Update(new) if new == old.head => self.set_aside(document)?,
+                transition => edits.push(Edit { old, transition }),
+            }
+        }
+        Ok(edits)
+    }
+
+    /// Discards old dead letters, and deletes some ended dedupe windows, at most twice a second unless more are left. Each ack can
     /// start a window, so a receive of `count` messages prunes at least `count`, and windows cannot
     /// pile up.
     pub(super) fn prune(&self, count: usize) -> Result<()> {
@@ -88,6 +102,7 @@ impl Call<'_> {
             return Ok(());
         }
         let (layout, now, limit) = (self.layout(), self.now(), count.max(CHUNK));
+        self.discard_old_dead(now)?;
         let order = Some(layout.by_time(Prefix::WINDOW, now.plus(PRUNE_AGAIN_MS)));
         let stamp = Stamp { version: new_version(), order, timer: None };
         // An open transaction that reuses a dedupe key has its row locked. A delete would wait for that,

@@ -1,4 +1,4 @@
-//! Database servers of our own on loopback, at their default settings, which sync every commit.
+//! A PostgreSQL of our own on loopback, at its default settings, which sync every commit.
 
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
@@ -9,7 +9,6 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use leaseq_io::postgres::postgres::{Client, NoTls};
-use mongodb::bson::doc;
 use rustix::process::{Signal, geteuid};
 
 use super::stores::Host;
@@ -21,7 +20,7 @@ use crate::peers::daemon::{Daemon, say_missing};
 const NOBODY: u32 = 65534;
 
 /// `None` if it is not installed. Each store gets a schema.
-pub(super) fn postgres(dir: &Path) -> Result<Option<Host>> {
+pub(super) fn start(dir: &Path) -> Result<Option<Host>> {
     let Some(programs) = postgres_programs() else {
         say_missing("postgresql");
         return Ok(None);
@@ -74,38 +73,7 @@ fn postgres_programs() -> Option<PathBuf> {
         .find(|folder| ["initdb", "postgres"].iter().all(|name| folder.join(name).is_file()))
 }
 
-/// A replica set of three, or `None` if it is not installed. Each store gets a database.
-pub(super) fn mongodb(dir: &Path) -> Result<Option<Host>> {
-    let mut members = Vec::new();
-    for index in 0..3 {
-        let home = dir.join(format!("mongod-{index}"));
-        fs::create_dir(&home)?;
-        let mut server = Command::new("mongod");
-        server.args(["--replSet", "leaseq", "--bind_ip", "127.0.0.1", "--nounixsocket"]);
-        // By default each would take half of the memory, and a twentieth of the disk.
-        server.args(["--wiredTigerCacheSizeGB", "1", "--oplogSize", "1024"]);
-        server.arg("--dbpath").arg(home).arg("--port");
-        let Some(member) = Daemon::start(&mut server)? else { return Ok(None) };
-        members.push(member);
-    }
-    let hosts: Vec<_> = members.iter().map(|member| member.addr.to_string()).collect();
-    initiate(&hosts).context("the MongoDB replica set does not start")?;
-    let hosts = hosts.join(",");
-    Ok(Some(Host::new(members, move |name| Ok(format!("mongodb://{hosts}/{name}")))))
-}
-
-fn initiate(hosts: &[String]) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let first = format!("mongodb://{}/?directConnection=true", hosts[0]);
-    let admin = runtime.block_on(mongodb::Client::with_uri_str(first))?.database("admin");
-    let run = |command| Ok(runtime.block_on(admin.run_command(command).into_future())?);
-    let members: Vec<_> = (0..).zip(hosts).map(|(id, it)| doc! { "_id": id, "host": it }).collect();
-    run(doc! { "replSetInitiate": { "_id": "leaseq", "members": members } })?;
-    // Left alone, they would wait ten seconds for their first election.
-    retry(|| run(doc! { "replSetStepUp": 1 })).map(drop)
-}
-
-fn retry<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+pub(super) fn retry<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + WAIT_LIMIT;
     loop {
         match attempt() {
