@@ -104,30 +104,31 @@ impl Redrive {
                 print_count("redriven", count, output)
             });
         }
+        let chosen = (&**queue, &self.filter, true);
         if !matches!(args.selection()?, Selection::Url(_)) {
-            let redrive = |store: &AnyStore, ids: &[_]| store.apply(Action::Redrive, queue, ids);
             return args.with(|store| {
-                sweep(store, (queue, &self.filter, true), "redriven", redrive, output)
+                sweep(
+                    store,
+                    chosen,
+                    "redriven",
+                    |ids| store.apply(Action::Redrive, queue, ids),
+                    output,
+                )
             });
         }
         args.with_any(|store| {
-            let (sweep, mut tally) =
-                (Sweep::new(store, queue, &self.filter, true)?, Tally::default());
             let redrive =
                 |ids: &[_]| ids.iter().map(|&id| store.redrive(queue, id).map(u64::from)).sum();
-            sweep
-                .dead(store, |letters| sweep.change(letters, (&mut tally, "redriven"), &redrive))?;
-            drop(sweep);
-            print_tally("redriven", tally, output)
+            sweep(store, chosen, "redriven", redrive, output)
         })
     }
 }
 
 impl Discard {
     pub(super) fn run(self, store: &AnyStore, output: &mut Output) -> Outcome {
-        let discard = |store: &AnyStore, ids: &[_]| store.apply(Action::Discard, &self.queue, ids);
+        let discard = |ids: &[_]| store.apply(Action::Discard, &self.queue, ids);
         if !self.ids.is_empty() {
-            let discard = |id| Ok(discard(store, &[id])? == 1);
+            let discard = |id| Ok(discard(&[id])? == 1);
             return each_id(&self.ids, discard, "discarded", "leased, or not in the queue", output);
         }
         if !self.yes {
@@ -144,14 +145,14 @@ impl Discard {
     }
 
     fn count(&self, store: &AnyStore) -> Outcome<usize> {
-        let (queues, mut count) = (store, 0);
-        let sweep = Sweep::new(&queues, &self.queue, &self.filter, self.dead)?;
+        let mut count = 0;
+        let sweep = Sweep::new(store, &self.queue, &self.filter, self.dead)?;
         let mut add = |more| {
             count += more;
             Ok(())
         };
         if self.dead {
-            sweep.dead(&queues, |it| add(it.len()))
+            sweep.dead(store, |it| add(it.len()))
         } else {
             sweep.alive(store, |it| add(it.len()))
         }?;
@@ -175,28 +176,26 @@ impl Move {
     pub(super) fn run(self, store: &AnyStore, output: &mut Output) -> Outcome {
         // A mistyped name fails even if nothing is chosen.
         store.stats(&self.to_queue)?;
-        let move_to = |store: &AnyStore, ids: &[_]| {
-            Ok(store.move_to(&self.queue, &self.to_queue, ids)? as u64)
-        };
+        let move_to = |ids: &[_]| Ok(store.move_to(&self.queue, &self.to_queue, ids)? as u64);
         if self.ids.is_empty() {
             return sweep(store, (&self.queue, &self.filter, self.dead), "moved", move_to, output);
         }
         let cause = "leased, a duplicate there, or not in the queue";
-        each_id(&self.ids, |id| Ok(move_to(store, &[id])? == 1), "moved", cause, output)
+        each_id(&self.ids, |id| Ok(move_to(&[id])? == 1), "moved", cause, output)
     }
 }
 
 fn sweep(
-    store: &AnyStore,
+    store: &dyn QueueStore,
     (queue, filter, is_dead): (&str, &Filter, bool),
     verb: &str,
-    change: impl Fn(&AnyStore, &[MessageId]) -> leaseq::Result<u64>,
+    change: impl Fn(&[MessageId]) -> leaseq::Result<u64>,
     output: &mut Output,
 ) -> Outcome {
-    let (queues, mut tally, change) = (store, Tally::default(), |ids: &[_]| change(store, ids));
-    let sweep = Sweep::new(&queues, queue, filter, is_dead)?;
+    let mut tally = Tally::default();
+    let sweep = Sweep::new(store, queue, filter, is_dead)?;
     match is_dead {
-        true => sweep.dead(&queues, |letters| sweep.change(letters, (&mut tally, verb), &change)),
+        true => sweep.dead(store, |letters| sweep.change(letters, (&mut tally, verb), &change)),
         false => sweep.alive(store, |messages| sweep.change(messages, (&mut tally, verb), &change)),
     }?;
     drop(sweep);
