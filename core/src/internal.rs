@@ -34,14 +34,29 @@ pub use crate::rescue::snapshot::{Chunk, Snapshot};
 use crate::schedule::{Schedule, Scheduled};
 use crate::storage::{Directory, Storage};
 pub use crate::storage::{NotInherited, PerProcess, Process, ProcessBound, hold_forks};
-pub use crate::store::Seal;
 use crate::store::{QueueFeatures, QueueStore};
+pub use crate::store::{Seal, Waits};
 use crate::stream::{AsEvent, NamedPosition, NewEvent, StreamEvent, StreamPosition, Update};
 pub use crate::sync::{background::spawn, locks::Mutex, pool::unblock, timer::Delay};
 use crate::worker::{Job, Worker};
 
 /// What the engine has. A store elsewhere must not claim features that are added later.
 pub const ALL_FEATURES: QueueFeatures = QueueFeatures::ALL;
+
+/// The names of the fields that are not set.
+pub fn lacked_features(mut features: QueueFeatures) -> Vec<&'static str> {
+    features.by_name().into_iter().filter_map(|(name, has)| (!*has).then_some(name)).collect()
+}
+
+/// [`ALL_FEATURES`], less those that `names` has between its spaces.
+pub fn features_without(names: &str) -> QueueFeatures {
+    let mut features = ALL_FEATURES;
+    features
+        .by_name()
+        .into_iter()
+        .for_each(|(name, has)| *has = !names.split(' ').any(|it| it == name));
+    features
+}
 
 /// The engine, if the store is nothing but one.
 pub fn as_engine(store: &dyn QueueStore) -> Option<&Engine> {
@@ -70,6 +85,11 @@ pub fn schedules_after(engine: &Engine, name: &str, count: usize) -> Result<Vec<
 /// The queue that the schedule of this name fills.
 pub fn scheduled_queue(engine: &Engine, name: &str) -> Option<String> {
     Some(engine.shared().schedules.get(name)?.schedule.parts().queue.to_string())
+}
+
+/// Refuses a name that no queue can have.
+pub fn check_queue_name(name: &str) -> Result<()> {
+    limits::name("queue", name)
 }
 
 /// The time by the engine's clock.

@@ -28,6 +28,8 @@ pub const SET_QUEUES: usize = 10_000;
 /// The most queues that a declaration follows through `dead_letter_to`, to rule out a circle.
 pub(crate) const ROUTE_QUEUES: usize = 64;
 pub(crate) const SCHEDULES: usize = 10_000;
+/// How many tenants `stats` lists.
+pub(crate) const LARGEST_TENANTS: usize = 10;
 /// The start of the year 2100, in milliseconds since 1970.
 pub(crate) const LATEST_MS: u64 = 4_102_444_800_000;
 pub(crate) const HIGHEST_PRIORITY: u8 = 9;

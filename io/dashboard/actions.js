@@ -48,5 +48,5 @@ function confirm(verb, { choice, ids, total, words }) {
 export function actionButtons(isDead, subject) {
   /** @type {Verb[]} */
   const verbs = isDead ? ["redrive", "move", "discard"] : ["move", "discard", "cancel"];
-  return verbs.map((verb) => button(`${VERBS[verb].label}…`, () => confirm(verb, subject)));
+  return verbs.map((verb) => button(`${VERBS[verb].label}…`, () => confirm(verb, subject), { class: verb === "move" && "engine-only" }));
 }

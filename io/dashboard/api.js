@@ -34,9 +34,9 @@
 
 /**
  * @typedef {object} Pages
- * @property {{user: string | null, version: string}} session
+ * @property {{user: string | null, version: string, is_over_store: boolean}} session
  * @property {{rows: QueueRow[], matches: number, queues: number, stuck: number, totals: Counts, history: Sample[],
- *   disk_bytes: number | null, is_complete: boolean}} queues
+ *   disk_bytes: number | null, is_complete: boolean, is_outdated: boolean, is_over_store: boolean}} queues
  * @property {Queue} queue
  * @property {{connections: {name: string, user: string, peer: string | null, gets: number}[],
  *   holders: {name: string, leases: number, until: number}[], unseen_leases: number, now: number}} consumers

@@ -36,14 +36,17 @@ function showPage() {
   const [, path = "", search = ""] = /^#?([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
   const [[section, build], query] = [PAGES.get(path) ?? ["", overviewPage], new URLSearchParams(search)];
   const signal = leave(query.get("name") ?? new Map(Object.entries(SECTIONS)).get(section) ?? "");
-  const links = Object.entries(SECTIONS).map(([key, title]) => h("a", { href: href(key), "aria-current": key === section && "page" }, title));
+  const links = Object.entries(SECTIONS).map(([key, title]) => h("a", { href: href(key), class: key === "streams" && "engine-only", "aria-current": key === section && "page" }, title));
   const account = h("div", { class: "row end" });
   bar.replaceChildren(brand(), h("nav", { "aria-label": "Sections" }, ...links), account);
   main.replaceChildren(...build(query, signal));
   main.focus({ preventScroll: true });
   const leaveSession = () => void logOut().then(showLogin, showLogin);
   // The page's own request shows any failure.
-  get("session").then(({ user }) => user && patch(account, h("span", { class: "muted" }, user), button("Log out", leaveSession)), () => {});
+  get("session").then(({ user, is_over_store }) => {
+    document.body.classList.toggle("over-store", is_over_store);
+    if (user) patch(account, h("span", { class: "muted" }, user), button("Log out", leaveSession));
+  }, () => {});
 }
 
 function showLogin() {

@@ -58,7 +58,7 @@ function describe(name, message, mayChange) {
       { class: "row" },
       button("Download", () => void download(name, id).catch((error) => toast(failure(error)))),
       h("span", { class: "end" }),
-      mayEdit && button("Edit and replay…", () => edit(name, message)),
+      mayEdit && button("Edit and replay…", () => edit(name, message), { class: "engine-only" }),
       ...(mayChange ? actionButtons(state === "dead", { choice: { name }, ids: [id], total: 1, words: "this message" }) : []),
     ),
   ];

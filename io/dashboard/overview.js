@@ -37,9 +37,10 @@ export function overviewPage(query, signal) {
 
   const list = live(signal, () => get("queues", view), (data) => {
     const { totals, stuck } = data;
-    patch(subtitle, `${counted(data.queues, "queue")}${data.is_complete ? "" : " so far"}${data.disk_bytes === null ? "" : `, ${size(data.disk_bytes)} on disk`}`);
+    patch(subtitle, `${counted(data.queues, "queue")}${data.is_complete ? "" : " so far"}${data.disk_bytes === null ? "" : `, ${size(data.disk_bytes)} on disk`}${data.is_over_store ? "; rates are this server's" : ""}`);
     patch(
       summary,
+      data.is_outdated && notice("red", "The store does not answer.", "These are the last counts that it gave."),
       stuck > 0 && notice("red", `${counted(stuck, "queue")} ${stuck === 1 ? "is" : "are"} stuck.`, "The column Status says why."),
       tiles([...countTiles(totals), ["Acked", rate(totals.out_rate)]]),
       queueCharts(joined(data.history)),

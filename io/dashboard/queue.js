@@ -36,7 +36,7 @@ function controls(name, queue) {
   return [
     button(label, toggle, { class: queue.is_paused && "primary", "data-key": "toggle" }),
     button("Purge…", () => destroy(name, "purge", queue)),
-    button("Drop…", () => destroy(name, "drop", queue)),
+    button("Drop…", () => destroy(name, "drop", queue), { class: "engine-only" }),
   ];
 }
 

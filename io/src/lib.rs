@@ -19,6 +19,7 @@ mod pool;
 pub mod postgres;
 #[doc(hidden)]
 pub mod resp;
+mod served;
 mod server;
 mod shared;
 mod source;

@@ -1,10 +1,11 @@
 //! From a URL to the store that it names.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use leaseq::document::{FileStore, MemoryStore};
 use leaseq::internal::{has_file_store, read_file_store};
-use leaseq::{DocumentQueue, Engine, Error, ErrorKind, QueueStore, Result};
+use leaseq::{DocumentQueue, Durability, Engine, Error, ErrorKind, QueueStore, Result};
 
 use crate::any::{AnyStore, Place};
 use crate::client::{Client, ClientOptions};
@@ -112,6 +113,13 @@ impl StoreUrl {
             }
             _ => None,
         })
+    }
+
+    /// For the `leaseq` binary: the path and the durability of a `dir:` URL.
+    #[doc(hidden)]
+    pub fn directory(&self) -> Option<(&Path, Durability)> {
+        let Location::Directory { path, durability } = &self.location else { return None };
+        Some((path, *durability))
     }
 
     /// For the `leaseq` binary: whether an open would start a file store or a SQLite store in a

@@ -3,7 +3,8 @@
 mod failover;
 
 use std::env;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use leaseq::{DocumentQueue, ErrorKind, Message, QueueSpec, QueueStore};
@@ -44,6 +45,30 @@ impl Drop for Server {
     }
 }
 
+/// A process of `leaseq serve --store`, and its URL.
+struct Serving(Child, String);
+
+impl Serving {
+    fn start(store: &str) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_leaseq"));
+        command
+            .args(["serve", "--listen", "127.0.0.1:0"])
+            .env("LEASEQ_STORE", store)
+            .stdout(Stdio::piped());
+        let mut serving = Self(command.spawn().unwrap(), String::new());
+        let line =
+            BufReader::new(serving.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        serving.1 = line.replace("listening on ", "leaseq://");
+        serving
+    }
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
 fn ask<T: FromSqlOwned>(url: &str, sql: &str) -> T {
     Client::connect(url, NoTls).unwrap().query_one(sql, &[]).unwrap().get(0)
 }
@@ -70,6 +95,22 @@ fn no_confirmed_message_is_lost_when_the_primary_dies_and_its_standby_is_promote
     let failed_calls = failover::run(&both, || drop(server.control("fail-over")));
     assert_eq!(ask::<String>(&both, "SHOW port"), standby);
     assert!(failed_calls > 0, "no member noticed the failover");
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn two_servers_carry_on_and_lose_nothing_when_the_primary_dies_and_its_standby_is_promoted() {
+    failover::serve_if_member();
+    let server = Server::new("served");
+    let standby = server.control("add-standby");
+    let both = server.url.replace("/postgres?", &format!(",127.0.0.1:{standby}/postgres?"));
+    let mut servers = [(); 2].map(|()| Serving::start(&both));
+    let failed_calls = failover::run_through(&[&servers[0].1, &servers[1].1], || {
+        drop(server.control("fail-over"))
+    });
+    assert_eq!(ask::<String>(&both, "SHOW port"), standby);
+    assert!(failed_calls > 0, "no member noticed the failover");
+    assert!(servers.iter_mut().all(|it| it.0.try_wait().unwrap().is_none()));
 }
 
 #[test]

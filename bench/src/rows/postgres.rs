@@ -2,17 +2,19 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::mpsc;
+use std::rc::Rc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use leaseq::worker::Worker;
 use leaseq::{DocumentQueue, Message, QueueSpec, QueueStore, Receive};
 use leaseq_io::postgres::PostgresStore;
 use leaseq_io::postgres::postgres::{Client, NoTls};
 
 use super::bindings::{missing, printed_rate, succeeds};
-use crate::harness::metric::{Metric, P50, RATE};
+use crate::harness::metric::{Metric, P50, RATE, Unit};
 use crate::harness::{Figures, Plan, Round, Row};
 use crate::load::payloads::{BATCH, SMALL};
 use crate::load::stores::{Host, Kind};
@@ -34,32 +36,88 @@ pub(super) const ROWS: &[Row] = &[
         about: "PostgreSQL, from a commit to a waiting receiver",
         plan: wake,
     },
+    Row {
+        name: "postgres-flow",
+        about: "PostgreSQL, 16 consumers with tenants, a limit or a cap",
+        plan: flows,
+    },
+    Row {
+        name: "postgres-dead",
+        about: "PostgreSQL, behind dead rows that cannot be removed",
+        plan: dead_rows,
+    },
+    Row {
+        name: "postgres-delays",
+        about: "PostgreSQL, a receive after 100,000 delays end",
+        plan: delays,
+    },
+    Row { name: "postgres-idle", about: "PostgreSQL, statements from 50 idle workers", plan: idle },
 ];
 
 const CONSUMERS: usize = 16;
 const GROUPS: u64 = 1000;
 const QUEUE: &str = "jobs";
 const COMMIT: Metric = Metric::seconds("the enqueue");
+const STATEMENTS: Metric = Metric { name: "statements a second", unit: Unit::Number };
+
+/// What a backlog has beyond plain messages.
+#[derive(Clone, Copy, PartialEq)]
+enum Load {
+    Plain,
+    Groups,
+    Tenants(u64),
+    Limit,
+    Cap,
+    /// So many messages have been finished while a transaction stayed open.
+    DeadRows(u64),
+}
 
 type Queues = DocumentQueue<PostgresStore>;
 
+fn side(
+    host: &Option<Rc<Host>>,
+    run: impl Fn(&Host, Round<'_>) -> Result<Figures> + 'static,
+) -> impl Fn(Round<'_>) -> Result<Figures> + 'static {
+    let host = host.clone();
+    move |round| host.as_ref().map_or(Ok(Figures::default()), |host| run(host, round))
+}
+
 fn drains(dir: &Path, batch: usize, messages: u64) -> Result<Plan> {
     let host = Kind::Postgres.start(dir)?;
-    let side = |run: fn(&Host, usize, u64) -> Result<Figures>| {
-        let host = host.clone();
-        move |round: Round<'_>| {
-            host.as_ref()
-                .map_or(Ok(Figures::default()), |host| run(host, batch, round.scaled(messages)))
-        }
+    let ours =
+        |load| side(&host, move |host, round| drain(host, batch, round.scaled(messages), load));
+    let peer = side(&host, move |host, round| graphile(host, batch, round.scaled(messages)));
+    let plan = Plan::default().ours("leaseq", ours(Load::Plain)).against("graphile-worker", peer);
+    Ok(if batch > 1 {
+        plan
+    } else {
+        plan.ours("in groups", ours(Load::Groups)).against("plain", ours(Load::Plain))
+    })
+}
+
+fn flows(dir: &Path) -> Result<Plan> {
+    let host = Kind::Postgres.start(dir)?;
+    let ours = |load| side(&host, move |host, round| drain(host, 1, round.scaled(4000), load));
+    let plan = Plan::default()
+        .ours("1,000 tenants", ours(Load::Tenants(1000)))
+        .against("plain", ours(Load::Plain));
+    let others = [
+        ("one tenant", Load::Tenants(1)),
+        ("under max_leased", Load::Limit),
+        ("under max_messages", Load::Cap),
+    ];
+    Ok(others.into_iter().fold(plan, |plan, (name, load)| plan.ours(name, ours(load)).ratio(RATE)))
+}
+
+fn dead_rows(dir: &Path) -> Result<Plan> {
+    let host = Kind::Postgres.start(dir)?;
+    let ours = |dead| {
+        side(&host, move |host, round| {
+            drain(host, 1, round.scaled(10_000), Load::DeadRows(round.scaled(dead)))
+        })
     };
-    let plain = || side(|host, batch, messages| drain(host, batch, messages, None));
-    let plan = Plan::default().ours("leaseq", plain()).against("graphile-worker", side(graphile));
-    if batch > 1 {
-        return Ok(plan);
-    }
-    Ok(plan
-        .ours("in groups", side(|host, batch, messages| drain(host, batch, messages, Some(GROUPS))))
-        .against("plain", plain()))
+    let plain = side(&host, |host, round| drain(host, 1, round.scaled(10_000), Load::Plain));
+    Ok(Plan::default().ours("behind 200,000", ours(200_000)).against("behind none", plain))
 }
 
 fn open(url: &str) -> Result<Queues> {
@@ -69,17 +127,36 @@ fn open(url: &str) -> Result<Queues> {
     Ok(queues)
 }
 
-fn drain(host: &Host, batch: usize, messages: u64, groups: Option<u64>) -> Result<Figures> {
+fn fill<'a>(queues: &Queues, messages: impl Iterator<Item = Message<'a>>) -> Result<()> {
+    Ok(Vec::from_iter(messages)
+        .chunks(1000)
+        .try_for_each(|some| queues.enqueue_batch(QUEUE, some).map(drop))?)
+}
+
+fn drain(host: &Host, batch: usize, messages: u64, load: Load) -> Result<Figures> {
     let (schema, url) = host.make_room()?;
-    let queues = open(&url)?;
-    let message = |number| {
-        groups.iter().fold(Message::new(SMALL.get(number)), |it, groups| {
-            it.group((number % groups).to_string())
-        })
-    };
-    for some in Vec::from_iter((0..messages).map(message)).chunks(1000) {
-        queues.enqueue_batch(QUEUE, some)?;
+    let (queues, mut bystander) = (open(&url)?, Client::connect(&url, NoTls)?);
+    match load {
+        Load::Limit => queues.declare(QueueSpec::new(QUEUE).max_leased(100))?,
+        Load::Cap => queues.declare(QueueSpec::new(QUEUE).max_messages(messages))?,
+        Load::DeadRows(count) => {
+            bystander.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")?;
+            fill(&queues, (0..count).map(|number| Message::new(SMALL.get(number))))?;
+            while let leases @ [_, ..] = &queues.receive(QUEUE, Receive::up_to(1000))?[..] {
+                queues.ack_batch(
+                    QUEUE,
+                    &Vec::from_iter(leases.iter().map(|lease| lease.receipt())),
+                )?;
+            }
+        }
+        _ => {}
     }
+    let message = |number| match (Message::new(SMALL.get(number)), load) {
+        (message, Load::Groups) => message.group((number % GROUPS).to_string()),
+        (message, Load::Tenants(count)) => message.tenant((number % count).to_string()),
+        (message, _) => message,
+    };
+    fill(&queues, (0..messages).map(message))?;
     let start = Instant::now();
     let acked = together(CONSUMERS, || {
         let mut acked = 0;
@@ -96,6 +173,7 @@ fn drain(host: &Host, batch: usize, messages: u64, groups: Option<u64>) -> Resul
     })?;
     let rate = messages as f64 / start.elapsed().as_secs_f64();
     ensure!(acked == messages, "{messages} messages were sent and {acked} acknowledged");
+    drop(bystander);
     drop_schema(&schema, &url).map(|()| Figures::default().with(RATE, rate))
 }
 
@@ -121,10 +199,7 @@ fn drop_schema(schema: &str, url: &str) -> Result<()> {
 
 fn wake(dir: &Path) -> Result<Plan> {
     let host = Kind::Postgres.start(dir)?;
-    let side = move |round: Round<'_>| {
-        host.as_ref().map_or(Ok(Figures::default()), |host| wake_ups(host, round))
-    };
-    Ok(Plan::default().ours("from the enqueue's return", side).over(P50, COMMIT))
+    Ok(Plan::default().ours("from the enqueue's return", side(&host, wake_ups)).over(P50, COMMIT))
 }
 
 fn wake_ups(host: &Host, round: Round<'_>) -> Result<Figures> {
@@ -160,4 +235,67 @@ fn wake_ups(host: &Host, round: Round<'_>) -> Result<Figures> {
     })?;
     let commit = Figures::default().with_percentiles(commits).get(P50);
     Ok(Figures::default().with_percentiles(wakes).with(COMMIT, commit))
+}
+
+fn delays(dir: &Path) -> Result<Plan> {
+    let host = Kind::Postgres.start(dir)?;
+    let ours = |count| {
+        side(&host, move |host, round| {
+            receives_beside_ended_delays(host, round.scaled(100_000) * count)
+        })
+    };
+    Ok(Plan::default().ours("after 100,000", ours(1)).peer("after none", ours(0)).ratio(P50))
+}
+
+/// Times receives of messages that are ready and have a higher priority.
+fn receives_beside_ended_delays(host: &Host, delays: u64) -> Result<Figures> {
+    let (schema, url) = host.make_room()?;
+    let (queues, delay) = (open(&url)?, Duration::from_millis(1));
+    fill(&queues, (0..delays).map(|number| Message::new(SMALL.get(number)).delay(delay)))?;
+    fill(&queues, (0..101).map(|number| Message::new(SMALL.get(number)).priority(9)))?;
+    let receive = |_| {
+        let start = Instant::now();
+        ensure!(
+            queues.receive(QUEUE, Receive::up_to(1))?.pop().is_some_and(|it| it.priority() == 9),
+            "the urgent message did not come"
+        );
+        Ok(start.elapsed())
+    };
+    let times = (0..101).map(receive).collect::<Result<_>>()?;
+    drop_schema(&schema, &url).map(|()| Figures::default().with_percentiles(times))
+}
+
+fn idle(dir: &Path) -> Result<Plan> {
+    let host = Kind::Postgres.start(dir)?;
+    Ok(Plan::default()
+        .ours("each with a store of its own", side(&host, idle_statements))
+        .figure(STATEMENTS)
+        .at_most(5.0))
+}
+
+/// Counts the database's transactions, of which each statement is one, for as long as a slow poll takes to come round.
+fn idle_statements(host: &Host, round: Round<'_>) -> Result<Figures> {
+    let (schema, url) = host.make_room()?;
+    let (mut observer, wait) =
+        (Client::connect(&url, NoTls)?, |ms| Duration::from_millis(round.scaled(ms)));
+    let workers = (0..50)
+        .map(|_| Ok(Worker::new(Arc::new(open(&url)?), QUEUE)))
+        .collect::<Result<Vec<_>>>()?;
+    let stoppers: Vec<_> = workers.iter().map(Worker::stopper).collect();
+    let mut count_after = |pause| -> Result<i64> {
+        thread::sleep(pause);
+        let sql = "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()";
+        Ok(observer.query_one(sql, &[])?.get(0))
+    };
+    let counts = thread::scope(|scope| {
+        let running: Vec<_> =
+            workers.into_iter().map(|it| scope.spawn(|| anyhow::Ok(it.run(|_| Ok(()))?))).collect();
+        // A backend reports its counts within ten seconds.
+        let counts = [12_000, 90_000].map(|ms| count_after(wait(ms)));
+        stoppers.iter().for_each(|it| it.stop());
+        running.into_iter().try_for_each(|it| join(it).map(drop)).map(|()| counts)
+    });
+    let [before, after] = counts?;
+    let rate = (after? - before?) as f64 / wait(90_000).as_secs_f64();
+    drop_schema(&schema, &url).map(|()| Figures::default().with(STATEMENTS, rate))
 }

@@ -14,6 +14,9 @@ const HEADER_VALUE: u8 = 6;
 const TENANT: u8 = 7;
 /// Only a message that replaces has it: the time of the first enqueue of its run.
 const RUN_BEGAN_AT: u8 = 8;
+/// These two are only in a document store's heads. See [`HeadNotes`].
+const PAYLOAD_BYTES: u8 = 9;
+const RUN_HAS_ENDED: u8 = 10;
 
 /// The optional parts of a message that is being stored.
 #[derive(Clone, Copy, Default)]
@@ -58,6 +61,41 @@ impl NewAttributes<'_> {
             field(HEADER_NAME, name.as_bytes());
             field(HEADER_VALUE, value);
         }
+    }
+}
+
+/// What a document store keeps before a message's own attributes. A process of version 0.1.0 on the same store passes
+/// over an attribute, and would take a new field of the head for damage.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct HeadNotes {
+    /// When a delay, a retry, a lease or its death last ended. `None` if it has been ready since its enqueue.
+    pub(crate) ready_at: Option<Millis>,
+    /// Kept only where a call needs it: under a cap or a limit, and with a tenant.
+    pub(crate) payload_bytes: Option<u32>,
+    /// Set when a message with a dedupe key dies after a delivery, since nothing else then tells of that.
+    pub(crate) has_run_ended: bool,
+}
+
+impl HeadNotes {
+    pub(crate) fn encode(self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.ready_at.inspect(|time| put_field(DELIVER_AT, &time.0.to_le_bytes(), &mut out));
+        self.payload_bytes
+            .inspect(|bytes| put_field(PAYLOAD_BYTES, &bytes.to_le_bytes(), &mut out));
+        self.has_run_ended.then(|| put_field(RUN_HAS_ENDED, &[], &mut out));
+        out
+    }
+
+    /// The notes, and the attributes that follow them.
+    pub(crate) fn split(stored: &[u8]) -> Option<(Self, &[u8])> {
+        let all = Attributes(stored);
+        let bytes = all.find(PAYLOAD_BYTES).and_then(|it| it.try_into().ok());
+        let notes = Self {
+            ready_at: all.deliver_at(),
+            payload_bytes: bytes.map(u32::from_le_bytes),
+            has_run_ended: all.find(RUN_HAS_ENDED).is_some(),
+        };
+        Some((notes, stored.strip_prefix(&notes.encode()[..])?))
     }
 }
 

@@ -8,7 +8,8 @@ use super::case::{Outcome, Stop};
 use super::report::Report;
 use super::threads::race;
 use crate::document::{
-    Bodies, Change, Document, DocumentStore, Index, Stamp, Taken, Tally, Timers, Unnumbered,
+    Answers, Bodies, Change, Document, DocumentStore, Index, Reads, Scan, Stamp, Taken, Tally,
+    Timers, Unnumbered,
 };
 use crate::error::Result;
 
@@ -22,6 +23,7 @@ cases![
     write_is_all_or_nothing,
     scan_is_in_byte_order_and_keeps_to_its_range,
     tally_sums_up_its_range,
+    read_answers_as_its_parts_would,
     take_stamps_the_first_documents_of_its_range,
     take_gives_way_to_timers_that_are_due,
     append_numbers_documents_in_their_order,
@@ -206,6 +208,36 @@ fn tally_sums_up_its_range(c: &Namespace<'_>) -> Outcome {
     let tally = |start, end| c.store.tally(&c.at(start)..&c.at(end));
     expect!(tally("1", "5")?, Tally { documents: 3, body_bytes: 12, least_key: Some(c.at("B")) });
     expect!(tally("6", "7")?, Tally::default());
+    Ok(())
+}
+
+fn read_answers_as_its_parts_would(c: &Namespace<'_>) -> Outcome {
+    c.insert([("a", "3"), ("b", "2"), ("c", "1")].map(|(name, value)| c.document(name, value)))?;
+    let scan =
+        |index, start, limit, bodies| Scan { index, range: c.at(start)..c.at("z"), limit, bodies };
+    let reads = Reads {
+        keys: vec![c.at("b"), c.at("missing")],
+        scans: vec![
+            scan(Index::Timer, "2", 9, Bodies::With),
+            scan(Index::Key, "x", 1, Bodies::With),
+            scan(Index::Order, "1", 2, Bodies::Without),
+        ],
+        tallies: vec![c.at("7")..c.at("8"), c.at("1")..c.at("3")],
+    };
+    let bare = |name, value| Document { body: Bytes::new(), ..c.document(name, value) };
+    let expected = Answers {
+        documents: vec![bare("b", "2")],
+        scans: vec![
+            vec![c.document("b", "2"), c.document("a", "3")],
+            Vec::new(),
+            vec![bare("c", "1"), bare("b", "2")],
+        ],
+        tallies: vec![
+            Tally::default(),
+            Tally { documents: 2, body_bytes: 8, least_key: Some(c.at("b")) },
+        ],
+    };
+    expect!(c.store.read(&reads)?, expected);
     Ok(())
 }
 

@@ -18,6 +18,7 @@ cases![
     racing_receivers_never_share_a_group,
     racing_duplicates_store_one_message,
     racing_enqueues_never_pass_a_cap,
+    racing_receivers_never_pass_a_limit,
 ];
 
 const RACERS: usize = 4;
@@ -139,6 +140,21 @@ fn racing_enqueues_never_pass_a_cap(q: &TestQueue<'_>) -> Outcome {
             _ => Ok(()),
         })?;
         expect!(q.stats()?.ready, cap);
+    }
+    Ok(())
+}
+
+fn racing_receivers_never_pass_a_limit(q: &TestQueue<'_>) -> Outcome {
+    needs(q.has.limits && q.has.tenants)?;
+    q.declare(|spec| spec.max_leased(3).max_leased_per_tenant(2))?;
+    for _ in 0..ROUNDS {
+        q.put_all(["a", "a", "a", "b"].map(|name| Message::new(name).tenant(name)))?;
+        let leases = race(|| q.receive(Receive::up_to(1)))?.concat();
+        expect!(
+            (leases.len(), leases.iter().filter(|it| it.tenant() == Some("a")).count()),
+            (3, 2)
+        );
+        q.purge()?;
     }
     Ok(())
 }

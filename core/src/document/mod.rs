@@ -11,6 +11,7 @@ mod memory;
 pub(crate) mod message_codec;
 mod port;
 pub(crate) mod queue;
+mod reads;
 mod table;
 
 pub use file::FileStore;
@@ -21,3 +22,4 @@ pub use port::{
 pub use queue::Watcher;
 #[cfg(feature = "testing")]
 pub(crate) use queue::fuzz;
+pub use reads::{Answers, Reads, Scan};

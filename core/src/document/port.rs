@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use super::queue::Watcher;
+use super::reads::{Answers, Reads};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::DEFAULT_PAYLOAD_BYTES;
 
@@ -210,6 +211,11 @@ pub trait DocumentStore {
     /// racing call. The caller then reads again.
     fn write(&self, changes: &[Change]) -> Result<bool>;
 
+    /// A get, then the scans and then the tallies, each in its turn or all from one snapshot.
+    fn read(&self, reads: &Reads) -> Result<Answers> {
+        reads.one_by_one(self)
+    }
+
     /// Draws a number for each of up to 10,000 documents, in their order, and inserts them all. `None`, with nothing
     /// inserted, if the database gave way to a racing call.
     fn append(&self, documents: &[Unnumbered]) -> Result<Option<Vec<u64>>> {
@@ -221,7 +227,11 @@ pub trait DocumentStore {
         Ok(self.write(&changes)?.then_some(numbers))
     }
 
-    /// A scan for timers that are due and, if there is none, a [`take`](Self::take). It need not be atomic.
+    /// A scan for timers that are due and, if there is none, a [`take`](Self::take). It need not be atomic. With a
+    /// `limit` of 0 it takes nothing.
+    ///
+    /// A store that has to step over very many removed documents may for up to a second look only past what it has seen
+    /// already, as long as it finds something there.
     fn take_unless_due(
         &self,
         range: Range<&str>,
@@ -230,6 +240,7 @@ pub trait DocumentStore {
         timers: Timers<'_>,
     ) -> Result<Taken> {
         match self.scan(Index::Timer, timers.due, timers.limit, Bodies::Without)? {
+            due if due.is_empty() && limit == 0 => Ok(Taken::Documents(due)),
             due if due.is_empty() => self.take(range, limit, stamp).map(Taken::Documents),
             due => Ok(Taken::Due(due)),
         }
@@ -246,8 +257,8 @@ pub trait DocumentStore {
         Ok(())
     }
 
-    /// Whether `watcher` will [hear](Watcher::changed) of what any process writes from now on. It is asked often, and
-    /// must not block. While it is false, waiting receives poll.
+    /// Whether `watcher` will [hear](Watcher::changed) of what any process writes to a queue after the store has answered
+    /// [`Taken::Empty`] for it. It is asked often, and must not block. While it is false, waiting receives poll.
     fn watch(&self, _watcher: &Watcher) -> bool {
         false
     }
@@ -289,6 +300,9 @@ macro_rules! forward_through {
             }
             fn write(&self, changes: &[Change]) -> Result<bool> {
                 S::write(self, changes)
+            }
+            fn read(&self, reads: &Reads) -> Result<Answers> {
+                S::read(self, reads)
             }
             fn append(&self, documents: &[Unnumbered]) -> Result<Option<Vec<u64>>> {
                 S::append(self, documents)

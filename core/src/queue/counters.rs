@@ -3,19 +3,12 @@
 use crossbeam_utils::CachePadded;
 
 use super::lanes::{Count, Lanes};
-use super::rules::{Amount, Totals};
+use super::rules::{Amount, Cap, Totals};
 use crate::sync::shim::Ordering::{Relaxed, SeqCst};
 use crate::sync::shim::{AtomicU64, MODEL, tracks_pins};
 
 /// A queue gets [`Lanes`] once this many messages have entered.
 const BUSY_MESSAGES: u64 = if MODEL { 0 } else { 1024 };
-
-/// Which cap refused an amount.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Cap {
-    Messages(u64),
-    Bytes(u64),
-}
 
 /// What has entered less what has left. Each [`Count`] is the sum of a shared counter and of the threads' lanes.
 /// Producers and consumers each write a line of their own.

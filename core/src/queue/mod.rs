@@ -16,7 +16,7 @@ mod rebuild;
 pub(crate) mod record;
 mod relocate;
 mod ring;
-mod rules;
+pub(crate) mod rules;
 pub(crate) mod set;
 mod state;
 mod table;

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Weak};
 
-use super::counters::{Cap, Counters};
+use super::counters::Counters;
 use super::record::{NOTE_BYTES, NewMessage, Stored};
 use super::ring::{Ring, Slot, Word};
+use super::rules::Cap;
 use super::rules::{Amount, Rules, Seq, State};
 use super::table::{SharedTable, Table};
 use super::waiters::{Alarms, Waiters};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::record;
 use super::spec::{Schedule, Scheduled};
-use super::timing::{Advance, Timing};
+use super::timing::{Advance, RETRY_MS, Timing};
 use crate::api::{Message, MessageId, Peeked};
 use crate::call::{Done, FirstNow, Stall, Step, atomic_commit};
 use crate::clock::Millis;
@@ -20,9 +20,6 @@ use crate::queue::{QueueState, calls};
 use crate::sync::locks::Mutex;
 use crate::sync::notify::Notify;
 use crate::sync::shim::pin;
-
-/// How soon a tick that was refused is tried again.
-const RETRY_MS: u64 = 1000;
 
 pub(crate) struct Schedules {
     /// Taken before the catalog's lock and any queue's.
@@ -80,22 +77,15 @@ impl Schedules {
         let (timing, now) =
             (schedule.checked(shared.max_payload_bytes())?, shared.log.time.wall_now());
         shared.catalog.named(&schedule.0.queue).map_err(|error| schedule.named(error))?;
-        let (first_at, mut book) = (timing.after(now, now), self.book.lock());
+        let mut book = self.book.lock();
         let old = book.by_name.get(schedule.name());
         if old.is_some_and(|old| old.schedule == *schedule) {
             return Ok(shared.log.commit().into());
         }
-        if first_at == Millis::NEVER {
-            return Err(schedule
-                .named(Error::invalid("its cron text matches no time to come"))
-                .into());
-        }
+        let next_at =
+            schedule.next_when_set(&timing, old.map(|old| (&old.schedule, old.next_at)), now)?;
         let count = book.by_name.len() + usize::from(old.is_none());
         limits::at_most("a schedule count", count, limits::SCHEDULES, "schedules")?;
-        let ticks_alike = |old: &&Arc<Entry>| {
-            (&old.schedule.0.when, &old.schedule.0.zone) == (&schedule.0.when, &schedule.0.zone)
-        };
-        let next_at = old.filter(ticks_alike).map_or(first_at, |old| old.next_at);
         let ticket = store(shared, schedule, next_at, None)?;
         book.insert(Entry::new(schedule.clone(), Ok(timing), next_at));
         self.changed.notify();

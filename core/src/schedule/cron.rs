@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::limits::{self, LABEL_BYTES, cut};
 
 #[derive(Clone)]
-pub(super) struct LocalCron {
+pub(crate) struct LocalCron {
     cron: Cron,
     zone: TimeZone,
 }

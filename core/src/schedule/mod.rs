@@ -9,9 +9,9 @@ mod book;
 mod cron;
 #[cfg(feature = "testing")]
 pub(crate) mod fuzz;
-mod record;
+pub(crate) mod record;
 mod spec;
-mod timing;
+pub(crate) mod timing;
 
 pub(crate) use book::Schedules;
 pub use spec::{Missed, Schedule, ScheduleParts, Scheduled, When};

@@ -10,7 +10,7 @@ use crate::document::message_codec::{read_message, write_message};
 const CRON: u8 = 1;
 const EVERY: u8 = 2;
 
-pub(super) fn encode(schedule: &Schedule, next_at: Millis) -> Vec<u8> {
+pub(crate) fn encode(schedule: &Schedule, next_at: Millis) -> Vec<u8> {
     let (ScheduleParts { queue, message, when, zone, missed, .. }, mut out) =
         (&schedule.0, Writer::default());
     match when {
@@ -22,7 +22,7 @@ pub(super) fn encode(schedule: &Schedule, next_at: Millis) -> Vec<u8> {
     out.0
 }
 
-pub(super) fn decode(name: &str, payload: &[u8]) -> Option<(Schedule, Millis)> {
+pub(crate) fn decode(name: &str, payload: &[u8]) -> Option<(Schedule, Millis)> {
     let fields = &mut Reader(payload);
     let when = match fields.u8()? {
         CRON => When::Cron(fields.text()?),

@@ -114,7 +114,7 @@ impl Schedule {
         self.checked(limits::BATCH_BYTES).map(drop)
     }
 
-    pub(super) fn checked(&self, max_payload_bytes: usize) -> Result<Timing> {
+    pub(crate) fn checked(&self, max_payload_bytes: usize) -> Result<Timing> {
         limits::name("schedule", self.name())?;
         let check = || {
             limits::name("queue", &self.0.queue)?;
@@ -129,11 +129,27 @@ impl Schedule {
         check().map_err(|error| self.named(error))
     }
 
-    pub(super) fn named(&self, error: Error) -> Error {
+    pub(crate) fn named(&self, error: Error) -> Error {
         within(format_args!("schedule {:?}", self.name()), error)
     }
 
-    pub(super) fn message_for(&self, tick: Millis) -> Message<'static> {
+    /// Its next tick when it is set at `now`. It keeps that of an `old` one of its name which has the same timing.
+    pub(crate) fn next_when_set(
+        &self,
+        timing: &Timing,
+        old: Option<(&Self, Millis)>,
+        now: Millis,
+    ) -> Result<Millis> {
+        let first_at = timing.after(now, now);
+        if first_at == Millis::NEVER {
+            return Err(self.named(Error::invalid("its cron text matches no time to come")));
+        }
+        let alike =
+            old.filter(|(old, _)| (&old.0.when, &old.0.zone) == (&self.0.when, &self.0.zone));
+        Ok(alike.map_or(first_at, |(_, next_at)| next_at))
+    }
+
+    pub(crate) fn message_for(&self, tick: Millis) -> Message<'static> {
         let message = self.0.message.clone().header(Self::NAME_HEADER, self.name());
         message.header(Self::TICK_HEADER, tick.0.to_string())
     }

@@ -7,9 +7,11 @@ use crate::limits;
 
 /// How late a tick of an open engine may be before it counts as missed.
 const MISSED_AFTER_MS: u64 = 60_000;
+/// How soon a tick that was refused is tried again.
+pub(crate) const RETRY_MS: u64 = 1000;
 
 #[derive(Clone)]
-pub(super) enum Timing {
+pub(crate) enum Timing {
     #[cfg(feature = "cron")]
     Cron(Box<super::cron::LocalCron>),
     Every {
@@ -19,13 +21,13 @@ pub(super) enum Timing {
 
 /// What to store for a tick that is due.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Advance {
-    pub(super) gives_message: bool,
-    pub(super) next_at: Millis,
+pub(crate) struct Advance {
+    pub(crate) gives_message: bool,
+    pub(crate) next_at: Millis,
 }
 
 impl Timing {
-    pub(super) fn of(parts: &ScheduleParts) -> Result<Self> {
+    pub(crate) fn of(parts: &ScheduleParts) -> Result<Self> {
         match (&parts.when, parts.zone.as_deref()) {
             #[cfg(feature = "cron")]
             (When::Cron(text), zone) => {
@@ -45,7 +47,7 @@ impl Timing {
     }
 
     /// The first tick after `time`, or `NEVER`. An interval counts from `origin`, which is no later.
-    pub(super) fn after(&self, time: Millis, origin: Millis) -> Millis {
+    pub(crate) fn after(&self, time: Millis, origin: Millis) -> Millis {
         match self {
             #[cfg(feature = "cron")]
             Self::Cron(cron) => cron.after(time).unwrap_or(Millis::NEVER),
@@ -54,7 +56,7 @@ impl Timing {
     }
 
     /// For a `tick` that is no later than `now`.
-    pub(super) fn advance(
+    pub(crate) fn advance(
         &self,
         tick: Millis,
         missed: Missed,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::features::QueueFeatures;
+use super::poll::ask_each;
 use super::port::{QueueStore, Seal};
+use super::waits::{Next, Wait};
 use crate::api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, Peeked, QueueSpec, QueueStats,
     Receipt, Receive, Setting,
@@ -18,7 +20,7 @@ use crate::schedule::{Schedule, Scheduled};
 use crate::sync::contain::contain;
 use crate::sync::pool;
 
-/// A receive holds a thread of the pool while it waits, so a long wait is cut into calls of this length.
+/// A receive from a store with no `Waits` holds a thread of the pool while it waits, so a long wait is cut into calls of this length.
 /// A dropped receive then frees its thread soon, and many receivers cannot starve the other calls.
 const WAIT_SLICE: Duration = Duration::from_millis(250);
 
@@ -134,20 +136,8 @@ impl AsyncStore {
         if let Some(queue) = self.engine_queue(queue)? {
             return queue.receive_batch_async(request).await;
         }
-        let queue = Arc::<str>::from(queue);
-        let receive = move |store: &dyn QueueStore, slice| {
-            Ok(store
-                .receive(&queue, slice)?
-                .into_iter()
-                .map(|lease| (queue.clone(), lease))
-                .collect())
-        };
-        Ok(self
-            .receive_on_pool(request, receive)
-            .await?
-            .into_iter()
-            .map(|(_, lease)| lease)
-            .collect())
+        let leases = self.receive_on_pool(Source::Queue(queue.into()), request).await?;
+        Ok(leases.into_iter().map(|(_, lease)| lease).collect())
     }
 
     /// See [`QueueStore::receive_any`].
@@ -159,15 +149,7 @@ impl AsyncStore {
         if let Some(engine) = self.0.as_engine(Seal) {
             return engine.receive_any_async(set, request).await;
         }
-        let shared = set.clone();
-        let receive = move |store: &dyn QueueStore, slice| {
-            Ok(store
-                .receive_any(&shared, slice)?
-                .into_iter()
-                .map(|(queue, lease)| (queue.into(), lease))
-                .collect())
-        };
-        let leases = self.receive_on_pool(request, receive).await?.into_iter();
+        let leases = self.receive_on_pool(Source::Set(set.clone()), request).await?.into_iter();
         Ok(leases.filter_map(|(queue, lease)| Some((set.member(&queue)?, lease))).collect())
     }
 
@@ -214,6 +196,11 @@ impl AsyncStore {
         }
     }
 
+    /// See [`QueueStore::queue_names`].
+    pub async fn queue_names(&self) -> Result<Vec<String>> {
+        self.on_pool("", |store, _| store.queue_names()).await
+    }
+
     /// See [`QueueStore::schedule`].
     pub async fn schedule(&self, schedule: Schedule) -> Result<()> {
         match self.0.as_engine(Seal) {
@@ -245,6 +232,10 @@ impl AsyncStore {
         extend, extend_async(receipt: Receipt, visibility: Duration) -> bool;
         stats, stats_async() -> QueueStats;
         dead_letters, dead_letters_async(page: Page) -> Vec<DeadLetter>;
+        peek, peek_async(page: Page) -> Vec<Peeked>;
+        discard, discard_async(id: MessageId) -> bool;
+        pause, pause_async() -> ();
+        resume, resume_async() -> ();
         redrive, redrive_async(id: MessageId) -> bool;
         /// Each dead letter is a change of its own.
         redrive_all, redrive_all_async() -> u64;
@@ -256,21 +247,33 @@ impl AsyncStore {
         self.0.as_engine(Seal).map(|engine| engine.queue(queue)).transpose()
     }
 
-    async fn receive_on_pool(
-        &self,
-        request: Receive,
-        receive: impl Fn(&dyn QueueStore, Receive) -> Result<Leases> + Clone + Send + 'static,
-    ) -> Result<Leases> {
-        let (wait, start) = (request.parts().wait, Instant::now());
-        let mut left = wait;
+    async fn receive_on_pool(&self, source: Source, request: Receive) -> Result<Leases> {
+        request.check()?;
+        let (whole, start) = (request.parts().wait, Instant::now());
+        let mut wait = None;
+        if !whole.is_zero() {
+            let (store, source, request) = (self.0.clone(), source.clone(), request.clone());
+            wait = pool::unblock(move || source.begin_wait(&*store, &request)).await?;
+        }
         loop {
-            let slice = request.clone().wait(left.min(WAIT_SLICE));
-            let (store, receive) = (self.0.clone(), receive.clone());
-            let receive =
-                move || receive(&*store, slice).map(|leases| ReleaseOnDrop { store, leases });
+            let (slice, quiet) = match wait.as_mut().map(|wait| wait.next(&*self.0)) {
+                None => (whole.saturating_sub(start.elapsed()).min(WAIT_SLICE), None),
+                Some(Next::Ask(quiet)) => (Duration::ZERO, Some(quiet)),
+                Some(Next::Sleep(sleeper, until)) => {
+                    sleeper.wait_async(until).await;
+                    continue;
+                }
+                Some(Next::GiveUp) => return Ok(Vec::new()),
+            };
+            let (store, source, request) =
+                (self.0.clone(), source.clone(), request.clone().wait(slice));
+            let receive = move || {
+                source
+                    .receive(&*store, request, quiet)
+                    .map(|leases| ReleaseOnDrop { store, leases })
+            };
             let leases = mem::take(&mut pool::unblock(receive).await?.leases);
-            left = wait.saturating_sub(start.elapsed());
-            if !leases.is_empty() || left.is_zero() {
+            if !leases.is_empty() || wait.is_none() && start.elapsed() >= whole {
                 return Ok(leases);
             }
         }
@@ -289,6 +292,43 @@ impl AsyncStore {
 impl fmt::Debug for AsyncStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AsyncStore").field("features", &self.features()).finish_non_exhaustive()
+    }
+}
+
+/// What a receive on the pool takes its messages from.
+#[derive(Clone)]
+enum Source {
+    Queue(Arc<str>),
+    Set(QueueSet),
+}
+
+impl Source {
+    fn begin_wait(&self, store: &dyn QueueStore, request: &Receive) -> Result<Option<Wait>> {
+        match self {
+            Self::Queue(queue) => Wait::begin(store, [&**queue], request),
+            Self::Set(set) => Wait::begin(store, set.queues().map(|(name, _)| name), request),
+        }
+    }
+
+    /// `quiet` marks the members of a set that need not be asked.
+    fn receive(
+        &self,
+        store: &dyn QueueStore,
+        request: Receive,
+        quiet: Option<Vec<bool>>,
+    ) -> Result<Leases> {
+        let found = match (self, quiet) {
+            (Self::Queue(queue), _) => {
+                return Ok(store
+                    .receive(queue, request)?
+                    .into_iter()
+                    .map(|lease| (queue.clone(), lease))
+                    .collect());
+            }
+            (Self::Set(set), Some(quiet)) => ask_each(store, set, &request, quiet)?,
+            (Self::Set(set), None) => store.receive_any(set, request)?,
+        };
+        Ok(found.into_iter().map(|(queue, lease)| (queue.into(), lease)).collect())
     }
 }
 

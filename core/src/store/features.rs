@@ -103,6 +103,28 @@ impl QueueFeatures {
         lacked.map_or(Ok(()), |lacked| Err(unsupported("a message", lacked)))
     }
 
+    /// Each field, with its name.
+    pub(crate) fn by_name(&mut self) -> [(&'static str, &mut bool); 16] {
+        [
+            ("priorities", &mut self.priorities),
+            ("delays", &mut self.delays),
+            ("groups", &mut self.groups),
+            ("dedupe", &mut self.dedupe),
+            ("ttl", &mut self.ttl),
+            ("caps", &mut self.caps),
+            ("deliver_at", &mut self.deliver_at),
+            ("tenants", &mut self.tenants),
+            ("limits", &mut self.limits),
+            ("replace", &mut self.replace),
+            ("defer", &mut self.defer),
+            ("find", &mut self.find),
+            ("operate", &mut self.operate),
+            ("schedules", &mut self.schedules),
+            ("routing", &mut self.routing),
+            ("history", &mut self.history),
+        ]
+    }
+
     const fn each(has: bool) -> Self {
         Self {
             priorities: has,

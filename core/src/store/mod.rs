@@ -9,8 +9,12 @@ mod engine;
 mod features;
 mod poll;
 mod port;
+mod waits;
 
 pub use asynchronous::AsyncStore;
 pub use features::QueueFeatures;
 pub(crate) use features::lacks;
+pub(crate) use poll::ask_each;
 pub use port::{QueueStore, Seal};
+pub use waits::Waits;
+pub(crate) use waits::{SHORTEST_POLL, Wait};

@@ -20,7 +20,7 @@ pub(super) fn receive_any<'s>(
     request.check()?;
     let (started, mut pause) = (Instant::now(), SHORTEST_PAUSE);
     loop {
-        let leases = ask_each(store, set, request)?;
+        let leases = ask_each(store, set, request, vec![false; set.queues().len()])?;
         let left = request.parts().wait.saturating_sub(started.elapsed());
         if !leases.is_empty() || left.is_zero() {
             return Ok(leases);
@@ -30,14 +30,16 @@ pub(super) fn receive_any<'s>(
     }
 }
 
-/// Asks in turn, until the request is met or each queue has given a short answer.
-fn ask_each<'s>(
+/// Asks in turn, until the request is met or each queue has given a short answer. Those for which `is_spent` is set are
+/// passed over.
+pub(crate) fn ask_each<'s>(
     store: &(impl QueueStore + ?Sized),
     set: &'s QueueSet,
     request: &Receive,
+    mut is_spent: Vec<bool>,
 ) -> Result<Vec<(&'s str, Lease)>> {
-    let (mut gathered, mut open) = (Gathered::new(request.parts()), set.queues().len());
-    let mut is_spent = vec![false; open];
+    let mut open = is_spent.iter().filter(|is_spent| !**is_spent).count();
+    let mut gathered = Gathered::new(request.parts());
     while open > 0 && gathered.wants_more() {
         let Some((member, count)) = set.rotation().lock().next(gathered.rest.count) else { break };
         if !is_spent[member] {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::features::{QueueFeatures, lacks};
 use super::poll;
+use super::waits::Waits;
 use crate::api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, Peeked, QueueSpec, QueueStats,
     Receipt, Receive, Setting,
@@ -228,6 +229,24 @@ pub trait QueueStore: Send + Sync {
     fn as_engine(&self, _: Seal) -> Option<&Engine> {
         None
     }
+
+    /// Where receivers wait for a queue, if the store cannot hold a call open.
+    #[doc(hidden)]
+    fn waits(&self, _queue: &str, _: Seal) -> Result<Option<Arc<Waits>>> {
+        Ok(None)
+    }
+
+    /// Whether those hear of every change by now. It never blocks.
+    #[doc(hidden)]
+    fn is_told(&self, _: Seal) -> bool {
+        false
+    }
+
+    /// Stores the ticks that are due, if the store has no thread that does.
+    #[doc(hidden)]
+    fn tick(&self, _: Seal) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Only `internal` names it, and so no user can call or override a method that takes it.
@@ -266,6 +285,9 @@ macro_rules! forward_through {
                 purge(queue: &str) -> Result<u64>;
                 identity() -> Result<Option<u64>>;
                 as_engine(seal: Seal) -> Option<&Engine>;
+                waits(queue: &str, seal: Seal) -> Result<Option<Arc<Waits>>>;
+                is_told(seal: Seal) -> bool;
+                tick(seal: Seal) -> Result<()>;
                 alter(queue: &str, settings: &[Setting]) -> Result<()>;
                 ack_each(queue: &str, receipts: &[Receipt]) -> Result<Vec<bool>>;
                 release_after(queue: &str, receipt: Receipt, delay: Duration) -> Result<bool>;

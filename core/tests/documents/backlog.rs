@@ -1,17 +1,8 @@
 //! What a call costs, counted in calls on the store and in documents.
 
-use std::sync::atomic::Ordering::SeqCst;
+use leaseq::{Message, Nack, QueueStore, Receive};
 
-use leaseq::{DocumentQueue, Message, Nack, QueueStore, Receive};
-
-use crate::rig::{JOBS, Site, Watched, secs, take, text};
-
-fn cost(queues: &DocumentQueue<Watched<'_>>, call: impl FnOnce()) -> (usize, usize) {
-    let Watched { calls, touched, .. } = queues.store();
-    let before = (calls.load(SeqCst), touched.load(SeqCst));
-    call();
-    (calls.load(SeqCst) - before.0, touched.load(SeqCst) - before.1)
-}
+use crate::rig::{JOBS, Site, cost, secs, take, text};
 
 /// Of a new handle's first receive and its ack, with `backlog` in the way and `leased` of it leased.
 fn cost_behind(backlog: &[Message<'_>], leased: usize, expected: &str) -> (usize, usize) {
@@ -154,4 +145,67 @@ fn peek_passes_many_dead_letters_in_few_calls() {
         assert_eq!(queues.peek(JOBS, leaseq::Page::first(1)).unwrap()[0].id(), id)
     });
     assert!(calls < 10, "{calls} calls were made");
+}
+
+#[test]
+fn receive_after_very_many_delays_end_applies_none_that_cannot_come_first() {
+    let site = Site::new(|spec| spec);
+    let queues = site.handle();
+    let late: Vec<_> =
+        (0..10_000).map(|it| Message::owned(it.to_string()).delay(secs(60))).collect();
+    queues.enqueue_batch(JOBS, &late).unwrap();
+    queues.enqueue(JOBS, Message::new("lapsed").priority(7)).unwrap();
+    queues.receive(JOBS, Receive::up_to(1).visibility(secs(70))).unwrap();
+    queues.enqueue(JOBS, Message::new("ended last").priority(8).delay(secs(80))).unwrap();
+    queues.enqueue(JOBS, Message::new("ready").priority(9)).unwrap();
+    queues.enqueue(JOBS, Message::new("low").priority(1)).unwrap();
+    site.pass(90);
+    for (expected, most) in
+        [("ready", 300), ("ended last", 300), ("lapsed", 300), ("low", 300), ("0", 800), ("1", 800)]
+    {
+        let (_, touched) = cost(&queues, || assert_eq!(text(&take(&queues, 1)[0]), expected));
+        assert!(touched < most, "{expected} touched {touched} documents");
+    }
+    let rest: Vec<_> = take(&queues, 10_000).iter().map(text).collect();
+    assert_eq!(rest, Vec::from_iter((2..10_000).map(|it| it.to_string())));
+}
+
+#[test]
+fn receive_finds_the_one_message_behind_very_many_timers_that_give_none() {
+    let crowds = [
+        Message::new("expires").ttl(secs(5)),
+        Message::new("expires delayed").delay(secs(9)).ttl(secs(5)),
+        Message::new("blocked").delay(secs(5)).group("held"),
+    ];
+    for (crowd, tenant) in crowds.iter().flat_map(|crowd| [(crowd, None), (crowd, Some("t"))]) {
+        let site = Site::new(|spec| spec);
+        let (queues, own) =
+            (site.handle(), |message| tenant.into_iter().fold(message, Message::tenant));
+        queues.enqueue(JOBS, own(Message::new("holder").group("held"))).unwrap();
+        take(&queues, 1);
+        queues.enqueue_batch(JOBS, &vec![own(crowd.clone()); 1000]).unwrap();
+        queues.enqueue(JOBS, own(Message::new("last").delay(secs(10)))).unwrap();
+        site.pass(10);
+        assert_eq!(
+            Vec::from_iter(take(&queues, 1).iter().map(text)),
+            ["last"],
+            "{crowd:?} {tenant:?}"
+        );
+    }
+}
+
+#[test]
+fn handle_settles_its_own_lease_with_no_read_and_sees_what_another_has_done_to_it() {
+    let site = Site::new(|spec| spec);
+    let (queues, other) = (site.handle(), site.handle());
+    queues.enqueue_batch(JOBS, &vec![Message::new("a"); 10]).unwrap();
+    let retry =
+        |lease: &leaseq::Lease| queues.nack(JOBS, lease.receipt(), Nack::After(secs(9))).unwrap();
+    let leases = take(&queues, 10);
+    assert_eq!(leases[2..].iter().map(|it| cost(&queues, || assert!(retry(it))).0).min(), Some(1));
+    assert!(
+        other.extend(JOBS, leases[0].receipt(), secs(60)).unwrap()
+            && other.ack(JOBS, leases[1].receipt()).unwrap()
+    );
+    assert_eq!([retry(&leases[0]), retry(&leases[1])], [true, false]);
 }

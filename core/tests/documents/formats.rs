@@ -91,7 +91,7 @@ fn file_of_a_newer_format_is_refused_untouched() {
 fn queue_of_a_newer_format_is_refused_untouched() {
     let site = Site::new(|spec| spec);
     site.handle().enqueue(JOBS, "a".into()).unwrap();
-    site.set_head("/queues/jobs", |head| head[0] = 2);
+    site.set_head("/queues/jobs", |head| head[0] = 3);
     let all = || site.store.scan(Index::Key, " ".."~", 9, Bodies::With).unwrap();
     let (queues, before) = (site.handle(), all());
     let answers = [

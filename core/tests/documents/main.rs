@@ -1,6 +1,7 @@
 //! `DocumentQueue`, and the stores that need no database.
 
 mod backlog;
+mod caps;
 mod damage;
 mod failures;
 mod file;
@@ -9,6 +10,9 @@ mod formats;
 mod logged;
 mod races;
 mod rig;
+mod schedules;
 mod sharing;
 mod slowness;
 mod suites;
+mod tenants;
+mod waits;

@@ -160,6 +160,14 @@ impl Site {
     }
 }
 
+/// The calls on the store that `call` makes, and the documents that they touch.
+pub(crate) fn cost(queues: &DocumentQueue<Watched<'_>>, call: impl FnOnce()) -> (usize, usize) {
+    let Watched { calls, touched, .. } = queues.store();
+    let before = (calls.load(SeqCst), touched.load(SeqCst));
+    call();
+    (calls.load(SeqCst) - before.0, touched.load(SeqCst) - before.1)
+}
+
 pub(crate) fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }

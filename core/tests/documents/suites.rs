@@ -13,8 +13,7 @@ fn assert_conforms(store: impl DocumentStore + Send + Sync) {
     let queues = DocumentQueue::new(store).clock(clock.clone());
     let report = Suite::new(&queues, &clock).run();
     report.assert_passed();
-    let lacked = ["cap", "tenants::", "by_id::", "schedules::", "::replacing", "::max_delay"];
-    assert!(report.skipped().all(|case| lacked.iter().any(|it| case.contains(it))), "{report:?}");
+    assert_eq!(Vec::from_iter(report.skipped()), [""; 0]);
 }
 
 #[test]

@@ -91,6 +91,7 @@ impl AnyStore {
     fn new(place: Place, open: Open) -> Self {
         let features = match place.route() {
             Ok(Route::Other(store)) => store.features(),
+            Ok(Route::Server(client)) => client.features(),
             _ => ALL_FEATURES,
         };
         let here = PerProcess::new();

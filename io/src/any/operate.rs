@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures_lite::future::block_on;
-use leaseq::{Engine, MessageId, Result};
+use leaseq::{AsyncStore, Engine, MessageId, Result};
 
-use super::handle::AnyStore;
+use super::handle::{AnyStore, Route};
 use crate::client::Client;
 use crate::operator::Action;
 
@@ -43,8 +43,11 @@ impl AnyStore {
     /// For the `leaseq` binary: as [`Action::apply`].
     #[doc(hidden)]
     pub fn apply(&self, action: Action, queue: &str, ids: &[MessageId]) -> Result<u64> {
-        let on_engine = |it: &Engine| block_on(action.apply(it, &it.queue(queue)?, ids));
-        self.on_either("such call", on_engine, |it| it.apply(action, queue, ids))
+        self.on_route(|route| match route {
+            Route::Engine(engine) => block_on(action.apply(engine, &engine.queue(queue)?, ids)),
+            Route::Server(client) => client.apply(action, queue, ids),
+            Route::Other(store) => block_on(action.apply_in(&AsyncStore::new(store), queue, ids)),
+        })
     }
 
     /// For the `leaseq` binary: the bytes of deleted segments that are still on disk, if the store tells.

@@ -1,8 +1,9 @@
 //! The calls that every store has.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leaseq::internal::Seal;
+use leaseq::internal::{Seal, Waits};
 use leaseq::{
     DeadLetter, Engine, Enqueued, Lease, Message, MessageId, Nack, Page, Peeked, QueueFeatures,
     QueueSet, QueueSpec, QueueStats, QueueStore, Receipt, Receive, Result, Schedule, Scheduled,
@@ -43,7 +44,13 @@ macro_rules! queue_store {
                 self.engine_from_the_start()
             }
 
+            fn is_told(&self, seal: Seal) -> bool {
+                self.on_store(|store| Ok(store.is_told(seal))).unwrap_or(false)
+            }
+
             pass_on! {
+                waits(queue: &str, seal: Seal) -> Option<Arc<Waits>>;
+                tick(seal: Seal) -> ();
                 declare(spec: QueueSpec) -> ();
                 spec(queue: &str) -> Option<QueueSpec>;
                 alter(queue: &str, settings: &[Setting]) -> ();

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::failure::{Failure, Outcome};
 use super::output::{self, Output};
-use super::store_args::{Selection, StoreArgs};
+use super::store_args::StoreArgs;
 use super::sweep::{Sweep, Tally};
 use super::terminal;
 use super::units::counted;
@@ -105,21 +105,8 @@ impl Redrive {
             });
         }
         let chosen = (&**queue, &self.filter, true);
-        if !matches!(args.selection()?, Selection::Url(_)) {
-            return args.with(|store| {
-                sweep(
-                    store,
-                    chosen,
-                    "redriven",
-                    |ids| store.apply(Action::Redrive, queue, ids),
-                    output,
-                )
-            });
-        }
         args.with_any(|store| {
-            let redrive =
-                |ids: &[_]| ids.iter().map(|&id| store.redrive(queue, id).map(u64::from)).sum();
-            sweep(store, chosen, "redriven", redrive, output)
+            sweep(store, chosen, "redriven", |ids| store.apply(Action::Redrive, queue, ids), output)
         })
     }
 }

@@ -89,7 +89,7 @@ impl Forward {
         if self.dedupe_prefix.as_ref().is_some_and(|prefix| prefix.len() > PREFIX_BYTES) {
             return Err(Failure::Usage(format!("--dedupe-prefix has over {PREFIX_BYTES} bytes")));
         }
-        args.with_any(|source| self.drain(source, target, output))
+        args.with_any(|source| self.drain(&(Arc::new(source.clone()) as _), target, output))
     }
 
     fn target(&self) -> Outcome<ForwardTarget> {

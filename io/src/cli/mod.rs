@@ -233,7 +233,7 @@ impl Command {
             Self::Import(import) => args.with_any(|store| import.run(store, output)),
             Self::Stream(stream) => stream.run(args, output),
             Self::Passwd(passwd) => passwd.run(args, output),
-            Self::Discard(discard) => args.with(|store| discard.run(store, output)),
+            Self::Discard(discard) => args.with_any(|store| discard.run(store, output)),
             Self::Cancel(cancel) => args.with_any(|store| cancel.run(store, output)),
             Self::Purge(remove) => args.with_any(|store| remove.purge(store, output)),
             Self::Drop(remove) => args.with(|store| remove.drop_queue(store, output)),

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
@@ -66,11 +65,7 @@ impl StoreArgs {
     }
 
     /// As [`with`](Self::with), for a command that needs only a [`QueueStore`], and so takes a URL too.
-    pub(super) fn with_any(
-        &self,
-        command: impl FnOnce(&Arc<dyn QueueStore>) -> Outcome,
-    ) -> Outcome {
-        let command = |store: &AnyStore| command(&(Arc::new(store.clone()) as _));
+    pub(super) fn with_any(&self, command: impl FnOnce(&AnyStore) -> Outcome) -> Outcome {
         match self.selection()? {
             Selection::Url(url) => check_exists(&url).and_then(|()| self.run_at(&url, command)),
             _ => self.with(command),
@@ -110,6 +105,24 @@ impl StoreArgs {
         }
         let path = self.dir.clone().map_or_else(directory_variable, |path| Ok(Some(path)))?;
         path.ok_or_else(|| Failure::Usage(format!("{command} needs --dir DIR")))
+    }
+
+    /// The store that `serve` is to serve, unless that is a directory by `--dir` or its variable.
+    pub(super) fn served_url(&self) -> Outcome<Option<StoreUrl>> {
+        let has_directory = self.dir.is_some() || variable::get(DIR_VARIABLE).is_some();
+        match (&self.store, variable::get(STORE_VARIABLE)) {
+            (Some(_), _) if self.dir.is_some() => {
+                Err(Failure::Usage("give only one of --dir and --store".into()))
+            }
+            (Some(given), _) => given.url().cloned().map(Some),
+            (None, Some(text)) if !has_directory => {
+                UrlArgument::from(text).url().cloned().map(Some)
+            }
+            (None, None) if !has_directory => {
+                Err(Failure::Usage("serve needs --dir DIR or --store URL".into()))
+            }
+            (None, _) => Ok(None),
+        }
     }
 
     /// An option wins over the environment. There is no default store, so that a purge cannot reach one

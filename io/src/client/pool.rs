@@ -1,11 +1,13 @@
 //! The connections of one client: idle ones, new ones, and the pace of reconnecting.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use leaseq::admission::Backoff;
-use leaseq::{Durability, Error, ErrorKind, Result};
+use leaseq::internal::features_without;
+use leaseq::{Durability, Error, ErrorKind, QueueFeatures, Result};
 
 use super::connection::{Connection, Endpoint};
 use super::options::ClientOptions;
@@ -27,6 +29,8 @@ pub(super) struct Pool {
     pub(super) options: ClientOptions,
     idle: IdleConnections<Connection>,
     is_closed: AtomicBool,
+    /// As the first greeting has told them.
+    pub(super) features: OnceLock<QueueFeatures>,
 }
 
 /// What is left of one call's reconnect timeout, which runs from its first failure.
@@ -44,6 +48,7 @@ impl Pool {
             options,
             idle: IdleConnections::new(MAX_IDLE),
             is_closed: AtomicBool::new(false),
+            features: OnceLock::new(),
         };
         pool.give_back(pool.connect()?);
         Ok(pool)
@@ -134,6 +139,9 @@ impl Pool {
         if let Some((kind, why)) = refusal(&greeting, password.is_some()) {
             return Err(failed(kind, why.to_owned()));
         }
+        self.features.get_or_init(|| {
+            features_without(greeting.field("lacks").and_then(Value::as_str).unwrap_or_default())
+        });
         if self.options.shared == Some(Durability::Disk) {
             let is_disk = self.call_on(&mut connection, &Request::new("INFO"), rows::is_disk);
             connection.must_sync =

@@ -23,7 +23,7 @@ const LONGEST_BLOCK: Duration = Duration::from_secs(30);
 
 impl QueueStore for Client {
     fn features(&self) -> QueueFeatures {
-        ALL_FEATURES
+        self.pool.features.get().copied().unwrap_or(ALL_FEATURES)
     }
 
     fn declare(&self, spec: QueueSpec) -> Result<()> {

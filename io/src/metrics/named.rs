@@ -3,7 +3,7 @@
 use leaseq::{NamedPosition, QueueStats, StreamStats, TenantStats};
 
 /// Values, each with a second label or none: a queue's `state` or `tenant`, or a stream's `follower`.
-type Samples<'a> = Box<dyn Iterator<Item = (Option<&'a str>, f64)> + 'a>;
+pub(super) type Samples<'a> = Box<dyn Iterator<Item = (Option<&'a str>, f64)> + 'a>;
 
 /// A name, a meaning, and how to read the samples from the stats `S`.
 type Family<S> = (&'static str, &'static str, fn(&S) -> Samples<'_>);

@@ -5,10 +5,11 @@ use std::time::UNIX_EPOCH;
 
 use futures_lite::future::yield_now;
 use leaseq::internal::{queues_after, schedules_after, streams_after};
-use leaseq::{Engine, ErrorKind, LogStats, Queue, Result, Stream};
+use leaseq::{Engine, ErrorKind, LogStats, Queue, QueueStats, Result, Scheduled, Stream};
 
+use super::census::Census;
 use super::families::{Families, Labels};
-use super::named::{QUEUE_FAMILIES, STREAM_FAMILIES, TENANT_FAMILIES};
+use super::named::{QUEUE_FAMILIES, STREAM_FAMILIES, Samples, TENANT_FAMILIES};
 use super::traffic::{MemoryUse, Traffic};
 
 /// How many names are read, or samples encoded, before connections get their turn.
@@ -17,14 +18,16 @@ const SAMPLES_IN_TURN: usize = 256;
 
 /// The start of the page at `/metrics`. It fails for an engine that has stopped, so that no part of a page is sent.
 pub(crate) fn render_server(
-    engine: &Engine,
+    engine: Option<&Engine>,
     traffic: &Traffic,
     memory: MemoryUse,
     auth_failures: u64,
 ) -> Result<String> {
-    queues_after(engine, "", 1)?;
     let mut page = Families::default();
-    add_log(&mut page, &engine.log_stats());
+    if let Some(engine) = engine {
+        queues_after(engine, "", 1)?;
+        add_log(&mut page, &engine.log_stats());
+    }
     add_memory(&mut page, memory);
     add_traffic(&mut page, traffic);
     let help = "Wrong passwords, and other users turned away.";
@@ -37,7 +40,7 @@ pub(crate) fn render_server(
 /// The samples of a family must stand together. So each family takes its own pass over the names, and
 /// the page is never in memory as a whole. A sample is as of the time at which its piece is made.
 pub(crate) async fn render_named(
-    engine: &Engine,
+    census: Census<'_>,
     mut send: impl AsyncFnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let by_state = QUEUE_FAMILIES.iter().map(|family| ("state", family));
@@ -45,8 +48,15 @@ pub(crate) async fn render_named(
         by_state.chain(TENANT_FAMILIES.iter().map(|family| ("tenant", family)))
     {
         let (mut family, mut last) = (Family::new(name, help, &mut send), None::<Queue>);
-        while let queues @ [_, ..] =
-            &queues_after(engine, last.as_ref().map_or("", Queue::name), NAMES_IN_TURN)?[..]
+        if let Census::Store(queues, _) = &census {
+            for (queue, stats) in queues {
+                family.add_queue(queue, label, samples, stats).await?;
+            }
+            family.flush().await?;
+        }
+        while let Census::Engine(engine) = census
+            && let queues @ [_, ..] =
+                &queues_after(engine, last.as_ref().map_or("", Queue::name), NAMES_IN_TURN)?[..]
         {
             for queue in queues {
                 let stats = match label {
@@ -54,15 +64,36 @@ pub(crate) async fn render_named(
                     _ => leaseq::internal::brief_stats(queue).await,
                 };
                 let Some(stats) = unless_dropped(stats)? else { continue };
-                for (second, value) in samples(&stats) {
-                    let labels = [("queue", queue.name()), (label, second.unwrap_or_default())];
-                    family.add(&labels[..1 + usize::from(second.is_some())], value).await?;
-                }
+                family.add_queue(queue.name(), label, samples, &stats).await?;
             }
             family.flush().await?;
             last = queues.last().cloned();
         }
     }
+    let help = "When a schedule ticks next. It lies in the past while a tick cannot be stored.";
+    let mut ticks = Family::new("schedule_next_tick_timestamp_seconds", help, &mut send);
+    match &census {
+        Census::Engine(engine) => {
+            let mut last = String::new();
+            while let page @ [.., newest] = &schedules_after(engine, &last, NAMES_IN_TURN)?[..] {
+                ticks.add_ticks(page).await?;
+                newest.schedule.name().clone_into(&mut last);
+            }
+            return render_streams(engine, send).await;
+        }
+        Census::Store(_, schedules) => ticks.add_ticks(schedules).await?,
+        Census::Away => {}
+    }
+    let mut is_up =
+        Family::new("store_up", "1 if the store has answered for this page.", &mut send);
+    is_up.add(&[], matches!(census, Census::Store(..)).into()).await?;
+    is_up.flush().await
+}
+
+async fn render_streams(
+    engine: &Engine,
+    mut send: impl AsyncFnMut(&str) -> Result<()>,
+) -> Result<()> {
     for &(name, help, samples) in STREAM_FAMILIES {
         let (mut family, mut last) = (Family::new(name, help, &mut send), None::<Stream>);
         while let streams @ [_, ..] =
@@ -79,21 +110,6 @@ pub(crate) async fn render_named(
             family.flush().await?;
             last = streams.last().cloned();
         }
-    }
-    let help = "When a schedule ticks next. It lies in the past while a tick cannot be stored.";
-    let (mut family, mut last) =
-        (Family::new("schedule_next_tick_timestamp_seconds", help, &mut send), String::new());
-    while let page @ [.., newest] = &schedules_after(engine, &last, NAMES_IN_TURN)?[..] {
-        for (name, at) in page.iter().filter_map(|it| Some((it.schedule.name(), it.next_at?))) {
-            family
-                .add(
-                    &[("schedule", name)],
-                    at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
-                )
-                .await?;
-        }
-        family.flush().await?;
-        newest.schedule.name().clone_into(&mut last);
     }
     Ok(())
 }
@@ -117,6 +133,33 @@ impl<'a, F: AsyncFnMut(&str) -> Result<()>> Family<'a, F> {
         self.piece.add(self.name, self.help, labels, value);
         self.samples += 1;
         if self.samples == SAMPLES_IN_TURN { self.flush().await } else { Ok(()) }
+    }
+
+    /// `label` names the second label, for the samples that have one.
+    async fn add_queue(
+        &mut self,
+        queue: &str,
+        label: &'static str,
+        samples: fn(&QueueStats) -> Samples<'_>,
+        stats: &QueueStats,
+    ) -> Result<()> {
+        for (second, value) in samples(stats) {
+            let labels = [("queue", queue), (label, second.unwrap_or_default())];
+            self.add(&labels[..1 + usize::from(second.is_some())], value).await?;
+        }
+        Ok(())
+    }
+
+    async fn add_ticks(&mut self, schedules: &[Scheduled]) -> Result<()> {
+        for (name, at) in schedules.iter().filter_map(|it| Some((it.schedule.name(), it.next_at?)))
+        {
+            self.add(
+                &[("schedule", name)],
+                at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+            )
+            .await?;
+        }
+        self.flush().await
     }
 
     /// Sends the samples so far, and lets connections have their turn.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures_lite::future;
 use leaseq::internal::Mutex;
 use mongodb::Client;
-use mongodb::bson::doc;
+use mongodb::bson::{Bson, doc};
 
 use super::error::DriverResult;
 
@@ -23,11 +23,14 @@ const REAP_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) struct IdleTransactionReaper {
     client: Client,
     last_run: Mutex<Option<Instant>>,
+    /// The transactions that were idle at the last look, and since when each has been seen just so. The server tells only
+    /// the sum of a transaction's idle times, which a live one on a slow link runs up too.
+    idle: Mutex<Vec<(Bson, Instant)>>,
 }
 
 impl IdleTransactionReaper {
     pub(super) fn new(client: Client) -> Self {
-        Self { client, last_run: Mutex::new(None) }
+        Self { client, last_run: Mutex::new(None), idle: Mutex::default() }
     }
 
     /// Reaps while `work` lasts. Outside a transaction, the server makes a write wait for documents
@@ -61,20 +64,26 @@ impl IdleTransactionReaper {
         let idle = doc! {
             "type": "idleSession",
             "clientMetadata.driver.name": { "$regex": format!(r"\|{DRIVER_NAME}$") },
-            "transaction.timeInactiveMicros": { "$gt": IDLE_LIMIT.as_micros() as i64 },
+            "transaction": { "$exists": true },
         };
         let stages = [
             doc! { "$currentOp": { "allUsers": false, "idleSessions": true } },
             doc! { "$match": idle },
-            doc! { "$project": { "id": "$lsid.id" } },
+            doc! { "$project": { "id": "$lsid.id", "progress": ["$lsid.id", "$transaction.parameters.txnNumber", "$transaction.timeActiveMicros"] } },
         ];
         let admin = self.client.database("admin");
         let command = doc! { "aggregate": 1, "pipeline": &stages[..], "cursor": {} };
         let mut cursor = admin.run_cursor_command(command).await?;
-        let mut sessions = Vec::new();
+        let (mut sessions, mut idle, before) = (Vec::new(), Vec::new(), self.idle.lock().clone());
         while cursor.advance().await? {
-            sessions.push(cursor.deserialize_current()?);
+            let mut session = cursor.deserialize_current()?;
+            let progress = session.remove("progress").unwrap_or_default();
+            let since =
+                before.iter().find(|it| it.0 == progress).map_or_else(Instant::now, |it| it.1);
+            sessions.extend((since.elapsed() >= IDLE_LIMIT).then_some(session));
+            idle.push((progress, since));
         }
+        *self.idle.lock() = idle;
         // An empty list would mean all of the user's sessions.
         if !sessions.is_empty() {
             tracing::warn!("aborting {} abandoned MongoDB transaction(s)", sessions.len());

@@ -34,7 +34,8 @@ impl Address {
         let shown: StoreUrl = url.parse()?;
         let invalid =
             |fault: &str| Error::new(ErrorKind::Invalid, format!("cannot open {shown}: {fault}"));
-        let parsed = ConnectionString::parse(url).map_err(|_| invalid(&blame(url)))?;
+        let url = with_own_compressors(url);
+        let parsed = ConnectionString::parse(&url).map_err(|_| invalid(&blame(&url)))?;
         let Some(database) = parsed.default_database.clone() else {
             return Err(invalid("name a database after the hosts, as in mongodb://HOST/NAME"));
         };
@@ -63,6 +64,19 @@ impl Address {
     }
 }
 
+/// `compressors` lists what a client offers, and the driver refuses a name that it was built without. It has only snappy, so
+/// the others are not offered.
+fn with_own_compressors(url: &str) -> String {
+    let Some((start, query)) = url.split_once('?') else { return url.into() };
+    let options =
+        query.split('&').map(|option| match option.to_ascii_lowercase().split_once('=') {
+            Some(("compressors", names)) if names.contains("snappy") => Some("compressors=snappy"),
+            Some(("compressors" | "zlibcompressionlevel", _)) => None,
+            _ => Some(option),
+        });
+    format!("{start}?{}", Vec::from_iter(options.flatten()).join("&")).trim_end_matches('?').into()
+}
+
 /// Says where the driver finds fault. Its own words would quote the text, which may be a piece of a
 /// password.
 fn blame(url: &str) -> String {
@@ -84,6 +98,20 @@ mod tests {
     use mongodb::options::Tls;
 
     use super::*;
+
+    #[test]
+    fn any_list_of_compressors_is_taken_and_snappy_is_used() {
+        let runtime = Runtime::start().unwrap();
+        for (options, count) in [
+            ("compressors=zstd,snappy,zlib&zlibCompressionLevel=6", 1),
+            ("compressors=zlib", 0),
+            ("appName=a&Compressors=zstd", 0),
+        ] {
+            let address =
+                Address::resolve(&format!("mongodb://127.0.0.1/shop?{options}"), &runtime);
+            assert_eq!(address.unwrap().options.compressors.map_or(0, |it| it.len()), count);
+        }
+    }
 
     #[test]
     fn tls_is_on_and_checked_by_default_for_srv_and_as_the_url_says_otherwise() {

@@ -14,6 +14,8 @@ use mongodb::{Collection, Database, IndexModel};
 use super::error::{self, DUPLICATE_KEY, DriverResult, raise};
 
 const VERSION: i32 = 1;
+/// That of MongoDB 5.0. Earlier servers refuse an update with an empty `$unset`.
+const LEAST_WIRE_VERSION: i32 = 13;
 const DOCUMENTS: &str = "leaseq_documents";
 /// Holds one document, with the layout's version and the sequence.
 const META: &str = "leaseq_meta";
@@ -39,10 +41,7 @@ impl Collections {
 
     /// Creates what is missing. Each step may be repeated, or made by many processes at once.
     pub(super) async fn prepare(&self) -> DriverResult<()> {
-        if !self.database.run_command(doc! { "hello": 1 }).await?.contains_key("setName") {
-            let text = "the server is no member of a replica set; start it with --replSet";
-            return Err(raise(ErrorKind::Unsupported, text));
-        }
+        check_server(&self.database.run_command(doc! { "hello": 1 }).await?)?;
         // Asked first, since documents are written only once the version is.
         let first = self.documents.find_one(doc! {}).projection(doc! { "_id": 1 }).await?;
         let meta = self.meta.find_one(doc! { "_id": META_KEY });
@@ -82,6 +81,17 @@ impl Collections {
         let damaged = || raise(ErrorKind::Damaged, format!("the sequence in {META} is damaged"));
         last.map(i64::cast_unsigned).ok_or_else(damaged)
     }
+}
+
+fn check_server(hello: &Fields) -> DriverResult<()> {
+    let text = if hello.get_i32("maxWireVersion").unwrap_or(0) < LEAST_WIRE_VERSION {
+        "the server is older than MongoDB 5.0; upgrade it"
+    } else if !hello.contains_key("setName") {
+        "the server is no member of a replica set; start it with --replSet"
+    } else {
+        return Ok(());
+    };
+    Err(raise(ErrorKind::Unsupported, text))
 }
 
 fn check_version(meta: Option<&Fields>) -> DriverResult<()> {
@@ -171,4 +181,20 @@ fn index_values(stamp: &Stamp) -> [(&'static str, Option<&str>); 2] {
 
 fn binary(bytes: &[u8]) -> Bson {
     Binary { subtype: BinarySubtype::Generic, bytes: bytes.to_vec() }.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn server_must_be_of_version_5_and_in_a_replica_set() {
+        let refusal = |hello| check_server(&hello).err().map(|error| format!("{error:?}"));
+        assert_eq!(refusal(doc! { "maxWireVersion": 13, "setName": "a" }), None);
+        assert!(
+            refusal(doc! { "maxWireVersion": 9, "setName": "a" })
+                .is_some_and(|it| it.contains("5.0"))
+        );
+        assert!(refusal(doc! { "maxWireVersion": 25 }).is_some_and(|it| it.contains("--replSet")));
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! A majority read is never rolled back, but around a failover it can miss a confirmed write: the old
 //! primary may not know that it is deposed, and the new one may not yet know what is committed. A
-//! "duplicate" that rested on such a read would lose a message, so reads are linearizable.
+//! "duplicate" that rested on such a read would lose a message, so reads ask to be linearizable. MongoDB
+//! promises that only of a single document. A read of several is no snapshot, and no caller needs one.
 
 use std::ops::Range;
 

@@ -64,7 +64,7 @@ impl MongoStore {
     /// # Errors
     /// [`Invalid`](ErrorKind::Invalid) for a bad URL or wrong credentials,
     /// [`Unavailable`](ErrorKind::Unavailable) if no primary answers,
-    /// [`Unsupported`](ErrorKind::Unsupported) if the server is no member of a replica set, and
+    /// [`Unsupported`](ErrorKind::Unsupported) if the server is older than 5.0 or no member of a replica set, and
     /// [`NewerFormat`](ErrorKind::NewerFormat) if a newer leaseq made the collections.
     pub fn connect(url: &str) -> Result<Self> {
         let runtime = Runtime::start()?;

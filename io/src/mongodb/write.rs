@@ -1,5 +1,7 @@
 //! Conditional changes: one as a statement, several as a transaction.
 
+use std::cmp::Reverse;
+
 use leaseq::ErrorKind;
 use leaseq::document::Change;
 use mongodb::ClientSession;
@@ -14,6 +16,8 @@ use super::layout::{self, Collections};
 
 /// A command holds 16 MiB. One statement that is larger than this goes alone.
 const COMMAND_BYTES: usize = 4 << 20;
+/// A command of this size may take a slow link a noticeable time.
+const LARGE_BYTES: usize = 256 << 10;
 /// What a statement needs beside its head, its body and its texts.
 const STATEMENT_BYTES: usize = 200;
 
@@ -113,7 +117,8 @@ fn at(key: &str, version: i64) -> Fields {
     doc! { "_id": key, "version": version }
 }
 
-/// Keys are distinct, so the order is free. Inserts go last: they are the largest, and seldom fail.
+/// Keys are distinct, so the order is free. The largest command goes first, since the transaction begins only when that has
+/// arrived, and would look abandoned while a later one is on its way. Of small ones inserts go last: they seldom fail.
 fn batches(changes: &[Change]) -> Vec<Batch> {
     let mut kinds: [Vec<Batch>; 3] = Default::default();
     for change in changes {
@@ -136,7 +141,9 @@ fn batches(changes: &[Change]) -> Vec<Batch> {
             None => batches.push(Batch { verb, list, statements: vec![statement], bytes }),
         }
     }
-    kinds.into_iter().flatten().collect()
+    let mut all: Vec<_> = kinds.into_iter().flatten().collect();
+    all.sort_by_key(|batch| Reverse(batch.bytes / LARGE_BYTES));
+    all
 }
 
 fn size(change: &Change) -> usize {
@@ -147,4 +154,34 @@ fn size(change: &Change) -> usize {
     };
     let index_values = stamp.into_iter().flat_map(|stamp| [&stamp.order, &stamp.timer]).flatten();
     STATEMENT_BYTES + change.key().len() + index_values.map(String::len).sum::<usize>() + bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use leaseq::document::{Document, Stamp};
+
+    use super::*;
+
+    #[test]
+    fn large_payload_goes_before_its_key_and_a_small_one_after_the_conditions() {
+        let insert = |key: &str, bytes| {
+            let stamp = Stamp { version: 0, order: None, timer: None };
+            Change::Insert(Document {
+                key: key.into(),
+                stamp,
+                head: "".into(),
+                body: vec![0; bytes].into(),
+            })
+        };
+        let order = |bytes| {
+            let changes = [
+                Change::Delete { key: "a".into(), expected: 0 },
+                insert("key", 0),
+                insert("message", bytes),
+            ];
+            Vec::from_iter(batches(&changes).iter().map(|it| (it.verb, it.bytes > LARGE_BYTES)))
+        };
+        assert_eq!(order(6 << 20), [("insert", true), ("delete", false), ("insert", false)]);
+        assert_eq!(order(100), [("delete", false), ("insert", false)]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use futures_lite::future::yield_now;
 use leaseq::internal::Pipeline;
-use leaseq::{Engine, MessageId, Queue, Result, StoredMessage};
+use leaseq::{AsyncStore, Engine, Error, MessageId, Queue, Result, StoredMessage};
 
 /// How many messages are changed before other tasks get their turn.
 const MESSAGES_IN_TURN: usize = 64;
@@ -40,15 +40,32 @@ impl Action {
                 Self::Discard => pipeline.discard(queue, id).await,
                 Self::Cancel => pipeline.cancel(queue, id).await,
             };
-            count += u64::from(
-                applied.map_err(|it| if count > 0 { it.with_unknown_outcome() } else { it })?,
-            );
+            count += u64::from(applied.map_err(|error| after(count, error))?);
             if number % MESSAGES_IN_TURN == 0 {
                 yield_now().await;
             }
         }
         pipeline.durable().await.map(|()| count)
     }
+
+    /// As [`apply`](Self::apply) in any store, where each is a change of its own.
+    pub async fn apply_in(self, store: &AsyncStore, queue: &str, ids: &[MessageId]) -> Result<u64> {
+        let mut count = 0;
+        for &id in ids {
+            let applied = match self {
+                Self::Redrive => store.redrive(queue, id).await,
+                Self::Discard => store.discard(queue, id).await,
+                Self::Cancel => store.cancel(queue, id).await,
+            };
+            count += u64::from(applied.map_err(|error| after(count, error))?);
+        }
+        Ok(count)
+    }
+}
+
+/// The error of a call that has changed `count` messages before it.
+fn after(count: u64, error: Error) -> Error {
+    if count > 0 { error.with_unknown_outcome() } else { error }
 }
 
 /// The ids of `messages`, in pages that each make a short call.

@@ -5,18 +5,20 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use leaseq::document::{
-    Bodies, Change, Document, DocumentStore, Index, Stamp, Taken, Tally, Timers, Unnumbered,
+    Answers, Bodies, Change, Document, DocumentStore, Index, Reads, Scan, Stamp, Taken, Tally,
+    Timers, Unnumbered,
 };
 use leaseq::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, ToSql, Type};
 
+use super::clutter::{Clutter, Found};
+
 const NUMBER: &str = "SELECT nextval('leaseq_numbers') FROM generate_series(1, $1)";
 const TIME: &str = "SELECT clock_timestamp()";
 // The functions are in `functions.sql`.
 const GET: &str = "SELECT * FROM leaseq_get($1)";
-const SCAN: &str = "SELECT * FROM leaseq_scan($1, $2, $3, $4, $5)";
-const TALLY: &str = "SELECT * FROM leaseq_tally($1, $2)";
+const READ: &str = "SELECT * FROM leaseq_read($1, $2, $3, $4, $5, $6, $7, $8)";
 const TAKE: &str = "SELECT * FROM leaseq_take($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
 const APPEND: &str = "SELECT leaseq_append($1, $2, $3, $4, $5, $6, $7, $8)";
 const WRITE: &str = "SELECT true WHERE leaseq_write($1, $2, $3, $4, $5, $6, $7, $8)";
@@ -65,8 +67,14 @@ impl Query {
         self.with(Type::TEXT, start.to_owned()).with(Type::TEXT, end.to_owned())
     }
 
+    fn ranges<'a>(self, ranges: impl Iterator<Item = &'a Range<String>>) -> Self {
+        let (starts, ends): (Vec<_>, Vec<_>) =
+            ranges.map(|it| (it.start.clone(), it.end.clone())).unzip();
+        self.with(Type::TEXT_ARRAY, starts).with(Type::TEXT_ARRAY, ends)
+    }
+
     fn count(self, count: usize) -> Self {
-        self.with(Type::INT8, i64::try_from(count).unwrap_or(i64::MAX))
+        self.with(Type::INT8, bigint(count))
     }
 
     fn stamp(self, stamp: &Stamp) -> Self {
@@ -80,13 +88,14 @@ impl Query {
 }
 
 /// The store that is reached through a way to run a [`Query`].
-pub(super) struct Documents<F> {
+pub(super) struct Documents<'a, F> {
     pub(super) run: F,
     /// The store's reply timeout. `None` in the application's transaction, whose settings are left alone.
     pub(super) timeout: Option<Duration>,
+    pub(super) clutter: Option<&'a Clutter>,
 }
 
-impl<F: Fn(Query) -> Result<Vec<Row>>> Documents<F> {
+impl<F: Fn(Query) -> Result<Vec<Row>>> Documents<'_, F> {
     fn change(&self, effect: Effect, sql: &'static str) -> Query {
         Query::new(effect, sql).with(Type::INT8, self.timeout.map(|it| it.as_millis() as i64))
     }
@@ -109,7 +118,7 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> Documents<F> {
     }
 }
 
-impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<F> {
+impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<'_, F> {
     fn next_numbers(&self, count: usize) -> Result<Vec<u64>> {
         let rows = (self.run)(Query::new(Effect::Read, NUMBER).count(count))?;
         let mut numbers = rows.iter().map(|row| unsigned(row, 0)).collect::<Result<Vec<_>>>()?;
@@ -128,21 +137,50 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<F> {
         limit: usize,
         bodies: Bodies,
     ) -> Result<Vec<Document>> {
-        let column = match index {
+        let scans =
+            vec![Scan { index, range: range.start.into()..range.end.into(), limit, bodies }];
+        Ok(self.read(&Reads { scans, ..Reads::default() })?.scans.remove(0))
+    }
+
+    fn tally(&self, range: Range<&str>) -> Result<Tally> {
+        let tallies = vec![range.start.into()..range.end.into()];
+        Ok(self.read(&Reads { tallies, ..Reads::default() })?.tallies.remove(0))
+    }
+
+    fn read(&self, Reads { keys, scans, tallies }: &Reads) -> Result<Answers> {
+        let name = |scan: &Scan| match scan.index {
             Index::Key => "key",
             Index::Order => "order",
             Index::Timer => "timer",
         };
-        let query =
-            Query::new(Effect::Read, SCAN).with(Type::TEXT, column).range(range).count(limit);
-        documents((self.run)(query.with(Type::BOOL, bodies == Bodies::With))?)
-    }
-
-    fn tally(&self, range: Range<&str>) -> Result<Tally> {
-        let rows = (self.run)(Query::new(Effect::Read, TALLY).range(range))?;
-        let Some(row) = rows.first() else { return Ok(Tally::default()) };
-        let (documents, body_bytes) = (unsigned(row, 0)?, unsigned(row, 1)?);
-        Ok(Tally { documents, body_bytes, least_key: column(row, 2)? })
+        let query = Query::new(Effect::Read, READ)
+            .with(Type::TEXT_ARRAY, keys.clone())
+            .with(Type::TEXT_ARRAY, Vec::from_iter(scans.iter().map(name)))
+            .ranges(scans.iter().map(|scan| &scan.range))
+            .with(Type::INT8_ARRAY, Vec::from_iter(scans.iter().map(|scan| bigint(scan.limit))))
+            .with(
+                Type::BOOL_ARRAY,
+                Vec::from_iter(scans.iter().map(|scan| scan.bodies == Bodies::With)),
+            )
+            .ranges(tallies.iter());
+        let (mut lists, mut sums) =
+            (vec![Vec::new(); 1 + scans.len()], vec![Tally::default(); tallies.len()]);
+        for row in (self.run)(query)? {
+            let part: i32 = column(&row, 6)?;
+            let index = part.unsigned_abs() as usize;
+            if part < 0
+                && let Some(sum) = sums.get_mut(index - 1)
+            {
+                *sum = Tally {
+                    documents: unsigned(&row, 1)?,
+                    body_bytes: unsigned(&row, 7)?,
+                    least_key: column(&row, 0)?,
+                };
+            } else if let Some(list) = lists.get_mut(index) {
+                list.push(document(row)?);
+            }
+        }
+        Ok(Answers { documents: lists.remove(0), scans: lists, tallies: sums })
     }
 
     fn take(&self, range: Range<&str>, limit: usize, stamp: &Stamp) -> Result<Vec<Document>> {
@@ -188,7 +226,29 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<F> {
         stamp: &Stamp,
         timers: Timers<'_>,
     ) -> Result<Taken> {
-        let rows = self.take_rows(range, limit, stamp, Some(timers))?;
+        let floors = self.clutter.and_then(|clutter| clutter.floors(&range, &timers.due));
+        let mut rows = Vec::new();
+        if let Some([order, timer]) = &floors {
+            let timers = Timers { due: timer..timers.due.end, ..timers.clone() };
+            rows = self.take_rows(order..range.end, limit, stamp, Some(timers))?;
+        }
+        let is_whole =
+            rows.first().is_none_or(|row| column(row, 6).is_ok_and(|kind: &str| kind == "empty"));
+        if is_whole {
+            rows = self.take_rows(range.clone(), limit, stamp, Some(timers.clone()))?;
+        }
+        if let (Some(clutter), Some(row)) = (self.clutter, rows.first()) {
+            match (column(row, 6)?, column(row, 7)?) {
+                ("taken", Some(last_order)) => {
+                    let passed =
+                        is_whole.then_some(unsigned(row, 8)?.saturating_sub(4 * limit as u64));
+                    clutter
+                        .note(range.start, Found { last_order, due_end: timers.due.end, passed });
+                }
+                ("due", _) if is_whole => clutter.search_again(range.start),
+                _ => {}
+            }
+        }
         match rows.first().map(|row| column(row, 6)).transpose()? {
             Some("empty") => column(&rows[0], 3).map(Taken::Empty),
             Some("due") => documents(rows).map(Taken::Due),
@@ -244,13 +304,18 @@ fn with_contents<'a>(query: Query, contents: impl IntoIterator<Item = Contents<'
 }
 
 fn documents(rows: Vec<Row>) -> Result<Vec<Document>> {
-    let document = |row: Row| {
-        let bytes = |index| column(&row, index).map(Bytes::copy_from_slice);
-        let stamp =
-            Stamp { version: column(&row, 1)?, order: column(&row, 2)?, timer: column(&row, 3)? };
-        Ok(Document { key: column(&row, 0)?, stamp, head: bytes(4)?, body: bytes(5)? })
-    };
     rows.into_iter().map(document).collect()
+}
+
+fn document(row: Row) -> Result<Document> {
+    let bytes = |index| column(&row, index).map(Bytes::copy_from_slice);
+    let stamp =
+        Stamp { version: column(&row, 1)?, order: column(&row, 2)?, timer: column(&row, 3)? };
+    Ok(Document { key: column(&row, 0)?, stamp, head: bytes(4)?, body: bytes(5)? })
+}
+
+fn bigint(count: usize) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
 }
 
 fn unsigned(row: &Row, index: usize) -> Result<u64> {

@@ -37,38 +37,86 @@ BEGIN
         FROM leaseq_documents d WHERE d.key = ANY (keys);
 END $$;
 
-CREATE FUNCTION leaseq_scan(by_column text, first text, beyond text, most bigint, with_bodies boolean)
-RETURNS TABLE (key text, version bigint, order_value text, timer_value text, head bytea, body bytea)
+-- The keys, the scans and the tallies of one read, from one snapshot. `part` is 0 for the keys, and counts the scans from 1 up
+-- and the tallies from -1 down. A tally's row has its least key as `key`, and its count as `version`.
+CREATE FUNCTION leaseq_read(
+    keys text[], by_columns text[], firsts text[], beyonds text[], mosts bigint[], with_bodies boolean[],
+    tally_firsts text[], tally_beyonds text[]
+) RETURNS TABLE (key text, version bigint, order_value text, timer_value text, head bytea, body bytea, part int, body_bytes bigint)
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    first text COLLATE "C";
+    beyond text COLLATE "C";
+    most bigint;
+    whole boolean;
 BEGIN
-    IF by_column = 'key' THEN
-        RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, CASE WHEN with_bodies THEN d.body ELSE '' END
-            FROM leaseq_documents d WHERE d.key >= first AND d.key < beyond ORDER BY d.key LIMIT most;
-    ELSIF by_column = 'order' THEN
-        RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, CASE WHEN with_bodies THEN d.body ELSE '' END
-            FROM leaseq_documents d WHERE d.order_value >= first AND d.order_value < beyond ORDER BY d.order_value LIMIT most;
-    ELSE
-        RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, CASE WHEN with_bodies THEN d.body ELSE '' END
-            FROM leaseq_documents d WHERE d.timer_value >= first AND d.timer_value < beyond ORDER BY d.timer_value LIMIT most;
+    IF cardinality(keys) > 0 THEN
+        RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, ''::bytea, 0, 0::bigint
+            FROM leaseq_documents d WHERE d.key = ANY (keys);
     END IF;
+    FOR i IN 1 .. cardinality(firsts) LOOP
+        first := firsts[i];
+        beyond := beyonds[i];
+        most := mosts[i];
+        whole := with_bodies[i];
+        IF by_columns[i] = 'key' THEN
+            RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, CASE WHEN whole THEN d.body ELSE '' END, i, 0::bigint
+                FROM leaseq_documents d WHERE d.key >= first AND d.key < beyond ORDER BY d.key LIMIT most;
+        ELSIF by_columns[i] = 'order' THEN
+            RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, CASE WHEN whole THEN d.body ELSE '' END, i, 0::bigint
+                FROM leaseq_documents d WHERE d.order_value >= first AND d.order_value < beyond ORDER BY d.order_value LIMIT most;
+        ELSE
+            RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, CASE WHEN whole THEN d.body ELSE '' END, i, 0::bigint
+                FROM leaseq_documents d WHERE d.timer_value >= first AND d.timer_value < beyond ORDER BY d.timer_value LIMIT most;
+        END IF;
+    END LOOP;
+    FOR i IN 1 .. cardinality(tally_firsts) LOOP
+        first := tally_firsts[i];
+        beyond := tally_beyonds[i];
+        part := -i;
+        SELECT min(d.key), count(*), coalesce(sum(octet_length(d.body)), 0) INTO key, version, body_bytes
+            FROM leaseq_documents d WHERE d.order_value >= first AND d.order_value < beyond;
+        RETURN NEXT;
+    END LOOP;
 END $$;
 
-CREATE FUNCTION leaseq_tally(first text, beyond text, OUT documents bigint, OUT body_bytes bigint, OUT least_key text)
-LANGUAGE plpgsql STABLE AS $$
+-- One of the two advisory locks of a topic. See leaseq_tell.
+CREATE FUNCTION leaseq_lock(topic text, which bigint) RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT hashtextextended(topic COLLATE "C", 'leaseq_documents'::regclass::oid::bigint * 2 + which)
+$$;
+
+-- Tells listeners of a write to a topic. Commits that notify pass one at a time, each with its own wait for the disk and the
+-- standby, so of those that overlap only one does. It holds lock 1, and all share lock 0. While that is held no take answers
+-- 'empty', so a receiver whom the first has woken goes on asking until the others have ended too.
+--
+-- An application's transaction may stay open, or roll back, so it always notifies and takes no lock.
+CREATE FUNCTION leaseq_tell(timeout_ms bigint, topic text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT count(*), coalesce(sum(octet_length(body)), 0), min(key) INTO documents, body_bytes, least_key
-        FROM leaseq_documents WHERE order_value >= first AND order_value < beyond;
+    IF timeout_ms IS NOT NULL AND topic <> '' THEN
+        IF pg_try_advisory_xact_lock_shared(leaseq_lock(topic, 0)) THEN
+            IF NOT pg_try_advisory_xact_lock(leaseq_lock(topic, 1)) THEN
+                RETURN;
+            END IF;
+        END IF;
+    END IF;
+    PERFORM pg_notify(leaseq_channel(), topic);
 END $$;
 
 -- With timers, each row's `kind` is 'due' or 'taken', or there is one row 'empty' with the first of the later timers.
+-- A taken row also has the last of the orders that were taken, and how many index entries the search has read.
 CREATE FUNCTION leaseq_take(
     timeout_ms bigint, first text, beyond text, most bigint, new_version bigint, new_order text, new_timer text,
     first_due text, first_later text, beyond_later text, most_due bigint
-) RETURNS TABLE (key text, version bigint, order_value text, timer_value text, head bytea, body bytea, kind text)
-LANGUAGE plpgsql AS $$
+) RETURNS TABLE (
+    key text, version bigint, order_value text, timer_value text, head bytea, body bytea, kind text, last_order text, entries bigint
+) LANGUAGE plpgsql AS $$
+DECLARE
+    chosen text[];
+    earlier bigint := pg_stat_get_xact_tuples_returned('leaseq_documents_order'::regclass)
+        + pg_stat_get_xact_tuples_returned('leaseq_documents_timer'::regclass);
 BEGIN
     IF first_due IS NOT NULL THEN
-        RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, ''::bytea, 'due'::text
+        RETURN QUERY SELECT d.key, d.version, d.order_value, d.timer_value, d.head, ''::bytea, 'due'::text, NULL::text, 0::bigint
             FROM leaseq_documents d WHERE d.timer_value >= first_due AND d.timer_value < first_later
             ORDER BY d.timer_value LIMIT most_due;
         IF FOUND THEN
@@ -76,12 +124,21 @@ BEGIN
         END IF;
     END IF;
     PERFORM leaseq_begin(timeout_ms);
-    RETURN QUERY UPDATE leaseq_documents d SET version = new_version, order_value = new_order, timer_value = new_timer
-        WHERE d.key = ANY (ARRAY(
-            SELECT r.key FROM leaseq_documents r WHERE r.order_value >= first AND r.order_value < beyond
-            ORDER BY r.order_value LIMIT most FOR UPDATE SKIP LOCKED))
-        RETURNING d.key, d.version, d.order_value, d.timer_value, d.head, d.body, 'taken'::text;
-    IF FOUND OR first_due IS NULL THEN
+    SELECT array_agg(r.key), max(r.order_value) INTO chosen, last_order FROM (
+        SELECT d.key, d.order_value FROM leaseq_documents d WHERE d.order_value >= first AND d.order_value < beyond
+        ORDER BY d.order_value LIMIT most FOR UPDATE SKIP LOCKED) r;
+    IF chosen IS NOT NULL THEN
+        entries := pg_stat_get_xact_tuples_returned('leaseq_documents_order'::regclass)
+            + pg_stat_get_xact_tuples_returned('leaseq_documents_timer'::regclass) - earlier;
+        RETURN QUERY UPDATE leaseq_documents d SET version = new_version, order_value = new_order, timer_value = new_timer
+            WHERE d.key = ANY (chosen)
+            RETURNING d.key, d.version, d.order_value, d.timer_value, d.head, d.body, 'taken'::text, last_order, entries;
+        RETURN;
+    END IF;
+    IF first_due IS NULL THEN
+        RETURN;
+    END IF;
+    IF NOT pg_try_advisory_xact_lock(leaseq_lock(split_part(first, '/', 1), 0)) THEN
         RETURN;
     END IF;
     -- A row that another take holds may yet come back, and the deadline of its lease cannot be seen.
@@ -99,7 +156,8 @@ CREATE FUNCTION leaseq_append(
 ) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     numbers bigint[] := '{}';
-    channel text := leaseq_channel();
+    new_key text;
+    told text;
 BEGIN
     PERFORM leaseq_begin(timeout_ms);
     FOR i IN 1 .. cardinality(keys) LOOP
@@ -111,8 +169,12 @@ BEGIN
         FROM (SELECT *, lpad(to_hex(number << 1 | is_odd::int), 16, '0') AS digits
             FROM unnest(numbers, odd, keys, versions, orders, timers, heads, bodies)
                 AS given (number, is_odd, key, version, order_value, timer_value, head, body)) n;
-    -- PostgreSQL sends the same word only once.
-    PERFORM pg_notify(channel, split_part(key, '/', 1)) FROM unnest(keys) AS key;
+    FOREACH new_key IN ARRAY keys LOOP
+        IF split_part(new_key, '/', 1) IS DISTINCT FROM told THEN
+            told := split_part(new_key, '/', 1);
+            PERFORM leaseq_tell(timeout_ms, told);
+        END IF;
+    END LOOP;
     RETURN numbers;
 END $$;
 
@@ -122,6 +184,7 @@ CREATE FUNCTION leaseq_write(
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     c record;
+    topics text[] := '{}';
     told text;
 BEGIN
     PERFORM leaseq_begin(timeout_ms);
@@ -148,14 +211,17 @@ BEGIN
             IF NOT FOUND THEN
                 RAISE no_data_found;
             END IF;
-            IF (c.order_value IS NOT NULL OR c.timer_value IS NOT NULL OR c.topic = '') AND c.topic IS DISTINCT FROM told THEN
-                told := c.topic;
-                PERFORM pg_notify(leaseq_channel(), told);
+            IF (c.order_value IS NOT NULL OR c.timer_value IS NOT NULL OR c.topic = '') AND c.topic <> ALL (topics) THEN
+                topics := topics || c.topic;
             END IF;
         END LOOP;
     EXCEPTION WHEN no_data_found THEN
         RETURN false;
     END;
+    -- Last, since other writers rely on a notification once it has been promised.
+    FOREACH told IN ARRAY topics LOOP
+        PERFORM leaseq_tell(timeout_ms, told);
+    END LOOP;
     RETURN true;
 END $$;
 
@@ -165,7 +231,7 @@ DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY ARRAY['get', 'scan', 'tally', 'take', 'append', 'write'] LOOP
+    FOREACH name IN ARRAY ARRAY['get', 'read', 'take', 'append', 'write'] LOOP
         EXECUTE format('ALTER FUNCTION %I SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off '
             'SET plan_cache_mode = force_generic_plan SET jit = off SET max_parallel_workers_per_gather = 0', 'leaseq_' || name);
     END LOOP;

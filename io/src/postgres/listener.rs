@@ -17,7 +17,7 @@ use super::pooler;
 /// How soon the thread notices that its store has been dropped.
 const LOOK: Duration = Duration::from_secs(1);
 /// The kernel of a server that hangs still answers keepalives, so the server itself is asked this often.
-const PING: Duration = Duration::from_secs(10);
+const PING: Duration = Duration::from_secs(30);
 const RECONNECT: Backoff = Backoff::exponential(Duration::from_millis(100), Duration::from_secs(5));
 
 /// A forked child starts its own.

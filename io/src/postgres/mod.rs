@@ -4,6 +4,7 @@
 //! clear refusal has an unknown outcome. [`enqueue`] and the inbox run in the application's transaction.
 
 mod address;
+mod clutter;
 mod connection;
 mod documents;
 mod failure;

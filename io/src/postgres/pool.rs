@@ -13,6 +13,7 @@ use tokio_postgres::Row;
 use tokio_postgres::config::{LoadBalanceHosts, SslMode, TargetSessionAttrs};
 
 use super::address::{Address, Server};
+use super::clutter::Clutter;
 use super::connection::Connection;
 use super::documents::{Effect, Query};
 use super::failure::{Failure, bad_url};
@@ -32,6 +33,7 @@ pub(super) struct Pool {
     idle: IdleConnections<Connection>,
     pub(super) vacuum: Vacuum,
     pub(super) listener: Listener,
+    pub(super) clutter: Clutter,
 }
 
 impl Pool {
@@ -47,8 +49,16 @@ impl Pool {
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         let (reply_timeout, permits) = (options.reply_timeout, Semaphore::new(options.connections));
         let (idle, vacuum) = (IdleConnections::new(options.connections), Vacuum::default());
-        let pool =
-            Self { address, tls, reply_timeout, permits, idle, vacuum, listener: Listener::new() };
+        let pool = Self {
+            address,
+            tls,
+            reply_timeout,
+            permits,
+            idle,
+            vacuum,
+            listener: Listener::new(),
+            clutter: Clutter::default(),
+        };
         pool.off_runtime(|| {
             let connection = pool.connect()?;
             let prepared =

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use leaseq::document::{
-    Bodies, Change, Document, DocumentStore, Index, Stamp, Taken, Tally, Timers, Unnumbered,
-    Watcher,
+    Answers, Bodies, Change, Document, DocumentStore, Index, Reads, Stamp, Taken, Tally, Timers,
+    Unnumbered, Watcher,
 };
 use leaseq::{Error, ErrorKind, Result};
 
@@ -57,7 +57,11 @@ impl PostgresStore {
     }
 
     fn documents(&self) -> impl DocumentStore {
-        Documents { run: |query| self.0.run(query), timeout: Some(self.0.reply_timeout) }
+        Documents {
+            run: |query| self.0.run(query),
+            timeout: Some(self.0.reply_timeout),
+            clutter: Some(&self.0.clutter),
+        }
     }
 }
 
@@ -116,6 +120,10 @@ impl DocumentStore for PostgresStore {
 
     fn tally(&self, range: Range<&str>) -> Result<Tally> {
         self.documents().tally(range)
+    }
+
+    fn read(&self, reads: &Reads) -> Result<Answers> {
+        self.documents().read(reads)
     }
 
     fn take(&self, range: Range<&str>, limit: usize, stamp: &Stamp) -> Result<Vec<Document>> {

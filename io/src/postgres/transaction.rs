@@ -73,7 +73,7 @@ fn view(run: impl Fn(Query) -> Result<Vec<Row>>) -> impl DocumentStore {
         }
         Ok(rows)
     };
-    Documents { run, timeout: None }
+    Documents { run, timeout: None, clutter: None }
 }
 
 fn explain(error: tokio_postgres::Error) -> Error {

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use leaseq::{Engine, Error, ErrorKind, Result};
+use leaseq::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 
 use super::access::Gate;
@@ -15,10 +15,12 @@ use super::broker::Broker;
 use super::http::{Backend, Http, Port, Site};
 use super::options::ServerOptions;
 use super::reloader::ServerReloader;
+use super::ticks;
 use super::transport::{Desk, Limits, Listener, LoopWaker, Reactor};
+use crate::served::Served;
 use crate::tls::TlsSlot;
 
-/// Serves an engine over TCP and Unix sockets, from one thread of its own. Dropping it shuts it down.
+/// Serves an engine or a store over TCP and Unix sockets, from one thread of its own. Dropping it shuts it down.
 ///
 /// ```
 /// use leaseq::Engine;
@@ -40,7 +42,7 @@ pub struct Server {
     metrics_addr: Option<SocketAddr>,
     http_addr: Option<SocketAddr>,
     reloader: ServerReloader,
-    /// The loop's comes first, and its end ends the other.
+    /// The loop's comes first, and its end ends the others.
     threads: Vec<JoinHandle<io::Result<()>>>,
 }
 
@@ -92,7 +94,7 @@ impl Server {
     }
 
     pub(super) fn start(
-        engine: Engine,
+        served: Served,
         options: ServerOptions,
         shared: Option<&UnixListener>,
     ) -> Result<Self> {
@@ -134,13 +136,18 @@ impl Server {
         let (running, has_ended) = oneshot::channel::<()>();
         let ports: Vec<_> = http.into_iter().chain(metrics).collect();
         let timeout = limits.greeting_timeout;
-        let backend = Backend { engine: engine.clone(), gate: gate.clone(), desk, tls, timeout };
+        let backend = Backend { served: served.clone(), gate: gate.clone(), desk, tls, timeout };
         let http = (!ports.is_empty()).then(|| Http::new(ports, backend)).transpose();
         let http = http.map_err(|error| failed("create the event loop of HTTP", error))?;
+        let (ticking, ticks) = served
+            .engine()
+            .is_none()
+            .then(|| ticks::keep(served.store().blocking().clone()))
+            .unzip();
 
         server.spawn("leaseq-server", move || {
             let (reactor, broker, _running) =
-                (Reactor::new(poll, waker), Broker::new(engine, gate, config), running);
+                (Reactor::new(poll, waker), Broker::new(served, gate, config), (running, ticking));
             for (listener, tls) in listeners {
                 listener.map_or(Ok(()), |it| it.spawn(&reactor, broker.clone(), limits, tls))?;
             }
@@ -151,6 +158,7 @@ impl Server {
             }
             Ok(())
         })?;
+        ticks.map(|ticks| server.spawn("leaseq-ticks", ticks)).transpose()?;
         if let Some(http) = http {
             server.spawn("leaseq-http", move || http.run(has_ended))?;
         }

@@ -9,7 +9,7 @@
 //! | [`access`] | users, passwords, rights and the trail | none of them |
 //! | [`memory`] | the budget for what clients make the server hold | none of them |
 //!
-//! The files beside this one are the public handle, its options, and the fuzz target's door. No folder
+//! The files beside this one are the public handle, its options, the thread for a store's ticks, and the fuzz target's door. No folder
 //! imports them: each gets its share of the options as a plain struct.
 
 mod access;
@@ -21,6 +21,7 @@ mod memory;
 mod options;
 mod reloader;
 mod resp;
+mod ticks;
 mod transport;
 
 pub use access::Users;

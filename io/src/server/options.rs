@@ -5,12 +5,13 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use leaseq::{Engine, Error, ErrorKind, Result};
+use leaseq::{Engine, Error, ErrorKind, QueueStore, Result};
 
 use super::access::Users;
 use super::broker::Config;
 use super::handle::Server;
 use super::transport::Limits;
+use crate::served::Served;
 use crate::tls::ServerTls;
 
 /// Where a server listens unless it is told otherwise: `127.0.0.1:7411`.
@@ -184,15 +185,24 @@ impl ServerOptions {
     /// be bound. [`Unsupported`](ErrorKind::Unsupported) for TCP without a password, on a system that
     /// cannot say which user connects.
     pub fn start(&self, engine: &Engine) -> Result<Server> {
+        self.start_over(engine.clone())
+    }
+
+    /// As [`start`](Self::start), over any store. The server keeps nothing of its own, so any number may share a database,
+    /// and a receipt from one is good at another. It blocks until the store has answered.
+    ///
+    /// Only an engine has streams, claims, backups, and the calls that move, edit or drop. Over another store they are
+    /// answered as [`Unsupported`](ErrorKind::Unsupported), and a transaction can only put messages into one queue.
+    pub fn start_over(&self, store: impl QueueStore + 'static) -> Result<Server> {
         self.check()?;
         let addr = self.addr.or(self.socket.is_none().then_some(DEFAULT_ADDR));
-        Server::start(engine.clone(), Self { addr, ..self.clone() }, None)
+        Server::start(Served::of_store(store)?, Self { addr, ..self.clone() }, None)
     }
 
     /// Serves the listener of a shared directory, and nothing else.
     pub(crate) fn share(&self, engine: &Engine, listener: &UnixListener) -> Result<Server> {
         let only = Self { max_memory: self.max_memory, ..Self::default() };
-        only.check().and_then(|()| Server::start(engine.clone(), only, Some(listener)))
+        only.check().and_then(|()| Server::start(engine.clone().into(), only, Some(listener)))
     }
 
     pub(super) fn limits(&self) -> Limits {

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::rig::{Ran, Rig};
+use rustix::process::Signal;
+
+use crate::rig::{Ran, Rig, Running};
 
 fn at(url: &str, mut rig: Rig) -> Rig {
     rig.place = format!("--store {url}");
@@ -33,6 +35,8 @@ fn works_through(rig: &Rig) {
     rig.run("resume jobs").text();
     assert_eq!(rig.json("stats jobs")["queues"][0]["paused"], false);
     assert_eq!(rig.json("purge jobs")["purged"], 1);
+    rig.run("put jobs f --tenant t").text();
+    assert_eq!(rig.json("discard jobs --tenant t --yes")["discarded"], 1);
     rig.run("stats missing").fails(1, "\"missing\"");
 }
 
@@ -47,9 +51,31 @@ fn the_commands_of_the_port_work_on_any_store() {
 }
 
 #[test]
+fn serve_takes_any_store_but_a_server_and_no_option_of_a_directory() {
+    let urls = [
+        "dir:data",
+        "file:data",
+        #[cfg(feature = "sqlite")]
+        "sqlite:queues.db",
+    ];
+    for url in urls {
+        let mut rig = Rig::new();
+        let mut server =
+            Running::start(rig.bare(&format!("serve --store {url} --listen 127.0.0.1:0")));
+        rig.place = server.line().replace("listening on", "--addr");
+        works_through(&rig);
+        assert_eq!(server.stop(Signal::TERM), Some(0));
+    }
+    let rig = Rig::new();
+    rig.run_bare("serve --store file:data --standby").fails(2, "--standby is for a directory");
+    rig.run_bare("serve --store leaseq://127.0.0.1:1").fails(2, "another server");
+    assert!(!rig.path("data").exists());
+}
+
+#[test]
 fn the_other_commands_refuse_a_url() {
     let rig = at("dir:data", Rig::new());
-    let commands = "drop jobs,tail s,backup --to new,serve,verify,\
+    let commands = "drop jobs,tail s,backup --to new,verify,\
                     inspect,salvage --to new";
     for words in commands.split(',') {
         rig.run(words).fails(2, "--store");

@@ -36,16 +36,22 @@ pub(crate) fn serve_if_member() {
         eprintln!("a member {panic}");
         process::exit(1);
     }));
-    let [index, journal, url] = orders.lines().collect::<Vec<_>>().try_into().unwrap();
+    let [index, journal, url, ack_url] = orders.lines().collect::<Vec<_>>().try_into().unwrap();
     let index = index.parse().unwrap();
     let journal = Journal::open(journal.as_ref(), index);
     journal.note(Event::Started, Subject::default());
     assert_eq!(io::stdin().lines().next().unwrap().unwrap(), OPEN);
     let store = open(url);
+    let acks = if ack_url == url { store.clone() } else { open(ack_url) };
     let spec = QueueSpec::new(QUEUE).unlimited_attempts().visibility(VISIBILITY);
     store.declare(spec.dedupe_window(10 * PATIENCE)).unwrap();
-    let member =
-        Member { store: &*store, journal, is_sending: true.into(), keeps_a_lease: false.into() };
+    let member = Member {
+        store: &*store,
+        acks: &*acks,
+        journal,
+        is_sending: true.into(),
+        keeps_a_lease: false.into(),
+    };
     thread::scope(|scope| {
         scope.spawn(|| member.produce(index));
         scope.spawn(|| member.consume());
@@ -63,6 +69,7 @@ pub(crate) fn serve_if_member() {
 
 struct Member<'a> {
     store: &'a dyn QueueStore,
+    acks: &'a dyn QueueStore,
     journal: Journal,
     is_sending: AtomicBool,
     keeps_a_lease: AtomicBool,
@@ -108,7 +115,7 @@ impl Member<'_> {
             }
             thread::sleep(WORK);
             self.journal.note(Event::Handled, subject);
-            if self.persist(|| self.store.ack(QUEUE, lease.receipt())) {
+            if self.persist(|| self.acks.ack(QUEUE, lease.receipt())) {
                 self.journal.note(Event::Acked, subject);
             }
         }

@@ -35,16 +35,24 @@ const PATIENCE: Duration = Duration::from_secs(120);
 ///
 /// Returns how many of the members' calls failed from then on. All were retryable.
 pub(crate) fn run(url: &str, disrupt: impl FnOnce()) -> usize {
+    run_through(&[url], disrupt)
+}
+
+/// As [`run`], where the members take turns at several URLs of one store. A member puts and gets at one, and acknowledges
+/// at the next.
+pub(crate) fn run_through(urls: &[&str], disrupt: impl FnOnce()) -> usize {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("journal");
     let journal = Journal::open(&path, MEMBERS);
-    let members = (0..MEMBERS).map(|member| start(member, url, &path)).collect();
+    let members = (0..MEMBERS)
+        .map(|member| start(member, [member, member + 1].map(|it| urls[it % urls.len()]), &path))
+        .collect();
     let mut crew = Crew { members, journal };
 
     crew.wait_for("the members to start", |entries| entries.len() == MEMBERS);
     (0..MEMBERS).for_each(|member| crew.tell(member, member::OPEN));
     crew.wait_for("traffic", |entries| (0..MEMBERS).all(|member| has_worked(entries, member, 0)));
-    let store = open(url);
+    let store = open(urls[0]);
     crew.tell(VICTIM, member::KEEP_A_LEASE);
     crew.wait_for("the victim to keep a lease", |all| all.iter().any(|it| it.event == Event::Kept));
     let mut victim = crew.members.remove(VICTIM);
@@ -76,11 +84,11 @@ fn open(url: &str) -> Arc<dyn QueueStore> {
     url.parse::<StoreUrl>().unwrap().open().unwrap()
 }
 
-fn start(member: usize, url: &str, journal: &Path) -> Child {
+fn start(member: usize, [url, ack_url]: [&str; 2], journal: &Path) -> Child {
     let test = thread::current().name().expect("a test's thread has its name").to_owned();
     Command::new(env::current_exe().unwrap())
         .args([&test, "--exact", "--include-ignored", "--nocapture"])
-        .env(member::ORDERS, format!("{member}\n{}\n{url}", journal.display()))
+        .env(member::ORDERS, format!("{member}\n{}\n{url}\n{ack_url}", journal.display()))
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .spawn()

@@ -177,6 +177,18 @@ fn an_abandoned_transaction_is_ended_and_the_application_s_is_not() {
     let dead =
         client(&url, |it| it.driver_info = Some(DriverInfo::builder().name("leaseq").build()));
 
+    // One on a slow link idles for longer in all than the limit, but never for as long at a time.
+    let (mut slow, documents) =
+        (hold(&dead, "slow"), dead.database(name).collection::<Fields>("leaseq_documents"));
+    let give_way =
+        [("a", 1), ("c", 1)].map(|(key, expected)| Change::Delete { key: key.into(), expected });
+    for _ in 0..5 {
+        thread::sleep(std::time::Duration::from_secs(1));
+        assert!(!store.write(&give_way).unwrap());
+        wait(documents.delete_one(doc! { "_id": "slow" }).session(&mut slow));
+    }
+    wait(slow.commit_transaction());
+
     // A statement waits for the document, and a transaction gives way.
     let _first = hold(&dead, "a");
     assert_eq!(store.take("o".."p", 1, &leased()).unwrap()[0].key, "a");

@@ -1,5 +1,6 @@
 //! Tests against a real PostgreSQL. `.ci/postgres` starts one, and runs them with `--ignored`.
 
+mod clutter;
 mod connecting;
 #[path = "../first_format/mod.rs"]
 mod first_format;

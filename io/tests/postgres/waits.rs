@@ -4,7 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use leaseq::{DocumentQueue, Message, MessageState, QueueSpec, QueueStore, Receive};
+use leaseq::{
+    DocumentQueue, Message, MessageState, QueueSet, QueueSpec, QueueStore, Receive, Schedule,
+    Setting, When,
+};
 use leaseq_io::postgres::PostgresStore;
 
 use crate::{Schema, eventually};
@@ -22,8 +25,12 @@ fn fall_quiet(schema: &Schema, queues: &DocumentQueue<PostgresStore>) {
     let latest = "SELECT (extract(epoch FROM max(query_start)) * 1e6)::bigint FROM pg_stat_activity \
         WHERE application_name = current_schema AND query NOT LIKE '%pg_stat_activity%' AND query LIKE '%leaseq%'";
     let short = || Receive::up_to(1).wait(Duration::from_millis(20));
-    let idle =
-        || (0..10).for_each(|_| assert!(queues.receive("jobs", short()).unwrap().is_empty()));
+    let set = QueueSet::new(["jobs"]).unwrap();
+    let is_empty = || {
+        queues.receive("jobs", short()).unwrap().is_empty()
+            && queues.receive_any(&set, short()).unwrap().is_empty()
+    };
+    let idle = || (0..5).for_each(|_| assert!(is_empty()));
     let is_quiet = (0..20).any(|_| {
         let before = schema.count(latest);
         thread::scope(|scope| (0..50).for_each(|_| drop(scope.spawn(idle))));
@@ -87,6 +94,77 @@ fn idle_receivers_send_nothing_and_miss_no_change_of_another_process() {
     fall_quiet(&schema, &queues);
     transaction.commit().unwrap();
     assert_eq!(receive(&queues), 1);
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn idle_receivers_wake_for_a_tenant_a_tick_a_rate_and_a_freed_place() {
+    let schema = Schema::new();
+    let (queues, other) = (schema.queues(), schema.queues());
+    let spec =
+        QueueSpec::new("jobs").visibility(Duration::from_secs(3600)).max_leased_per_tenant(1);
+    other.declare(spec).unwrap();
+    fall_quiet(&schema, &queues);
+    other.enqueue_batch("jobs", &vec![Message::new("a").tenant("t"); 2]).unwrap();
+    let first = queues.receive("jobs", Receive::up_to(2).wait(WAIT)).unwrap();
+    fall_quiet(&schema, &queues);
+    assert!(first.len() == 1 && other.ack("jobs", first[0].receipt()).unwrap());
+    assert_eq!(receive(&queues), 1);
+
+    let rate = leaseq::Rate::new(1, Duration::from_millis(300));
+    other
+        .alter("jobs", &[Setting::MaxLeasedPerTenant(None), Setting::RateLimit(Some(rate))])
+        .unwrap();
+    fall_quiet(&schema, &queues);
+    other.enqueue_batch("jobs", &vec![Message::new("paced"); 2]).unwrap();
+    assert_eq!([receive(&queues), receive(&queues)], [1, 1]);
+
+    fall_quiet(&schema, &queues);
+    other
+        .schedule(Schedule::new("beat", When::Every(Duration::from_millis(300)), "jobs", "tick"))
+        .unwrap();
+    assert_eq!(receive(&queues), 1);
+}
+
+/// A trigger that runs at the commit holds each of two writers up, for as long as the test holds a lock.
+#[test]
+#[ignore = "needs a server"]
+fn of_two_commits_that_overlap_one_notifies_and_a_receiver_gets_the_messages_of_both() {
+    let schema = Schema::new();
+    let (queues, other, mut gate) = (schema.queues(), schema.queues(), schema.connect());
+    let hold_up = "CREATE FUNCTION hold_up() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN \
+        PERFORM set_config('lock_timeout', '0', true), pg_advisory_xact_lock(TG_RELID::int, length(NEW.body)); RETURN NULL; END $$; \
+        CREATE CONSTRAINT TRIGGER hold_up AFTER INSERT ON leaseq_documents INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION hold_up(); \
+        SELECT pg_advisory_lock('leaseq_documents'::regclass::int, n) FROM generate_series(1, 2) n";
+    gate.batch_execute(hold_up).unwrap();
+    let channel: String = gate.query_one("SELECT leaseq_channel()", &[]).unwrap().get(0);
+    gate.batch_execute(&format!("LISTEN {channel}; SELECT 1")).unwrap();
+    let mut open = |bytes| {
+        gate.batch_execute(&format!(
+            "SELECT pg_advisory_unlock('leaseq_documents'::regclass::int, {bytes})"
+        ))
+        .unwrap()
+    };
+    fall_quiet(&schema, &queues);
+    thread::scope(|scope| {
+        for (count, payload) in [(1, "a"), (2, "bb")] {
+            let (other, message) = (&other, Message::new(payload));
+            scope.spawn(move || other.enqueue("jobs", message).unwrap());
+            schema.wait_for_sessions(count, "wait_event = 'advisory'");
+        }
+        open(1);
+        assert_eq!(receive(&queues), 1);
+        assert!(
+            queues
+                .receive("jobs", Receive::up_to(1).wait(Duration::from_millis(50)))
+                .unwrap()
+                .is_empty()
+        );
+        open(2);
+        assert_eq!(receive(&queues), 1);
+    });
+    gate.batch_execute("SELECT 1").unwrap();
+    assert_eq!(gate.notifications().len(), 1);
 }
 
 #[test]

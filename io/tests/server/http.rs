@@ -14,8 +14,12 @@ pub(crate) struct Http(SocketAddr, Vec<String>);
 
 impl Http {
     pub(crate) fn of(fixture: &Fixture) -> Self {
+        Self::at(&fixture.server)
+    }
+
+    pub(crate) fn at(server: &Server) -> Self {
         Self(
-            fixture.server.http_addr().unwrap(),
+            server.http_addr().unwrap(),
             vec!["Host: localhost".into(), "Content-Type: application/json".into()],
         )
     }

@@ -18,6 +18,7 @@ mod process;
 mod queues;
 mod rights;
 mod routing;
+mod store;
 mod streams;
 mod tls;
 mod transactions;

@@ -1,7 +1,7 @@
 //! Finding, listing and removing messages by their ids.
 
 use super::call::{CHUNK, Call};
-use super::edit::{Edit, Transition};
+use super::edit::Transition;
 use super::layout::{Id, IndexRange, Prefix};
 use super::message::{MessageHead, Phase};
 use crate::api::{MessageId, MessageState, PageParts, Peeked};
@@ -12,8 +12,7 @@ use crate::error::Result;
 impl Call<'_> {
     pub(super) fn find(&self, id: MessageId) -> Result<Option<Peeked>> {
         let Some(key) = Id::of(id).map(|id| self.layout().message(id)) else { return Ok(None) };
-        let only = IndexRange(key.clone()..key + " ");
-        let found = self.store.scan(Index::Key, only.range(), 1, Bodies::With)?.pop();
+        let found = self.scan(IndexRange::whole_document(key))?.pop();
         found.map_or(Ok(None), |document| self.peeked(document))
     }
 
@@ -62,20 +61,9 @@ impl Call<'_> {
 
     /// False if it is gone, or if it is leased and `may_be_leased` is not set.
     pub(super) fn remove(&self, id: MessageId, may_be_leased: bool) -> Result<bool> {
-        let mut retries = self.retries();
-        loop {
-            let Some(old) = self.messages(Id::of(id))?.pop() else { return Ok(false) };
-            let head = old.head.clone().at(self.now(), self.settings());
-            if !head
-                .is_some_and(|head| may_be_leased || !matches!(head.phase, Phase::Leased { .. }))
-            {
-                return Ok(false);
-            }
-            if self.commit(vec![Edit { old, transition: Transition::Discarded }])? {
-                return Ok(true);
-            }
-            retries.lost(1)?;
-        }
+        self.edit_one(Id::of(id), |head, _| {
+            (may_be_leased || !head.is_leased()).then_some(Transition::Discarded)
+        })
     }
 
     /// As it is once its timers are applied, which this leaves to others. `None` if that discards it.

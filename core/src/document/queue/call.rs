@@ -1,9 +1,7 @@
-//! What one call on one queue works with, and how it tries again after losing a race.
+//! What one call on one queue works with.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -12,18 +10,16 @@ use super::damage::unless_damaged;
 use super::heads::Head;
 use super::layout::{Id, IndexRange, Layout};
 use super::message::MessageDocument;
-use crate::admission::Backoff;
+use super::retries::Retries;
 use crate::api::QueueSettings;
 use crate::clock::{ManualClock, Millis, Moment};
 use crate::document::port::{Bodies, Change, Document, DocumentStore, Index, Stamp};
+use crate::document::reads::{Answers, Reads, Scan};
 use crate::error::{Error, ErrorKind, Result};
+use crate::queue::rules::Rules;
 
 /// The most messages that one write changes, an enqueue aside.
 pub(super) const CHUNK: usize = 1000;
-/// How long a call goes on losing races before it gives up.
-const CONTENTION_LIMIT: Duration = Duration::from_secs(10);
-const AFTER_CONFLICT: Backoff =
-    Backoff::exponential(Duration::from_micros(64), Duration::from_millis(16));
 
 /// A version for a changed document. It is random, not counted, so that a document which is deleted
 /// and inserted again does not repeat a version that a slow writer still expects.
@@ -39,11 +35,15 @@ pub(super) struct Call<'a> {
 
 impl Call<'_> {
     pub(super) fn layout(&self) -> Layout<'_> {
-        Layout(self.queue.spec.name())
+        Layout(self.queue.name())
     }
 
     pub(super) fn settings(&self) -> &QueueSettings {
-        self.queue.spec.settings()
+        self.rules().settings()
+    }
+
+    pub(super) fn rules(&self) -> &Rules {
+        &self.queue.rules
     }
 
     pub(super) fn moment(&self) -> Moment {
@@ -69,17 +69,24 @@ impl Call<'_> {
         &self,
         ids: impl IntoIterator<Item = Id>,
     ) -> Result<Vec<MessageDocument>> {
-        let keys: Vec<_> = ids.into_iter().map(|id| self.layout().message(id)).collect();
-        self.decode(&self.get(&keys)?)
+        let keys = ids.into_iter().map(|id| self.layout().message(id)).collect();
+        self.decode(&self.read(Reads { keys, ..Reads::default() })?.documents)
     }
 
     /// The documents that exist among `keys`, which may repeat.
     pub(super) fn fetch(&self, keys: impl IntoIterator<Item = String>) -> Result<Fetched> {
-        let mut keys: Vec<_> = keys.into_iter().collect();
-        keys.sort_unstable();
-        keys.dedup();
-        let documents = self.get(&keys)?.into_iter();
-        Ok(Fetched(documents.map(|document| (document.key.clone(), document)).collect()))
+        Ok(self
+            .read(Reads { keys: keys.into_iter().collect(), ..Reads::default() })?
+            .documents
+            .into())
+    }
+
+    pub(super) fn scan(&self, Scan { index, range, limit, bodies }: Scan) -> Result<Vec<Document>> {
+        self.store.scan(index, &range.start..&range.end, limit, bodies)
+    }
+
+    pub(super) fn read(&self, reads: Reads) -> Result<Answers> {
+        read(self.store, reads)
     }
 
     /// False if it lost a race.
@@ -91,12 +98,20 @@ impl Call<'_> {
     }
 
     pub(super) fn retries(&self) -> Retries<'_> {
-        Retries::new(self.queue.spec.name())
+        Retries::new(self.queue.name())
     }
+}
 
-    fn get(&self, keys: &[String]) -> Result<Vec<Document>> {
-        if keys.is_empty() { Ok(Vec::new()) } else { self.store.get(keys) }
+/// Keys may repeat, and all lists may be empty. The answer has as many scans and tallies as were asked for.
+pub(super) fn read(store: &dyn DocumentStore, mut reads: Reads) -> Result<Answers> {
+    reads.keys.sort_unstable();
+    reads.keys.dedup();
+    let asked = (reads.scans.len(), reads.tallies.len());
+    let answers = if asked == (0, 0) { reads.one_by_one(store)? } else { store.read(&reads)? };
+    if asked != (answers.scans.len(), answers.tallies.len()) {
+        return Err(Error::new(ErrorKind::Io, "the store did not answer each of several reads"));
     }
+    Ok(answers)
 }
 
 /// Inserts a document that has no body and no timer, or updates it from the version `expected`.
@@ -122,6 +137,10 @@ pub(super) fn put_stamped(
     }
 }
 
+pub(super) fn delete(old: &Document) -> Change {
+    Change::Delete { key: old.key.clone(), expected: old.stamp.version }
+}
+
 /// The error of a call that takes several writes. If an earlier one was applied (`has_begun`), the call
 /// as a whole has an unknown outcome.
 pub(super) fn interrupted(error: Error, has_begun: bool) -> Error {
@@ -145,68 +164,21 @@ pub(super) fn for_each_document(
 /// The documents of one `Call::fetch`, by key.
 pub(super) struct Fetched(HashMap<String, Document>);
 
+impl From<Vec<Document>> for Fetched {
+    fn from(documents: Vec<Document>) -> Self {
+        Self(documents.into_iter().map(|document| (document.key.clone(), document)).collect())
+    }
+}
+
 impl Fetched {
+    pub(super) fn document(&self, key: &str) -> Option<&Document> {
+        self.0.get(key)
+    }
+
     /// A document's version and head. A damaged one is logged and has no head, so that the caller can
     /// write over it.
     pub(super) fn get<H: Head>(&self, key: &str) -> Result<(Option<i64>, Option<H>)> {
-        let Some(document) = self.0.get(key) else { return Ok((None, None)) };
+        let Some(document) = self.document(key) else { return Ok((None, None)) };
         Ok((Some(document.stamp.version), unless_damaged(key, H::decode(document))?))
-    }
-}
-
-/// The state of a call whose writes lose races. Each loss means that another call's write was applied.
-pub(super) struct Retries<'a> {
-    queue: &'a str,
-    first_loss: Option<Instant>,
-    losses: u32,
-    /// How many messages to put in the next write. A loss halves it, because a write conflicts if any one
-    /// of its documents has changed, so a large one could lose to small ones for ever.
-    pub(super) chunk: usize,
-}
-
-impl<'a> Retries<'a> {
-    pub(super) fn new(queue: &'a str) -> Self {
-        Self { queue, first_loss: None, losses: 0, chunk: CHUNK }
-    }
-
-    /// Calls `write` until it answers true.
-    pub(super) fn repeat(mut self, mut write: impl FnMut() -> Result<bool>) -> Result<()> {
-        while !write()? {
-            self.lost(1)?;
-        }
-        Ok(())
-    }
-
-    /// Takes the answer to a write of `tried` messages, sets `chunk` for the next, and returns whether
-    /// the write was applied. If the store may have refused it for its size, that is no error yet.
-    pub(super) fn record(&mut self, tried: usize, written: Result<bool>) -> Result<bool> {
-        let is_size = |error: &Error| {
-            matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Full)
-                && !error.is_outcome_unknown()
-        };
-        match &written {
-            Ok(true) => *self = Self { chunk: CHUNK.min(self.chunk * 2), ..Self::new(self.queue) },
-            Ok(false) => self.lost(tried)?,
-            Err(error) if tried > 1 && is_size(error) => self.chunk = tried / 2,
-            Err(_) => return written,
-        }
-        Ok(written.unwrap_or(false))
-    }
-
-    /// Records that a write of `tried` messages lost. Pauses from the second loss on, and fails once the
-    /// losses have gone on for `CONTENTION_LIMIT`.
-    pub(super) fn lost(&mut self, tried: usize) -> Result<()> {
-        if self.first_loss.get_or_insert_with(Instant::now).elapsed() > CONTENTION_LIMIT {
-            let text = format!(
-                "queue {:?} is too busy: other calls won every race for {CONTENTION_LIMIT:?}; try again",
-                self.queue
-            );
-            return Err(Error::new(ErrorKind::Unavailable, text));
-        }
-        if self.losses > 0 {
-            thread::sleep(AFTER_CONFLICT.delay(self.losses));
-        }
-        (self.losses, self.chunk) = (self.losses + 1, tried.div_ceil(2).max(1));
-        Ok(())
     }
 }

@@ -7,24 +7,32 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::heads::Head;
 use super::layout::Layout;
-use super::waits::Waits;
+use super::local::Local;
 use crate::api::QueueSpec;
 use crate::clock::Millis;
 use crate::document::port::{DocumentStore, Stamp};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
+use crate::queue::rules::Rules;
 use crate::sync::locks::RwLock;
 
 /// A cached declaration is read again once this has passed, on the handle's clock or in real time.
 const CACHE_TIME: Duration = Duration::from_millis(500);
 
+/// The head of a declaration.
+pub(super) struct Declared {
+    pub(super) spec: QueueSpec,
+    /// How often the limits for each tenant have changed. A tenant that earlier ones held back is looked at again.
+    pub(super) limits_epoch: u64,
+}
+
 /// One reading of a queue's declaration.
 pub(super) struct Declaration {
-    pub(super) spec: QueueSpec,
-    pub(super) is_paused: bool,
+    pub(super) rules: Rules,
+    pub(super) limits_epoch: u64,
     pub(super) version: i64,
-    /// `Catalog::keep` carries it over to the next reading, so a receiver that waits on an old reading is still woken.
-    pub(super) waits: Arc<Waits>,
+    /// `Catalog::keep` carries it over to the next reading.
+    pub(super) local: Arc<Local>,
     /// Whether `Call::prune` has run since this reading, which limits it to twice a second.
     pub(super) is_pruned: AtomicBool,
     pub(super) store_time: Option<StoreTime>,
@@ -66,6 +74,10 @@ impl Reading {
 }
 
 impl Declaration {
+    pub(super) fn name(&self) -> &str {
+        self.rules.spec.name()
+    }
+
     /// Asks the store.
     pub(super) fn read(
         store: &dyn DocumentStore,
@@ -76,8 +88,8 @@ impl Declaration {
         let Some(document) = store.get(&[Layout(name).declaration()])?.pop() else {
             return Ok(None);
         };
-        let spec = match QueueSpec::decode(&document) {
-            Ok(spec) if spec.name() == name => spec,
+        let declared = match Declared::decode(&document) {
+            Ok(declared) if declared.spec.name() == name => declared,
             Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
             _ => {
                 let text = format!(
@@ -88,13 +100,13 @@ impl Declaration {
                 return Err(Error::new(ErrorKind::Damaged, text));
             }
         };
-        Self::new(store, spec, &document.stamp, read_at).map(Some)
+        Self::new(store, declared, &document.stamp, read_at).map(Some)
     }
 
     /// Asks the store for its time.
     pub(super) fn new(
         store: &dyn DocumentStore,
-        spec: QueueSpec,
+        Declared { spec, limits_epoch }: Declared,
         stamp: &Stamp,
         read_at: Reading,
     ) -> Result<Self> {
@@ -105,10 +117,10 @@ impl Declaration {
             lag: asked_at.elapsed(),
         });
         Ok(Self {
-            spec,
-            is_paused: stamp.order.is_some(),
+            rules: Rules::new(spec, stamp.order.is_some()),
+            limits_epoch,
             version: stamp.version,
-            waits: Arc::new(Waits::new()),
+            local: Arc::new(Local::new()),
             is_pruned: AtomicBool::new(false),
             store_time,
             read_at,
@@ -148,15 +160,22 @@ impl Catalog {
     /// Caches `declaration`, unless a racing call has cached a later reading. Returns the cached one.
     pub(super) fn keep(&self, mut declaration: Declaration) -> Arc<Declaration> {
         let mut queues = self.queues.write();
-        if let Some(old) = queues.get(declaration.spec.name()) {
+        if let Some(old) = queues.get(declaration.name()) {
             if old.read_at.instant > declaration.read_at.instant {
                 return old.clone();
             }
-            declaration.waits = old.waits.clone();
+            declaration.local = old.local.clone();
         }
         let declaration = Arc::new(declaration);
-        queues.insert(declaration.spec.name().to_owned(), declaration.clone());
+        queues.insert(declaration.name().to_owned(), declaration.clone());
         declaration
+    }
+}
+
+impl Drop for Catalog {
+    /// An async receive may still wait, on a store that has been closed.
+    fn drop(&mut self) {
+        self.queues.get_mut().values().for_each(|queue| queue.local.waits.stir());
     }
 }
 
@@ -168,12 +187,12 @@ impl Watcher {
     pub fn changed(&self, topic: &str) {
         let Some(catalog) = self.0.upgrade() else { return };
         if !topic.is_empty() {
-            return catalog.latest(topic).iter().for_each(|queue| queue.waits.notify(1));
+            return catalog.latest(topic).iter().for_each(|queue| queue.local.waits.stir());
         }
         // First, so that whoever sees the news reads the declaration again.
         catalog.redeclarations.fetch_add(1, SeqCst);
         let queues: Vec<_> = catalog.queues.read().values().cloned().collect();
-        queues.iter().for_each(|queue| queue.waits.notify(1));
+        queues.iter().for_each(|queue| queue.local.waits.stir());
     }
 
     /// Whether its handle has been dropped.

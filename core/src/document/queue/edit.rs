@@ -1,9 +1,11 @@
-//! The one way in which stored messages change: together with their groups and keys, in one write.
+//! The one way in which stored messages change: together with their groups, tenants and keys, in one write.
+
+use std::collections::HashSet;
 
 use super::call::{Call, Fetched, new_version, put, put_stamped};
 use super::groups::GroupChanges;
 use super::heads::{Discards, TakenKey};
-use super::layout::Prefix;
+use super::layout::{Id, Layout, Prefix};
 use super::message::{MessageDocument, MessageHead, Phase};
 use crate::clock::{Millis, span_ms};
 use crate::document::port::Change;
@@ -33,6 +35,25 @@ impl Edit {
         }
     }
 
+    /// The change to the message's own document.
+    pub(super) fn change(&self, layout: Layout<'_>, version: i64) -> Change {
+        let (key, expected) = (layout.message(self.old.id), self.old.version);
+        match self.new_head() {
+            Some(new) => {
+                put_stamped(key, Some(expected), new.stamp(layout, self.old.id, version), new)
+            }
+            None => Change::Delete { key, expected },
+        }
+    }
+
+    pub(super) fn makes_ready(&self) -> bool {
+        self.new_head().is_some_and(|new| new.phase == Phase::Ready)
+    }
+
+    pub(super) fn ends_lease(&self) -> bool {
+        self.old.head.is_leased() && !self.new_head().is_some_and(MessageHead::is_leased)
+    }
+
     /// The message's dedupe key, if the edit deletes the message.
     fn freed_key(&self) -> Option<&str> {
         self.old.head.dedupe_key().filter(|_| self.new_head().is_none())
@@ -51,41 +72,80 @@ impl Call<'_> {
 
     /// Applies edits of distinct messages. False, with nothing changed, if it lost a race.
     pub(super) fn commit(&self, edits: Vec<Edit>) -> Result<bool> {
-        let layout = self.layout();
-        let groups = GroupChanges::of(&edits, layout);
-        let counter = (discarded(&edits) > 0).then(|| layout.prefix(Prefix::DISCARDS));
-        let keys = edits.iter().filter_map(Edit::freed_key);
-        let keys = keys.map(|key| layout.by_label(Prefix::DEDUPE, key));
-        let fetched = self.fetch(keys.chain(groups.keys()).chain(counter))?;
-        self.commit_with(groups, &fetched, edits)
+        self.commit_beside(edits, Vec::new())
     }
 
-    /// As `commit`. `fetched` holds the groups, dedupe keys and discard counter that the edits change.
-    pub(super) fn commit_with(
+    /// As `commit`, with `others` in the same write. Each takes the place of a change that the edits would make to its document.
+    pub(super) fn commit_beside(
         &self,
-        groups: GroupChanges,
-        fetched: &Fetched,
         mut edits: Vec<Edit>,
+        mut others: Vec<Change>,
     ) -> Result<bool> {
-        let (layout, discarded) = (self.layout(), discarded(&edits));
-        let mut changes = self.choose_leads(groups, fetched, &mut edits)?;
-        changes.extend(self.count_discards(fetched, discarded)?);
-        let version = new_version();
-        for edit in &edits {
-            let (key, expected) = (layout.message(edit.old.id), edit.old.version);
-            changes.push(match edit.new_head() {
-                Some(new) => {
-                    put_stamped(key, Some(expected), new.stamp(layout, edit.old.id, version), new)
-                }
-                None => Change::Delete { key, expected },
-            });
-            changes.extend(self.free_key(edit, fetched)?);
+        let mut groups = GroupChanges::of(&edits, self.layout());
+        let fetched = self.fetch_with_groups(self.keys_beside(&edits), &mut groups)?;
+        others.extend(self.choose_leads(groups, &fetched, &mut edits)?);
+        self.write_edits(&edits, &fetched, others)
+    }
+
+    /// Applies `transition` to one message, as it is by now. False if it is gone, or if that gives `None`.
+    pub(super) fn edit_one(
+        &self,
+        id: Option<Id>,
+        transition: impl Fn(MessageHead, Millis) -> Option<Transition>,
+    ) -> Result<bool> {
+        let mut retries = self.retries();
+        loop {
+            let Some(old) = self.messages(id)?.pop() else { return Ok(false) };
+            let now = self.now();
+            let head = old.head.clone().at(now, self.settings());
+            let Some(transition) = head.and_then(|head| transition(head, now)) else {
+                return Ok(false);
+            };
+            if self.commit(vec![Edit { old, transition }])? {
+                return Ok(true);
+            }
+            retries.lost(1)?;
         }
+    }
+
+    /// The keys of what may have to change with `edits`, their groups aside.
+    pub(super) fn keys_beside(&self, edits: &[Edit]) -> Vec<String> {
+        let layout = self.layout();
+        let counter = (discarded(edits) > 0).then(|| layout.prefix(Prefix::DISCARDS));
+        let keys = edits.iter().filter_map(Edit::freed_key).map(|key| layout.dedupe(key));
+        keys.chain(counter)
+            .chain(self.tenant_keys(edits))
+            .chain(self.departures_key(edits))
+            .collect()
+    }
+
+    /// The edits have their leads, and `fetched` holds what `keys_beside` names.
+    pub(super) fn write_edits(
+        &self,
+        edits: &[Edit],
+        fetched: &Fetched,
+        mut changes: Vec<Change>,
+    ) -> Result<bool> {
+        let mut beside = self.change_tenants(edits, fetched)?;
+        beside.extend(self.count_discards(fetched, discarded(edits))?);
+        beside.extend(self.count_departures(edits, fetched)?);
+        for edit in edits {
+            beside.extend(self.free_key(edit, fetched)?);
+        }
+        if !beside.is_empty() {
+            let given: HashSet<_> = changes.iter().map(Change::key).collect();
+            beside.retain(|change| !given.contains(change.key()));
+        }
+        let version = new_version();
+        changes.extend(
+            beside.into_iter().chain(edits.iter().map(|edit| edit.change(self.layout(), version))),
+        );
 
         let is_written = self.write(changes)?;
-        if is_written {
-            let new = edits.iter().filter_map(Edit::new_head);
-            self.queue.waits.notify(new.filter(|new| new.phase == Phase::Ready).count());
+        let is_news =
+            |edit: &Edit| edit.makes_ready() || edit.ends_lease() && self.rules().has_limits;
+        if is_written && edits.iter().any(is_news) {
+            self.queue.local.waits.stir();
         }
         Ok(is_written)
     }
@@ -106,7 +166,7 @@ impl Call<'_> {
     fn free_key(&self, edit: &Edit, fetched: &Fetched) -> Result<Option<Change>> {
         let Some(label) = edit.freed_key() else { return Ok(None) };
         let (layout, by) = (self.layout(), edit.old.id);
-        let key = layout.by_label(Prefix::DEDUPE, label);
+        let key = layout.dedupe(label);
         let (version, taken) = fetched.get::<TakenKey>(&key)?;
         // A key is taken for as long as its message exists, so a damaged one is this message's.
         let is_ours = taken.is_none_or(|taken| taken.by == by);

@@ -17,10 +17,11 @@ use bytes::Bytes;
 
 use super::call::{Call, Fetched, new_version, put};
 use super::edit::{Edit, Transition};
-use super::heads::{Group, damaged};
+use super::heads::Group;
 use super::layout::{Id, Layout, Prefix, Rank};
 use super::message::{MessageDocument, MessageHead, Phase};
-use crate::document::port::{Bodies, Change, Index, Stamp};
+use crate::document::port::{Change, Document, Index, Stamp};
+use crate::document::reads::{Reads, Scan};
 use crate::error::Result;
 
 /// What some edits do to their groups, by the key of each group's document.
@@ -34,6 +35,15 @@ struct GroupChange {
     arriving: u64,
     /// The rank of the arrival that goes first, and its index among the edits.
     best_arrival: Option<(Rank, usize)>,
+    /// The answer to `parked_scan`, read no earlier than the group's document.
+    first_parked: Option<Vec<Document>>,
+}
+
+impl GroupChange {
+    /// For enough parked members that one of them stays.
+    fn parked_scan(&self, layout: Layout<'_>) -> Scan {
+        layout.parked_in(&self.group).first(Index::Order, self.parked_leaving + 1)
+    }
 }
 
 impl GroupChanges {
@@ -48,9 +58,8 @@ impl GroupChanges {
             if !(lead_leaves || was_parked || arrives) {
                 continue;
             }
-            let entry = groups.entry(layout.by_label(Prefix::GROUP, group));
-            let entry = entry
-                .or_insert_with(|| GroupChange { group: group.into(), ..GroupChange::default() });
+            let entry = groups.entry(layout.prefix(Prefix::GROUP) + &group);
+            let entry = entry.or_insert_with(|| GroupChange { group, ..GroupChange::default() });
             entry.lead_leaves |= lead_leaves;
             entry.parked_leaving += usize::from(was_parked);
             if arrives {
@@ -61,13 +70,38 @@ impl GroupChanges {
         }
         Self(groups)
     }
-
-    pub(super) fn keys(&self) -> impl Iterator<Item = String> {
-        self.0.keys().cloned()
-    }
 }
 
 impl Call<'_> {
+    /// Reads `keys`, the documents of `groups`, and their next leads. That takes one call for one group. For more it takes
+    /// two, so that no group without parked members is scanned.
+    pub(super) fn fetch_with_groups(
+        &self,
+        mut keys: Vec<String>,
+        GroupChanges(groups): &mut GroupChanges,
+    ) -> Result<Fetched> {
+        let (layout, is_single) = (self.layout(), groups.len() == 1);
+        keys.extend(groups.keys().cloned());
+        let mut leaving: Vec<_> =
+            groups.iter_mut().filter(|(_, change)| change.lead_leaves).collect();
+        let scans =
+            leaving.iter().filter(|_| is_single).map(|it| it.1.parked_scan(layout)).collect();
+        let mut answers = self.read(Reads { keys, scans, ..Reads::default() })?;
+        let fetched = Fetched::from(answers.documents);
+        if !is_single {
+            leaving.retain(|(key, _)| {
+                fetched.get::<Group>(key).is_ok_and(|it| it.1.is_some_and(|group| group.parked > 0))
+            });
+            let scans = leaving.iter().map(|it| it.1.parked_scan(layout)).collect();
+            answers.scans = self.read(Reads { scans, ..Reads::default() })?.scans;
+        }
+        leaving
+            .into_iter()
+            .zip(answers.scans)
+            .for_each(|(it, found)| it.1.first_parked = Some(found));
+        Ok(fetched)
+    }
+
     /// Gives each group the right lead, by adding to `edits` and changing them. Returns the changes to
     /// the groups' own documents.
     pub(super) fn choose_leads(
@@ -81,7 +115,7 @@ impl Call<'_> {
         }
         let edited: HashSet<Id> = edits.iter().map(|edit| edit.old.id).collect();
         let mut changes = Vec::new();
-        for (key, change) in groups {
+        for (key, mut change) in groups {
             let (version, old) = fetched.get::<Group>(&key)?;
             let staying = match (version, old) {
                 (_, Some(old)) => old.parked,
@@ -103,7 +137,7 @@ impl Call<'_> {
                 None => {
                     parked = parked.saturating_sub(1);
                     let first =
-                        if staying > 0 { self.first_parked(&change, &edited)? } else { None };
+                        if staying > 0 { self.first_parked(&mut change, &edited)? } else { None };
                     choose_next_lead(first, &change, edits)
                 }
             };
@@ -137,13 +171,14 @@ impl Call<'_> {
 
     fn first_parked(
         &self,
-        change: &GroupChange,
+        change: &mut GroupChange,
         edited: &HashSet<Id>,
     ) -> Result<Option<MessageDocument>> {
-        let (values, limit) = (self.layout().parked_in(&change.group), change.parked_leaving + 1);
         loop {
-            let documents =
-                self.store.scan(Index::Order, values.range(), limit, Bodies::Without)?;
+            let documents = match change.first_parked.take() {
+                Some(documents) => documents,
+                None => self.scan(change.parked_scan(self.layout()))?,
+            };
             let first = self.decode(&documents)?;
             // If `decode` has set damaged members aside, the scan may have stopped short, so it is
             // repeated.
@@ -161,9 +196,15 @@ impl Call<'_> {
         if !self.messages(old.map(|old| old.lead.id))?.is_empty() {
             return Ok(true);
         }
-        let group = self.layout().label(Prefix::GROUP, key).ok_or_else(|| damaged(key))?;
+        let group = self.layout().rest(Prefix::GROUP, key).unwrap_or_default().to_owned();
         let change = GroupChange { group, lead_leaves: true, ..GroupChange::default() };
-        self.commit_with(GroupChanges([(key.to_owned(), change)].into()), &fetched, Vec::new())
+        let mut edits = Vec::new();
+        let changes = self.choose_leads(
+            GroupChanges([(key.to_owned(), change)].into()),
+            &fetched,
+            &mut edits,
+        )?;
+        self.write_edits(&edits, &self.fetch(self.keys_beside(&edits))?, changes)
     }
 }
 

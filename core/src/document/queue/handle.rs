@@ -1,48 +1,34 @@
 //! `DocumentQueue`: checks each call, finds its declaration, and hands it to a `Call`.
 
 use std::fmt;
-use std::slice;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::call::{Call, Retries, for_each_document, new_version, put_stamped};
-use super::catalog::{Catalog, Declaration, Reading, Watcher, undeclared};
-use super::damage::unless_damaged;
-use super::heads::Head;
+use super::call::Call;
+use super::catalog::{Catalog, Watcher};
 use super::identity::identity;
-use super::layout::{Layout, PAUSED};
+use super::queues::Queues;
 use super::receive::Received;
+use super::schedules::Schedules;
 use crate::api::{
     DeadLetter, Enqueued, Lease, Message, MessageId, Nack, Page, Peeked, QueueSpec, QueueStats,
-    Receipt, Receive, ReceiveParts, Setting,
+    Receipt, Receive, Setting,
 };
-use crate::clock::{ManualClock, Millis, Moment};
-use crate::document::port::{Document, DocumentStore, Stamp};
+use crate::clock::ManualClock;
+use crate::document::port::DocumentStore;
 use crate::error::Result;
+use crate::handles::QueueSet;
 use crate::limits;
-use crate::store::{QueueFeatures, QueueStore};
+use crate::schedule::{Schedule, Scheduled};
+use crate::store::{QueueFeatures, QueueStore, SHORTEST_POLL, Seal, Wait, Waits, ask_each};
 
-const FEATURES: QueueFeatures = QueueFeatures {
-    priorities: true,
-    delays: true,
-    groups: true,
-    dedupe: true,
-    ttl: true,
-    deliver_at: true,
-    defer: true,
-    find: true,
-    operate: true,
-    ..QueueFeatures::NONE
-};
-const SHORTEST_POLL: Duration = Duration::from_millis(1);
-/// How long a waiting receive trusts a store that says it tells of every change.
-const SLOW_POLL: Duration = Duration::from_secs(60);
+const FEATURES: QueueFeatures =
+    QueueFeatures { routing: false, history: false, ..QueueFeatures::ALL };
 
-/// A [`QueueStore`] in any [`DocumentStore`], with priorities, delays, times of delivery, groups, dedupe keys,
-/// times to live, deferral, and the calls that find, list and pause.
+/// A [`QueueStore`] in any [`DocumentStore`], with every [feature](QueueFeatures) but `routing` and `history`.
 ///
 /// Any number of handles, in any number of processes, may share a store. A handle has no thread, and
-/// keeps nothing but the declarations that it read in the last half second. Dropping it loses nothing.
+/// keeps nothing that the store does not have. Dropping it loses nothing.
 ///
 /// ```
 /// use leaseq::document::MemoryStore;
@@ -97,20 +83,23 @@ impl<S: DocumentStore> DocumentQueue<S> {
     /// Every queue's declaration, in the order of their names. It blocks. One that is damaged is logged
     /// and left out.
     pub fn queues(&self) -> Result<Vec<QueueSpec>> {
-        let mut specs = Vec::new();
-        let add = |document: &Document| {
-            unless_damaged(&document.key, QueueSpec::decode(document))
-                .map(|spec| specs.extend(spec))
-        };
-        for_each_document(&self.store, Layout::declarations(), add).map(|()| specs)
+        self.all().specs()
+    }
+
+    /// Stores the ticks that are due, of all schedules. It blocks.
+    ///
+    /// A receive stores those of its own queue, and so do `stats` and a server. Call this about once a second where a queue
+    /// may go a minute without any of them, and must miss no tick.
+    pub fn tick_schedules(&self) -> Result<()> {
+        Schedules(self.all()).tick()
     }
 
     /// Enqueues a batch through `transaction`, a view of this store from within an open transaction,
     /// so that the messages exist if and only if that commits. It blocks.
     ///
-    /// On `transaction` it makes no scan and no take, and a write that answers false
-    /// must leave that usable. There it changes no document but the new messages and their dedupe keys,
-    /// so an open transaction holds up no consumer.
+    /// On `transaction` it makes no take, and a write that answers false must leave that usable. There it changes no
+    /// document but the new messages, their dedupe keys and the count under a cap, so an open transaction holds up no
+    /// consumer. The exception is an enqueue that discards a message, by replacing it or to make room.
     ///
     /// It may first apply the queue's timers, through `upkeep`. Pass [`store`](Self::store), or
     /// `transaction` again if that shuts out every other writer.
@@ -121,122 +110,39 @@ impl<S: DocumentStore> DocumentQueue<S> {
         queue: &str,
         messages: &[Message<'_>],
     ) -> Result<Vec<Enqueued>> {
-        let declaration = match self.catalog.fresh(queue, self.now()) {
-            Some(declaration) => declaration,
-            // Not cached: the transaction's snapshot may hold a declaration that has been replaced.
-            None => Declaration::read(transaction, queue, self.reading())?
-                .ok_or_else(|| undeclared(queue))?
-                .into(),
-        };
+        let call = Queues { store: transaction, ..self.all() }.call_uncached(queue)?;
         FEATURES.check_batch(messages, transaction.max_body_bytes())?;
         let parts: Vec<_> = messages.iter().map(Message::parts).collect();
-        Call { store: upkeep, ..self.call_on(declaration.clone()) }
+        Call { store: upkeep, clock: call.clock, queue: call.queue.clone() }
             .prepare_for_transaction(&parts)?;
-        Call { store: transaction, ..self.call_on(declaration) }.insert(&parts)
+        call.insert(&parts)
     }
 
-    fn reading(&self) -> Reading {
-        self.catalog.begin_reading(self.now())
-    }
-
-    /// Only for the age of a reading.
-    fn now(&self) -> Millis {
-        Moment::wall(self.clock.as_ref()).millis()
+    fn all(&self) -> Queues<'_> {
+        Queues { store: &self.store, clock: self.clock.as_ref(), catalog: &self.catalog }
     }
 
     fn call(&self, queue: &str) -> Result<Call<'_>> {
-        if let Some(declaration) = self.catalog.fresh(queue, self.now()) {
-            return Ok(self.call_on(declaration));
-        }
-        let declaration = Declaration::read(&self.store, queue, self.reading())?
-            .ok_or_else(|| undeclared(queue))?;
-        Ok(self.call_on(self.catalog.keep(declaration)))
+        self.all().call(queue)
     }
 
-    fn call_on(&self, queue: Arc<Declaration>) -> Call<'_> {
-        Call { store: &self.store, clock: self.clock.as_ref(), queue }
-    }
-
-    /// `change` makes the new settings from the stored ones, if there are any. With `None` for `pause` that stays as it
-    /// is. False if it lost a race.
-    fn try_declare(
-        &self,
-        name: &str,
-        pause: Option<bool>,
-        change: impl FnOnce(Option<&QueueSpec>) -> Result<QueueSpec>,
-    ) -> Result<bool> {
-        let key = Layout(name).declaration();
-        let old = unless_damaged(&key, Declaration::read(&self.store, name, self.reading()))?;
-        let known = old.as_ref().and_then(Option::as_ref);
-        let spec = change(known.map(|old| &old.spec))?;
-        let is_paused = pause.or(known.map(|old| old.is_paused)).unwrap_or(false);
-        let expected = match &old {
-            Some(old) => old.as_ref().map(|old| old.version),
-            None => self.store.get(slice::from_ref(&key))?.pop().map(|it| it.stamp.version),
-        };
-        if let Some(old) = old.flatten().map(|old| self.catalog.keep(old)) {
-            if old.spec == spec && old.is_paused == is_paused {
-                return self.store.confirm_reads().map(|()| true);
+    /// A receive that does not wait. It leaves what it has found to those that do.
+    fn look(&self, queue: &str, request: &Receive) -> Result<Vec<Lease>> {
+        // Before the declaration is read, since a change of that is news too.
+        let known = self.catalog.latest(queue).map(|it| it.local.waits.news());
+        let call = self.call(queue)?;
+        let waits = &call.queue.local.waits;
+        match call.lease(request.parts())? {
+            Received::Leases(leases) => {
+                waits.stir();
+                Ok(leases)
             }
-            // Timers that are already due must be applied under the old settings.
-            if old.spec != spec {
-                self.call_on(old).apply_due_timers()?;
+            Received::Nothing { until, is_sure } => {
+                known.inspect(|&news| {
+                    waits.found_empty(news, until.since(call.now()), is_sure, self.poll_interval)
+                });
+                Ok(Vec::new())
             }
-        }
-        let stamp =
-            Stamp { version: new_version(), order: is_paused.then(|| PAUSED.into()), timer: None };
-        let mut new = Declaration::new(&self.store, spec, &stamp, self.reading())?;
-        let is_written = self.store.write(&[put_stamped(key, expected, stamp, &new.spec)])?;
-        if is_written {
-            new.read_at.renew(self.now());
-            self.catalog.keep(new).waits.notify(usize::MAX);
-        }
-        Ok(is_written)
-    }
-
-    fn set_paused(&self, queue: &str, is_paused: bool) -> Result<()> {
-        let same = |old: Option<&QueueSpec>| old.cloned().ok_or_else(|| undeclared(queue));
-        self.call(queue)?;
-        Retries::new(queue).repeat(|| self.try_declare(queue, Some(is_paused), same))
-    }
-
-    fn wait_for_leases(&self, queue: &str, request: ReceiveParts<'_>) -> Result<Vec<Lease>> {
-        let (started, watcher) = (Instant::now(), Watcher(Arc::downgrade(&self.catalog)));
-        let declaration = self
-            .catalog
-            .latest(queue)
-            .map_or_else(|| self.call(queue).map(|call| call.queue), Ok)?;
-        let (waits, mut pause) = (&declaration.waits, (self.poll_interval / 16).max(SHORTEST_POLL));
-        loop {
-            let (sleeper, news) = waits.listen();
-            // Nothing tells when a manual clock moves.
-            let is_told = self.clock.is_none() && self.store.watch(&watcher);
-            if !is_told || waits.quiet_until(news).is_none() {
-                let call = self.call(queue)?;
-                match call.lease(request)? {
-                    Received::Leases(leases) if !leases.is_empty() => {
-                        // The store's one word of a batch has woken only this receiver.
-                        drop(sleeper);
-                        waits.notify(usize::from(is_told));
-                        return Ok(leases);
-                    }
-                    Received::NothingUntil(time) if is_told => {
-                        waits.set_quiet(
-                            news,
-                            Instant::now() + time.since(call.now()).min(SLOW_POLL),
-                        );
-                    }
-                    _ => {}
-                }
-            }
-            let left = request.wait.saturating_sub(started.elapsed());
-            if left.is_zero() {
-                return Ok(Vec::new());
-            }
-            // Even a quiet queue is looked at this often, since another receiver may learn of an earlier timer.
-            let look_at = Instant::now().checked_add(pause.min(left));
-            sleeper.wait(waits.quiet_until(news).into_iter().chain(look_at).min());
-            pause = pause.saturating_mul(2).min(self.poll_interval);
         }
     }
 }
@@ -248,21 +154,17 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
 
     fn declare(&self, spec: QueueSpec) -> Result<()> {
         FEATURES.check_spec(&spec)?;
-        Retries::new(spec.name())
-            .repeat(|| self.try_declare(spec.name(), None, |_| Ok(spec.clone())))
+        self.all().declare(spec.name(), None, |_| Ok(spec.clone()))
     }
 
     fn alter(&self, queue: &str, settings: &[Setting]) -> Result<()> {
-        self.call(queue)?;
-        let change = |old: Option<&QueueSpec>| {
-            let spec = old.ok_or_else(|| undeclared(queue))?.altered(settings)?;
-            FEATURES.check_spec(&spec).map(|()| spec)
-        };
-        Retries::new(queue).repeat(|| self.try_declare(queue, None, change))
+        self.all().alter(queue, None, |old| {
+            old.altered(settings).and_then(|spec| FEATURES.check_spec(&spec).map(|()| spec))
+        })
     }
 
     fn spec(&self, queue: &str) -> Result<Option<QueueSpec>> {
-        Ok(Some(self.call(queue)?.queue.spec.clone()))
+        Ok(Some(self.call(queue)?.rules().spec.clone()))
     }
 
     fn enqueue_batch(&self, queue: &str, messages: &[Message<'_>]) -> Result<Vec<Enqueued>> {
@@ -272,16 +174,29 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
 
     fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>> {
         request.check()?;
-        if !request.parts().wait.is_zero() {
-            return self.wait_for_leases(queue, request.parts());
+        match Wait::begin(self, [queue], &request)? {
+            Some(wait) => wait.run(self, |_| self.look(queue, &request)),
+            None => self.look(queue, &request),
         }
-        match self.call(queue)?.lease(request.parts())? {
-            Received::Leases(leases) => Ok(leases),
-            Received::NothingUntil(_) => Ok(Vec::new()),
+    }
+
+    fn receive_any<'s>(
+        &self,
+        set: &'s QueueSet,
+        request: Receive,
+    ) -> Result<Vec<(&'s str, Lease)>> {
+        request.check()?;
+        match Wait::begin(self, set.queues().map(|(name, _)| name), &request)? {
+            Some(wait) => wait.run(self, |quiet| ask_each(self, set, &request, quiet)),
+            None => ask_each(self, set, &request, vec![false; set.queues().len()]),
         }
     }
 
     fn ack_batch(&self, queue: &str, receipts: &[Receipt]) -> Result<usize> {
+        Ok(self.ack_each(queue, receipts)?.into_iter().filter(|&is_good| is_good).count())
+    }
+
+    fn ack_each(&self, queue: &str, receipts: &[Receipt]) -> Result<Vec<bool>> {
         limits::batch(receipts.len())?;
         self.call(queue)?.ack(receipts)
     }
@@ -334,11 +249,11 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
     }
 
     fn pause(&self, queue: &str) -> Result<()> {
-        self.set_paused(queue, true)
+        self.all().alter(queue, Some(true), |old| Ok(old.clone()))
     }
 
     fn resume(&self, queue: &str) -> Result<()> {
-        self.set_paused(queue, false)
+        self.all().alter(queue, Some(false), |old| Ok(old.clone()))
     }
 
     fn dead_letters(&self, queue: &str, page: Page) -> Result<Vec<DeadLetter>> {
@@ -357,8 +272,37 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
         self.call(queue)?.purge()
     }
 
+    fn schedule(&self, schedule: Schedule) -> Result<()> {
+        Schedules(self.all()).set(&schedule)
+    }
+
+    fn unschedule(&self, name: &str) -> Result<bool> {
+        Schedules(self.all()).remove(name)
+    }
+
+    fn schedules(&self) -> Result<Vec<Scheduled>> {
+        Schedules(self.all()).list()
+    }
+
     fn identity(&self) -> Result<Option<u64>> {
         identity(&self.store)
+    }
+
+    fn waits(&self, queue: &str, _: Seal) -> Result<Option<Arc<Waits>>> {
+        let known = self
+            .catalog
+            .latest(queue)
+            .map_or_else(|| self.call(queue).map(|call| call.queue), Ok)?;
+        Ok(Some(known.local.waits.clone()))
+    }
+
+    fn is_told(&self, _: Seal) -> bool {
+        // Nothing tells when a manual clock moves.
+        self.clock.is_none() && self.store.watch(&Watcher(Arc::downgrade(&self.catalog)))
+    }
+
+    fn tick(&self, _: Seal) -> Result<()> {
+        self.tick_schedules()
     }
 }
 

@@ -1,36 +1,43 @@
-//! What the head of each kind of document holds, and the format's version, which starts them all.
+//! The format's version, which starts every head, and what the heads of messages and their like hold.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::catalog::Declared;
 use super::layout::{Id, Rank};
 use super::message::{LeaseToken, MessageHead, Phase};
-use crate::api::attributes::{Attributes, NewAttributes};
-use crate::api::{QueueSettings, QueueSpec};
+use crate::api::attributes::{Attributes, HeadNotes};
+use crate::api::{QueueSettings, QueueSpec, Rate};
 use crate::clock::{Millis, span_ms};
 use crate::document::codec::{Reader, Writer};
 use crate::document::port::Document;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{self, HIGHEST_PRIORITY};
 
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 
 pub(super) trait Head: Sized {
+    /// The earliest version that can hold it. So version 0.1.0 shares a queue until that uses what it does not know.
+    fn format(&self) -> u8 {
+        1
+    }
+
     fn write(&self, out: &mut Writer);
 
     fn read(fields: &mut Reader<'_>) -> Option<Self>;
 
     fn encode(&self) -> Bytes {
         let mut out = Writer(Vec::with_capacity(64));
-        self.write(out.u8(FORMAT));
+        self.write(out.u8(self.format()));
         out.0.into()
     }
 
     fn decode(document: &Document) -> Result<Self> {
         let mut fields = Reader(&document.head);
         match fields.u8() {
-            Some(FORMAT) => Self::read(&mut fields).filter(|_| fields.0.is_empty()),
+            Some(format @ 1..=FORMAT) => Self::read(&mut fields)
+                .filter(|head| fields.0.is_empty() && head.format() == format),
             Some(0) | None => None,
             Some(newer) => {
                 let text = format!(
@@ -102,20 +109,39 @@ impl Head for Discards {
     }
 }
 
-impl Head for QueueSpec {
+impl Head for Declared {
+    fn format(&self) -> u8 {
+        let set = self.spec.settings();
+        let has_caps = set.max_messages.or(set.max_bytes).is_some() || set.discard_oldest_when_full;
+        let has_limits = set.max_leased.or(set.max_leased_per_tenant).is_some()
+            || set.rate_limit.or(set.rate_limit_per_tenant).is_some();
+        1 + u8::from(has_caps || has_limits || self.limits_epoch > 0)
+    }
+
     fn write(&self, out: &mut Writer) {
-        let set = self.settings();
+        let set = self.spec.settings();
         out.bytes(&set.name).bytes(&set.description).bytes(&set.owner);
         out.option(set.max_attempts, Writer::u32);
         out.u64(span_ms(set.visibility)).u64(span_ms(set.dedupe_window));
         out.option(set.ttl.map(span_ms), Writer::u64).u8(set.discard_expired.into());
         out.option(set.discard_dead_after.map(span_ms), Writer::u64);
+        if self.format() == 1 {
+            return;
+        }
+        out.option(set.max_messages, Writer::u64).option(set.max_bytes, Writer::u64);
+        out.u8(set.discard_oldest_when_full.into());
+        out.option(set.max_leased, Writer::u32).option(set.max_leased_per_tenant, Writer::u32);
+        for rate in [set.rate_limit, set.rate_limit_per_tenant] {
+            out.option(rate, |out, rate| out.u32(rate.count).u64(span_ms(rate.period)));
+        }
+        out.u64(self.limits_epoch);
     }
 
     fn read(fields: &mut Reader<'_>) -> Option<Self> {
         let span = |fields: &mut Reader<'_>| fields.u64().map(Duration::from_millis);
-        let defaults = Self::new(fields.text()?).0;
-        let spec = Self(QueueSettings {
+        let rate = |fields: &mut Reader<'_>| Some(Rate::new(fields.u32()?, span(fields)?));
+        let (defaults, mut limits_epoch) = (QueueSpec::new(fields.text()?).0, 0);
+        let mut set = QueueSettings {
             description: fields.text()?,
             owner: fields.text()?,
             max_attempts: fields.option(Reader::u32)?,
@@ -125,12 +151,29 @@ impl Head for QueueSpec {
             discard_expired: fields.flag()?,
             discard_dead_after: fields.option(span)?,
             ..defaults
-        });
-        spec.check().is_ok().then_some(spec)
+        };
+        if !fields.0.is_empty() {
+            set = QueueSettings {
+                max_messages: fields.option(Reader::u64)?,
+                max_bytes: fields.option(Reader::u64)?,
+                discard_oldest_when_full: fields.flag()?,
+                max_leased: fields.option(Reader::u32)?,
+                max_leased_per_tenant: fields.option(Reader::u32)?,
+                rate_limit: fields.option(rate)?,
+                rate_limit_per_tenant: fields.option(rate)?,
+                ..set
+            };
+            limits_epoch = fields.u64()?;
+        }
+        set.check().is_ok().then_some(Self { spec: QueueSpec(set), limits_epoch })
     }
 }
 
 impl Head for MessageHead {
+    fn format(&self) -> u8 {
+        1 + u8::from(self.tenant().is_some())
+    }
+
     fn write(&self, out: &mut Writer) {
         out.u8(self.priority).u64(self.enqueued_at.0).option(self.ttl_ms, Writer::u64);
         out.u64(self.expires_at.0).u32(self.attempts).u8(self.was_delivered.into());
@@ -142,10 +185,7 @@ impl Head for MessageHead {
             Phase::Leased { until } => out.u8(3).u64(until.0),
             Phase::Dead { since, reason } => out.u8(4).u64(since.0).bytes(reason),
         };
-        match self.ready_at {
-            None => out.bytes(&self.attributes),
-            ready_at => out.bytes([&ready_field(ready_at), &self.attributes[..]].concat()),
-        };
+        out.bytes([&self.notes.encode()[..], &self.attributes].concat());
     }
 
     fn read(fields: &mut Reader<'_>) -> Option<Self> {
@@ -155,7 +195,7 @@ impl Head for MessageHead {
         let mut head = Self {
             priority: fields.u8().filter(|&priority| priority <= HIGHEST_PRIORITY)?,
             enqueued_at: time(fields)?,
-            ready_at: None,
+            notes: HeadNotes::default(),
             ttl_ms: fields.option(Reader::u64)?,
             expires_at: time(fields)?,
             attempts: fields.u32()?,
@@ -171,26 +211,18 @@ impl Head for MessageHead {
             },
             attributes: Bytes::new(),
         };
-        let stored = fields.bytes()?;
-        head.ready_at = Attributes(stored).deliver_at();
-        head.attributes =
-            Bytes::copy_from_slice(stored.strip_prefix(&ready_field(head.ready_at)[..])?);
-        let attributes = Attributes(&head.attributes);
-        let mut labels = attributes.group().into_iter().chain(attributes.dedupe_key());
+        let (notes, attributes) = HeadNotes::split(fields.bytes()?)?;
+        (head.notes, head.attributes) = (notes, Bytes::copy_from_slice(attributes));
+        let attributes = Attributes(attributes);
+        let mut labels = [attributes.group(), attributes.dedupe_key(), attributes.tenant()]
+            .into_iter()
+            .flatten();
         let is_valid = labels.all(|label| limits::label("a label", label).is_ok())
             && (head.phase != Phase::Parked || attributes.group().is_some());
         is_valid.then_some(head)
     }
 }
 
-/// `MessageHead::ready_at` is stored as the first of the attributes. A process of an earlier version
-/// on the same store passes over an attribute, and would take a new field of the head for damage.
-fn ready_field(ready_at: Option<Millis>) -> Vec<u8> {
-    let mut field = Vec::new();
-    NewAttributes { deliver_at: ready_at, ..NewAttributes::default() }.encode(&mut field);
-    field
-}
-
-fn time(fields: &mut Reader<'_>) -> Option<Millis> {
+pub(super) fn time(fields: &mut Reader<'_>) -> Option<Millis> {
     fields.u64().map(Millis).filter(|&time| time <= Millis::NEVER)
 }

@@ -4,13 +4,16 @@ use std::collections::HashSet;
 
 use super::call::{Call, interrupted};
 use super::edit::{Edit, Transition};
-use super::layout::Id;
+use super::layout::{Id, Prefix};
 use super::message::{LeaseToken, MessageDocument, MessageHead, Phase};
 use crate::api::{Nack, Receipt};
 use crate::clock::{Millis, Moment, span_ms};
 use crate::document::port::Change;
 use crate::error::Result;
 use crate::limits;
+
+/// What a receipt says.
+type Claim = (Id, LeaseToken);
 
 impl Call<'_> {
     /// A deadline is computed before the store is called, and the call may be slow, as in a failover. The
@@ -19,15 +22,18 @@ impl Call<'_> {
         self.now().plus(visibility_ms / 2) > deadline
     }
 
-    pub(super) fn ack(&self, receipts: &[Receipt]) -> Result<usize> {
-        let mut seen = HashSet::new();
-        let tokens = receipts.iter().filter(|&&receipt| seen.insert(receipt));
+    /// Says for each receipt whether it was good. Of two alike, only the first is.
+    pub(super) fn ack(&self, receipts: &[Receipt]) -> Result<Vec<bool>> {
+        let (claim, mut seen) =
+            (|it: &Receipt| Some((Id::of(it.id())?, LeaseToken::of(*it))), HashSet::new());
         let tokens: Vec<_> =
-            tokens.filter_map(|&it| Some((Id::of(it.id())?, LeaseToken::of(it)))).collect();
-        if self.ack_unread(&tokens)? {
-            return Ok(tokens.len());
-        }
-        self.settle(&tokens, |_, _| Transition::Acked)
+            receipts.iter().filter_map(claim).filter(|&it| seen.insert(it)).collect();
+        let mut good = if self.ack_unread(&tokens)? {
+            seen
+        } else {
+            self.settle(&tokens, |_, _| Transition::Acked)?
+        };
+        Ok(receipts.iter().map(|it| claim(it).is_some_and(|it| good.remove(&it))).collect())
     }
 
     /// `nack` has been checked.
@@ -71,18 +77,24 @@ impl Call<'_> {
         Ok(is_good)
     }
 
-    /// Acknowledges in one write, with no read. False, with nothing changed, if a message has a group or a
-    /// dedupe key, is past its token's deadline, or has changed since its take.
-    fn ack_unread(&self, tokens: &[(Id, LeaseToken)]) -> Result<bool> {
+    /// Acknowledges in one write, with no read. False, with nothing changed, under a cap, or if a message has a group, a
+    /// dedupe key or a tenant, is past its token's deadline, or has changed since its take.
+    fn ack_unread(&self, tokens: &[Claim]) -> Result<bool> {
         let (now, mut ids) = (self.now(), HashSet::new());
-        let is_plain = |&(id, token): &(Id, LeaseToken)| {
-            !id.has_group_or_key() && now < token.deadline && ids.insert(id)
-        };
-        let delete = |&(id, token): &(Id, LeaseToken)| Change::Delete {
+        let is_plain =
+            |&(id, token): &Claim| !id.has_labels() && now < token.deadline && ids.insert(id);
+        let delete = |&(id, token): &Claim| Change::Delete {
             key: self.layout().message(id),
             expected: token.version,
         };
-        Ok(tokens.iter().all(is_plain) && self.write(tokens.iter().map(delete).collect())?)
+        let is_acked = !self.rules().has_caps()
+            && tokens.iter().all(is_plain)
+            && self.write(tokens.iter().map(delete).collect())?;
+        if is_acked {
+            self.queue.local.recall(ids.into_iter());
+            self.rules().has_limits.then(|| self.queue.local.waits.stir());
+        }
+        Ok(is_acked)
     }
 
     fn settle_one(
@@ -95,40 +107,80 @@ impl Call<'_> {
             change(&mut head, now);
             self.transition_at(head, now.millis())
         };
-        Ok(self.settle(&[(id, LeaseToken::of(receipt))], transition)? == 1)
+        Ok(self.settle(&[(id, LeaseToken::of(receipt))], transition)?.len() == 1)
     }
 
-    /// Applies `transition` to each message whose token is good, and returns the count.
+    /// Applies `transition` to each message whose token is good, and returns those.
     fn settle(
         &self,
-        mut tokens: &[(Id, LeaseToken)],
+        mut tokens: &[Claim],
         transition: impl Fn(MessageHead, Moment) -> Transition,
-    ) -> Result<usize> {
-        let (mut retries, mut count) = (self.retries(), 0);
+    ) -> Result<HashSet<Claim>> {
+        let (mut retries, mut settled) = (self.retries(), HashSet::new());
         while !tokens.is_empty() {
             let (chunk, rest) = tokens.split_at(retries.chunk.min(tokens.len()));
-            let edits = self.plan_settle(chunk, &transition);
-            let settled = edits.as_ref().map_or(0, Vec::len);
-            let written = retries.record(chunk.len(), edits.and_then(|edits| self.commit(edits)));
-            if written.map_err(|error| interrupted(error, count > 0))? {
-                (tokens, count) = (rest, count + settled);
+            let mut good = Vec::new();
+            let written = self.plan_settle(chunk, &transition).and_then(|edits| {
+                let Some(others) = self.room_to_revive(&edits)? else { return Ok(true) };
+                good = edits
+                    .iter()
+                    .filter_map(|edit| Some((edit.old.id, edit.old.head.token?)))
+                    .collect();
+                self.commit_beside(edits, others)
+            });
+            if retries
+                .record(chunk.len(), written)
+                .map_err(|error| interrupted(error, !settled.is_empty()))?
+            {
+                tokens = rest;
+                settled.extend(good);
             }
         }
-        Ok(count)
+        Ok(settled)
     }
 
+    /// It reads the messages, unless this handle remembers all of them with these tokens.
     fn plan_settle(
         &self,
-        tokens: &[(Id, LeaseToken)],
+        tokens: &[Claim],
         transition: &impl Fn(MessageHead, Moment) -> Transition,
     ) -> Result<Vec<Edit>> {
-        let found = self.messages(tokens.iter().map(|token| token.0).collect::<HashSet<_>>())?;
-        let (tokens, now) = (tokens.iter().collect::<HashSet<_>>(), self.moment());
-        let edit = |old: MessageDocument| {
-            let head = old.head.clone().at(now.millis(), self.settings())?;
-            let is_good = tokens.contains(&(old.id, head.token?));
-            is_good.then(|| Edit { old, transition: transition(head, now) })
+        let (ids, tokens) =
+            (tokens.iter().map(|token| token.0), tokens.iter().collect::<HashSet<_>>());
+        let edits = |found: Vec<MessageDocument>| {
+            let now = self.moment();
+            let edit = |old: MessageDocument| {
+                let head = old.head.clone().at(now.millis(), self.settings())?;
+                tokens
+                    .contains(&(old.id, head.token?))
+                    .then(|| Edit { old, transition: transition(head, now) })
+            };
+            found.into_iter().filter_map(edit).collect::<Vec<_>>()
         };
-        Ok(found.into_iter().filter_map(edit).collect())
+        // One that seems to have lapsed may have been extended elsewhere, and a limit could refuse it with no write to tell.
+        let (mut remembered, now) = (self.queue.local.recall(ids.clone()), self.now());
+        remembered.retain(|it| it.head.is_running(now));
+        let remembered = edits(remembered);
+        if remembered.len() == tokens.len() {
+            Ok(remembered)
+        } else {
+            self.messages(ids).map(edits)
+        }
+    }
+
+    /// What must change with an extension of a lease that has lapsed, or `None` if a limit leaves it no room.
+    fn room_to_revive(&self, edits: &[Edit]) -> Result<Option<Vec<Change>>> {
+        let now = self.now();
+        let revives = |edit: &&Edit| {
+            !edit.old.head.is_running(now) && edit.new_head().is_some_and(MessageHead::is_leased)
+        };
+        let is_limited =
+            self.rules().limit.counts_leases() || self.rules().tenant_limit.counts_leases();
+        let Some(edit) = edits.iter().find(revives).filter(|_| is_limited) else {
+            return Ok(Some(Vec::new()));
+        };
+        // A lapsed lease is tallied until its timer is applied.
+        self.apply_timers(Prefix::DUE, now, now)?;
+        self.room_for_lease(edit.old.head.tenant_label(), now)
     }
 }

@@ -3,15 +3,15 @@
 use bytes::Bytes;
 
 use super::heads::{Head, damaged};
-use super::layout::{Id, Layout, Prefix, Rank};
-use crate::api::attributes::Attributes;
+use super::layout::{Id, Layout, Prefix, Rank, TenantLabel};
+use crate::api::attributes::{Attributes, HeadNotes};
 use crate::api::{DeadLetter, QueueSettings, Receipt, StoredMessage};
 use crate::clock::{Millis, span_ms};
 use crate::document::port::{Document, Stamp};
 use crate::error::Result;
 
-/// When a new member of a group is due. It is stored as delayed until then, so that an enqueue never
-/// touches its group, and whoever next looks at the timers lets it in.
+/// When a new message of a group or a tenant is due. It is stored as delayed until then, so that an enqueue never
+/// touches their documents, and whoever next looks at the timers lets it in.
 pub(super) const AT_ONCE: Millis = Millis(0);
 
 /// Tells one delivery from every other: what the take stamped the message with.
@@ -52,9 +52,7 @@ pub(super) enum Phase {
 pub(super) struct MessageHead {
     pub(super) priority: u8,
     pub(super) enqueued_at: Millis,
-    /// When a delay, a retry, a lease or its death last ended. `None` if it has been ready since its
-    /// enqueue.
-    pub(super) ready_at: Option<Millis>,
+    pub(super) notes: HeadNotes,
     pub(super) ttl_ms: Option<u64>,
     pub(super) expires_at: Millis,
     pub(super) attempts: u32,
@@ -64,13 +62,45 @@ pub(super) struct MessageHead {
     /// message is leased again.
     pub(super) token: Option<LeaseToken>,
     pub(super) phase: Phase,
-    /// Its group, dedupe key and headers.
+    /// Its group, dedupe key, tenant and headers, and the start of its run if it replaces.
     pub(super) attributes: Bytes,
 }
 
 impl MessageHead {
-    pub(super) fn group(&self) -> Option<&str> {
-        Attributes(&self.attributes).group()
+    pub(super) fn has_group(&self) -> bool {
+        Attributes(&self.attributes).group().is_some()
+    }
+
+    /// As keys and orders name it.
+    pub(super) fn group(&self) -> Option<String> {
+        Attributes(&self.attributes).group().map(|name| self.tenant_label().group(name))
+    }
+
+    pub(super) fn tenant(&self) -> Option<&str> {
+        Attributes(&self.attributes).tenant()
+    }
+
+    pub(super) fn tenant_label(&self) -> TenantLabel {
+        TenantLabel::of(self.tenant())
+    }
+
+    /// When its run of replacements began, unless it has been delivered since or is dead.
+    pub(super) fn run_began_at(&self) -> Option<Millis> {
+        let began_at = Attributes(&self.attributes).run_began_at().unwrap_or(self.enqueued_at);
+        (self.is_waiting() && !self.was_delivered && !self.notes.has_run_ended).then_some(began_at)
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        matches!(self.phase, Phase::Ready | Phase::Parked | Phase::Delayed { .. })
+    }
+
+    /// Whether it has a lease that has not lapsed.
+    pub(super) fn is_running(&self, now: Millis) -> bool {
+        matches!(self.phase, Phase::Leased { until } if now < until)
+    }
+
+    pub(super) fn is_leased(&self) -> bool {
+        matches!(self.phase, Phase::Leased { .. })
     }
 
     pub(super) fn dedupe_key(&self) -> Option<&str> {
@@ -96,12 +126,11 @@ impl MessageHead {
         if let Phase::Delayed { until } = self.phase
             && until <= now
         {
-            self.ready_at = (until != AT_ONCE).then_some(until);
-            let is_behind = self.group().is_some() && !self.was_delivered;
+            self.notes.ready_at = (until != AT_ONCE).then_some(until);
+            let is_behind = self.has_group() && !self.was_delivered;
             self.phase = if is_behind { Phase::Parked } else { Phase::Ready };
         }
-        let is_waiting = matches!(self.phase, Phase::Ready | Phase::Parked | Phase::Delayed { .. });
-        if is_waiting && self.expires_at <= now {
+        if self.is_waiting() && self.expires_at <= now {
             if settings.discard_expired {
                 return None;
             }
@@ -111,6 +140,11 @@ impl MessageHead {
             (Phase::Dead { since, .. }, Some(age)) if since.plus(span_ms(age)) <= now => None,
             _ => Some(self),
         }
+    }
+
+    pub(super) fn lease(&mut self, token: LeaseToken) {
+        (self.phase, self.token) = (Phase::Leased { until: token.deadline }, Some(token));
+        (self.attempts, self.was_delivered) = (self.attempts.saturating_add(1), true);
     }
 
     pub(super) fn fail(&mut self, at: Millis, retry_at: Millis, settings: &QueueSettings) {
@@ -127,6 +161,7 @@ impl MessageHead {
 
     pub(super) fn dead_letter(&mut self, since: Millis, reason: &str) {
         self.phase = Phase::Dead { since, reason: reason.to_owned() };
+        self.notes.has_run_ended |= self.was_delivered && self.dedupe_key().is_some();
         (self.token, self.was_delivered) = (None, false);
     }
 
@@ -139,16 +174,19 @@ impl MessageHead {
     pub(super) fn stamp(&self, layout: Layout<'_>, id: Id, version: i64) -> Stamp {
         let rank = Rank::new(self.priority, id);
         let (order, prefix, time) = match self.phase {
-            Phase::Ready => (layout.ready(rank), Prefix::DUE, self.expires_at),
+            Phase::Ready => {
+                (rank.within(layout.ready_of(&self.tenant_label())), Prefix::DUE, self.expires_at)
+            }
             Phase::Parked => (
-                layout.parked(self.group().unwrap_or_default(), rank),
+                rank.within(layout.parked_in(&self.group().unwrap_or_default())),
                 Prefix::DUE,
                 self.expires_at,
             ),
             Phase::Delayed { until } => {
-                (layout.prefix(Prefix::DELAYED), Prefix::DUE, until.min(self.expires_at))
+                let time = until.min(self.expires_at);
+                (layout.delayed(rank, time), Prefix::DUE, time)
             }
-            Phase::Leased { until } => (layout.prefix(Prefix::LEASED), Prefix::DUE, until),
+            Phase::Leased { until } => (layout.leased(&self.tenant_label()), Prefix::DUE, until),
             Phase::Dead { since, .. } => (layout.by_id(Prefix::DEAD, id), Prefix::DIED, since),
         };
         let timer = (time != Millis::NEVER).then(|| layout.timer(prefix, time, id));
@@ -167,10 +205,14 @@ pub(super) struct MessageDocument {
 impl MessageDocument {
     /// The stamp that a receive's take sets. A take cannot change a head, so `decode` reads a ready head
     /// under this stamp as leased.
-    pub(super) fn lease_stamp(layout: Layout<'_>, token: LeaseToken) -> Stamp {
+    pub(super) fn lease_stamp(
+        layout: Layout<'_>,
+        tenant: &TenantLabel,
+        token: LeaseToken,
+    ) -> Stamp {
         Stamp {
             version: token.version,
-            order: Some(layout.prefix(Prefix::LEASED)),
+            order: Some(layout.leased(tenant)),
             timer: Some(layout.by_time(Prefix::DUE, token.deadline)),
         }
     }
@@ -183,11 +225,9 @@ impl MessageDocument {
                 .and_then(|value| layout.number(prefix, value))
                 .ok_or_else(|| damaged(&document.key))
         };
-        if head.phase == Phase::Ready && *order == Some(layout.prefix(Prefix::LEASED)) {
+        if head.phase == Phase::Ready && *order == Some(layout.leased(&head.tenant_label())) {
             let deadline = Millis(number(Prefix::DUE, timer.as_ref())?).min(Millis::NEVER);
-            head.phase = Phase::Leased { until: deadline };
-            head.token = Some(LeaseToken { version, deadline });
-            (head.attempts, head.was_delivered) = (head.attempts.saturating_add(1), true);
+            head.lease(LeaseToken { version, deadline });
         }
         let id = Id(number(Prefix::MESSAGE, Some(&document.key))?);
         if layout.message(id) != document.key {

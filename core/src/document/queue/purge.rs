@@ -1,6 +1,6 @@
 //! Emptying a queue, of its damaged messages too.
 
-use super::call::{CHUNK, Call, for_each_document, interrupted, new_version};
+use super::call::{CHUNK, Call, delete, for_each_document, interrupted, new_version};
 use super::edit::Transition;
 use super::heads::TakenKey;
 use super::layout::{Id, IndexRange, Prefix};
@@ -21,6 +21,7 @@ impl Call<'_> {
         let outcome = self.edit_all(Index::Key, messages, &mut count, |_| Transition::Discarded);
         outcome.map_err(|error| interrupted(error, count > 0))?;
         let rest = self.purge_windows().and_then(|()| self.purge_damaged());
+        let rest = rest.and_then(|damaged| self.tidy_tenants().map(|()| damaged));
         rest.map(|damaged| count + damaged).map_err(Error::with_unknown_outcome)
     }
 
@@ -64,7 +65,7 @@ impl Call<'_> {
                 return Ok(count);
             }
             let other = prepare(found)?;
-            if retries.record(found, self.delete(some, other))? {
+            if retries.record(found, self.write(some.iter().map(delete).chain(other).collect()))? {
                 count += found as u64;
             }
         }

@@ -1,166 +1,202 @@
-//! Granting leases.
+//! A receive: a plain take where that will do, and otherwise rounds of turns.
 
-use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering::SeqCst;
 
-use super::call::{Call, new_version};
-use super::edit::Edit;
-use super::layout::Prefix;
-use super::message::{LeaseToken, MessageDocument, MessageHead, Phase};
+use super::call::{CHUNK, Call};
+use super::layout::{Prefix, TenantLabel};
+use super::message::MessageDocument;
+use super::overdue::CROWD;
+use super::turns::{End, Front, Round, Wanted};
 use crate::api::{Lease, ReceiveParts};
-use crate::clock::{Millis, span_ms};
-use crate::document::port::{Bodies, Document, Index, Taken, Timers};
+use crate::clock::Millis;
+use crate::document::port::{Document, Taken, Timers};
 use crate::error::{Error, Result};
 
 pub(super) enum Received {
-    /// There may be none, though the queue is not known to be empty.
+    /// At least one.
     Leases(Vec<Lease>),
-    /// Unless the queue is changed, nothing can be delivered before this time.
-    NothingUntil(Millis),
+    /// A message may become deliverable at `until`. If it `is_sure`, none does before, unless the store tells of a change.
+    Nothing { until: Millis, is_sure: bool },
+}
+
+/// What one look at a queue has led to.
+enum Look {
+    Done(Received),
+    /// Timers are due. These are the first, if they have been read.
+    Due(Option<Vec<Document>>),
+    /// The other way to receive is the right one.
+    Switch,
+}
+
+impl Received {
+    const UNSURE: Self = Self::Nothing { until: Millis::NEVER, is_sure: false };
+
+    fn of(leases: Vec<Lease>) -> Self {
+        if leases.is_empty() { Self::UNSURE } else { Self::Leases(leases) }
+    }
 }
 
 impl Call<'_> {
     /// Leases what is deliverable now.
     pub(super) fn lease(&self, request: ReceiveParts<'_>) -> Result<Received> {
-        if self.queue.is_paused {
-            return Ok(Received::NothingUntil(Millis::NEVER));
+        if self.rules().is_paused {
+            return Ok(Received::Nothing { until: Millis::NEVER, is_sure: true });
         }
         self.prune(request.count)?;
-        let layout = self.layout();
-        let visibility_ms = span_ms(request.visibility.unwrap_or(self.settings().visibility));
-        let (ready, all) = (layout.whole(Prefix::READY), layout.whole(Prefix::DUE));
-        let mut retries = self.retries();
+        let (mut takes_turns, mut retries) =
+            (self.queue.local.takes_turns.load(SeqCst), self.retries());
+        // Once timers have been applied, those that fall due later are left to the next receive, or this might never take.
+        let (mut minds_timers, mut are_timers_left) = (true, false);
         loop {
-            let count = self.count_within_bytes(request)?;
-            let (now, token) = (self.now(), self.new_token(visibility_ms));
-            let (due, stamp) =
-                (layout.up_to(Prefix::DUE, now), MessageDocument::lease_stamp(layout, token));
-            let limit = retries.chunk;
-            let timers =
-                Timers { due: due.range(), later: due.range().end..all.range().end, limit };
-            let due = match self.store.take_unless_due(ready.range(), count, &stamp, timers)? {
-                Taken::Documents(taken) => {
-                    return self.grant(taken, token, visibility_ms, now).map(Received::Leases);
-                }
-                Taken::Empty(None) => return Ok(Received::NothingUntil(Millis::NEVER)),
-                Taken::Empty(Some(timer)) => {
-                    return Ok(Received::NothingUntil(
-                        layout.time(Prefix::DUE, &timer).unwrap_or(now),
-                    ));
-                }
-                Taken::Due(due) => due,
+            let now = self.now();
+            let look = match takes_turns {
+                true => self.look_in_turns(request, minds_timers, now)?,
+                false => self.look_plainly(request, minds_timers, now)?,
             };
-            let edits = self.edits_of(&due, |head| self.transition_at(head.clone(), now))?;
-            if retries.record(due.len(), self.commit(edits))? {
-                // Timers that fall due from here on are left to the next receive, or this might never take.
-                if due.len() == limit {
-                    self.apply_timers(Prefix::DUE, now, now)?;
+            match look {
+                Look::Done(Received::Nothing { until, .. })
+                    if are_timers_left && (until <= now || !takes_turns) =>
+                {
+                    (minds_timers, are_timers_left) = (true, false);
                 }
-                let (count, token) =
-                    (self.count_within_bytes(request)?, self.new_token(visibility_ms));
-                let taken = self.store.take(
-                    ready.range(),
+                Look::Done(received) => return Ok(received),
+                Look::Due(due) => {
+                    are_timers_left = self.catch_up(due, request.count, takes_turns, now)?;
+                    minds_timers = false;
+                }
+                Look::Switch => {
+                    takes_turns.then(|| retries.lost(1)).transpose()?;
+                    takes_turns = !takes_turns;
+                }
+            }
+        }
+    }
+
+    /// One call of the store, which takes unless a tenant is in the line or a timer is due.
+    fn look_plainly(
+        &self,
+        request: ReceiveParts<'_>,
+        minds_timers: bool,
+        now: Millis,
+    ) -> Result<Look> {
+        let (layout, unnamed, has_limits) =
+            (self.layout(), TenantLabel::default(), self.rules().has_limits);
+        let (ready, all) = (layout.ready_of(&unnamed), layout.whole(Prefix::DUE));
+        let count = if has_limits { 0 } else { self.count_within_bytes(&ready, request)? };
+        let (line, token) = (layout.prefix(Prefix::LINE), self.new_token(request));
+        let due_end =
+            if minds_timers { layout.up_to(Prefix::DUE, now).0.end } else { all.0.start.clone() };
+        let timers = Timers { due: &line..&due_end, later: &due_end..&all.0.end, limit: CROWD };
+        let stamp = MessageDocument::lease_stamp(layout, &unnamed, token);
+        let is_in_line =
+            |it: &Document| it.stamp.timer.as_ref().is_some_and(|timer| timer.starts_with(&line));
+        Ok(match self.store.take_unless_due(ready.range(), count, &stamp, timers)? {
+            Taken::Documents(_) if has_limits => Look::Switch,
+            Taken::Documents(taken) => {
+                Look::Done(Received::of(self.grant_taken(taken, request, now)?))
+            }
+            Taken::Empty(timer) => {
+                let until =
+                    timer.map_or(Millis::NEVER, |it| layout.time(Prefix::DUE, &it).unwrap_or(now));
+                Look::Done(Received::Nothing { until, is_sure: true })
+            }
+            Taken::Due(due) if due.first().is_some_and(is_in_line) => Look::Switch,
+            Taken::Due(due) => Look::Due(Some(due)),
+        })
+    }
+
+    fn look_in_turns(
+        &self,
+        request: ReceiveParts<'_>,
+        minds_timers: bool,
+        now: Millis,
+    ) -> Result<Look> {
+        let (local, has_limits) = (&self.queue.local, self.rules().has_limits);
+        // Under a limit no take will do, so the wait comes before the read that it would outdate.
+        let mut passage = has_limits.then(|| local.receives.pass());
+        let front = self.front(request.count.min(CHUNK))?;
+        local.takes_turns.store(!front.is_empty(), SeqCst);
+        if minds_timers && front.first_timer <= now {
+            return Ok(Look::Due(None));
+        }
+        match front.lone_tenant().filter(|_| !has_limits) {
+            Some(lone) if lone.is_named() => {
+                let leases = self.take_from(&lone, request, now)?;
+                if !leases.is_empty() {
+                    return Ok(Look::Done(Received::Leases(leases)));
+                }
+            }
+            Some(_) => {
+                local.takes_turns.store(false, SeqCst);
+                return Ok(Look::Switch);
+            }
+            None => {}
+        }
+        let front = passage.is_some().then_some(front);
+        passage.get_or_insert_with(|| local.receives.pass());
+        let (leased, nothing) = self.rounds(front, request)?;
+        drop(passage);
+        if leased.is_empty() {
+            return Ok(Look::Done(nothing));
+        }
+        let leases = self.with_bodies(leased).and_then(|it| self.grant(it, request));
+        leases.map(|leases| Look::Done(Received::of(leases))).map_err(Error::with_unknown_outcome)
+    }
+
+    /// Leases until `request` is met or nothing is left. Returns the messages, and what to answer if there is none.
+    fn rounds(
+        &self,
+        mut front: Option<Front>,
+        request: ReceiveParts<'_>,
+    ) -> Result<(Vec<MessageDocument>, Received)> {
+        let (mut all, mut retries) = (Vec::new(), self.retries());
+        let mut rest = request;
+        // Rounds that lease nothing clear the line of tenants that have nothing to give, and read more of it each time.
+        let mut reach = 1;
+        loop {
+            let count = rest.count.min(retries.chunk);
+            let mut round = || {
+                let front = front
+                    .take()
+                    .map_or_else(|| self.front(count.max(reach).min(retries.chunk)), Ok)?;
+                let unnamed = self.count_within_bytes(&self.layout().whole(Prefix::READY), rest)?;
+                let wanted = Wanted {
                     count,
-                    &MessageDocument::lease_stamp(layout, token),
-                )?;
-                return self.grant(taken, token, visibility_ms, now).map(Received::Leases);
-            }
+                    bytes: rest.max_bytes.unwrap_or(usize::MAX).max(1),
+                    unnamed,
+                    token: self.new_token(request),
+                };
+                let first_timer = front.first_timer;
+                match self.round(front, wanted, self.now())? {
+                    Some(round) => {
+                        retries.record(count, Ok(true)).map(|_| Some((round, first_timer)))
+                    }
+                    None => retries.lost(count).map(|()| None),
+                }
+            };
+            let (Round { leased, has_moved, end }, first_timer) = match round() {
+                Ok(Some(round)) => round,
+                Ok(None) => continue,
+                // The leases so far must reach the caller. The next call meets the error, if it lasts.
+                Err(_) if !all.is_empty() => return Ok((all, Received::UNSURE)),
+                Err(error) => return Err(error),
+            };
+            let sizes = leased
+                .iter()
+                .map(|it| Some(it.head.notes.payload_bytes? as usize + it.head.attributes.len()));
+            let bytes = sizes.sum::<Option<usize>>().unwrap_or(usize::MAX);
+            (rest.count, rest.max_bytes) =
+                (rest.count - leased.len(), rest.max_bytes.map(|left| left.saturating_sub(bytes)));
+            let is_met = !leased.is_empty() && (rest.count == 0 || rest.max_bytes == Some(0));
+            reach = if leased.is_empty() { CHUNK.min(reach * 8) } else { 1 };
+            all.extend(leased);
+            let (until, is_sure) = match end {
+                End::Open if !is_met && has_moved => continue,
+                End::Open => (Millis::NEVER, false),
+                End::Paced(until) => (until, true),
+                End::Spent(until) => (until, false),
+            };
+            return Ok((all, Received::Nothing { until: until.min(first_timer), is_sure }));
         }
-    }
-
-    fn new_token(&self, visibility_ms: u64) -> LeaseToken {
-        LeaseToken { version: new_version(), deadline: self.deadline(visibility_ms) }
-    }
-
-    /// The take began at `asked_at`. It may have found a message that was committed after the timers were read.
-    fn grant(
-        &self,
-        taken: Vec<Document>,
-        token: LeaseToken,
-        visibility_ms: u64,
-        asked_at: Millis,
-    ) -> Result<Vec<Lease>> {
-        let checked = self.decode(&taken).and_then(|mut valid| {
-            self.expire(
-                valid.extract_if(.., |found| found.head.expires_at <= asked_at).collect(),
-                asked_at,
-            )?;
-            if self.is_half_spent(token.deadline, visibility_ms) {
-                self.renew(valid, visibility_ms)
-            } else {
-                Ok(valid)
-            }
-        });
-        let mut valid = checked.map_err(Error::with_unknown_outcome)?;
-        valid.sort_unstable_by_key(MessageDocument::rank);
-        let mut bodies: HashMap<_, _> = taken.into_iter().map(|it| (it.key, it.body)).collect();
-        let (layout, now) = (self.layout(), self.now());
-        let leases = valid.into_iter().filter_map(|found| {
-            let message = found.message(bodies.remove(&layout.message(found.id))?);
-            let left = found.head.ttl_ms.map(|_| found.head.expires_at.since(now));
-            Some(Lease::new(message, token.to_u128(), found.head.attempts).with_ttl_left(left))
-        });
-        Ok(leases.collect())
-    }
-
-    /// Takes back the leases of messages that had expired before their take.
-    fn expire(&self, taken: Vec<MessageDocument>, now: Millis) -> Result<()> {
-        if taken.is_empty() {
-            return Ok(());
-        }
-        let edit = |old: &MessageDocument| {
-            let attempts = old.head.attempts.saturating_sub(1);
-            let ready =
-                MessageHead { phase: Phase::Ready, token: None, attempts, ..old.head.clone() };
-            Edit { old: old.clone(), transition: self.transition_at(ready, now) }
-        };
-        self.edit_taken(taken, edit).map(drop)
-    }
-
-    /// How many of the first ready messages the request's `max_bytes` allows. Only a tally tells the
-    /// size of bodies without fetching them, so this halves the batch until its tally fits.
-    fn count_within_bytes(&self, request: ReceiveParts<'_>) -> Result<usize> {
-        let Some(max_bytes) = request.max_bytes.filter(|_| request.count > 1) else {
-            return Ok(request.count);
-        };
-        let ready = self.layout().whole(Prefix::READY);
-        let mut first =
-            self.store.scan(Index::Order, ready.range(), request.count, Bodies::Without)?;
-        while let [before @ .., last] = &first[..]
-            && let Some(end) = last.stamp.order.as_deref().filter(|_| !before.is_empty())
-        {
-            let head_bytes: usize = before.iter().map(|document| document.head.len()).sum();
-            let body_bytes = self.store.tally(ready.range().start..end)?.body_bytes;
-            if body_bytes + (head_bytes as u64) < max_bytes as u64 {
-                break;
-            }
-            first.truncate(first.len().div_ceil(2));
-        }
-        Ok(first.len().max(1))
-    }
-
-    /// Gives the leases of a slow take a new deadline.
-    fn renew(
-        &self,
-        taken: Vec<MessageDocument>,
-        visibility_ms: u64,
-    ) -> Result<Vec<MessageDocument>> {
-        let until = || self.deadline(visibility_ms);
-        self.edit_taken(taken, |old| Edit::moved(old.clone(), Phase::Leased { until: until() }))
-    }
-
-    /// Leaves out, and does not return, those that another call has changed.
-    fn edit_taken(
-        &self,
-        mut taken: Vec<MessageDocument>,
-        edit: impl Fn(&MessageDocument) -> Edit,
-    ) -> Result<Vec<MessageDocument>> {
-        let mut retries = self.retries();
-        while !self.commit(taken.iter().map(&edit).collect())? {
-            retries.lost(taken.len())?;
-            let stored = self.messages(taken.iter().map(|found| found.id))?;
-            let stored: HashSet<_> = stored.iter().map(|it| (it.id, it.version)).collect();
-            taken.retain(|found| stored.contains(&(found.id, found.version)));
-        }
-        Ok(taken)
     }
 }

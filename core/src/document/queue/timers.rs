@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::call::{CHUNK, Call, new_version};
+use super::call::{CHUNK, Call, delete, new_version};
 use super::edit::{Edit, Transition};
 use super::layout::{IndexRange, Prefix};
 use super::message::MessageHead;
 use crate::clock::{Millis, span_ms};
-use crate::document::port::{Bodies, Change, Document, Index, Stamp};
+use crate::document::port::{Bodies, Document, Index, Stamp};
 use crate::error::Result;
 
 /// `prune` moves a window this far ahead before it deletes it. If the process dies in between, another
@@ -31,15 +31,35 @@ impl Call<'_> {
     /// As [`apply_due_timers`](Self::apply_due_timers), for a call that depends only on which messages
     /// exist.
     pub(super) fn apply_discards(&self) -> Result<()> {
-        let settings = self.settings();
-        let discards = settings.discard_expired || settings.discard_dead_after.is_some();
-        if discards { self.apply_due_timers() } else { Ok(()) }
+        if self.rules().discards_by_time() { self.apply_due_timers() } else { Ok(()) }
     }
 
     /// Applies the timers under `prefix` that are set for `latest` or earlier.
     pub(super) fn apply_timers(&self, prefix: Prefix, latest: Millis, now: Millis) -> Result<()> {
         let values = self.layout().up_to(prefix, latest);
-        self.edit_all(Index::Timer, values, &mut 0, |head| self.transition_at(head.clone(), now))
+        self.clear_range(Index::Timer, values, |due| self.apply(due, now))
+    }
+
+    /// Applies the timers of `due`, whatever they belong to. False if it lost a race, and then some may be left.
+    pub(super) fn apply(&self, due: &[Document], now: Millis) -> Result<bool> {
+        let (mut tenants, mut schedules, mut messages) = (Vec::new(), Vec::new(), Vec::new());
+        for document in due {
+            let is = |prefix| self.layout().rest(prefix, &document.key).is_some();
+            let list = if is(Prefix::TENANT) {
+                &mut tenants
+            } else if is(Prefix::SCHEDULE) {
+                &mut schedules
+            } else {
+                &mut messages
+            };
+            list.push(document.clone());
+        }
+        let edits = self.edits_of(&messages, |head| self.transition_at(head.clone(), now))?;
+        let mut is_done = self.commit(edits)? && self.place_again(&tenants, now)?;
+        for schedule in schedules {
+            is_done = is_done && self.tick(schedule.key, now)?;
+        }
+        Ok(is_done)
     }
 
     /// Applies `transition` to each message in `values`, which must move it out of that range, and adds
@@ -47,21 +67,32 @@ impl Call<'_> {
     pub(super) fn edit_all(
         &self,
         index: Index,
-        mut values: IndexRange,
+        values: IndexRange,
         count: &mut u64,
         transition: impl Fn(&MessageHead) -> Transition,
+    ) -> Result<()> {
+        self.clear_range(index, values, |documents| {
+            let edits = self.edits_of(documents, &transition)?;
+            let edited = edits.len() as u64;
+            self.commit(edits).inspect(|&is_written| *count += if is_written { edited } else { 0 })
+        })
+    }
+
+    /// Hands `change` the documents in `values`, a page at a time. It answers false if it lost a race.
+    fn clear_range(
+        &self,
+        index: Index,
+        mut values: IndexRange,
+        mut change: impl FnMut(&[Document]) -> Result<bool>,
     ) -> Result<()> {
         let mut retries = self.retries();
         loop {
             let limit = retries.chunk;
             let documents = self.store.scan(index, values.range(), limit, Bodies::Without)?;
             let Some(last) = documents.last() else { return Ok(()) };
-            let edits = self.edits_of(&documents, &transition)?;
-            let edited = edits.len() as u64;
-            if !retries.record(documents.len(), self.commit(edits))? {
+            if !retries.record(documents.len(), change(&documents))? {
                 continue;
             }
-            *count += edited;
             if documents.len() < limit {
                 return Ok(());
             }
@@ -76,7 +107,7 @@ impl Call<'_> {
     }
 
     /// `transition` must change each message.
-    pub(super) fn edits_of(
+    fn edits_of(
         &self,
         documents: &[Document],
         transition: impl Fn(&MessageHead) -> Transition,
@@ -94,7 +125,8 @@ impl Call<'_> {
         Ok(edits)
     }
 
-    /// Discards old dead letters, and deletes some ended dedupe windows, at most twice a second unless more are left. Each ack can
+    /// Discards old dead letters, deletes some ended dedupe windows, and frees tenants from limits that have changed: at most
+    /// twice a second, unless more are left. Each ack can
     /// start a window, so a receive of `count` messages prunes at least `count`, and windows cannot
     /// pile up.
     pub(super) fn prune(&self, count: usize) -> Result<()> {
@@ -108,13 +140,7 @@ impl Call<'_> {
         // An open transaction that reuses a dedupe key has its row locked. A delete would wait for that,
         // while a take skips it.
         let ended = self.store.take(layout.up_to(Prefix::WINDOW, now).range(), limit, &stamp)?;
-        self.queue.is_pruned.store(ended.len() < limit, SeqCst);
-        self.delete(ended, None).map(drop)
-    }
-
-    /// Deletes documents without reading them, in one write with `other`. False if it lost a race.
-    pub(super) fn delete(&self, documents: Vec<Document>, other: Option<Change>) -> Result<bool> {
-        let delete = |old: Document| Change::Delete { key: old.key, expected: old.stamp.version };
-        self.write(documents.into_iter().map(delete).chain(other).collect())
+        self.queue.is_pruned.store(self.place_outdated(now)? && ended.len() < limit, SeqCst);
+        self.write(ended.iter().map(delete).collect()).map(drop)
     }
 }

@@ -2,10 +2,9 @@
 
 use crate::call::{FirstNow, Stall, Step};
 use crate::clock::Millis;
-use crate::error::{Error, ErrorKind};
-use crate::queue::counters::Cap;
+use crate::error::ErrorKind;
 use crate::queue::locked::Locked;
-use crate::queue::rules::{Amount, Rules, Seq};
+use crate::queue::rules::{Amount, Cap, Rules, Seq};
 use crate::sync::line::Room;
 
 /// Messages that want to enter a queue.
@@ -62,7 +61,8 @@ fn could_fit(locked: &Locked<'_>, amount: Amount, mut credit: Amount) -> bool {
         credit.messages += held.messages.saturating_sub(elsewhere).max(1);
         credit.payload_bytes += held.payload_bytes.saturating_sub(tabled.payload_bytes);
     }
-    too_large_for(amount, rules).is_none() && queue.counters.would_fit(amount, credit, rules.caps())
+    Cap::passed_alone(amount, rules).is_none()
+        && queue.counters.would_fit(amount, credit, rules.caps())
 }
 
 /// The first ready or delayed message from `from` on, moved to the table.
@@ -78,38 +78,16 @@ fn next_waiting(locked: &mut Locked<'_>, from: Seq) -> Option<Seq> {
     }
 }
 
-/// The cap that `amount` would pass even in an empty queue.
-fn too_large_for(amount: Amount, rules: &Rules) -> Option<Cap> {
-    let (max_messages, max_bytes) = rules.caps();
-    (max_messages.filter(|&limit| amount.messages > limit).map(Cap::Messages))
-        .or(max_bytes.filter(|&limit| amount.payload_bytes > limit).map(Cap::Bytes))
-}
-
 /// What to tell a caller whose `amount` a cap has refused.
 #[cold]
 pub(super) fn refusal(cap: Cap, amount: Amount, rules: &Rules) -> Stall {
-    // Waiting cannot help what would not fit into an empty queue, whichever cap it has met first.
-    let (max_messages, max_bytes) = rules.caps();
-    let for_good = too_large_for(amount, rules);
-    let name = rules.spec.name();
-    let (setting, limit, more, unit) = match for_good.as_ref().unwrap_or(&cap) {
-        Cap::Messages(limit) => ("max_messages", limit, amount.messages, "messages"),
-        Cap::Bytes(limit) => ("max_bytes", limit, amount.payload_bytes, "bytes"),
-    };
-    if for_good.is_some() {
-        let text = format!(
-            "{more} {unit} would pass the {setting} of queue {name:?}, which is {limit}, even if it \
-             were empty; send less at once, or raise the cap"
-        );
-        return Stall::Failed(Error::new(ErrorKind::TooLarge, text));
+    let (error, (max_messages, max_bytes)) = (cap.refusal(amount, rules), rules.caps());
+    if error.kind() == ErrorKind::TooLarge {
+        return Stall::Failed(error);
     }
-    let text = format!(
-        "queue {name:?} is full: {more} more {unit} would pass its {setting} of {limit}; let it \
-         drain, clear its dead letters or raise the cap"
-    );
     let need = Room {
         messages: max_messages.map_or(0, |_| Room::count(amount.messages)),
         bytes: max_bytes.map_or(0, |_| Room::count(amount.payload_bytes)),
     };
-    Stall::AtCap(Error::new(ErrorKind::Full, text), need)
+    Stall::AtCap(error, need)
 }

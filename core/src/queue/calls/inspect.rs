@@ -5,6 +5,7 @@ use crate::api::{QueueStats, TenantStats};
 use crate::call::{FirstNow, Step};
 use crate::clock::Millis;
 use crate::collections::Id;
+use crate::limits::LARGEST_TENANTS;
 use crate::log::Place;
 use crate::queue::locked::Locked;
 use crate::queue::record::Stored;
@@ -13,8 +14,6 @@ use crate::queue::rules::Totals;
 use crate::queue::state::QueueState;
 use crate::queue::timers::SCAN_COST;
 use crate::sync::shim::pin;
-
-const LARGEST_TENANTS: usize = 10;
 
 /// All but what takes a look at each tenant.
 pub(crate) fn stats(queue: &QueueState, first_now: &FirstNow) -> Step<QueueStats> {

@@ -15,9 +15,9 @@ pub(crate) struct Limit {
 }
 
 /// What is left of a burst, as the time at which it will be whole again. Each delivery moves that on by its cost.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Credit {
-    full_at_ns: u64,
+    pub(crate) full_at_ns: u64,
 }
 
 impl Limit {
@@ -28,8 +28,12 @@ impl Limit {
         Self { max_leased, cost_ns, burst_ns: cost_ns.saturating_mul(count) }
     }
 
-    pub(super) fn is_set(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         self.max_leased.is_some() || self.has_rate()
+    }
+
+    pub(crate) fn counts_leases(&self) -> bool {
+        self.max_leased.is_some()
     }
 
     #[inline]

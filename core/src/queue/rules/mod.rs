@@ -1,6 +1,7 @@
 //! What holds for a message wherever it lives: its order, its size, its states, and the settings that
 //! decide how those change. These are plain values, with no lock and no log.
 
+mod cap;
 mod limit;
 mod note;
 mod order;
@@ -8,6 +9,7 @@ mod settings;
 mod size;
 mod state;
 
+pub(crate) use cap::Cap;
 pub(crate) use limit::{Credit, Limit};
 pub(crate) use order::{PRIORITIES, Rank, Seq, set_bits};
 pub(crate) use settings::Rules;

@@ -50,6 +50,10 @@ impl Rules {
         (self.settings().max_messages, self.settings().max_bytes)
     }
 
+    pub(crate) fn has_caps(&self) -> bool {
+        self.caps() != (None, None)
+    }
+
     #[inline]
     pub(crate) fn has_rate(&self) -> bool {
         self.limit.has_rate() || self.tenant_limit.has_rate()

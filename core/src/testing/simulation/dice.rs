@@ -27,7 +27,7 @@ pub(super) struct Dice {
     is_keyed: bool,
     /// In such a phase messages have tenants or replace others, and queues have limits.
     has_flow_control: bool,
-    /// Only an engine's run sets it, and only that has flow control.
+    /// A run that does not set it has no flow control.
     pub(super) wall_time: Option<SystemTime>,
     /// By what a phase multiplies the weights of a menu. Rare orders of events need a lopsided one.
     biases: [usize; 32],

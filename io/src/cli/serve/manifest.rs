@@ -5,11 +5,12 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use leaseq::{Engine, ErrorKind, QueueManifest, QueueSpec, Schedule};
+use leaseq::{ErrorKind, QueueManifest, QueueSpec, QueueStore, Schedule};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// A read that hangs, as on a FIFO, holds a thread and a descriptor for good.
@@ -62,12 +63,12 @@ impl ManifestKeeper {
     pub(super) fn apply(
         &mut self,
         manifest: &QueueManifest,
-        engine: &Engine,
+        store: &dyn QueueStore,
     ) -> leaseq::Result<()> {
         let queues = manifest.queues().iter().cloned().map(Declaration::Queue);
         self.waiting =
             queues.chain(manifest.schedules().iter().cloned().map(Declaration::Schedule)).collect();
-        if let Some(error) = self.declare_waiting(engine)? {
+        if let Some(error) = self.declare_waiting(store)? {
             let (queues, first) = (self.waiting.len(), self.waiting[0].name());
             tracing::warn!(%error, queues, first, "declarations of the manifest wait for room");
         }
@@ -75,14 +76,14 @@ impl ManifestKeeper {
     }
 
     /// Reloads and retries on a thread of its own, which the process does not wait for.
-    pub(super) fn spawn(self, engine: Engine) -> io::Result<()> {
+    pub(super) fn spawn(self, store: Arc<dyn QueueStore>) -> io::Result<()> {
         thread::Builder::new()
             .name("leaseq-manifest".into())
-            .spawn(move || self.run(&engine))
+            .spawn(move || self.run(&*store))
             .map(drop)
     }
 
-    fn run(mut self, engine: &Engine) {
+    fn run(mut self, store: &dyn QueueStore) {
         loop {
             let pause = if self.waiting.is_empty() { Duration::MAX } else { RETRY_PAUSE };
             let applied = match self.events.recv_timeout(pause) {
@@ -93,9 +94,9 @@ impl ManifestKeeper {
                 Ok(Event::Read(number, _)) if number < self.applied_read => continue,
                 Ok(Event::Read(number, read)) => read.and_then(|manifest| {
                     self.applied_read = number;
-                    self.apply(&manifest, engine)
+                    self.apply(&manifest, store)
                 }),
-                Err(_) => self.declare_waiting(engine).map(drop),
+                Err(_) => self.declare_waiting(store).map(drop),
             };
             match applied {
                 Ok(()) if self.waiting.is_empty() => {
@@ -135,17 +136,18 @@ impl ManifestKeeper {
     }
 
     /// Returns why the first of those that still wait was refused. After a failure none waits.
-    fn declare_waiting(&mut self, engine: &Engine) -> leaseq::Result<Option<leaseq::Error>> {
+    fn declare_waiting(&mut self, store: &dyn QueueStore) -> leaseq::Result<Option<leaseq::Error>> {
         let (mut refusal, mut waiting) = (None, Vec::new());
         for declaration in std::mem::take(&mut self.waiting) {
             // Each refusal costs a search for space, so after one nothing new is tried. A change to a
             // queue that exists may draw on the reserve, and may be what makes room.
-            let is_change = matches!(&declaration, Declaration::Queue(spec) if engine.queue(spec.name()).is_ok());
+            let is_change =
+                matches!(&declaration, Declaration::Queue(spec) if store.spec(spec.name()).is_ok());
             if refusal.is_some() && !is_change {
                 waiting.push(declaration);
                 continue;
             }
-            match declaration.apply(engine) {
+            match declaration.apply(store) {
                 Ok(()) => {}
                 // The manifest has been checked, so what is too large is a count, or a payload.
                 Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::TooLarge) => {
@@ -168,10 +170,10 @@ impl Declaration {
         }
     }
 
-    fn apply(&self, engine: &Engine) -> leaseq::Result<()> {
+    fn apply(&self, store: &dyn QueueStore) -> leaseq::Result<()> {
         match self {
-            Self::Queue(spec) => engine.declare(spec.clone()).map(drop),
-            Self::Schedule(schedule) => engine.schedule(schedule.clone()),
+            Self::Queue(spec) => store.declare(spec.clone()),
+            Self::Schedule(schedule) => store.schedule(schedule.clone()),
         }
     }
 }

@@ -7,13 +7,13 @@ mod systemd;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use leaseq::{Durability, Engine, EngineOptions, ErrorKind, QueueManifest};
-use leaseq_io::{Owner, Server, ServerOptions};
+use leaseq::{Durability, Engine, EngineOptions, ErrorKind, QueueManifest, QueueStore};
+use leaseq_io::{Owner, Server, ServerOptions, StoreUrl};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
@@ -27,10 +27,10 @@ use super::{escape, password, units};
 
 const STANDBY_PAUSE: Duration = Duration::from_millis(50);
 
-/// Serve a directory to other processes, through any Redis client
+/// Serve a directory or a database to other processes, through any Redis client
 ///
 /// Without users or a password, only its own user and root may connect.
-/// The directory is created if need be. Prints "listening on ADDRESS" once clients can connect.
+/// The directory is created if need be. With --store any number of servers may share a database. Prints "listening on ADDRESS" once clients can connect.
 /// SIGTERM or SIGINT closes it cleanly, and SIGHUP reads the manifest, the users and the certificate again.
 #[derive(Debug, Args)]
 pub(super) struct Serve {
@@ -44,9 +44,9 @@ pub(super) struct Serve {
     /// If another process has the directory, wait for it and serve only then
     #[arg(long)]
     standby: bool,
-    /// What a confirmed change survives
-    #[arg(long, value_enum, value_name = "MODE", default_value_t = DurabilityArg::Disk)]
-    durability: DurabilityArg,
+    /// What a confirmed change survives [default: disk]
+    #[arg(long, value_enum, value_name = "MODE")]
+    durability: Option<DurabilityArg>,
     /// Refuse puts once the directory has this size, such as 10GiB
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     max_disk_bytes: Option<u64>,
@@ -88,12 +88,17 @@ enum DurabilityArg {
     Process,
 }
 
+enum Place {
+    Directory(PathBuf, Durability),
+    Store(StoreUrl),
+}
+
 impl Serve {
     pub(super) fn run(self, args: &StoreArgs, output: &mut Output) -> Outcome {
         if args.addr.is_some() {
             return Err(Failure::Usage("serve takes --listen, not --addr".into()));
         }
-        let directory = args.directory("serve")?;
+        let place = self.place(args)?;
         let mut keeper = ManifestKeeper::new(self.manifest.clone());
         let (reload_manifest, (hangup, hangups)) = (keeper.reloader(), mpsc::sync_channel(1));
         let on_hangup = move || {
@@ -107,19 +112,59 @@ impl Serve {
         let manifest = self.manifest.as_ref().map(QueueManifest::load).transpose()?;
         allow_many_files();
 
-        let owner = self.open(&directory, &options)?;
-        let engine = owner.engine();
-        manifest.map(|manifest| keeper.apply(&manifest, engine)).transpose()?;
-        let server = signals.start_server(&options, engine)?;
+        let (owner, store): (_, Arc<dyn QueueStore>) = match place {
+            Place::Directory(directory, durability) => {
+                let owner = self.open(&directory, durability, &options)?;
+                let engine = owner.engine().clone();
+                (Some(owner), Arc::new(engine))
+            }
+            Place::Store(url) => (None, url.open()?),
+        };
+        manifest.map(|manifest| keeper.apply(&manifest, &*store)).transpose()?;
+        let server = signals.start_server(&options, store.clone())?;
         systemd::ready();
         let has_tls = credentials.identity.is_some();
-        let spawned = keeper
-            .spawn(engine.clone())
-            .and_then(|()| credentials.spawn(server.reloader(), hangups));
+        let spawned =
+            keeper.spawn(store).and_then(|()| credentials.spawn(server.reloader(), hangups));
         spawned.map_err(|error| Failure::io("start a thread", error))?;
         // Clients are served whether or not anyone reads this.
         let _ = announce(&server, args.socket.as_deref(), has_tls, output);
-        Ok(server.wait().and(owner.close())?)
+        Ok(server.wait().and(owner.map_or(Ok(()), Owner::close))?)
+    }
+
+    fn place(&self, args: &StoreArgs) -> Outcome<Place> {
+        let durability = self.durability.map(|given| match given {
+            DurabilityArg::Disk => Durability::Disk,
+            DurabilityArg::Process => Durability::Process,
+        });
+        let url = match args.served_url()? {
+            Some(url) => url,
+            None => {
+                return Ok(Place::Directory(
+                    args.directory("serve")?,
+                    durability.unwrap_or(Durability::Disk),
+                ));
+            }
+        };
+        if let Some((path, named)) = url.directory() {
+            return Ok(Place::Directory(path.into(), durability.unwrap_or(named)));
+        }
+        let for_directories = [
+            ("--standby", self.standby),
+            ("--durability", durability.is_some()),
+            ("--max-disk-bytes", self.max_disk_bytes.is_some()),
+            ("--segment-bytes", self.segment_bytes.is_some()),
+            ("--max-payload-bytes", self.max_payload_bytes.is_some()),
+        ];
+        match for_directories.iter().find(|flag| flag.1) {
+            _ if url.scheme().starts_with("leaseq") => Err(Failure::Usage(
+                "serve cannot serve another server; give it a directory or a database".into(),
+            )),
+            Some((flag, _)) => {
+                Err(Failure::Usage(format!("{flag} is for a directory; leave it out with {url}")))
+            }
+            None => Ok(Place::Store(url)),
+        }
     }
 
     fn credentials(&self, args: &StoreArgs) -> Outcome<Credentials> {
@@ -171,11 +216,13 @@ impl Serve {
         Ok(self.max_connections.into_iter().fold(options, ServerOptions::max_connections))
     }
 
-    fn open(&self, directory: &Path, server: &ServerOptions) -> Outcome<Owner> {
-        let mut options = Engine::options().durability(match self.durability {
-            DurabilityArg::Disk => Durability::Disk,
-            DurabilityArg::Process => Durability::Process,
-        });
+    fn open(
+        &self,
+        directory: &Path,
+        durability: Durability,
+        server: &ServerOptions,
+    ) -> Outcome<Owner> {
+        let mut options = Engine::options().durability(durability);
         options = self.max_disk_bytes.into_iter().fold(options, EngineOptions::max_disk_bytes);
         options = self.segment_bytes.into_iter().fold(options, EngineOptions::segment_bytes);
         let max_payload_bytes =

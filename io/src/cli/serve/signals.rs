@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use leaseq::Engine;
+use leaseq::QueueStore;
 use leaseq_io::{Server, ServerOptions, ServerStopper};
 use nix::sys::signal::{SigSet, Signal};
 use parking_lot::Mutex;
@@ -51,10 +51,10 @@ impl SignalWatch {
     pub(super) fn start_server(
         self,
         options: &ServerOptions,
-        engine: &Engine,
+        store: Arc<dyn QueueStore>,
     ) -> leaseq::Result<Server> {
         let mut stopper = self.0.lock();
-        options.start(engine).inspect(|server| *stopper = Some(server.stopper()))
+        options.start_over(store).inspect(|server| *stopper = Some(server.stopper()))
     }
 }
 

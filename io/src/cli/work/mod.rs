@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 use leaseq::worker::{Backoff, Summary, Worker};
-use leaseq::{QueueSet, QueueStore, internal};
+use leaseq::{QueueSet, internal};
+use leaseq_io::AnyStore;
 use serde_json::json;
 
 use super::failure::{Failure, Outcome, even_if_unread};
@@ -96,9 +97,9 @@ impl Work {
             // The worker waits out a store that is away, so only a refusal counts here.
             let set = parse_queues(&self.queue)?;
             set.queues()
-                .try_for_each(|(queue, _)| check_is_no_backlog(&**store, queue))
+                .try_for_each(|(queue, _)| check_is_no_backlog(store, queue))
                 .or_else(|error| if error.is_retryable() { Ok(()) } else { Err(error) })?;
-            let progress = self.until_empty.then(|| Progress::show(&**store, &set)).flatten();
+            let progress = self.until_empty.then(|| Progress::show(store, &set)).flatten();
             let sharing = match (&progress, supervisor.jobs) {
                 (Some(_), _) => Sharing::Progress,
                 (None, 1) => Sharing::Alone,
@@ -139,7 +140,7 @@ impl Work {
         )))
     }
 
-    fn worker(&self, store: &Arc<dyn QueueStore>, set: QueueSet) -> Worker {
+    fn worker(&self, store: &AnyStore, set: QueueSet) -> Worker {
         let mut worker = internal::with_obedient_handlers(Worker::for_set(store.clone(), set))
             .time_limit(self.time_limit.unwrap_or(Duration::MAX))
             .grace(self.grace)

@@ -1,23 +1,28 @@
-//! The calls that go straight to the engine. They keep no state, and a change waits for its own sync
+//! The calls that go straight to the engine or the store. They keep no state, and a change waits for its own sync
 //! and then leaves a line in the trail.
 
 use leaseq::internal::emit_shared;
-use leaseq::{MessageId, Queue, Result, Stream};
+use leaseq::{MessageId, Result, Stream};
 
 use super::call::{Detail, EngineCall, QueueCall, StreamCall};
 use super::reply::{Outcome, Reply};
 use super::rights::Scope;
+use crate::served::ServedQueue;
 use crate::server::memory::{Account, Delta};
 
 /// What a named position takes in a reply, beside its name.
 const POSITION_BYTES: usize = 128;
 
 /// Authorizes the call itself, since the dashboard makes it too.
-pub(crate) async fn queue_call(scope: Scope<'_>, queue: Queue, call: QueueCall) -> Result<Reply> {
+pub(crate) async fn queue_call(
+    scope: Scope<'_>,
+    queue: ServedQueue,
+    call: QueueCall,
+) -> Result<Reply> {
     scope.authorize_on_queue(&queue, &call)?;
-    let Scope { engine, user } = scope;
+    let (Scope { served, user }, store, name) = (scope, scope.served.store(), queue.name());
     let changed = |action, detail: &str| {
-        user.record(action, queue.name(), detail);
+        user.record(action, name, detail);
         Reply::Done
     };
     let counted = |action, count: u64, detail: &str| {
@@ -25,31 +30,45 @@ pub(crate) async fn queue_call(scope: Scope<'_>, queue: Queue, call: QueueCall) 
         Reply::Count(count)
     };
     Ok(match call {
-        QueueCall::Settings => Reply::QueueSpec(queue.spec().into()),
-        QueueCall::Stats => Reply::QueueStats(queue.stats_async().await?.into()),
+        QueueCall::Settings => Reply::QueueSpec(queue.spec().await?.into()),
+        QueueCall::Stats => Reply::QueueStats(queue.stats().await?.into()),
         QueueCall::Each(_, ids) | QueueCall::Move(_, ids) if ids.is_empty() => Reply::Count(0),
         QueueCall::Each(action, ids) => {
-            counted(action.name(), action.apply(engine, &queue, &ids).await?, &among(&ids))
+            let count = match &queue {
+                ServedQueue::Engine(queue) => {
+                    action.apply(served.engine_for("queues")?, queue, &ids).await?
+                }
+                ServedQueue::Store(_) => action.apply_in(store, name, &ids).await?,
+            };
+            counted(action.name(), count, &among(&ids))
         }
-        QueueCall::RedriveAll => counted("redrive", queue.redrive_all_async().await?, ""),
+        QueueCall::RedriveAll => counted("redrive", store.redrive_all(name).await?, ""),
         QueueCall::Move(target, ids) => {
-            let count = queue.move_to_async(&target, &ids).await? as u64;
+            let count =
+                queue.engine_for("moves")?.move_to_async(target.engine_for("moves")?, &ids).await?
+                    as u64;
             counted("move", count, &format!("{} to {}", among(&ids), target.name()))
         }
-        QueueCall::Edit(id, payload) => {
-            queue.edit_async(id, &payload).await?.map_or(Reply::Nothing, |new| {
+        QueueCall::Edit(id, payload) => queue
+            .engine_for("edits")?
+            .edit_async(id, &payload)
+            .await?
+            .map_or(Reply::Nothing, |new| {
                 changed("edit", &format!("{id} is now {}", new.id()));
                 Reply::Stored(new)
-            })
-        }
-        QueueCall::Alter(settings) => queue
-            .alter_async(&settings)
+            }),
+        QueueCall::Alter(settings) => store
+            .alter(name, &settings)
             .await
             .map(|()| changed("alter", &format!("{settings:?}")))?,
-        QueueCall::Purge => counted("purge", queue.purge_async().await?, ""),
-        QueueCall::Pause => queue.pause_async().await.map(|()| changed("pause", ""))?,
-        QueueCall::Resume => queue.resume_async().await.map(|()| changed("resume", ""))?,
-        QueueCall::Drop => counted("drop", engine.drop_queue_async(queue.name()).await?, ""),
+        QueueCall::Purge => counted("purge", store.purge(name).await?, ""),
+        QueueCall::Pause => store.pause(name).await.map(|()| changed("pause", ""))?,
+        QueueCall::Resume => store.resume(name).await.map(|()| changed("resume", ""))?,
+        QueueCall::Drop => counted(
+            "drop",
+            served.engine_for("way to drop a queue")?.drop_queue_async(name).await?,
+            "",
+        ),
     })
 }
 
@@ -62,7 +81,7 @@ fn among(ids: &[MessageId]) -> String {
 }
 
 pub(super) async fn stream_call(
-    Scope { engine, user }: Scope<'_>,
+    Scope { served, user }: Scope<'_>,
     account: &Account,
     stream: Stream,
     call: StreamCall<'_>,
@@ -91,40 +110,53 @@ pub(super) async fn stream_call(
             Reply::StreamStats(stats.into())
         }
         StreamCall::Drop => {
-            let count = engine.drop_stream_async(stream.name()).await?;
+            let count = served.engine_for("streams")?.drop_stream_async(stream.name()).await?;
             user.record("drop stream", stream.name(), format_args!("{count} events"));
             Reply::Count(count)
         }
     })
 }
 
-pub(super) async fn engine_call(
-    Scope { engine, user }: Scope<'_>,
-    call: EngineCall<'_>,
-) -> Result<Reply> {
+pub(super) async fn engine_call(scope: Scope<'_>, call: EngineCall<'_>) -> Result<Reply> {
+    let (Scope { served, user }, store) = (scope, scope.served.store());
     match call {
         EngineCall::DeclareQueue(spec) => {
-            user.record("declare", engine.declare_async(*spec).await?.name(), "");
+            let name = spec.name().to_owned();
+            store.declare(*spec).await?;
+            user.record("declare", &name, "");
         }
         EngineCall::DeclareStream(spec) => {
-            user.record("declare stream", engine.declare_stream_async(*spec).await?.name(), "");
+            user.record(
+                "declare stream",
+                served.engine_for("streams")?.declare_stream_async(*spec).await?.name(),
+                "",
+            );
         }
         EngineCall::Schedule(schedule) => {
             let (name, queue) = (schedule.name().to_owned(), schedule.parts().queue.clone());
-            engine.schedule_async(*schedule).await?;
+            scope.authorize_schedule(&name).await?;
+            store.schedule(*schedule).await?;
             user.record("schedule", &name, format_args!("for {queue}"));
         }
         EngineCall::Unschedule(name) => {
-            let had_one = engine.unschedule_async(name).await?;
+            scope.authorize_schedule(name).await?;
+            let had_one = store.unschedule(name).await?;
             had_one.then(|| user.record("unschedule", name, ""));
             return Ok(Reply::Count(had_one.into()));
         }
-        EngineCall::Sync => engine.sync_async().await?,
+        // A store confirms nothing that is not durable.
+        EngineCall::Sync => {
+            if let Some(engine) = served.engine() {
+                engine.sync_async().await?
+            }
+        }
         EngineCall::IsClaimed([consumer, source, id]) => {
-            return Ok(Reply::Count(engine.is_claimed_async(consumer, source, id).await?.into()));
+            return Ok(Reply::Count(
+                served.engine_for("claims")?.is_claimed_async(consumer, source, id).await?.into(),
+            ));
         }
         EngineCall::PruneClaims(age) => {
-            let count = engine.prune_claims_async(age).await?;
+            let count = served.engine_for("claims")?.prune_claims_async(age).await?;
             user.record("prune", "*", format_args!("{count} claims"));
             return Ok(Reply::Count(count));
         }

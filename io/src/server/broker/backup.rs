@@ -27,7 +27,7 @@ impl Backup {
         let (snapshot, reply) = match step {
             BackupStep::Start => {
                 self.0 = None;
-                let snapshot = Snapshot::of_async(broker.engine()).await?;
+                let snapshot = Snapshot::of_async(broker.served().engine_for("backups")?).await?;
                 let bytes = snapshot.remaining_bytes();
                 tracing::info!(bytes, "a backup begins");
                 (snapshot, Reply::Count(bytes))

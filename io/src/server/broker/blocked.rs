@@ -1,4 +1,4 @@
-//! A call that waits for a message or an event, or for room under a queue's cap. The engine wakes it.
+//! A call that waits for a message or an event, or for room under a queue's cap. The engine or the store wakes it.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -7,20 +7,23 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::yield_now;
-use leaseq::internal::Pipeline;
+use leaseq::internal::{Delay, Pipeline};
 use leaseq::{Enqueued, Error, Message, Queue, Result, Stream, Update};
 
-use super::call::{Get, Read};
+use super::call::{Call, Get, MessageCall, Read};
 use super::listing::next_slice;
 use super::reply::{Outcome, Reply};
 use super::shared::Broker;
 use super::source::{Leased, Source};
 use crate::metrics::GaugeGuard;
+use crate::served::ServedQueue;
 use crate::server::memory::{Account, Hold, Shortage};
 
 /// What an owned message takes beside its payload and texts, and each of its headers.
 const MESSAGE_BYTES: usize = 256;
 const HEADER_BYTES: usize = 128;
+/// Nothing tells when a store's queue has room again, so a put tries this often.
+const ROOM_POLL: Duration = Duration::from_millis(100);
 
 /// How a wait has ended.
 pub(super) enum Woken {
@@ -30,6 +33,8 @@ pub(super) enum Woken {
     Leased(Source, Get<'static>, Leased),
     /// A read that may find an event now. Its `wait` is what was left of it.
     Appended(Stream, Read),
+    /// A put to a store, which is to be tried again. Its wait is what was left of it.
+    Again(Call<'static>),
     /// A get's or a read's time is up.
     Empty,
 }
@@ -98,11 +103,32 @@ impl Blocked {
         let hold = Hold::new(account);
         hold.take(messages.iter().map(owned_bytes).sum())?;
         let messages: Vec<_> = messages.into_iter().map(Message::into_owned).collect();
-        let mut pipeline = Pipeline::new(broker.engine());
+        let mut pipeline = Pipeline::new(broker.served().engine_for("queues")?);
         Ok(Self::new(broker, Instant::now().checked_add(wait), Some(error), async move {
             let _hold = hold;
             let enqueued = pipeline.enqueue_batch(&queue, &messages, Duration::MAX).await?;
             Ok(Woken::Stored(reply(enqueued), pipeline))
+        }))
+    }
+
+    /// The same for a store. A try that was given up halfway might still store, so the wait only pauses between tries.
+    pub(super) fn pause_put(
+        broker: &Broker,
+        account: &Rc<Account>,
+        (queue, messages): (ServedQueue, Vec<Message<'_>>),
+        (wait, error): (Duration, Error),
+        call: fn(Vec<Message<'static>>, Duration) -> MessageCall<'static>,
+    ) -> Outcome<Box<Self>> {
+        let (hold, began) = (Hold::new(account), Instant::now());
+        hold.take(messages.iter().map(owned_bytes).sum())?;
+        let messages = messages.into_iter().map(Message::into_owned).collect();
+        Ok(Self::new(broker, None, Some(error), async move {
+            let _hold = hold;
+            Delay::new(wait.min(ROOM_POLL)).await;
+            Ok(Woken::Again(Call::Message(
+                queue,
+                call(messages, wait.saturating_sub(began.elapsed())),
+            )))
         }))
     }
 

@@ -4,19 +4,20 @@ use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
 use leaseq::{
-    Message, MessageId, Nack, NewEvent, Page, Queue, QueueSpec, Receipt, Receive, Schedule,
-    Setting, Stream, StreamPosition, StreamSpec,
+    Message, MessageId, Nack, NewEvent, Page, QueueSpec, Receipt, Receive, Schedule, Setting,
+    Stream, StreamPosition, StreamSpec,
 };
 
 use super::pace::{ADMIN_COST, LOOK_COST, STEP_COST};
 use super::source::Source;
 use crate::operator::Action;
+use crate::served::ServedQueue;
 
 /// A call and the queue or stream that it is about. Payloads are borrowed from the request.
 pub(crate) enum Call<'a> {
-    Message(Queue, MessageCall<'a>),
+    Message(ServedQueue, MessageCall<'a>),
     Get(Source, Get<'a>),
-    Find(Queue, MessageId),
+    Find(ServedQueue, MessageId),
     Append(Stream, Vec<NewEvent<&'a [u8]>>, Detail),
     /// Stores where the follower of this name resumes.
     CommitPosition(Stream, &'a str, StreamPosition),
@@ -24,7 +25,7 @@ pub(crate) enum Call<'a> {
     Follow(Stream, Box<Follow<'a>>),
     Unfollow,
     List(ListCall),
-    Queue(Queue, QueueCall),
+    Queue(ServedQueue, QueueCall),
     Stream(Stream, StreamCall<'a>),
     Engine(EngineCall<'a>),
     Backup(BackupStep),
@@ -79,8 +80,8 @@ pub(crate) struct Follow<'a> {
 
 /// The calls that change nothing, and are answered with any number of rows.
 pub(crate) enum ListCall {
-    Peek(Queue, Page),
-    DeadLetters(Queue, Page),
+    Peek(ServedQueue, Page),
+    DeadLetters(ServedQueue, Page),
     Queues,
     Schedules,
     Streams,
@@ -93,7 +94,7 @@ pub(crate) enum QueueCall {
     Each(Action, Vec<MessageId>),
     RedriveAll,
     /// To this queue.
-    Move(Queue, Vec<MessageId>),
+    Move(ServedQueue, Vec<MessageId>),
     Edit(MessageId, Vec<u8>),
     Alter(Vec<Setting>),
     Purge,

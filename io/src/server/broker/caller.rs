@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use leaseq::internal::{Pipeline, check_batch_length};
-use leaseq::{Error, ErrorKind, Message, MessageId, Queue, Result, Stream};
+use leaseq::{Error, ErrorKind, Message, MessageId, Result, Stream};
 
 use super::admin;
 use super::backup::Backup;
@@ -25,6 +25,7 @@ use super::shared::{Broker, Lookup};
 use super::source::{Leased, Source};
 use super::subscription::Subscription;
 use super::transaction::OpenTransaction;
+use crate::served::ServedQueue;
 use crate::server::memory::{Account, MemoryWait, Part, SMALL_BYTES};
 
 /// How much is encoded ahead of a client that reads. More would only let its leases run down unseen.
@@ -64,7 +65,7 @@ pub(crate) enum WaitingFor {
     Input,
     /// The client must read its replies.
     Room,
-    /// The engine must wake a blocked call.
+    /// The engine or the store must wake a blocked call.
     Engine,
     /// Other clients must give back memory.
     Memory,
@@ -84,7 +85,7 @@ impl<E: ReplyEncoder> Caller<E> {
             login: Login::new(broker.gate()),
             presence: Presence::new(broker.consumers(), peer),
             has_hung_up,
-            changes: Changes::new(Pipeline::new(broker.engine())),
+            changes: Changes::new(broker.served().engine().map(Pipeline::new)),
             outbox: Outbox::default(),
             account: Account::new(broker.budget().clone()),
             memory_wait: MemoryWait::default(),
@@ -131,7 +132,7 @@ impl<E: ReplyEncoder> Caller<E> {
 
     #[inline]
     pub(crate) fn lookup(&self) -> Outcome<Lookup<'_>> {
-        let scope = Scope { engine: self.broker.engine(), user: self.login.user()? };
+        let scope = Scope { served: self.broker.served(), user: self.login.user()? };
         Ok(Lookup { broker: &self.broker, scope })
     }
 
@@ -156,7 +157,7 @@ impl<E: ReplyEncoder> Caller<E> {
             self.check_is_heard()?;
         }
         let (broker, account) = (&*self.broker, &self.account);
-        let scope = Scope { engine: broker.engine(), user: self.login.user()? };
+        let scope = Scope { served: broker.served(), user: self.login.user()? };
         let reply = match call {
             Call::Get(source, get) => {
                 self.presence.note(scope.user.name(), &source, &get);
@@ -228,8 +229,8 @@ impl<E: ReplyEncoder> Caller<E> {
         Ok(())
     }
 
-    async fn find(&mut self, queue: Queue, id: MessageId) -> Outcome {
-        match queue.find_async(id).await? {
+    async fn find(&mut self, queue: ServedQueue, id: MessageId) -> Outcome {
+        match self.broker.served().store().find(queue.name(), id).await? {
             Some(found) => {
                 let row = Row::Peeked(&found);
                 self.account.reserve_reply(row.bytes())?;
@@ -258,7 +259,7 @@ impl<E: ReplyEncoder> Caller<E> {
     }
 
     async fn list(&mut self, call: ListCall) -> Outcome {
-        let scope = Scope { engine: self.broker.engine(), user: self.login.user()? };
+        let scope = Scope { served: self.broker.served(), user: self.login.user()? };
         let mut listing = Listing::new(&mut self.outbox, &self.account, &mut self.pace);
         let outcome = listing.add(scope, call).await;
         match outcome {
@@ -270,14 +271,22 @@ impl<E: ReplyEncoder> Caller<E> {
 
     /// Stores `messages` as one batch, and answers each as a put of its own. False, with nothing
     /// stored and nothing answered, if the batch is refused.
-    pub(crate) async fn put_each(&mut self, queue: &Queue, messages: &[Message<'_>]) -> bool {
+    pub(crate) async fn put_each(&mut self, queue: &ServedQueue, messages: &[Message<'_>]) -> bool {
         let put = Call::Message(queue.clone(), MessageCall::PutMany(Vec::new(), Duration::ZERO));
         if self.has_hung_up.get() || !self.lookup().is_ok_and(|it| it.scope.authorize(&put).is_ok())
         {
             return false;
         }
-        let Ok(stored) = self.changes.put_batch(queue, messages).await else { return false };
-        stored.into_iter().for_each(|enqueued| self.reply(Ok(Reply::Stored(enqueued))));
+        match self.changes.put_batch(queue, messages).await {
+            Ok(stored) => {
+                stored.into_iter().for_each(|enqueued| self.reply(Ok(Reply::Stored(enqueued))))
+            }
+            // A second try could store them twice, or wait as long for each as this one has for all.
+            Err(error) if error.is_outcome_unknown() || error.kind() == ErrorKind::Unavailable => {
+                messages.iter().for_each(|_| self.reply(Err(error.clone().into())));
+            }
+            Err(_) => return false,
+        }
         true
     }
 

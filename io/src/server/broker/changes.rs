@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use leaseq::internal::Pipeline;
 use leaseq::{
-    Committed, Enqueued, ErrorKind, Message, Queue, Receipt, Result, Stream, StreamPosition,
+    Committed, Enqueued, Error, ErrorKind, Message, Queue, Receipt, Result, Stream, StreamPosition,
     Transaction,
 };
 
@@ -13,10 +13,13 @@ use super::blocked::Blocked;
 use super::call::{Call, EngineCall, MessageCall, StreamCall};
 use super::reply::{Outcome, Reply};
 use super::shared::Broker;
+use super::store_calls;
+use crate::served::ServedQueue;
 use crate::server::memory::Account;
 
 pub(super) struct Changes {
-    pipeline: Pipeline,
+    /// `None` over a store.
+    pipeline: Option<Pipeline>,
     /// Whether `pipeline` holds messages or events, which readers see only after its sync.
     has_unseen_puts: bool,
 }
@@ -28,17 +31,17 @@ pub(super) enum Answer {
 
 impl Changes {
     /// Takes over `pipeline`, whose changes so far must all be puts.
-    pub(super) fn new(pipeline: Pipeline) -> Self {
-        Self { has_unseen_puts: !pipeline.is_durable(), pipeline }
+    pub(super) fn new(pipeline: Option<Pipeline>) -> Self {
+        Self { has_unseen_puts: !pipeline.as_ref().is_none_or(Pipeline::is_durable), pipeline }
     }
 
     pub(super) fn is_durable(&self) -> bool {
-        self.pipeline.is_durable()
+        self.pipeline.as_ref().is_none_or(Pipeline::is_durable)
     }
 
     pub(super) async fn sync(&mut self) -> Result<()> {
         self.has_unseen_puts = false;
-        self.pipeline.durable().await
+        if let Some(pipeline) = &mut self.pipeline { pipeline.durable().await } else { Ok(()) }
     }
 
     /// Whether `call` could miss an earlier change unless that is synced first. Calls that clients
@@ -57,10 +60,16 @@ impl Changes {
     pub(super) async fn message_call(
         &mut self,
         (broker, account): (&Broker, &Rc<Account>),
-        queue: Queue,
+        queue: ServedQueue,
         call: MessageCall<'_>,
     ) -> Outcome<Answer> {
-        let pipeline = &mut self.pipeline;
+        let queue = match queue {
+            ServedQueue::Engine(queue) => queue,
+            ServedQueue::Store(queue) => {
+                return Box::pin(store_calls::message_call((broker, account), queue, call)).await;
+            }
+        };
+        let pipeline = self.pipeline()?;
         let held = match call {
             MessageCall::Put(message, wait) => {
                 let enqueued = pipeline.enqueue(&queue, &message).await;
@@ -75,7 +84,7 @@ impl Changes {
                 };
             }
             MessageCall::PutMany(batch, wait) => {
-                return match self.put_batch(&queue, &batch).await {
+                return match self.put_in_engine(&queue, &batch).await {
                     Ok(enqueued) => Ok(Answer::Now(Reply::StoredMany(enqueued))),
                     Err(error) if error.kind() == ErrorKind::Full && !wait.is_zero() => {
                         let reply = Reply::StoredMany;
@@ -103,16 +112,32 @@ impl Changes {
 
     pub(super) async fn put_batch(
         &mut self,
-        queue: &Queue,
+        queue: &ServedQueue,
         messages: &[Message<'_>],
     ) -> Result<Vec<Enqueued>> {
-        let enqueued = self.pipeline.enqueue_batch(queue, messages, Duration::ZERO).await;
-        self.note_put(enqueued)
+        match queue {
+            ServedQueue::Engine(queue) => self.put_in_engine(queue, messages).await,
+            ServedQueue::Store(queue) => Box::pin(store_calls::put_batch(queue, messages)).await,
+        }
     }
 
     /// Gives back a lease that the client cannot know of. False if that was too late, or has failed.
-    pub(super) async fn release_or_let_lapse(&mut self, queue: &Queue, receipt: Receipt) -> bool {
-        self.pipeline.release(queue, receipt, Duration::ZERO).await.unwrap_or_else(|error| {
+    pub(super) async fn release_or_let_lapse(
+        &mut self,
+        queue: &ServedQueue,
+        receipt: Receipt,
+    ) -> bool {
+        let release = async {
+            match queue {
+                ServedQueue::Engine(queue) => {
+                    self.pipeline()?.release(queue, receipt, Duration::ZERO).await
+                }
+                ServedQueue::Store(queue) => {
+                    Box::pin(queue.store().release(queue.name(), receipt)).await
+                }
+            }
+        };
+        release.await.unwrap_or_else(|error| {
             tracing::debug!(%error, %receipt, "an unsent lease is left to lapse");
             false
         })
@@ -123,7 +148,7 @@ impl Changes {
         to: &Stream,
         events: &[impl leaseq::AsEvent],
     ) -> Result<StreamPosition> {
-        let position = self.pipeline.append(to, events).await;
+        let position = self.pipeline()?.append(to, events).await;
         self.note_put(position)
     }
 
@@ -133,12 +158,29 @@ impl Changes {
         name: &str,
         position: StreamPosition,
     ) -> Result<()> {
-        self.pipeline.commit_position(stream, name, position).await
+        self.pipeline()?.commit_position(stream, name, position).await
     }
 
     pub(super) async fn commit(&mut self, transaction: Transaction<'_>) -> Result<Committed> {
-        let committed = self.pipeline.commit(transaction).await;
+        let committed = self.pipeline()?.commit(transaction).await;
         self.note_put(committed)
+    }
+
+    async fn put_in_engine(
+        &mut self,
+        queue: &Queue,
+        messages: &[Message<'_>],
+    ) -> Result<Vec<Enqueued>> {
+        let enqueued = self.pipeline()?.enqueue_batch(queue, messages, Duration::ZERO).await;
+        self.note_put(enqueued)
+    }
+
+    /// For a call that names something of an engine, and so cannot come over a store.
+    #[inline]
+    fn pipeline(&mut self) -> Result<&mut Pipeline> {
+        self.pipeline
+            .as_mut()
+            .ok_or_else(|| Error::new(ErrorKind::Unsupported, "this server has no engine"))
     }
 
     fn note_put<T>(&mut self, outcome: Result<T>) -> Result<T> {

@@ -4,9 +4,10 @@
 //! is then known only at the end, when their header is put before them.
 
 use std::ops::Deref;
+use std::time::Duration;
 
-use leaseq::internal::{queues_after, schedules_after, streams_after};
-use leaseq::{Error, ErrorKind, Page, Queue, Result, StoredMessage, Stream};
+use leaseq::internal::streams_after;
+use leaseq::{Error, ErrorKind, Page, Result, StoredMessage, Stream};
 
 use super::call::{Get, ListCall, Read};
 use super::changes::Changes;
@@ -17,11 +18,14 @@ use super::rights::Scope;
 use super::row::Row;
 use super::source::{Leased, Source};
 use crate::resp::REPLY_BYTES;
+use crate::served::Served;
 use crate::server::access::{Need, User};
 use crate::server::memory::{Account, Part, SMALL_BYTES, Shortage};
 
 /// How many leases or names the engine is asked for at once.
 const SLICE_ROWS: usize = 256;
+/// How many messages a store is asked to list at once.
+const STORE_ROWS: usize = 16;
 
 /// The newest reply of an outbox. It ends with [`finish`](Self::finish) or [`abandon`](Self::abandon).
 pub(super) struct Listing<'a, E> {
@@ -71,7 +75,11 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
         let mut bytes_left = get.max_bytes.min(REPLY_BYTES);
         loop {
             if leased.leases.is_empty() {
-                let request = next_slice(self.account, get, get.count - self.rows, bytes_left);
+                let mut request = next_slice(self.account, get, get.count - self.rows, bytes_left);
+                if self.is_empty() && !get.wait.is_zero() && source.is_of_a_store() {
+                    // A receive that may wait does not ask the store about a queue that it knows to be empty.
+                    request = request.wait(Duration::from_nanos(1));
+                }
                 match source.receive(request, &mut leased).await {
                     Err(error) if self.is_empty() => return Err(error.into()),
                     // The leases so far must still be handed out, and the next call meets the error.
@@ -114,36 +122,51 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
 
     pub(super) async fn add(
         &mut self,
-        Scope { engine, user }: Scope<'_>,
+        Scope { served, user }: Scope<'_>,
         call: ListCall,
     ) -> Outcome {
+        let (store, mut last) = (served.store(), String::new());
         match call {
             ListCall::Peek(queue, page) => {
-                self.add_page(page, async |one| queue.peek_async(one).await, |it| Row::Peeked(it))
-                    .await
+                self.add_page(
+                    served,
+                    page,
+                    async |some| store.peek(queue.name(), some).await,
+                    |it| Row::Peeked(it),
+                )
+                .await
             }
             ListCall::DeadLetters(queue, page) => {
-                let fetch = async |one| queue.dead_letters_async(one).await;
-                self.add_page(page, fetch, |it| Row::DeadLetter(it)).await
+                let fetch = async |some| store.dead_letters(queue.name(), some).await;
+                self.add_page(served, page, fetch, |it| Row::DeadLetter(it)).await
             }
-            ListCall::Queues => {
-                self.add_names(user, |last| queues_after(engine, last, SLICE_ROWS), Queue::name)
-                    .await
-            }
-            ListCall::Schedules => {
-                let mut last = String::new();
-                while let Some(scheduled) = schedules_after(engine, &last, 1)?.pop() {
+            ListCall::Queues => loop {
+                let (page, is_last) = served.queues_after(&last, SLICE_ROWS).await?;
+                self.add_names(user, page.iter().map(|it| it.name()), &mut last).await?;
+                if is_last {
+                    return Ok(());
+                }
+            },
+            ListCall::Schedules => loop {
+                let (page, is_last) = served.schedules_after(&last, 1).await?;
+                for scheduled in &page {
                     self.pace.spend(LOOK_COST).await;
                     if user.may(Need::READ, &scheduled.schedule.parts().queue) {
-                        self.add_row(Row::Schedule(&scheduled)).await?;
+                        self.add_row(Row::Schedule(scheduled)).await?;
                     }
                     scheduled.schedule.name().clone_into(&mut last);
                 }
-                Ok(())
-            }
+                if is_last {
+                    return Ok(());
+                }
+            },
             ListCall::Streams => {
-                self.add_names(user, |last| streams_after(engine, last, SLICE_ROWS), Stream::name)
-                    .await
+                while let Some(engine) = served.engine()
+                    && let page @ [_, ..] = &streams_after(engine, &last, SLICE_ROWS)?[..]
+                {
+                    self.add_names(user, page.iter().map(Stream::name), &mut last).await?;
+                }
+                Ok(())
             }
         }
     }
@@ -151,29 +174,38 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
     /// A client takes a short page for the last, so this lists the whole of `page` or fails.
     async fn add_page<T: Deref<Target = StoredMessage>>(
         &mut self,
+        served: &Served,
         page: Page,
         fetch: impl AsyncFn(Page) -> Result<Vec<T>>,
         row: fn(&T) -> Row<'_>,
     ) -> Outcome {
         let (count, mut after) = (page.parts().count, page.parts().after);
         let limit = self.account.budget().reserve_bytes();
+        // An engine is asked for one at a time. A store's calls cost more, so it is asked for more while they are small.
+        let (most, mut step) = (if served.engine().is_some() { 1 } else { STORE_ROWS }, 1);
         loop {
             self.pace.spend(LOOK_COST).await;
-            let one = after.into_iter().fold(Page::first(count.min(1)), Page::after);
-            let Some(message) = fetch(one).await?.pop() else { return Ok(()) };
-            if self.rows > 0 && self.bytes + row(&message).bytes() > limit {
-                let text = format!(
-                    "a page of {count} messages is past the limit of {limit} bytes, a quarter of the \
-                     server's memory budget; read in pages of {}",
-                    self.rows
-                );
-                return Err(Error::new(ErrorKind::TooLarge, text).into());
+            let wanted = step.min(count - self.rows);
+            let (messages, before) = (
+                fetch(after.into_iter().fold(Page::first(wanted), Page::after)).await?,
+                self.bytes,
+            );
+            for message in &messages {
+                if self.rows > 0 && self.bytes + row(message).bytes() > limit {
+                    let text = format!(
+                        "a page of {count} messages is past the limit of {limit} bytes, a quarter of the \
+                         server's memory budget; read in pages of {}",
+                        self.rows
+                    );
+                    return Err(Error::new(ErrorKind::TooLarge, text).into());
+                }
+                self.add_row(row(message)).await?;
+                after = Some(message.id());
             }
-            self.add_row(row(&message)).await?;
-            after = Some(message.id());
-            if self.rows == count {
+            if self.rows == count || messages.len() < wanted {
                 return Ok(());
             }
+            step = if self.bytes - before < SLICE_BYTES { most.min(step * 4) } else { 1 };
         }
     }
 
@@ -195,21 +227,19 @@ impl<'a, E: ReplyEncoder> Listing<'a, E> {
         if self.is_empty() { outcome } else { Ok(()) }
     }
 
-    async fn add_names<T>(
+    /// Leaves the last of `names` in `last`.
+    async fn add_names(
         &mut self,
         user: &User,
-        after: impl Fn(&str) -> Result<Vec<T>>,
-        name: fn(&T) -> &str,
+        names: impl Iterator<Item = &str>,
+        last: &mut String,
     ) -> Outcome {
-        let mut page = after("")?;
-        while let Some(last) = page.last() {
-            for named in &page {
-                match user.may(Need::ANY, name(named)) {
-                    true => self.add_row(Row::Name(name(named))).await?,
-                    false => self.pace.spend(STEP_COST).await,
-                }
+        for name in names {
+            match user.may(Need::ANY, name) {
+                true => self.add_row(Row::Name(name)).await?,
+                false => self.pace.spend(STEP_COST).await,
             }
-            page = after(name(last))?;
+            name.clone_into(last);
         }
         Ok(())
     }

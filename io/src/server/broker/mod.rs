@@ -12,6 +12,9 @@
 //! 6. A call that the memory budget has no room for has changed nothing, and may be made again.
 //! 7. Long work yields after each slice. The client's next call still waits for its end.
 //! 8. Nothing is stored for a client that is known to have hung up. It may have given up and sent it again.
+//!
+//! Over a store each change is durable when its call returns, so no reply is held. There rule 4 is kept by releasing what
+//! a get leases too late, and by making a blocked put's tries outside its wait.
 
 mod admin;
 mod backup;
@@ -29,6 +32,7 @@ mod rights;
 mod row;
 mod shared;
 mod source;
+mod store_calls;
 mod subscription;
 mod transaction;
 mod unsent;

@@ -7,10 +7,11 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use leaseq::{Lease, Queue, Receipt};
+use leaseq::{Lease, Receipt};
 
 use super::reply::{Refusal, ReplyEncoder};
 use super::unsent::UnsentLeases;
+use crate::served::ServedQueue;
 
 /// What an idle client may keep of its buffer.
 const IDLE_BYTES: usize = 2 << 10;
@@ -77,7 +78,7 @@ impl<E: ReplyEncoder> Outbox<E> {
     }
 
     /// Notes leases that are about to be written into the newest reply.
-    pub(super) fn add_leases(&mut self, queue: &Queue, leases: &[Lease]) {
+    pub(super) fn add_leases(&mut self, queue: &ServedQueue, leases: &[Lease]) {
         self.leases.add(queue, leases);
     }
 
@@ -165,7 +166,9 @@ impl<E: ReplyEncoder> Outbox<E> {
         self.leases.shrink();
     }
 
-    pub(super) fn take_unsent_leases(&mut self) -> impl Iterator<Item = (Queue, Receipt)> + use<E> {
+    pub(super) fn take_unsent_leases(
+        &mut self,
+    ) -> impl Iterator<Item = (ServedQueue, Receipt)> + use<E> {
         mem::take(&mut self.leases).into_leases()
     }
 

@@ -1,28 +1,30 @@
 //! Which right each call needs. A call passes through [`Scope::authorize`] before any of it runs.
 
-use leaseq::internal::scheduled_queue;
-use leaseq::{Engine, Queue, Result, Setting, Stream};
+use leaseq::{Result, Setting, Stream};
 
 use super::call::{Call, EngineCall, ListCall, MessageCall, QueueCall, StreamCall};
 use super::source::Source;
+use crate::served::{Served, ServedQueue};
 use crate::server::access::{Need, User};
 
-/// The engine as one user sees it.
+/// The engine or the store as one user sees it.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
-    pub(crate) engine: &'a Engine,
+    pub(crate) served: &'a Served,
     pub(crate) user: &'a User,
 }
 
 impl Scope<'_> {
     #[inline]
-    pub(crate) fn queue(self, name: &str) -> Result<Queue> {
-        self.user.check(Need::ANY, name).and_then(|()| self.engine.queue(name))
+    pub(crate) fn queue(self, name: &str) -> Result<ServedQueue> {
+        self.user.check(Need::ANY, name).and_then(|()| self.served.queue(name))
     }
 
     #[inline]
     pub(crate) fn stream(self, name: &str) -> Result<Stream> {
-        self.user.check(Need::ANY, name).and_then(|()| self.engine.stream(name))
+        self.user
+            .check(Need::ANY, name)
+            .and_then(|()| self.served.engine_for("streams")?.stream(name))
     }
 
     /// No arm has a wildcard, so a new call does not compile before it is given a right.
@@ -62,7 +64,7 @@ impl Scope<'_> {
         self.user.check(Need::CONSUME, consumer)
     }
 
-    pub(super) fn authorize_on_queue(self, queue: &Queue, call: &QueueCall) -> Result<()> {
+    pub(super) fn authorize_on_queue(self, queue: &ServedQueue, call: &QueueCall) -> Result<()> {
         use QueueCall::{
             Alter, Drop, Each, Edit, Move, Pause, Purge, RedriveAll, Resume, Settings, Stats,
         };
@@ -77,13 +79,19 @@ impl Scope<'_> {
         targets.into_iter().try_for_each(|target| self.user.check(Need::PRODUCE, target))
     }
 
+    /// The rest of the right to set or remove a schedule. It is apart from `authorize`, since a store must be asked.
+    pub(super) async fn authorize_schedule(self, name: &str) -> Result<()> {
+        // The refusal names no queue, since the user may have no right to know of it.
+        let Err(refusal) = self.user.check_everywhere(Need::ADMIN) else { return Ok(()) };
+        let queue = self.served.scheduled_queue(name).await?;
+        if queue.is_some_and(|queue| !self.user.may(Need::ADMIN, &queue)) {
+            Err(refusal)
+        } else {
+            Ok(())
+        }
+    }
+
     fn authorize_on_engine(self, call: &EngineCall<'_>) -> Result<()> {
-        let owns_schedule = |name| {
-            let queue = scheduled_queue(self.engine, name);
-            // The refusal names no queue, since the user may have no right to know of it.
-            let is_foreign = queue.is_some_and(|queue| !self.user.may(Need::ADMIN, &queue));
-            if is_foreign { self.user.check_everywhere(Need::ADMIN) } else { Ok(()) }
-        };
         match call {
             EngineCall::DeclareQueue(spec) => {
                 self.user.check(Need::ADMIN, spec.name())?;
@@ -93,12 +101,8 @@ impl Scope<'_> {
                     .try_for_each(|it| self.user.check(Need::PRODUCE, it))
             }
             EngineCall::DeclareStream(spec) => self.user.check(Need::ADMIN, spec.name()),
-            EngineCall::Schedule(schedule) => self
-                .user
-                .check(Need::ADMIN, &schedule.parts().queue)
-                .and(owns_schedule(schedule.name())),
-            EngineCall::Unschedule(name) => owns_schedule(name),
-            EngineCall::Sync => Ok(()),
+            EngineCall::Schedule(schedule) => self.user.check(Need::ADMIN, &schedule.parts().queue),
+            EngineCall::Unschedule(_) | EngineCall::Sync => Ok(()),
             EngineCall::IsClaimed(claim) => self.authorize_claim(*claim),
             EngineCall::PruneClaims(_) => self.user.check_everywhere(Need::ADMIN),
         }

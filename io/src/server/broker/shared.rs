@@ -5,12 +5,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leaseq::{Durability, Engine, LogStats, Result};
+use leaseq::Result;
 
 use super::consumers::Consumers;
 use super::rights::Scope;
 use super::source::{Sets, Source};
 use crate::metrics::{self, MemoryUse, Traffic};
+use crate::served::Served;
 use crate::server::access::Gate;
 use crate::server::memory::Budget;
 
@@ -22,9 +23,9 @@ pub(crate) struct Config {
     pub(crate) backup_timeout: Duration,
 }
 
-/// The engine, the users and the server's counts.
+/// What is served, the users and the server's counts.
 pub(crate) struct Broker {
-    engine: Engine,
+    served: Served,
     gate: Arc<Gate>,
     consumers: Consumers,
     config: Config,
@@ -44,16 +45,16 @@ pub(crate) struct Lookup<'a> {
 impl Lookup<'_> {
     /// For names and their weights.
     pub(crate) fn set(self, queues: &[(&str, u32)]) -> Result<Source> {
-        let Broker { sets, engine, .. } = self.broker;
-        sets.borrow_mut().get(queues).map(|set| Source::Set(engine.clone(), set))
+        let Broker { sets, served, .. } = self.broker;
+        sets.borrow_mut().get(queues).map(|set| Source::Set(served.clone(), set))
     }
 }
 
 impl Broker {
-    pub(crate) fn new(engine: Engine, gate: Arc<Gate>, config: Config) -> Rc<Self> {
+    pub(crate) fn new(served: impl Into<Served>, gate: Arc<Gate>, config: Config) -> Rc<Self> {
         let budget = Budget::new(config.max_memory);
         Rc::new(Self {
-            engine,
+            served: served.into(),
             gate,
             consumers: Consumers::default(),
             config,
@@ -76,14 +77,8 @@ impl Broker {
         &self.traffic
     }
 
-    /// The server's uptime, the engine's durability, and what its log holds.
-    pub(crate) fn status(&self) -> (Duration, Durability, LogStats) {
-        (self.started.elapsed(), self.engine.durability(), self.engine.log_stats())
-    }
-
-    /// The number that tells this server's directory from any other.
-    pub(crate) fn identity(&self) -> Option<u64> {
-        leaseq::QueueStore::identity(&self.engine).ok().flatten()
+    pub(crate) fn uptime(&self) -> Duration {
+        self.started.elapsed()
     }
 
     pub(crate) fn memory_use(&self) -> MemoryUse {
@@ -94,15 +89,20 @@ impl Broker {
 
     /// The metrics that belong to no queue or stream, as Prometheus text.
     pub(crate) fn own_metrics(&self) -> Result<String> {
-        metrics::render_server(&self.engine, &self.traffic, self.memory_use(), self.gate.failures())
+        metrics::render_server(
+            self.served.engine(),
+            &self.traffic,
+            self.memory_use(),
+            self.gate.failures(),
+        )
     }
 
     pub(super) fn budget(&self) -> &Rc<Budget> {
         &self.budget
     }
 
-    pub(super) fn engine(&self) -> &Engine {
-        &self.engine
+    pub(crate) fn served(&self) -> &Served {
+        &self.served
     }
 
     pub(super) fn config(&self) -> &Config {

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use leaseq::{Engine, Lease, Queue, QueueSet, Receive, Result};
+use leaseq::{Lease, QueueSet, Receive, Result};
+
+use crate::served::{Served, ServedQueue, StoreQueue};
 
 /// What a member of a set takes in memory.
 const MEMBER_BYTES: usize = 192;
@@ -10,8 +12,8 @@ const MEMBER_BYTES: usize = 192;
 const KEPT_MEMBERS: usize = 20_000;
 
 pub(crate) enum Source {
-    Queue(Queue),
-    Set(Engine, QueueSet),
+    Queue(ServedQueue),
+    Set(Served, QueueSet),
 }
 
 /// One slice of a get's leases.
@@ -19,7 +21,7 @@ pub(crate) enum Source {
 pub(super) struct Leased {
     pub(super) leases: Vec<Lease>,
     /// From a set, the queue of each.
-    queues: Vec<Queue>,
+    queues: Vec<ServedQueue>,
 }
 
 /// The sets that clients have asked for. A set remembers whose turn it is and which queues are empty, so all who name
@@ -36,9 +38,22 @@ impl Source {
     pub(super) async fn receive(&self, request: Receive, leased: &mut Leased) -> Result<usize> {
         leased.leases.clear();
         match self {
-            Self::Queue(queue) => queue.receive_into_async(&request, &mut leased.leases).await,
-            // Every connection holds this future, so the rarer call is boxed.
-            Self::Set(engine, set) => Box::pin(leased.refill(engine, set, request)).await,
+            Self::Queue(ServedQueue::Engine(queue)) => {
+                queue.receive_into_async(&request, &mut leased.leases).await
+            }
+            // Every connection holds this future, so the other calls are boxed.
+            Self::Queue(ServedQueue::Store(queue)) => {
+                Box::pin(leased.refill_from_store(queue, request)).await
+            }
+            Self::Set(served, set) => Box::pin(leased.refill(served, set, request)).await,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_of_a_store(&self) -> bool {
+        match self {
+            Self::Queue(queue) => matches!(queue, ServedQueue::Store(_)),
+            Self::Set(served, _) => served.engine().is_none(),
         }
     }
 
@@ -49,17 +64,26 @@ impl Source {
 
     /// The queue of the lease at `index`.
     #[inline]
-    pub(super) fn queue_of<'a>(&'a self, leased: &'a Leased, index: usize) -> &'a Queue {
+    pub(super) fn queue_of<'a>(&'a self, leased: &'a Leased, index: usize) -> &'a ServedQueue {
         if let Self::Queue(queue) = self { queue } else { &leased.queues[index] }
     }
 }
 
 impl Leased {
-    async fn refill(&mut self, engine: &Engine, set: &QueueSet, request: Receive) -> Result<usize> {
+    async fn refill_from_store(&mut self, queue: &StoreQueue, request: Receive) -> Result<usize> {
+        self.leases = queue.store().receive(queue.name(), request).await?;
+        queue.count(|totals| totals.delivered += self.leases.len() as u64);
+        Ok(self.leases.len())
+    }
+
+    async fn refill(&mut self, served: &Served, set: &QueueSet, request: Receive) -> Result<usize> {
         self.queues.clear();
-        for (name, lease) in engine.receive_any_async(set, request).await? {
+        for (name, lease) in served.store().receive_any(set, request).await? {
             // A queue that has just been dropped has taken its leases with it.
-            if let Ok(queue) = engine.queue(name) {
+            if let Ok(queue) = served.queue(name) {
+                if let ServedQueue::Store(queue) = &queue {
+                    queue.count(|totals| totals.delivered += 1);
+                }
                 self.queues.push(queue);
                 self.leases.push(lease);
             }

@@ -95,7 +95,7 @@ impl Fixture {
     }
 
     fn call(&mut self, call: MessageCall<'_>) {
-        assert!(block_on(self.caller.call(Call::Message(self.jobs.clone(), call))).is_ok());
+        assert!(block_on(self.caller.call(Call::Message(served(&self.jobs), call))).is_ok());
     }
 
     fn put(&mut self, payload: &str, wait: Duration) {
@@ -126,10 +126,14 @@ impl Fixture {
     }
 }
 
+fn served(queue: &Queue) -> crate::served::ServedQueue {
+    crate::served::ServedQueue::Engine(queue.clone())
+}
+
 fn get(queue: &Queue, count: usize, wait: Duration) -> Call<'static> {
     let (max_bytes, detail) = (usize::MAX, Detail::Brief);
     Call::Get(
-        super::Source::Queue(queue.clone()),
+        super::Source::Queue(served(queue)),
         Get { count, max_bytes, visibility: None, consumer: None, wait, detail },
     )
 }
@@ -150,7 +154,7 @@ fn turns(call: impl Future<Output = Outcome>, gauge: impl Fn() -> usize) -> (usi
 fn list(outbox: &mut Outbox<Lines>, queue: &Queue, leases: &[Lease]) -> u64 {
     let (start, pace) = (outbox.end(), &mut Pace::default());
     for slice in leases.chunks(2) {
-        outbox.add_leases(queue, slice);
+        outbox.add_leases(&served(queue), slice);
         slice.iter().for_each(|it| block_on(Row::Lease(it, Detail::Brief).write(outbox, pace)));
     }
     outbox.finish_listing(start, leases.len());
@@ -327,12 +331,19 @@ fn every_listing_adds_one_slice_in_a_turn() {
         jobs.nack(lease.receipt(), Nack::DeadLetter("no".into())).unwrap();
     }
     jobs.enqueue_batch(vec![vec![0; SLICE_BYTES]; ROWS]).unwrap();
-    let stream = fixture.caller.broker().engine().declare_stream(StreamSpec::new("log")).unwrap();
+    let stream = fixture
+        .caller
+        .broker()
+        .served()
+        .engine()
+        .unwrap()
+        .declare_stream(StreamSpec::new("log"))
+        .unwrap();
     stream.append_batch(vec![vec![0; SLICE_BYTES]; ROWS]).unwrap();
     let (page, after, detail) = (Page::first(100), StreamPosition::START, Detail::Brief);
     for call in [
-        Call::List(ListCall::Peek(jobs.clone(), page)),
-        Call::List(ListCall::DeadLetters(jobs.clone(), page)),
+        Call::List(ListCall::Peek(served(&jobs), page)),
+        Call::List(ListCall::DeadLetters(served(&jobs), page)),
         Call::Read(stream, Read { after, count: 100, wait: Duration::ZERO, detail }),
     ] {
         let (_, most) = turns(fixture.caller.call(call), || account.budget().used());
@@ -345,7 +356,7 @@ fn every_listing_adds_one_slice_in_a_turn() {
 fn names_are_listed_whole_over_several_turns() {
     let mut fixture = Fixture::fast();
     let names: Vec<_> = (0..2000).map(|number| format!("q{number:04}")).collect();
-    let engine = fixture.caller.broker().engine();
+    let engine = fixture.caller.broker().served().engine().unwrap();
     names.iter().for_each(|name| _ = engine.declare(QueueSpec::new(name)).unwrap());
     let (turns, _) = turns(fixture.caller.call(Call::List(ListCall::Queues)), || 0);
     assert!(turns >= 4, "{turns} turns");
@@ -366,16 +377,24 @@ fn a_blocked_put_counts_against_the_budget_until_it_ends() {
 fn a_scrape_sends_one_small_piece_in_a_turn() {
     let fixture = Fixture::fast();
     let broker = fixture.caller.broker();
-    (0..500).for_each(|it| _ = broker.engine().declare(QueueSpec::new(format!("q{it}"))).unwrap());
+    (0..500).for_each(|it| {
+        _ = broker.served().engine().unwrap().declare(QueueSpec::new(format!("q{it}"))).unwrap()
+    });
     let page = RefCell::new(String::new());
     let send = async |piece: &str| {
         page.borrow_mut().push_str(piece);
         Ok(())
     };
-    let (_, most) =
-        turns(async { Ok(crate::metrics::render_named(broker.engine(), send).await?) }, || {
-            page.borrow().len()
-        });
+    let (_, most) = turns(
+        async {
+            Ok(crate::metrics::render_named(
+                crate::metrics::Census::of(broker.served()).await,
+                send,
+            )
+            .await?)
+        },
+        || page.borrow().len(),
+    );
     assert!(most < 32 << 10, "{most} bytes in one turn");
 
     let page = page.into_inner();

@@ -1,15 +1,16 @@
-//! Calls that are collected, and then committed as one engine transaction.
+//! Calls that are collected, and then committed as one engine transaction. Over a store that can only be a batch of puts.
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use leaseq::internal::check_batch_length;
-use leaseq::{Error, ErrorKind, Message, Queue, Receipt, Transaction};
+use leaseq::{Error, ErrorKind, Message, Receipt, Transaction};
 
 use super::call::{Call, Detail, MessageCall};
 use super::changes::Changes;
 use super::reply::{Outcome, Refusal, Reply};
 use super::shared::Broker;
+use crate::served::ServedQueue;
 use crate::server::memory::{Account, Hold};
 
 /// The most that an argument of a request takes in a transaction, beside its own bytes.
@@ -17,11 +18,16 @@ const ARGUMENT_BYTES: usize = 192;
 
 pub(crate) struct OpenTransaction {
     /// `None` once it is aborted. Later calls are still checked, and then dropped.
-    transaction: Option<Transaction<'static>>,
+    work: Option<Work>,
     replies: Vec<Expected>,
     operations: usize,
     request_bytes: usize,
     hold: Option<Hold>,
+}
+
+enum Work {
+    Transaction(Transaction<'static>),
+    Puts(Option<ServedQueue>, Vec<Message<'static>>),
 }
 
 /// What a call is answered with once the commit has given ids and positions.
@@ -37,13 +43,16 @@ enum Expected {
 
 impl OpenTransaction {
     pub(crate) fn new(broker: &Broker, account: &Rc<Account>) -> Box<Self> {
-        let (transaction, hold) = (Some(broker.engine().transaction()), Some(Hold::new(account)));
-        Box::new(Self { transaction, replies: Vec::new(), operations: 0, request_bytes: 0, hold })
+        let transaction =
+            broker.served().engine().map(|engine| Work::Transaction(engine.transaction()));
+        let (work, hold) =
+            (transaction.or(Some(Work::Puts(None, Vec::new()))), Some(Hold::new(account)));
+        Box::new(Self { work, replies: Vec::new(), operations: 0, request_bytes: 0, hold })
     }
 
     /// Makes the commit fail, and frees what was collected.
     pub(crate) fn abort(&mut self) {
-        (self.transaction, self.replies, self.hold) = (None, Vec::new(), None);
+        (self.work, self.replies, self.hold) = (None, Vec::new(), None);
     }
 
     /// Counts a request of `bytes`, and fails if all of them together are past `limit`, or if the memory
@@ -98,9 +107,16 @@ impl OpenTransaction {
     }
 
     pub(super) async fn commit(self: Box<Self>, changes: &mut Changes) -> Outcome<Reply> {
-        let transaction = self.transaction.ok_or(Refusal::TransactionAborted)?;
-        let committed = changes.commit(transaction).await?;
-        let (mut ids, mut ends) = (committed.enqueued.into_iter(), committed.appended.into_iter());
+        let (enqueued, appended) = match self.work.ok_or(Refusal::TransactionAborted)? {
+            Work::Transaction(transaction) => {
+                changes.commit(transaction).await.map(|it| (it.enqueued, it.appended))?
+            }
+            Work::Puts(Some(queue), messages) => {
+                (changes.put_batch(&queue, &messages).await?, Vec::new())
+            }
+            Work::Puts(None, _) => Default::default(),
+        };
+        let (mut ids, mut ends) = (enqueued.into_iter(), appended.into_iter());
         let replies = self.replies.into_iter().map(|expected| match expected {
             Expected::Stored => ids.next().map_or(Reply::Nothing, Reply::Stored),
             Expected::StoredMany(count) => Reply::StoredMany(ids.by_ref().take(count).collect()),
@@ -113,13 +129,28 @@ impl OpenTransaction {
         Ok(Reply::Committed(replies.collect()))
     }
 
-    fn put(&mut self, queue: &Queue, messages: Vec<Message<'_>>, reply: Expected) -> Outcome {
-        self.push(messages.len(), reply, |it| {
-            messages.into_iter().for_each(|message| _ = it.enqueue(queue, message.into_owned()));
-        })
+    fn put(&mut self, queue: &ServedQueue, messages: Vec<Message<'_>>, reply: Expected) -> Outcome {
+        self.count(messages.len())?;
+        let messages = messages.into_iter().map(Message::into_owned);
+        match (&mut self.work, queue) {
+            (Some(Work::Transaction(it)), ServedQueue::Engine(queue)) => {
+                messages.for_each(|message| _ = it.enqueue(queue, message))
+            }
+            (Some(Work::Puts(first, batch)), _)
+                if first.as_ref().is_none_or(|first| first.name() == queue.name()) =>
+            {
+                *first = Some(queue.clone());
+                batch.extend(messages);
+            }
+            (Some(_), _) => return Err(only_puts()),
+            (None, _) => return Ok(()),
+        }
+        self.replies.push(reply);
+        Ok(())
     }
 
-    fn ack(&mut self, queue: &Queue, receipts: &[Receipt]) -> Outcome {
+    fn ack(&mut self, queue: &ServedQueue, receipts: &[Receipt]) -> Outcome {
+        let ServedQueue::Engine(queue) = queue else { return Err(only_puts()) };
         self.push(receipts.len(), Expected::Count(receipts.len()), |it| {
             receipts.iter().for_each(|&receipt| _ = it.ack(queue, receipt));
         })
@@ -131,13 +162,25 @@ impl OpenTransaction {
         reply: Expected,
         add: impl FnOnce(&mut Transaction<'static>),
     ) -> Outcome {
-        // An empty batch counts as one, or `replies` could grow without bound.
-        self.operations += operations.max(1);
-        check_batch_length(self.operations)?;
-        if let Some(transaction) = &mut self.transaction {
-            add(transaction);
-            self.replies.push(reply);
+        self.count(operations)?;
+        match &mut self.work {
+            Some(Work::Transaction(transaction)) => add(transaction),
+            Some(Work::Puts(..)) => return Err(only_puts()),
+            None => return Ok(()),
         }
+        self.replies.push(reply);
         Ok(())
     }
+
+    fn count(&mut self, operations: usize) -> Outcome {
+        // An empty batch counts as one, or `replies` could grow without bound.
+        self.operations += operations.max(1);
+        Ok(check_batch_length(self.operations)?)
+    }
+}
+
+fn only_puts() -> Refusal {
+    let text = "this server is over a store, where a transaction can only put messages into one queue; \
+                send the rest in a pipeline without MULTI";
+    Error::new(ErrorKind::Unsupported, text).into()
 }

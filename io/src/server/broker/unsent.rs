@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use leaseq::{Lease, Queue, Receipt};
+use crate::served::ServedQueue;
+use leaseq::{Lease, Receipt};
 
 /// What an idle client may keep of these lists.
 const IDLE_LEASES: usize = 8;
@@ -18,7 +19,7 @@ pub(super) struct UnsentLeases {
 }
 
 struct LeaseReply {
-    queue: Queue,
+    queue: ServedQueue,
     leases: usize,
     /// The offset after its last byte.
     end: u64,
@@ -26,7 +27,7 @@ struct LeaseReply {
 
 impl UnsentLeases {
     /// Notes the leases of a reply that is about to be encoded.
-    pub(super) fn add(&mut self, queue: &Queue, leases: &[Lease]) {
+    pub(super) fn add(&mut self, queue: &ServedQueue, leases: &[Lease]) {
         if !leases.is_empty() {
             self.receipts.extend(leases.iter().map(Lease::receipt));
             let (queue, leases) = (queue.clone(), leases.len());
@@ -69,7 +70,7 @@ impl UnsentLeases {
         }
     }
 
-    pub(super) fn into_leases(self) -> impl Iterator<Item = (Queue, Receipt)> {
+    pub(super) fn into_leases(self) -> impl Iterator<Item = (ServedQueue, Receipt)> {
         let queues = |reply: LeaseReply| std::iter::repeat_n(reply.queue, reply.leases);
         self.replies.into_iter().flat_map(queues).zip(self.receipts)
     }

@@ -84,11 +84,12 @@ impl<E: ReplyEncoder> Caller<E> {
         match woken? {
             Woken::Stored(reply, pipeline) => {
                 debug_assert!(self.changes.is_durable(), "the replaced changes need no sync");
-                self.changes = Changes::new(pipeline);
+                self.changes = Changes::new(Some(pipeline));
                 self.reply(Ok(reply));
             }
             Woken::Leased(source, get, leased) => self.get(source, get, leased).await?,
             Woken::Appended(stream, read) => self.read(stream, read).await?,
+            Woken::Again(call) => self.call(call).await?,
             Woken::Empty => self.start_reply().listing(0),
         }
         Ok(())

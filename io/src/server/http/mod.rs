@@ -21,18 +21,18 @@ mod thread;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leaseq::Engine;
 pub(super) use port::{Port, Site};
 pub use route::routes;
 pub(super) use thread::Http;
 
 use super::access::Gate;
 use super::transport::Desk;
+use crate::served::Served;
 use crate::tls::TlsSlot;
 
 /// What HTTP has of the server.
 pub(super) struct Backend {
-    pub(super) engine: Engine,
+    pub(super) served: Served,
     pub(super) gate: Arc<Gate>,
     pub(super) desk: Desk,
     pub(super) tls: Option<TlsSlot>,

@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`. Anyone may reach these, so no error of the engine is quoted: it may name files.
+//! `/metrics`, `/healthz` and `/readyz`. Anyone may reach these, so no error of the engine or the store is quoted: it may name files.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -7,14 +7,13 @@ use bytes::Bytes;
 use http_body_util::Either;
 use http_body_util::channel::Channel;
 use hyper::StatusCode;
-use leaseq::internal::queues_after;
 use leaseq::{Error, ErrorKind};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::reply::{self, Answer, Rejection};
 use super::{Backend, State};
-use crate::metrics::render_named;
+use crate::metrics::{Census, render_named};
 
 const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// A loop that has not answered by then counts as hung.
@@ -37,9 +36,13 @@ pub(super) async fn health(backend: &Backend) -> Answer {
         .map_err(|_| unavailable("the server's loop does not answer"))
 }
 
-/// Whether it also takes requests, and the engine takes changes.
+/// Whether it also takes requests, and the engine takes changes or the store answers.
 pub(super) async fn readiness(backend: &Backend) -> Answer {
-    queues_after(&backend.engine, "", 1).map_err(stopped)?;
+    match timeout(PATIENCE, backend.served.check()).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) if backend.served.engine().is_some() => return Err(stopped(error)),
+        _ => return Err(unavailable("the store does not answer; see the server's log")),
+    }
     let healthy = health(backend).await?;
     if backend.desk.is_stopping() {
         Err(unavailable("the server is stopping"))
@@ -60,7 +63,7 @@ pub(super) async fn metrics(state: Rc<State>) -> Answer {
             sent.map_err(|_| Error::new(ErrorKind::Io, "the scraper has left"))
         };
         if send(&start).await.is_ok()
-            && let Err(error) = render_named(&state.backend.engine, send).await
+            && let Err(error) = render_named(Census::of(&state.backend.served).await, send).await
         {
             sender.abort(error);
         }

@@ -34,7 +34,7 @@ impl Http {
             for port in ports {
                 if port.site() == Site::Dashboard {
                     let state = state.clone();
-                    spawn_local(async move { state.survey.run(&state.backend.engine).await });
+                    spawn_local(async move { state.survey.run(&state.backend.served).await });
                 }
                 spawn_local(port.accept(state.clone())?);
             }

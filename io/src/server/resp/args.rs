@@ -5,11 +5,12 @@ use std::ops::Deref;
 use std::str::FromStr;
 use std::time::Duration;
 
+use leaseq::Stream;
 use leaseq::internal::{BATCH_OPERATIONS, check_batch_length};
-use leaseq::{Queue, Stream};
 
 use super::refusal::{invalid, misuse, quote, too_large};
 use crate::resp::Request;
+use crate::served::ServedQueue;
 use crate::server::broker::{Lookup, Outcome, Refusal};
 
 /// How many entries a listing has unless `COUNT` says otherwise.
@@ -54,7 +55,7 @@ impl<'a> Args<'a> {
         str::from_utf8(bytes).map_err(not_utf8)
     }
 
-    pub(super) fn queue(&mut self, lookup: Lookup<'_>) -> Outcome<Queue> {
+    pub(super) fn queue(&mut self, lookup: Lookup<'_>) -> Outcome<ServedQueue> {
         Ok(lookup.scope.queue(self.text("a queue name")?)?)
     }
 

@@ -1,6 +1,7 @@
 //! The commands that stock clients send to connect.
 
-use leaseq::Durability;
+use leaseq::internal::lacked_features;
+use leaseq::{Durability, Engine};
 
 use super::args::Args;
 use super::refusal::{invalid, refusal, too_large};
@@ -93,13 +94,21 @@ impl Greeting {
             return Err(refusal("NOAUTH", text));
         }
         name.into_iter().for_each(|name| self.set_name(name));
+        let lacked = lacked_features(caller.broker().served().store().features());
         let out = caller.start_reply();
         let protocol = protocol.unwrap_or(out.protocol());
         out.set_protocol(protocol);
-        out.map(7).bulk("server").bulk("leaseq").bulk("version").bulk(VERSION);
+        out.map(7 + usize::from(!lacked.is_empty()))
+            .bulk("server")
+            .bulk("leaseq")
+            .bulk("version")
+            .bulk(VERSION);
         out.bulk("proto").integer(if protocol == Protocol::Resp2 { 2 } else { 3 });
         out.bulk("id").integer(self.id).bulk("mode").bulk("standalone");
         out.bulk("role").bulk("master").bulk("modules").array(0);
+        if !lacked.is_empty() {
+            out.bulk("lacks").bulk(lacked.join(" "));
+        }
         Ok(())
     }
 
@@ -130,13 +139,19 @@ impl Greeting {
     }
 
     fn info(&self, broker: &Broker) -> String {
-        let ((uptime, durability, log), traffic) = (broker.status(), broker.traffic());
-        let (is_disk, memory) = (durability == Durability::Disk, broker.memory_use());
+        let (engine, traffic, memory) =
+            (broker.served().engine(), broker.traffic(), broker.memory_use());
+        let (is_disk, log) = (
+            engine.is_none_or(|it| it.durability() == Durability::Disk),
+            engine.map(Engine::log_stats),
+        );
+        let (disk_bytes, pinned_bytes) =
+            log.map_or((0, 0), |log| (log.disk_bytes, log.pinned_bytes));
         let lines = [
             "# Server".to_owned(),
             format!("leaseq_version:{VERSION}"),
             format!("process_id:{}", std::process::id()),
-            format!("uptime_in_seconds:{}", uptime.as_secs()),
+            format!("uptime_in_seconds:{}", broker.uptime().as_secs()),
             "\r\n# Clients".to_owned(),
             format!("connected_clients:{}", traffic.connections.get()),
             format!("blocked_clients:{}", traffic.blocked.get()),
@@ -151,9 +166,9 @@ impl Greeting {
             "\r\n# Persistence".to_owned(),
             "loading:0".to_owned(),
             format!("durability:{}", if is_disk { "disk" } else { "process" }),
-            format!("disk_bytes:{}", log.disk_bytes),
-            format!("pinned_bytes:{}", log.pinned_bytes),
-            format!("directory_id:{:016x}", broker.identity().unwrap_or_default()),
+            format!("disk_bytes:{disk_bytes}"),
+            format!("pinned_bytes:{pinned_bytes}"),
+            format!("directory_id:{:016x}", broker.served().identity().unwrap_or_default()),
             "\r\n# Stats".to_owned(),
             format!("total_connections_received:{}", traffic.accepted.get()),
             format!("total_commands_processed:{}", traffic.commands.get()),

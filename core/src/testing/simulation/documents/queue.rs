@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::clock::Calibration;
 use crate::document::{Bodies, DocumentStore, Index, MemoryStore};
-use crate::testing::simulation::dice::Dice;
+use crate::testing::simulation::dice::{Dice, LONGEST_PERIOD_MS};
 use crate::testing::simulation::listings::assert_same_message;
 use crate::testing::simulation::model::Serial;
 use crate::testing::simulation::plain_queue::{Item, Phase, PlainQueue};
@@ -45,8 +45,12 @@ fn every_answer_agrees_with_the_plain_model() {
         assert_eq!(run.receipts.iter().collect::<HashSet<_>>().len(), run.receipts.len());
 
         assert_eq!(run.queues().purge(NAME).unwrap(), run.plain.purge());
-        let left = store.scan(Index::Key, "jobs/".."jobs0", 9, Bodies::Without).unwrap();
-        assert!(left.iter().all(|document| document.key == "jobs/discards/"), "{left:?}");
+        run.clock.advance(Duration::from_millis(LONGEST_PERIOD_MS));
+        run.queues().stats(NAME).unwrap();
+        let left = store.scan(Index::Key, "jobs/".."jobs0", 99, Bodies::Without).unwrap();
+        // What stays is one document of each kind, or a fixed number.
+        let is_fixed = |key: &str| key.ends_with('/') || key.starts_with("jobs/gone/");
+        assert!(left.iter().all(|document| is_fixed(&document.key)), "{left:?}");
     });
 }
 
@@ -57,6 +61,7 @@ impl Scenario {
 
     fn step(&mut self) {
         self.handles.rotate_left(self.dice.below(2));
+        self.dice.wall_time = Some(self.clock.now());
         match self.dice.below(200) {
             0..50 => self.enqueue(),
             50..90 => self.receive(),
@@ -81,11 +86,16 @@ impl Scenario {
     }
 
     fn declare(&mut self) {
-        let mut spec = self.dice.spec(NAME).discard_oldest_when_full(false);
-        (spec.0.max_messages, spec.0.max_bytes) = (None, None);
+        let old = &self.plain.settings;
+        if old.rate_limit.or(old.rate_limit_per_tenant).is_some() {
+            // The model cannot carry a debt over to another rate, so it is paid first.
+            self.clock.advance(Duration::from_millis(LONGEST_PERIOD_MS));
+            self.plain.reach(unix_ms(self.clock.now()));
+        }
+        let spec = self.dice.spec(NAME);
         // On both, or the other would keep to the old settings for a moment.
         self.handles.iter().for_each(|handle| handle.declare(spec.clone()).unwrap());
-        assert_eq!(self.queues().queues().unwrap(), [spec.clone()]);
+        assert_eq!(self.queues().queues().unwrap(), std::slice::from_ref(&spec));
         self.plain.settings = spec.0.into();
     }
 
@@ -93,15 +103,17 @@ impl Scenario {
         let count = self.dice.count();
         let letters = self.dice.letters(count);
         let messages: Vec<_> = letters.iter().map(|letter| letter.message()).collect();
-        let got = self.queues().enqueue_batch(NAME, &messages).unwrap();
-        let expected = self.plain.enqueue(&letters, self.plain.size(), Serial::MAX).unwrap();
-        assert_eq!(got.len(), expected.len());
-        for ((got, first), letter) in got.into_iter().zip(expected).zip(&letters) {
-            if first == letter.serial {
-                assert!(self.ids.values().next_back() < Some(&got.id()));
-                self.ids.insert(first, got.id());
-            }
-            assert_eq!(got, Enqueued::new(self.ids[&first], first != letter.serial));
+        let got = self.queues().enqueue_batch(NAME, &messages).map_err(|error| error.kind());
+        let expected = self.plain.enqueue(&letters, self.plain.size(), Serial::MAX);
+        assert_eq!(got.as_ref().map(Vec::len), expected.as_ref().map(Vec::len));
+        let answers = got.into_iter().flatten().zip(expected.into_iter().flatten());
+        let answers: Vec<_> = answers.zip(letters.iter().map(|letter| letter.serial)).collect();
+        for &((got, first), _) in answers.iter().filter(|((_, first), own)| first == own) {
+            assert!(self.ids.values().next_back() < Some(&got.id()));
+            self.ids.insert(first, got.id());
+        }
+        for ((got, first), own) in answers {
+            assert_eq!(got, Enqueued::new(self.ids[&first], first != own));
         }
     }
 
@@ -111,7 +123,9 @@ impl Scenario {
         let visibility = visibility_ms.map(Duration::from_millis);
         let request = visibility.into_iter().fold(Receive::up_to(count), Receive::visibility);
         let leases = self.queues().receive(NAME, request).unwrap();
-        let places = self.plain.receive(count, visibility_ms, None, Serial::MAX, &[]);
+        let serial = |id| *self.ids.iter().find(|it| *it.1 == id).unwrap().0;
+        let chosen: Vec<_> = leases.iter().map(|lease| serial(lease.id())).collect();
+        let places = self.plain.receive(count, visibility_ms, None, Serial::MAX, &chosen);
         assert_eq!(leases.len(), places.len(), "{leases:?}");
         for (lease, place) in leases.iter().zip(places) {
             let item = &mut self.plain.items[place];

@@ -1,13 +1,14 @@
 //! Redriving, discarding, cancelling and moving messages, by their ids or by a filter.
 
-use leaseq::internal::{check_batch_length, now};
-use leaseq::{MessageId, Queue, StoredMessage};
+use leaseq::internal::check_batch_length;
+use leaseq::{MessageId, StoredMessage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::messages::{Choice, Searched};
 use crate::operator::json::unix_ms;
 use crate::operator::{Action, in_pages};
+use crate::served::ServedQueue;
 use crate::server::broker::{QueueCall, Reply, Scope, queue_call};
 use crate::server::http::reply::Answer;
 
@@ -35,7 +36,12 @@ enum Verb {
 }
 
 impl Verb {
-    async fn apply(&self, scope: Scope<'_>, queue: &Queue, ids: Vec<MessageId>) -> Answer<u64> {
+    async fn apply(
+        &self,
+        scope: Scope<'_>,
+        queue: &ServedQueue,
+        ids: Vec<MessageId>,
+    ) -> Answer<u64> {
         let call = match self {
             Self::Redrive => QueueCall::Each(Action::Redrive, ids),
             Self::Discard => QueueCall::Each(Action::Discard, ids),
@@ -58,14 +64,20 @@ pub(super) async fn run(
     let queue = scope.queue(&choice.name)?;
     // With no ids this only checks the rights, which must come before any search.
     action.apply(scope, &queue, Vec::new()).await?;
-    let before = before.unwrap_or_else(|| unix_ms(now(scope.engine)));
+    let before = before.unwrap_or_else(|| unix_ms(scope.served.now()));
     let (mut chosen, mut is_past) = (Vec::new(), false);
     let Searched { scanned, after } = match ids {
         Some(ids) => {
             check_batch_length(ids.len())?;
             for id in &ids {
-                chosen
-                    .extend(queue.find_async(id.parse()?).await?.map(|message| (*message).clone()));
+                chosen.extend(
+                    scope
+                        .served
+                        .store()
+                        .find(queue.name(), id.parse()?)
+                        .await?
+                        .map(|message| (*message).clone()),
+                );
             }
             Searched { scanned: ids.len(), after: None }
         }
@@ -76,7 +88,7 @@ pub(super) async fn run(
                     .then(|| chosen.push(message.clone()))
                     .is_some()
             };
-            choice.search(&queue, take).await?
+            choice.search(scope, take).await?
         }
     };
     let (pages, count, mut done) = (in_pages(chosen.iter()), chosen.len() as u64, 0);

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use futures_lite::future::yield_now;
 use hyper::StatusCode;
 use hyper::header::{CONTENT_DISPOSITION, HeaderValue};
-use leaseq::internal::now;
-use leaseq::{MessageId, Page, Peeked, Queue, StoredMessage};
+use leaseq::{MessageId, Page, Peeked, StoredMessage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -55,14 +54,15 @@ impl Choice {
     /// Hands `take` each chosen message and its attributes' JSON, until that returns false or the time is up.
     pub(super) async fn search(
         &self,
-        queue: &Queue,
+        scope: Scope<'_>,
         mut take: impl FnMut(&StoredMessage, &dyn Fn() -> Value) -> bool,
     ) -> Answer<Searched> {
+        let (store, queue) = (scope.served.store(), scope.queue(&self.name)?);
         if self.dead {
-            let fetch = async |page| queue.dead_letters_async(page).await;
+            let fetch = async |page| store.dead_letters(queue.name(), page).await;
             self.search_in(fetch, |letter| take(letter, &|| json::dead_letter(letter))).await
         } else {
-            let fetch = async |page| queue.peek_async(page).await;
+            let fetch = async |page| store.peek(queue.name(), page).await;
             self.search_in(fetch, |message| take(message, &|| json::peeked(message))).await
         }
     }
@@ -105,8 +105,8 @@ pub(super) async fn list(scope: Scope<'_>, choice: Choice) -> Answer<Value> {
             .then(|| rows.push(with_preview(attributes(), message.payload())))
             .is_some()
     };
-    let Searched { scanned, after } = choice.search(&scope.queue(&choice.name)?, take).await?;
-    let (after, now) = (after.map(|id| id.to_string()), unix_ms(now(scope.engine)));
+    let Searched { scanned, after } = choice.search(scope, take).await?;
+    let (after, now) = (after.map(|id| id.to_string()), unix_ms(scope.served.now()));
     Ok(json!({ "rows": rows, "scanned": scanned, "after": after, "now": now }))
 }
 
@@ -130,7 +130,7 @@ async fn find(scope: Scope<'_>, One { name, id }: One) -> Answer<Peeked> {
     let gone = || {
         Rejection::new(StatusCode::NOT_FOUND, "the message is gone; it may have been acknowledged")
     };
-    scope.queue(&name)?.find_async(id.parse()?).await?.ok_or_else(gone)
+    scope.served.store().find(&name, id.parse()?).await?.ok_or_else(gone)
 }
 
 pub(super) fn with_preview(object: Value, payload: &[u8]) -> Value {

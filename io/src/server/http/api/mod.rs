@@ -66,7 +66,7 @@ struct Login {
 
 impl Api {
     pub(super) async fn answer(self, input: Input<'_>, user: &User, state: &State) -> Answer {
-        let (scope, survey) = (Scope { engine: &state.backend.engine, user }, &state.survey);
+        let (scope, survey) = (Scope { served: &state.backend.served, user }, &state.survey);
         let value = match self {
             Self::Logout => {
                 guard::token(input.head).inspect(|token| state.sessions.end(token));
@@ -74,7 +74,9 @@ impl Api {
             }
             Self::Session => {
                 let has_login = state.backend.gate.owner().is_none();
-                json!({ "user": has_login.then(|| user.name()), "version": env!("CARGO_PKG_VERSION") })
+                let (user, is_over_store) =
+                    (has_login.then(|| user.name()), scope.served.engine().is_none());
+                json!({ "user": user, "version": env!("CARGO_PKG_VERSION"), "is_over_store": is_over_store })
             }
             Self::Queues => queues::list(scope, survey, input.query()?).await,
             Self::Queue => queues::one(scope, survey, input.query()?).await?,

@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use futures_lite::future::yield_now;
-use leaseq::internal::{now, schedules_after, span_ms};
-use leaseq::{MessageState, Page, Queue, ScheduleParts, Scheduled};
+use leaseq::internal::span_ms;
+use leaseq::{MessageState, Page, ScheduleParts, Scheduled};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::messages::with_preview;
 use super::{Named, PAGE_ROWS};
 use crate::operator::json::{queue_settings, unix_ms};
+use crate::served::ServedQueue;
 use crate::server::access::Need;
 use crate::server::broker::Scope;
 use crate::server::http::reply::Answer;
@@ -80,7 +81,7 @@ pub(super) fn page_of<T, K: Ord>(mut rows: Vec<T>, offset: usize, key: impl Fn(&
     rows.split_off(offset.min(rows.len()))
 }
 
-pub(super) async fn list(Scope { engine, user }: Scope<'_>, survey: &Survey, query: List) -> Value {
+pub(super) async fn list(Scope { served, user }: Scope<'_>, survey: &Survey, query: List) -> Value {
     let found = survey.look().await;
     let (mut totals, mut rows, mut queues, mut stuck) = (Counts::default(), Vec::new(), 0, 0);
     for (name, watched) in found.queues.iter().filter(|(name, _)| user.may(Need::ANY, name)) {
@@ -103,17 +104,19 @@ pub(super) async fn list(Scope { engine, user }: Scope<'_>, survey: &Survey, que
         "stuck": stuck,
         "totals": totals,
         "history": if sees_all { found.total.samples() } else { vec![totals.sample(found.at)] },
-        "disk_bytes": sees_all.then(|| engine.log_stats().disk_bytes),
+        "disk_bytes": served.engine().filter(|_| sees_all).map(|engine| engine.log_stats().disk_bytes),
         "is_complete": found.is_complete,
+        "is_outdated": found.is_outdated,
+        "is_over_store": served.engine().is_none(),
     })
 }
 
 pub(super) async fn one(scope: Scope<'_>, survey: &Survey, Named { name }: Named) -> Answer<Value> {
     let queue = scope.queue(&name)?;
-    let (stats, spec) = (queue.stats_async().await?, queue.spec());
+    let (stats, spec) = (queue.stats().await?, queue.spec().await?);
     let found = survey.look().await;
     let watched = found.queues.get(&*name);
-    let row = QueueRow::now(&stats, spec.settings(), watched.map(|it| &it.row));
+    let row = QueueRow::now(&stats, &queue, spec.settings(), watched.map(|it| &it.row));
     let tenants = stats.largest_tenants.iter().map(|it| {
         json!({ "name": it.name, "messages": it.messages, "ready": it.ready, "leased": it.leased, "is_at_limit": it.is_at_limit })
     });
@@ -139,7 +142,7 @@ pub(super) async fn consumers(
 ) -> Answer<Value> {
     scope.user.check(Need::READ, &name)?;
     let queue = scope.queue(&name)?;
-    let (holders, unseen) = holders(&queue).await?;
+    let (holders, unseen) = holders(scope, &queue).await?;
     let connections = desk.ask(move |broker| broker.consumers().of(&name, 4 * PAGE_ROWS)).await;
     let connections = connections.into_iter().flatten().map(|it| {
         json!({ "name": it.name, "user": it.user, "peer": it.peer.map(|peer| peer.to_string()), "gets": it.gets })
@@ -151,16 +154,20 @@ pub(super) async fn consumers(
         "connections": connections.collect::<Vec<_>>(),
         "holders": holders.collect::<Vec<_>>(),
         "unseen_leases": unseen,
-        "now": unix_ms(now(scope.engine)),
+        "now": unix_ms(scope.served.now()),
     }))
 }
 
 /// For each consumer's name, how many leases it has and when the first ends. Then how many leases were not found.
-async fn holders(queue: &Queue) -> Answer<(BTreeMap<String, (u64, u64)>, u64)> {
-    let (mut holders, mut unseen) = (BTreeMap::new(), queue.stats_async().await?.leased);
+async fn holders(
+    scope: Scope<'_>,
+    queue: &ServedQueue,
+) -> Answer<(BTreeMap<String, (u64, u64)>, u64)> {
+    let (mut holders, mut unseen) = (BTreeMap::new(), queue.stats().await?.leased);
     let mut page = Page::first(PAGE_ROWS);
     for _ in 0..SEARCHED_MESSAGES / PAGE_ROWS {
-        let messages = if unseen > 0 { queue.peek_async(page).await? } else { break };
+        let messages =
+            if unseen > 0 { scope.served.store().peek(queue.name(), page).await? } else { break };
         let Some(last) = messages.last() else { break };
         page = page.after(last.id());
         for message in &messages {
@@ -177,23 +184,28 @@ async fn holders(queue: &Queue) -> Answer<(BTreeMap<String, (u64, u64)>, u64)> {
 }
 
 pub(super) async fn schedules(
-    Scope { engine, user }: Scope<'_>,
+    Scope { served, user }: Scope<'_>,
     After { mut after }: After,
 ) -> Answer<Value> {
     let mut rows = Vec::new();
-    let has_more = loop {
-        let page = schedules_after(engine, &after, PAGE_ROWS - rows.len())?;
-        let Some(last) = page.last() else { break false };
-        last.schedule.name().clone_into(&mut after);
-        rows.extend(
-            page.iter().filter(|it| user.may(Need::READ, &it.schedule.parts().queue)).map(schedule),
-        );
-        if rows.len() == PAGE_ROWS {
-            break true;
+    let has_more = 'pages: loop {
+        let (page, is_last) = served.schedules_after(&after, PAGE_ROWS).await?;
+        for scheduled in &page {
+            if rows.len() == PAGE_ROWS {
+                break 'pages true;
+            }
+            scheduled.schedule.name().clone_into(&mut after);
+            rows.extend(
+                user.may(Need::READ, &scheduled.schedule.parts().queue)
+                    .then(|| schedule(scheduled)),
+            );
+        }
+        if is_last {
+            break false;
         }
         yield_now().await;
     };
-    Ok(json!({ "rows": rows, "after": has_more.then_some(after), "now": unix_ms(now(engine)) }))
+    Ok(json!({ "rows": rows, "after": has_more.then_some(after), "now": unix_ms(served.now()) }))
 }
 
 fn schedule(scheduled: &Scheduled) -> Value {

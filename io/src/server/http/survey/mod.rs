@@ -11,8 +11,8 @@ use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
-use leaseq::internal::{brief_stats, queues_after, streams_after};
-use leaseq::{Engine, Queue, Result, Stream};
+use leaseq::internal::{pending, streams_after};
+use leaseq::{Result, Stream};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -20,6 +20,7 @@ use self::history::{History, Row, Watched};
 pub(super) use self::rows::{Counts, QueueRow, StreamRow};
 pub(super) use self::trouble::Trouble;
 use crate::operator::json::unix_ms;
+use crate::served::{Served, ServedQueue};
 
 const PAGE_NAMES: usize = 128;
 /// The time between two walks, and how many times its own length each page rests.
@@ -50,6 +51,8 @@ pub(super) struct Found {
     pub(super) at: u64,
     /// Whether there has been one.
     pub(super) is_complete: bool,
+    /// Whether the last walk has failed, since the store is away.
+    pub(super) is_outdated: bool,
 }
 
 /// One walk.
@@ -76,48 +79,52 @@ impl Survey {
         self.is_outdated.set(true);
     }
 
-    /// Ends when the engine has stopped.
-    pub(super) async fn run(&self, engine: &Engine) {
+    /// Ends when the engine has stopped. A store may come back.
+    pub(super) async fn run(&self, served: &Served) {
         for number in 1.. {
             self.is_outdated.set(false);
-            if self.walk(engine, number).await.is_err() {
+            let began = Instant::now();
+            let has_failed = self.walk(served, number).await.is_err();
+            if has_failed && served.engine().is_some() {
                 return;
             }
+            self.found.borrow_mut().is_outdated = has_failed;
             self.walked.notify_waiters();
-            timeout(self.pace().0, self.wanted.notified()).await.ok();
+            // A store counts a queue's messages for its stats, so the rest grows with the walk.
+            let is_costly = served.engine().is_none() && !has_failed;
+            let rest = if is_costly { began.elapsed() * self.pace().1 } else { Duration::ZERO };
+            timeout(self.pace().0.max(rest), self.wanted.notified()).await.ok();
         }
     }
 
-    async fn walk(&self, engine: &Engine, number: u64) -> Result<()> {
+    async fn walk(&self, served: &Served, number: u64) -> Result<()> {
         let room = {
             let Found { queues, streams, .. } = &*self.found.borrow();
             history::room(queues.values()).min(history::room(streams.values()))
         };
         let mut walk = Walk { number, at: unix_ms(SystemTime::now()), room };
-        let (mut totals, mut last) = (Counts::default(), None::<Queue>);
-        while let page @ [_, ..] =
-            &queues_after(engine, last.as_ref().map_or("", Queue::name), PAGE_NAMES)?[..]
-        {
-            let began = Instant::now();
-            for queue in page {
-                // It may have been dropped meanwhile.
-                let Ok(mut stats) = brief_stats(queue).await else { continue };
-                if stats.tenants > 0 && trouble::has_waited(&stats) {
-                    stats = queue.stats_async().await.unwrap_or(stats);
+        let (mut totals, mut last) = (Counts::default(), String::new());
+        loop {
+            let ((page, is_last), began) =
+                (served.queues_after(&last, PAGE_NAMES).await?, Instant::now());
+            for queue in &page {
+                match self.visit(queue, &mut walk).await {
+                    Ok(row) => totals.add(&row.counts),
+                    Err(error) if error.is_retryable() && served.engine().is_none() => {
+                        return Err(error);
+                    }
+                    // It may have been dropped meanwhile.
+                    Err(_) => {}
                 }
-                let queues = &mut self.found.borrow_mut().queues;
-                totals.add(
-                    &walk
-                        .note(queues, queue.name(), |old| QueueRow::next(&stats, queue, old))
-                        .counts,
-                );
             }
-            last = page.last().cloned();
+            let Some(newest) = page.last().filter(|_| !is_last) else { break };
+            newest.name().clone_into(&mut last);
             self.rest(page.len(), began).await;
         }
         let mut last = None::<Stream>;
-        while let page @ [_, ..] =
-            &streams_after(engine, last.as_ref().map_or("", Stream::name), PAGE_NAMES)?[..]
+        while let Some(engine) = served.engine()
+            && let page @ [_, ..] =
+                &streams_after(engine, last.as_ref().map_or("", Stream::name), PAGE_NAMES)?[..]
         {
             let began = Instant::now();
             for stream in page {
@@ -135,6 +142,23 @@ impl Survey {
         found.total.add(totals.sample(walk.at));
         (found.at, found.is_complete) = (walk.at, true);
         Ok(())
+    }
+
+    async fn visit(&self, queue: &ServedQueue, walk: &mut Walk) -> Result<QueueRow> {
+        let mut stats = queue.brief_stats().await?;
+        if stats.tenants > 0 && stats.largest_tenants.is_empty() && trouble::has_waited(&stats) {
+            stats = queue.stats().await?;
+        }
+        // An empty queue has no trouble, so its settings are not read.
+        let spec = if pending(&stats) + stats.dead > 0 || stats.is_paused {
+            Some(queue.spec().await?)
+        } else {
+            None
+        };
+        let next = |old: Option<&_>| {
+            QueueRow::next(&stats, queue, spec.as_ref().map(|spec| spec.settings()), old)
+        };
+        Ok(walk.note(&mut self.found.borrow_mut().queues, queue.name(), next))
     }
 
     /// The rest between two walks covers a last page that is not full.

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use leaseq::internal::{pending, span_ms};
-use leaseq::{Queue, QueueSettings, QueueStats, StreamStats};
+use leaseq::internal::span_ms;
+use leaseq::{QueueSettings, QueueStats, StreamStats};
 use serde::Serialize;
 
 use super::history::{Row, Sample};
 use super::trouble::{self, Progress, Trouble};
+use crate::served::ServedQueue;
 
 /// A rate is taken over this long at least, so that two walks in quick succession make no spike.
 const RATE_SPAN: Duration = Duration::from_secs(1);
@@ -90,16 +91,15 @@ impl Counts {
 }
 
 impl QueueRow {
-    /// An empty queue has no trouble, so its settings are not read.
-    pub(super) fn next(stats: &QueueStats, queue: &Queue, old: Option<&Self>) -> Self {
-        let spec = (pending(stats) + stats.dead > 0 || stats.is_paused).then(|| queue.spec());
-        Self::new(stats, spec.as_ref().map(|spec| spec.settings()), old)
-    }
-
     /// Fresh counts, with the rates of the last walk.
-    pub(crate) fn now(stats: &QueueStats, settings: &QueueSettings, walked: Option<&Self>) -> Self {
+    pub(crate) fn now(
+        stats: &QueueStats,
+        queue: &ServedQueue,
+        settings: &QueueSettings,
+        walked: Option<&Self>,
+    ) -> Self {
         let (row, old) = (
-            Self::new(stats, Some(settings), walked),
+            Self::next(stats, queue, Some(settings), walked),
             walked.map(|it| it.counts).unwrap_or_default(),
         );
         Self {
@@ -108,11 +108,19 @@ impl QueueRow {
         }
     }
 
-    fn new(stats: &QueueStats, settings: Option<&QueueSettings>, old: Option<&Self>) -> Self {
+    pub(super) fn next(
+        stats: &QueueStats,
+        queue: &ServedQueue,
+        settings: Option<&QueueSettings>,
+        old: Option<&Self>,
+    ) -> Self {
         let now = Instant::now();
         let enqueued = Meter::next(old.map(|it| it.enqueued), stats.enqueued, now);
         let acked = Meter::next(old.map(|it| it.acked), stats.acked, now);
-        let progress = Progress::next(old.map(|it| it.progress), stats, now);
+        let progress = match queue {
+            ServedQueue::Engine(_) => Progress::next(old.map(|it| it.progress), stats, now),
+            ServedQueue::Store(_) => Progress::by_front(old.map(|it| it.progress), stats, now),
+        };
         let QueueStats { ready, delayed, leased, dead, .. } = *stats;
         let age_ms = stats.oldest_ready_age.map_or(0, span_ms);
         Self {

@@ -8,6 +8,8 @@ use serde::Serialize;
 
 /// A message that has been ready for this long has waited, and what has not happened for this long has stopped.
 const LONG: Duration = Duration::from_secs(30);
+/// By how much two readings of one message's age may disagree.
+const JITTER: Duration = Duration::from_secs(2);
 
 /// From the least severe to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -29,6 +31,8 @@ pub(crate) enum Trouble {
 pub(super) struct Progress {
     acks: (u64, Option<Instant>),
     failures: (u64, Option<Instant>),
+    /// For a store: about when its oldest ready message became so, as of the last time that this moved on.
+    front: Option<Instant>,
 }
 
 impl Trouble {
@@ -52,7 +56,17 @@ impl Progress {
         Self {
             acks: step(old.map(|it| it.acks), stats.acked),
             failures: step(old.map(|it| it.failures), failures),
+            front: None,
         }
+    }
+
+    /// A store's acks may pass through other processes. So its work counts as getting through while its oldest ready
+    /// message keeps changing.
+    pub(super) fn by_front(old: Option<Self>, stats: &QueueStats, now: Instant) -> Self {
+        let front = stats.oldest_ready_age.and_then(|age| now.checked_sub(age));
+        let has_stayed =
+            |old: &Self| old.front.zip(front).is_some_and(|(old, new)| new < old + JITTER);
+        old.filter(has_stayed).unwrap_or(Self { acks: (0, Some(now)), failures: (0, None), front })
     }
 }
 
@@ -118,6 +132,14 @@ mod tests {
         ] {
             let progress = Progress::next(Some(before), &stats, now);
             assert_eq!(find(&stats, spec.settings(), progress, now), trouble, "{stats:?}");
+        }
+
+        let before = Progress::by_front(None, &waiting(|_| {}), first);
+        let stayed = waiting(|it| it.oldest_ready_age = Some(3 * LONG));
+        for (stats, trouble) in [(stayed, Trouble::NoConsumer), (waiting(|_| {}), Trouble::Behind)]
+        {
+            let progress = Progress::by_front(Some(before), &stats, now);
+            assert_eq!(find(&stats, spec.settings(), progress, now), Some(trouble));
         }
     }
 }
