@@ -50,7 +50,16 @@ pub(super) fn start(dir: &Path) -> Result<Option<Host>> {
     fs::remove_file(home.join("password"))?;
 
     let mut server = command("postgres");
-    server.args(["-h", "127.0.0.1", "-k", "", "--fsync=on", "--log_min_messages=fatal", "-p"]);
+    server.args([
+        "-h",
+        "127.0.0.1",
+        "-k",
+        "",
+        "--fsync=on",
+        "--max_connections=200",
+        "--log_min_messages=fatal",
+        "-p",
+    ]);
     let Some(daemon) = Daemon::start(&mut server)? else { return Ok(None) };
     // So that it ends its own processes, and frees its shared memory.
     let daemon = daemon.ended_by(Signal::QUIT);

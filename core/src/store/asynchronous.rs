@@ -251,13 +251,12 @@ impl AsyncStore {
         request.check()?;
         let (whole, start) = (request.parts().wait, Instant::now());
         let mut wait = None;
-        if !whole.is_zero() {
-            let (store, source, request) = (self.0.clone(), source.clone(), request.clone());
-            wait = pool::unblock(move || source.begin_wait(&*store, &request)).await?;
-        }
         loop {
+            let left =
+                whole.saturating_sub(start.elapsed()).max(whole.min(Duration::from_nanos(1)));
+            wait = wait.or_else(|| source.begin_wait(&*self.0, left));
             let (slice, quiet) = match wait.as_mut().map(|wait| wait.next(&*self.0)) {
-                None => (whole.saturating_sub(start.elapsed()).min(WAIT_SLICE), None),
+                None => (left.min(WAIT_SLICE), None),
                 Some(Next::Ask(quiet)) => (Duration::ZERO, Some(quiet)),
                 Some(Next::Sleep(sleeper, until)) => {
                     sleeper.wait_async(until).await;
@@ -303,10 +302,10 @@ enum Source {
 }
 
 impl Source {
-    fn begin_wait(&self, store: &dyn QueueStore, request: &Receive) -> Result<Option<Wait>> {
+    fn begin_wait(&self, store: &dyn QueueStore, wait: Duration) -> Option<Wait> {
         match self {
-            Self::Queue(queue) => Wait::begin(store, [&**queue], request),
-            Self::Set(set) => Wait::begin(store, set.queues().map(|(name, _)| name), request),
+            Self::Queue(queue) => Wait::begin(store, [&**queue], wait),
+            Self::Set(set) => Wait::begin(store, set.queues().map(|(name, _)| name), wait),
         }
     }
 

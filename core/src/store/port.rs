@@ -230,16 +230,23 @@ pub trait QueueStore: Send + Sync {
         None
     }
 
-    /// Where receivers wait for a queue, if the store cannot hold a call open.
+    /// Where receivers wait for a queue, if the store cannot hold a call open and knows the queue by now. It never blocks.
     #[doc(hidden)]
-    fn waits(&self, _queue: &str, _: Seal) -> Result<Option<Arc<Waits>>> {
-        Ok(None)
+    fn waits(&self, _queue: &str, _: Seal) -> Option<Arc<Waits>> {
+        None
     }
 
     /// Whether those hear of every change by now. It never blocks.
     #[doc(hidden)]
     fn is_told(&self, _: Seal) -> bool {
         false
+    }
+
+    /// The queue that the schedule of this name fills. Rights rest on it.
+    #[doc(hidden)]
+    fn scheduled_queue(&self, name: &str, _: Seal) -> Result<Option<String>> {
+        let found = self.schedules()?.into_iter().find(|it| it.schedule.name() == name);
+        Ok(found.map(|it| it.schedule.parts().queue.clone()))
     }
 
     /// Stores the ticks that are due, if the store has no thread that does.
@@ -285,8 +292,9 @@ macro_rules! forward_through {
                 purge(queue: &str) -> Result<u64>;
                 identity() -> Result<Option<u64>>;
                 as_engine(seal: Seal) -> Option<&Engine>;
-                waits(queue: &str, seal: Seal) -> Result<Option<Arc<Waits>>>;
+                waits(queue: &str, seal: Seal) -> Option<Arc<Waits>>;
                 is_told(seal: Seal) -> bool;
+                scheduled_queue(name: &str, seal: Seal) -> Result<Option<String>>;
                 tick(seal: Seal) -> Result<()>;
                 alter(queue: &str, settings: &[Setting]) -> Result<()>;
                 ack_each(queue: &str, receipts: &[Receipt]) -> Result<Vec<bool>>;

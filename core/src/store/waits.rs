@@ -3,6 +3,9 @@
 //! Those that wait for a queue stand in a line, and only the first asks the store: after news of a change, at the queue's
 //! next timer, or when a poll is due. When it leaves, the next takes over. So a thousand receivers cost the store what one
 //! does, and an async one holds no thread between its asks.
+//!
+//! The first may stall, as a future does that is kept and not polled. So the others wake now and then, and one that finds an
+//! ask long overdue takes over.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +13,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::port::{QueueStore, Seal};
-use crate::api::Receive;
 use crate::error::Result;
 use crate::sync::locks::Mutex;
 use crate::sync::signal::{Signal, Sleeper};
@@ -18,6 +20,8 @@ use crate::sync::signal::{Signal, Sleeper};
 pub(crate) const SHORTEST_POLL: Duration = Duration::from_millis(1);
 /// How long a store that says it tells of every change is trusted.
 const SLOW_POLL: Duration = Duration::from_secs(90);
+/// An ask that is this late has stalled.
+const STALL: Duration = Duration::from_secs(1);
 
 /// One queue's line, and what is known of the queue.
 #[derive(Default)]
@@ -30,6 +34,10 @@ struct State {
     empty: Option<Empty>,
     line: BTreeMap<u64, Arc<Signal>>,
     next_place: u64,
+    /// Those before this place have stalled.
+    lead: u64,
+    /// Since when news has waited for an ask, or the first has been the first, whichever is later.
+    stirred_at: Option<Instant>,
 }
 
 /// How many changes had been heard of at some moment.
@@ -71,7 +79,12 @@ impl Waits {
 
     /// The queue may have a message.
     pub(crate) fn stir(&self) {
-        self.change(|state| (state.news, state.empty) = (News(state.news.0 + 1), None));
+        self.change(|state| {
+            if state.empty.take().is_some() {
+                state.stirred_at = Some(Instant::now());
+            }
+            state.news.0 += 1;
+        });
     }
 
     /// An ask that began at `news` has found nothing, and a timer in `span`. `is_sure` if all else would be news.
@@ -101,7 +114,7 @@ impl Waits {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.0.lock();
         change(&mut state);
-        let first = state.line.values().next().cloned();
+        let first = state.first().map(|first| first.1.clone());
         drop(state);
         first.inspect(|first| first.notify(1));
     }
@@ -110,37 +123,50 @@ impl Waits {
         self.0.lock().empty.and_then(|empty| empty.sure_until).is_some_and(|until| now < until)
     }
 
-    /// When the receiver at `place` is to ask, if it is the first.
-    fn ask_at(&self, place: u64, is_told: bool, now: Instant) -> Option<Instant> {
-        let state = self.0.lock();
-        let time = |empty: Empty| empty.sure_until.filter(|_| is_told).unwrap_or(empty.poll_at);
-        (state.line.keys().next() == Some(&place)).then(|| state.empty.map_or(now, time))
+    /// When the receiver at `place` is to look again. If that is not after `now`, it is to ask.
+    fn look_at(&self, place: u64, is_told: bool, now: Instant) -> Instant {
+        let mut state = self.0.lock();
+        let ask_at =
+            state.empty.map(|empty| empty.sure_until.filter(|_| is_told).unwrap_or(empty.poll_at));
+        if state.first().is_some_and(|first| *first.0 == place) {
+            return ask_at.unwrap_or(now);
+        }
+        if ask_at.max(state.stirred_at).is_some_and(|due_at| due_at + STALL < now) {
+            (state.lead, state.stirred_at) = (place, Some(now));
+            return now;
+        }
+        state.stirred_at.get_or_insert(now);
+        // All together wake a thousand times a second at most.
+        now + STALL + Duration::from_millis(state.line.len() as u64)
+    }
+}
+
+impl State {
+    fn first(&self) -> Option<(&u64, &Arc<Signal>)> {
+        self.line.range(self.lead..).next().or(self.line.first_key_value())
     }
 }
 
 impl Wait {
-    /// `None` if `request` does not wait, or `store` holds its calls open by itself. It may block.
+    /// `None` if `wait` is zero, or `store` has no line for one of the queues. It never blocks.
     pub(crate) fn begin<'a>(
         store: &(impl QueueStore + ?Sized),
         queues: impl IntoIterator<Item = &'a str>,
-        request: &Receive,
-    ) -> Result<Option<Self>> {
-        let wait = request.parts().wait;
-        if wait.is_zero() {
-            return Ok(None);
-        }
-        let deadline = Instant::now().checked_add(wait);
-        let queues = queues
+        wait: Duration,
+    ) -> Option<Self> {
+        let queues = (!wait.is_zero())
+            .then_some(queues)?
             .into_iter()
             .map(|queue| store.waits(queue, Seal))
-            .collect::<Result<Option<_>>>()?;
-        Ok(queues.map(|queues| Self {
+            .collect::<Option<_>>()?;
+        let deadline = Instant::now().checked_add(wait);
+        Some(Self {
             queues,
             places: Vec::new(),
             signal: Signal::new().into(),
             deadline,
             has_begun: false,
-        }))
+        })
     }
 
     /// Blocks until `ask` gives something, or the time is up.
@@ -186,11 +212,11 @@ impl Wait {
             .queues
             .iter()
             .zip(&self.places)
-            .map(|(queue, &place)| queue.ask_at(place, is_told, now));
+            .map(|(queue, &place)| queue.look_at(place, is_told, now));
         let times: Vec<_> = times.collect();
-        match times.iter().flatten().min() {
+        match times.iter().min() {
             Some(&first) if first <= now => {
-                Next::Ask(times.iter().map(|time| time.is_none_or(|time| now < time)).collect())
+                Next::Ask(times.iter().map(|&time| now < time).collect())
             }
             first => Next::Sleep(sleeper, first.copied().into_iter().chain(self.deadline).min()),
         }
@@ -200,7 +226,13 @@ impl Wait {
 impl Drop for Wait {
     fn drop(&mut self) {
         for (queue, place) in self.queues.iter().zip(&self.places) {
-            queue.change(|state| drop(state.line.remove(place)));
+            queue.change(|state| {
+                // The next gets as long for its ask as any first.
+                if state.first().is_some_and(|first| first.0 == place) {
+                    state.stirred_at = Some(Instant::now());
+                }
+                state.line.remove(place);
+            });
         }
     }
 }

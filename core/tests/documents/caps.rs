@@ -39,6 +39,29 @@ fn room_that_a_handle_frees_before_it_hears_of_the_cap_is_found() {
 }
 
 #[test]
+fn messages_that_a_handle_stores_before_it_hears_of_the_cap_are_counted() {
+    let site = Site::new(|spec| spec);
+    let (producer, stale) = (site.handle(), site.handle());
+    stale.enqueue(JOBS, "a".into()).unwrap();
+    producer.alter(JOBS, &[Setting::MaxMessages(Some(100))]).unwrap();
+    producer.enqueue(JOBS, "b".into()).unwrap();
+    stale.enqueue_batch(JOBS, &vec![Message::new("c"); 97]).unwrap();
+    site.pass(1);
+    assert_eq!([(); 2].map(|()| producer.enqueue(JOBS, "d".into()).is_ok()), [true, false]);
+}
+
+#[test]
+fn full_queue_is_counted_again_once_its_count_is_old_and_not_at_each_refusal() {
+    let site = Site::new(|spec| spec.max_messages(2000));
+    let queues = site.handle();
+    queues.enqueue_batch(JOBS, &vec![Message::new("a"); 2000]).unwrap();
+    site.pass(60);
+    let is_counted =
+        || cost(&queues, || assert!(queues.enqueue(JOBS, "b".into()).is_err())).1 >= 2000;
+    assert_eq!([is_counted(), is_counted()], [true, false]);
+}
+
+#[test]
 fn large_message_takes_the_room_of_more_small_ones_than_a_write_holds_or_of_none() {
     let site = Site::new(|spec| spec);
     let queues = site.handle();

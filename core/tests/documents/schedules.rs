@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use leaseq::{Missed, QueueSpec, QueueStore, Schedule, When};
+use leaseq::{Message, Missed, QueueSpec, QueueStore, Schedule, When};
 
 use crate::rig::{JOBS, Site, Verdict, drain, secs, take};
 
@@ -52,7 +52,7 @@ fn tick_that_a_cap_refuses_is_shown_and_tried_again() {
     let queues = site.handle();
     queues.schedule(every(10, Missed::All)).unwrap();
     site.pass(20);
-    (0..2).for_each(|_| queues.tick_schedules().unwrap());
+    queues.tick_schedules().unwrap();
     let error = || queues.schedules().unwrap().remove(0).error;
     assert!(error().is_some_and(|error| error.contains("is full")));
     assert_eq!(drain(&queues), ["tick"]);
@@ -89,4 +89,37 @@ fn damaged_schedule_stops_and_holds_up_nothing_until_it_is_set_again() {
     queues.schedule(every(10, Missed::One)).unwrap();
     site.pass(10);
     assert_eq!((drain(&queues).len(), site.keys().len()), (1, 1));
+}
+
+#[test]
+fn schedule_whose_name_is_damaged_is_still_replaced_and_removed() {
+    let site = Site::new(|spec| spec);
+    let queues = site.handle();
+    for seconds in [10, 20] {
+        queues.schedule(every(seconds, Missed::One)).unwrap();
+        site.set_head("/schedules/beat", Vec::clear);
+    }
+    assert_eq!(site.keys().len(), 1);
+    assert!(queues.unschedule("beat").unwrap() && site.keys().is_empty());
+}
+
+#[test]
+fn tick_is_no_duplicate_of_an_expired_one_and_is_stored_in_a_group_and_in_a_pause() {
+    let site = Site::new(|spec| spec.discard_expired(true));
+    let (queues, message) =
+        (site.handle(), Message::new("tick").dedupe_key("k").ttl(secs(5)).group("g"));
+    queues.schedule(Schedule::new("beat", When::Every(secs(10)), JOBS, message)).unwrap();
+    let listed = || queues.peek(JOBS, leaseq::Page::first(9)).unwrap().len();
+    for _ in 0..2 {
+        site.pass(10);
+        queues.tick_schedules().unwrap();
+        assert_eq!(listed(), 1);
+    }
+    queues.pause(JOBS).unwrap();
+    queues.purge(JOBS).unwrap();
+    site.pass(10);
+    assert_eq!((take(&queues, 1).len(), listed()), (0, 1));
+    queues.resume(JOBS).unwrap();
+    site.pass(10);
+    assert_eq!(take(&queues, 1).len(), 1);
 }

@@ -75,6 +75,23 @@ fn damaged_tenant_or_credit_holds_no_message_back() {
 }
 
 #[test]
+fn damaged_tenant_anywhere_in_the_line_stops_no_other() {
+    for (label, is_readable) in
+        ["MA", "MQ", "Mg"].into_iter().flat_map(|label| [(label, true), (label, false)])
+    {
+        let site = Site::new(|spec| spec);
+        let queues = site.handle();
+        queues.enqueue_batch(JOBS, &of_tenants(0..3)).unwrap();
+        queues.stats(JOBS).unwrap();
+        // The last byte but one is high in its ticket.
+        site.set_head(&format!("jobs/tenant/{label}"), |head| {
+            if is_readable { *head.iter_mut().nth_back(1).unwrap() = 9 } else { head.clear() }
+        });
+        assert_eq!(drain(&queues).len(), 3, "{label} {is_readable}");
+    }
+}
+
+#[test]
 fn longest_names_fit_the_keys_and_a_bound_in_bytes_holds() {
     let site = Site::new(|spec| spec);
     let (queues, name) = (site.handle(), "q".repeat(64));

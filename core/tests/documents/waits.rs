@@ -41,12 +41,17 @@ fn far_more_async_receivers_than_the_pool_has_threads_share_one_poll_and_all_get
 }
 
 #[test]
-fn next_receiver_takes_over_the_poll_from_one_that_is_dropped_or_times_out() {
+fn next_receiver_takes_over_the_poll_from_one_that_is_dropped_times_out_or_is_not_polled() {
+    [true, false].into_iter().for_each(take_over);
+}
+
+fn take_over(is_dropped: bool) {
     let site = Site::new(|spec| spec);
     let store = AsyncStore::new(site.handle());
-    let mut dropped = Box::pin(store.receive(JOBS, one()));
+    store.blocking().spec(JOBS).unwrap();
+    let mut first = Box::pin(store.receive(JOBS, one()));
     for _ in 0..20 {
-        assert!(block_on(poll_once(&mut dropped)).is_none());
+        assert!(block_on(poll_once(&mut first)).is_none());
         thread::sleep(Duration::from_millis(1));
     }
     thread::scope(|scope| {
@@ -54,7 +59,7 @@ fn next_receiver_takes_over_the_poll_from_one_that_is_dropped_or_times_out() {
             store.blocking().receive(JOBS, one().wait(Duration::from_millis(50))).unwrap()
         });
         let patient = scope.spawn(|| store.blocking().receive(JOBS, one()).unwrap());
-        drop(dropped);
+        let _kept = (!is_dropped).then_some(first);
         assert!(brief.join().unwrap().is_empty());
         site.handle().enqueue(JOBS, "from another process".into()).unwrap();
         assert_eq!(patient.join().unwrap().len(), 1);

@@ -44,12 +44,16 @@ macro_rules! queue_store {
                 self.engine_from_the_start()
             }
 
+            fn waits(&self, queue: &str, seal: Seal) -> Option<Arc<Waits>> {
+                self.on_store(|store| Ok(store.waits(queue, seal))).ok()?
+            }
+
             fn is_told(&self, seal: Seal) -> bool {
                 self.on_store(|store| Ok(store.is_told(seal))).unwrap_or(false)
             }
 
             pass_on! {
-                waits(queue: &str, seal: Seal) -> Option<Arc<Waits>>;
+                scheduled_queue(name: &str, seal: Seal) -> Option<String>;
                 tick(seal: Seal) -> ();
                 declare(spec: QueueSpec) -> ();
                 spec(queue: &str) -> Option<QueueSpec>;

@@ -4,19 +4,19 @@ use leaseq::{Engine, QueueStats, Result, Scheduled};
 
 use crate::served::Served;
 
-pub(crate) enum Census<'a> {
+pub(crate) enum Census {
     /// It is read once for each family of metrics, so that nothing is held for all queues at once.
-    Engine(&'a Engine),
+    Engine(Engine),
     /// A store's stats cost too much for that, and are read once.
     Store(Vec<(String, QueueStats)>, Vec<Scheduled>),
     /// A store that has failed. The server's own metrics are all the more wanted then.
     Away,
 }
 
-impl<'a> Census<'a> {
-    pub(crate) async fn of(served: &'a Served) -> Self {
+impl Census {
+    pub(crate) async fn of(served: &Served) -> Self {
         match served.engine() {
-            Some(engine) => Self::Engine(engine),
+            Some(engine) => Self::Engine(engine.clone()),
             None => Self::of_store(served).await.unwrap_or(Self::Away),
         }
     }

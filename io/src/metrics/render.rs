@@ -40,7 +40,7 @@ pub(crate) fn render_server(
 /// The samples of a family must stand together. So each family takes its own pass over the names, and
 /// the page is never in memory as a whole. A sample is as of the time at which its piece is made.
 pub(crate) async fn render_named(
-    census: Census<'_>,
+    census: &Census,
     mut send: impl AsyncFnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let by_state = QUEUE_FAMILIES.iter().map(|family| ("state", family));
@@ -48,7 +48,7 @@ pub(crate) async fn render_named(
         by_state.chain(TENANT_FAMILIES.iter().map(|family| ("tenant", family)))
     {
         let (mut family, mut last) = (Family::new(name, help, &mut send), None::<Queue>);
-        if let Census::Store(queues, _) = &census {
+        if let Census::Store(queues, _) = census {
             for (queue, stats) in queues {
                 family.add_queue(queue, label, samples, stats).await?;
             }
@@ -72,7 +72,7 @@ pub(crate) async fn render_named(
     }
     let help = "When a schedule ticks next. It lies in the past while a tick cannot be stored.";
     let mut ticks = Family::new("schedule_next_tick_timestamp_seconds", help, &mut send);
-    match &census {
+    match census {
         Census::Engine(engine) => {
             let mut last = String::new();
             while let page @ [.., newest] = &schedules_after(engine, &last, NAMES_IN_TURN)?[..] {

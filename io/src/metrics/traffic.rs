@@ -8,6 +8,8 @@ pub(crate) struct Traffic {
     pub(crate) connections: Gauge,
     pub(crate) blocked: Gauge,
     pub(crate) following: Gauge,
+    /// Those of `blocked` that wait for room in a store.
+    pub(crate) paused_puts: Gauge,
     /// Connections with TLS that are being told why they are turned away.
     pub(crate) refusing: Gauge,
     pub(crate) accepted: Counter,

@@ -68,19 +68,28 @@ fn after(count: u64, error: Error) -> Error {
     if count > 0 { error.with_unknown_outcome() } else { error }
 }
 
-/// The ids of `messages`, in pages that each make a short call.
-pub fn in_pages<'a>(messages: impl Iterator<Item = &'a StoredMessage>) -> Vec<Vec<MessageId>> {
-    let (mut pages, mut bytes) = (Vec::<Vec<_>>::new(), 0);
-    for message in messages {
+/// What paging needs of a message, which then need not be kept.
+#[derive(Clone, Copy, Debug)]
+pub struct Weighed(MessageId, usize);
+
+impl From<&StoredMessage> for Weighed {
+    fn from(message: &StoredMessage) -> Self {
         let headers = message.headers().map(|(name, value)| name.len() + value.len());
-        let own = message.payload().len() + headers.sum::<usize>();
+        Self(message.id(), message.payload().len() + headers.sum::<usize>())
+    }
+}
+
+/// The ids of `messages`, in pages that each make a short call.
+pub fn in_pages(messages: impl IntoIterator<Item: Into<Weighed>>) -> Vec<Vec<MessageId>> {
+    let (mut pages, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for Weighed(id, own) in messages.into_iter().map(Into::into) {
         match pages.last_mut() {
             Some(page) if page.len() < PAGE_MESSAGES && bytes + own <= PAGE_BYTES => {
-                page.push(message.id());
+                page.push(id);
                 bytes += own;
             }
             _ => {
-                pages.push(vec![message.id()]);
+                pages.push(vec![id]);
                 bytes = own;
             }
         }

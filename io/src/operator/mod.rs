@@ -5,6 +5,6 @@ mod filter;
 pub mod json;
 mod line;
 
-pub use action::{Action, in_pages};
+pub use action::{Action, Weighed, in_pages};
 pub use filter::{Filter, Listed};
 pub use line::parse_line;

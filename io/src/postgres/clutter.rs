@@ -34,8 +34,14 @@ struct Front {
 pub(super) struct Found<'a> {
     pub(super) last_order: &'a str,
     pub(super) due_end: &'a str,
-    /// How many entries it has passed, if it was a whole search.
-    pub(super) passed: Option<u64>,
+    pub(super) search: Search<'a>,
+}
+
+pub(super) enum Search<'a> {
+    /// With the index entries that it has passed.
+    Whole { passed: u64 },
+    /// From this order.
+    From(&'a str),
 }
 
 impl Clutter {
@@ -57,21 +63,24 @@ impl Clutter {
         self.0.lock().get_mut(start).into_iter().for_each(|front| front.left = 0);
     }
 
-    pub(super) fn note(&self, start: &str, Found { last_order, due_end, passed }: Found<'_>) {
+    pub(super) fn note(&self, start: &str, Found { last_order, due_end, search }: Found<'_>) {
         let (mut fronts, floors) = (self.0.lock(), || [last_order, due_end].map(str::to_owned));
-        match (fronts.get_mut(start), passed) {
-            (_, Some(..MANY)) => drop(fronts.remove(start)),
-            (Some(front), None) => front.floors = floors(),
-            (Some(front), Some(passed)) => {
+        match (fronts.get_mut(start), search) {
+            (_, Search::Whole { passed: ..MANY }) => drop(fronts.remove(start)),
+            // A whole search may have lowered the floor since this one began, and that must stand.
+            (Some(front), Search::From(order)) if order <= &*front.floors[0] => {
+                front.floors = floors()
+            }
+            (Some(front), Search::Whole { passed }) => {
                 let allowed = passed / ENTRIES_PER_TAKE;
                 *front = Front { floors: floors(), allowed, left: allowed, ..*front };
             }
             // The first search marks the entries that can go, and the next skips those. So only a second one counts.
-            (None, Some(_)) => drop(fronts.insert(
+            (None, Search::Whole { .. }) => drop(fronts.insert(
                 start.into(),
                 Front { floors: floors(), allowed: 0, left: 0, searched_at: Instant::now() },
             )),
-            (None, None) => {}
+            (_, Search::From(_)) => {}
         }
     }
 }

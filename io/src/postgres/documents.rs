@@ -12,7 +12,7 @@ use leaseq::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, ToSql, Type};
 
-use super::clutter::{Clutter, Found};
+use super::clutter::{Clutter, Found, Search};
 
 const NUMBER: &str = "SELECT nextval('leaseq_numbers') FROM generate_series(1, $1)";
 const TIME: &str = "SELECT clock_timestamp()";
@@ -20,8 +20,9 @@ const TIME: &str = "SELECT clock_timestamp()";
 const GET: &str = "SELECT * FROM leaseq_get($1)";
 const READ: &str = "SELECT * FROM leaseq_read($1, $2, $3, $4, $5, $6, $7, $8)";
 const TAKE: &str = "SELECT * FROM leaseq_take($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
-const APPEND: &str = "SELECT leaseq_append($1, $2, $3, $4, $5, $6, $7, $8)";
-const WRITE: &str = "SELECT true WHERE leaseq_write($1, $2, $3, $4, $5, $6, $7, $8)";
+const APPEND: &str = "SELECT * FROM leaseq_append($1, $2, $3, $4, $5, $6, $7, $8)";
+const WRITE: &str = "SELECT untold FROM leaseq_write($1, $2, $3, $4, $5, $6, $7, $8) untold WHERE untold IS NOT NULL";
+const TELL: &str = "SELECT pg_notify(leaseq_channel(), topic) FROM unnest($1) topic";
 const SHARE: &str = "SELECT FROM leaseq_documents WHERE key = ANY($1) ORDER BY key FOR SHARE";
 
 /// A statement and its parameters. It owns them, so that it can cross to an async task.
@@ -36,13 +37,17 @@ pub(super) enum Effect {
     /// It changes no document.
     Read,
     Take,
-    /// It may give way to a racing call, by answering with no row.
+    /// It may give way to a racing call, by answering with no row. Its row starts with the topics that it has not told of.
     Write,
 }
 
 impl Query {
     fn new(effect: Effect, sql: &'static str) -> Self {
         Self { sql, effect, parameters: Vec::new() }
+    }
+
+    pub(super) fn tell(topics: Vec<String>) -> Self {
+        Self::new(Effect::Read, TELL).with(Type::TEXT_ARRAY, topics)
     }
 
     pub(super) fn is_get(&self) -> bool {
@@ -215,7 +220,7 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<'_, F> {
             contents,
         );
         let rows = (self.run)(query.with(Type::BOOL_ARRAY, odd))?;
-        let numbers = rows.first().map(|row| column::<Vec<i64>>(row, 0)).transpose()?;
+        let numbers = rows.first().map(|row| column::<Vec<i64>>(row, 1)).transpose()?;
         Ok(numbers.map(|numbers| numbers.into_iter().map(i64::cast_unsigned).collect()))
     }
 
@@ -232,20 +237,25 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<'_, F> {
             let timers = Timers { due: timer..timers.due.end, ..timers.clone() };
             rows = self.take_rows(order..range.end, limit, stamp, Some(timers))?;
         }
+        // Timers must be applied in their order, so those above a floor are not answered alone.
         let is_whole =
-            rows.first().is_none_or(|row| column(row, 6).is_ok_and(|kind: &str| kind == "empty"));
+            rows.first().is_none_or(|row| column(row, 6).is_ok_and(|kind: &str| kind != "taken"));
         if is_whole {
             rows = self.take_rows(range.clone(), limit, stamp, Some(timers.clone()))?;
         }
         if let (Some(clutter), Some(row)) = (self.clutter, rows.first()) {
             match (column(row, 6)?, column(row, 7)?) {
                 ("taken", Some(last_order)) => {
-                    let passed =
-                        is_whole.then_some(unsigned(row, 8)?.saturating_sub(4 * limit as u64));
+                    let search = match floors.as_ref().filter(|_| !is_whole) {
+                        Some([order, _]) => Search::From(order),
+                        None => Search::Whole {
+                            passed: unsigned(row, 8)?.saturating_sub(4 * limit as u64),
+                        },
+                    };
                     clutter
-                        .note(range.start, Found { last_order, due_end: timers.due.end, passed });
+                        .note(range.start, Found { last_order, due_end: timers.due.end, search });
                 }
-                ("due", _) if is_whole => clutter.search_again(range.start),
+                ("due", _) => clutter.search_again(range.start),
                 _ => {}
             }
         }

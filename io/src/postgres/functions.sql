@@ -89,17 +89,19 @@ $$;
 -- standby, so of those that overlap only one does. It holds lock 1, and all share lock 0. While that is held no take answers
 -- 'empty', so a receiver whom the first has woken goes on asking until the others have ended too.
 --
--- An application's transaction may stay open, or roll back, so it always notifies and takes no lock.
-CREATE FUNCTION leaseq_tell(timeout_ms bigint, topic text) RETURNS void LANGUAGE plpgsql AS $$
+-- It answers false to those that stay silent, and their clients notify a moment later, in case the first has failed. An
+-- application's transaction may stay open, so it always notifies and takes no lock.
+CREATE FUNCTION leaseq_tell(timeout_ms bigint, topic text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     IF timeout_ms IS NOT NULL AND topic <> '' THEN
         IF pg_try_advisory_xact_lock_shared(leaseq_lock(topic, 0)) THEN
             IF NOT pg_try_advisory_xact_lock(leaseq_lock(topic, 1)) THEN
-                RETURN;
+                RETURN false;
             END IF;
         END IF;
     END IF;
     PERFORM pg_notify(leaseq_channel(), topic);
+    RETURN true;
 END $$;
 
 -- With timers, each row's `kind` is 'due' or 'taken', or there is one row 'empty' with the first of the later timers.
@@ -152,14 +154,15 @@ BEGIN
 END $$;
 
 CREATE FUNCTION leaseq_append(
-    timeout_ms bigint, keys text[], versions bigint[], orders text[], timers text[], heads bytea[], bodies bytea[], odd boolean[]
-) RETURNS bigint[] LANGUAGE plpgsql AS $$
+    timeout_ms bigint, keys text[], versions bigint[], orders text[], timers text[], heads bytea[], bodies bytea[], odd boolean[],
+    OUT untold text[], OUT numbers bigint[]
+) LANGUAGE plpgsql AS $$
 DECLARE
-    numbers bigint[] := '{}';
     new_key text;
     told text;
 BEGIN
     PERFORM leaseq_begin(timeout_ms);
+    untold := '{}';
     FOR i IN 1 .. cardinality(keys) LOOP
         numbers[i] := nextval('leaseq_numbers');
     END LOOP;
@@ -172,25 +175,28 @@ BEGIN
     FOREACH new_key IN ARRAY keys LOOP
         IF split_part(new_key, '/', 1) IS DISTINCT FROM told THEN
             told := split_part(new_key, '/', 1);
-            PERFORM leaseq_tell(timeout_ms, told);
+            IF NOT leaseq_tell(timeout_ms, told) THEN
+                untold := untold || told;
+            END IF;
         END IF;
     END LOOP;
-    RETURN numbers;
 END $$;
 
 -- Applies all the changes or none, and locks rows in the order given. An insert expects no version, and a delete has none.
+-- It returns the topics that it has not told of, or null if it has changed nothing.
 CREATE FUNCTION leaseq_write(
     timeout_ms bigint, keys text[], expected bigint[], versions bigint[], orders text[], timers text[], heads bytea[], bodies bytea[]
-) RETURNS boolean LANGUAGE plpgsql AS $$
+) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     c record;
+    untold text[] := '{}';
     topics text[] := '{}';
     told text;
 BEGIN
     PERFORM leaseq_begin(timeout_ms);
     IF cardinality(keys) = 1 AND versions[1] IS NULL THEN
         DELETE FROM leaseq_documents WHERE key = keys[1] AND version = expected[1];
-        RETURN FOUND;
+        RETURN CASE WHEN FOUND THEN untold END;
     END IF;
     BEGIN
         FOR c IN
@@ -216,13 +222,15 @@ BEGIN
             END IF;
         END LOOP;
     EXCEPTION WHEN no_data_found THEN
-        RETURN false;
+        RETURN NULL;
     END;
     -- Last, since other writers rely on a notification once it has been promised.
     FOREACH told IN ARRAY topics LOOP
-        PERFORM leaseq_tell(timeout_ms, told);
+        IF NOT leaseq_tell(timeout_ms, told) THEN
+            untold := untold || told;
+        END IF;
     END LOOP;
-    RETURN true;
+    RETURN untold;
 END $$;
 
 -- A queue's table grows and shrinks faster than its statistics. So no statement has a join, and the planner is left

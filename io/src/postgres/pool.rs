@@ -18,6 +18,7 @@ use super::connection::Connection;
 use super::documents::{Effect, Query};
 use super::failure::{Failure, bad_url};
 use super::listener::Listener;
+use super::reminder::Reminders;
 use super::schema::{self, FORMAT};
 use super::store::PostgresOptions;
 use super::tls::Tls;
@@ -34,6 +35,7 @@ pub(super) struct Pool {
     pub(super) vacuum: Vacuum,
     pub(super) listener: Listener,
     pub(super) clutter: Clutter,
+    pub(super) reminders: Reminders,
 }
 
 impl Pool {
@@ -58,6 +60,7 @@ impl Pool {
             vacuum,
             listener: Listener::new(),
             clutter: Clutter::default(),
+            reminders: Reminders::new(),
         };
         pool.off_runtime(|| {
             let connection = pool.connect()?;

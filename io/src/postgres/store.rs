@@ -10,11 +10,12 @@ use leaseq::document::{
     Unnumbered, Watcher,
 };
 use leaseq::{Error, ErrorKind, Result};
+use tokio_postgres::Row;
 
 use super::address::Address;
-use super::documents::Documents;
+use super::documents::{Documents, Effect, Query};
 use super::pool::Pool;
-use super::{listener, vacuum};
+use super::{listener, reminder, vacuum};
 
 const MAX_CONNECTIONS: usize = 1000;
 const MAX_REPLY_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -56,9 +57,16 @@ impl PostgresStore {
         PostgresOptions { connections: 8, reply_timeout: Duration::from_secs(30) }
     }
 
+    fn run(&self, query: Query) -> Result<Vec<Row>> {
+        let (is_write, rows) = (query.effect == Effect::Write, self.0.run(query)?);
+        let untold = rows.first().filter(|_| is_write).and_then(|row| row.try_get(0).ok());
+        reminder::add(&self.0, untold.unwrap_or_default());
+        Ok(rows)
+    }
+
     fn documents(&self) -> impl DocumentStore {
         Documents {
-            run: |query| self.0.run(query),
+            run: |query| self.run(query),
             timeout: Some(self.0.reply_timeout),
             clutter: Some(&self.0.clutter),
         }

@@ -4,8 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use leaseq::internal::{Mutex, as_engine, queues_after, scheduled_queue, schedules_after};
-use leaseq::{AsyncStore, Engine, Error, ErrorKind, QueueStats, QueueStore, Result, Scheduled};
+use leaseq::internal::{
+    Mutex, Seal, as_engine, queues_after, scheduled_queue, schedules_after, unblock,
+};
+use leaseq::{
+    AsyncStore, Engine, Error, ErrorKind, QueueStats, QueueStore, Result, Scheduled, Stream,
+};
 
 use super::queue::{ServedQueue, StoreQueue};
 
@@ -80,6 +84,17 @@ impl Served {
         }
     }
 
+    #[inline]
+    pub(crate) fn stream(&self, name: &str) -> Result<Stream> {
+        let none = || {
+            Error::new(
+                ErrorKind::NoStream,
+                "there is no such stream: this server is over a store, which has none",
+            )
+        };
+        self.engine().ok_or_else(none)?.stream(name)
+    }
+
     /// A page of the queues whose names follow `name`, and whether it is the last. A store's first page has them all.
     pub(crate) async fn queues_after(
         &self,
@@ -128,16 +143,15 @@ impl Served {
         if let Some(engine) = self.engine() {
             return Ok(scheduled_queue(engine, name));
         }
-        let found =
-            self.store().schedules().await?.into_iter().find(|it| it.schedule.name() == name);
-        Ok(found.map(|it| it.schedule.parts().queue.clone()))
+        let (store, name) = (self.store().blocking().clone(), name.to_owned());
+        unblock(move || store.scheduled_queue(&name, Seal)).await
     }
 
     /// Fails if the engine has stopped, or the store does not answer.
     pub(crate) async fn check(&self) -> Result<()> {
         match (self.engine(), self.store().blocking().clone()) {
             (Some(engine), _) => queues_after(engine, "", 1).map(drop),
-            (None, store) => leaseq::internal::unblock(move || store.identity()).await.map(drop),
+            (None, store) => unblock(move || store.identity()).await.map(drop),
         }
     }
 

@@ -183,3 +183,27 @@ fn a_transaction_that_timed_out_is_worth_a_retry_and_a_read_only_one_is_not() {
     let error = enqueue(&queues, &mut transaction, "jobs", &[keyed("a")]).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn open_transaction_under_a_cap_counts_against_it_and_puts_off_a_tick_but_no_receive() {
+    let (schema, clock) = (Schema::new(), ManualClock::new());
+    let (queues, mut client) =
+        (leaseq::DocumentQueue::new(schema.store()).clock(clock.clone()), schema.connect());
+    let second = Duration::from_secs(1);
+    queues.declare(QueueSpec::new("jobs").max_messages(3)).unwrap();
+    queues
+        .schedule(leaseq::Schedule::new("beat", leaseq::When::Every(10 * second), "jobs", "tick"))
+        .unwrap();
+    queues.enqueue("jobs", Message::new("before")).unwrap();
+    let mut transaction = client.transaction().unwrap();
+    enqueue(&queues, &mut transaction, "jobs", &[Message::new("within").tenant("t")]).unwrap();
+    let refused = enqueue(&queues, &mut transaction, "jobs", &["a".into(), "b".into()]);
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::Full);
+    let received = || queues.receive("jobs", Receive::up_to(9)).unwrap().len();
+    clock.advance(10 * second);
+    assert_eq!(received(), 1);
+    transaction.commit().unwrap();
+    clock.advance(second);
+    assert_eq!(received(), 2);
+}

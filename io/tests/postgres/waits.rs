@@ -129,7 +129,7 @@ fn idle_receivers_wake_for_a_tenant_a_tick_a_rate_and_a_freed_place() {
 /// A trigger that runs at the commit holds each of two writers up, for as long as the test holds a lock.
 #[test]
 #[ignore = "needs a server"]
-fn of_two_commits_that_overlap_one_notifies_and_a_receiver_gets_the_messages_of_both() {
+fn of_two_commits_that_overlap_one_notifies_and_the_other_is_heard_of_even_if_that_one_fails() {
     let schema = Schema::new();
     let (queues, other, mut gate) = (schema.queues(), schema.queues(), schema.connect());
     let hold_up = "CREATE FUNCTION hold_up() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN \
@@ -137,34 +137,22 @@ fn of_two_commits_that_overlap_one_notifies_and_a_receiver_gets_the_messages_of_
         CREATE CONSTRAINT TRIGGER hold_up AFTER INSERT ON leaseq_documents INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION hold_up(); \
         SELECT pg_advisory_lock('leaseq_documents'::regclass::int, n) FROM generate_series(1, 2) n";
     gate.batch_execute(hold_up).unwrap();
-    let channel: String = gate.query_one("SELECT leaseq_channel()", &[]).unwrap().get(0);
-    gate.batch_execute(&format!("LISTEN {channel}; SELECT 1")).unwrap();
-    let mut open = |bytes| {
-        gate.batch_execute(&format!(
-            "SELECT pg_advisory_unlock('leaseq_documents'::regclass::int, {bytes})"
-        ))
-        .unwrap()
-    };
     fall_quiet(&schema, &queues);
     thread::scope(|scope| {
-        for (count, payload) in [(1, "a"), (2, "bb")] {
+        let [first, second] = [(1, "a"), (2, "bb")].map(|(count, payload)| {
             let (other, message) = (&other, Message::new(payload));
-            scope.spawn(move || other.enqueue("jobs", message).unwrap());
+            let writer = scope.spawn(move || other.enqueue("jobs", message));
             schema.wait_for_sessions(count, "wait_event = 'advisory'");
-        }
-        open(1);
-        assert_eq!(receive(&queues), 1);
-        assert!(
-            queues
-                .receive("jobs", Receive::up_to(1).wait(Duration::from_millis(50)))
-                .unwrap()
-                .is_empty()
-        );
-        open(2);
-        assert_eq!(receive(&queues), 1);
+            writer
+        });
+        let notifiers = "FROM pg_locks JOIN pg_stat_activity USING (pid) \
+            WHERE application_name = current_schema AND locktype = 'advisory' AND objsubid = 1 AND mode = 'ExclusiveLock'";
+        assert_eq!(schema.count(&format!("SELECT count(pg_cancel_backend(pid)) {notifiers}")), 1);
+        assert!(first.join().unwrap().is_err());
+        gate.batch_execute("SELECT pg_advisory_unlock_all()").unwrap();
+        second.join().unwrap().unwrap();
     });
-    gate.batch_execute("SELECT 1").unwrap();
-    assert_eq!(gate.notifications().len(), 1);
+    assert_eq!(receive(&queues), 1);
 }
 
 #[test]

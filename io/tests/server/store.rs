@@ -139,7 +139,6 @@ fn transaction_puts_into_one_queue_and_what_only_an_engine_has_is_refused() {
     assert_eq!(site.queues().stats("jobs").unwrap().ready, 2);
     for line in [
         "S.DECLARE log",
-        "S.TIP log",
         "Q.DROP jobs",
         "Q.MOVE jobs other 0-0-2",
         "Q.EDIT jobs 0-0-2 x",
@@ -148,12 +147,10 @@ fn transaction_puts_into_one_queue_and_what_only_an_engine_has_is_refused() {
     ] {
         client.refused(line, "UNSUPPORTED");
     }
+    client.refused("S.TIP log", "NOSTREAM");
     client.refused("Q.PUT missing a", "NOQUEUE");
     client.refused("Q.PUT Bad/name a", "INVALID");
-    assert_eq!(
-        [client.call("Q.LIST"), client.call("S.LIST"), client.call("SYNC")],
-        ["[jobs, other]", "[]", "OK"]
-    );
+    assert_eq!([client.call("Q.LIST"), client.call("S.LIST")], ["[jobs, other]", "[]"]);
 }
 
 #[test]
@@ -216,4 +213,23 @@ fn two_servers_store_each_tick_once_though_nobody_receives() {
     let stored = || site.queues().peek("jobs", leaseq::Page::first(99)).unwrap().len();
     eventually("a server has ticked", || stored() > 0);
     assert_eq!((stored(), site.queues().stats("jobs").unwrap().ready), (5, 5));
+}
+
+#[test]
+fn schedule_is_changed_only_by_an_admin_of_its_queue() {
+    let entry = |name, right| leaseq_io::Users::entry(name, "secret", &[right]).unwrap() + "\n";
+    let users = (entry("ann", "admin:jobs") + &entry("bob", "admin:other")).parse();
+    let site = Site::default();
+    site.queues().declare(QueueSpec::new("other")).unwrap();
+    let (_server, mut client) =
+        site.serve(Server::options().users(users.unwrap()), QueueSpec::new("jobs"));
+    client.call("AUTH ann secret");
+    assert_eq!(client.call("Q.SCHEDULE beat jobs tick EVERY 1000"), "OK");
+    client.call("AUTH bob secret");
+    for line in ["Q.UNSCHEDULE beat", "Q.SCHEDULE beat other tick EVERY 1000", "Q.PUT jobs a"] {
+        client.refused(line, "NOPERM");
+    }
+    assert_eq!([client.call("Q.UNSCHEDULE none"), client.call("Q.LIST")], ["0", "[other]"]);
+    client.call("AUTH ann secret");
+    assert_eq!(client.call("Q.UNSCHEDULE beat"), "1");
 }

@@ -1,8 +1,8 @@
 //! Caps. One document, the *room*, holds an upper bound on what the queue holds, and every enqueue under a cap adds to it.
 //!
 //! Consumers never write the room. A removal adds to one of several counts of *departures*, and an enqueue that meets a
-//! cap subtracts those. If it still does not fit and the bound is old, it counts the queue anew. That corrects for a handle
-//! which had not heard of the cap yet.
+//! cap subtracts those. If it still does not fit and the bound is old, it counts the queue anew. It also does so once after a
+//! new declaration has reached every handle, since those that had not heard of the cap have counted nothing.
 
 use std::collections::HashSet;
 
@@ -15,6 +15,7 @@ use super::message::MessageDocument;
 use crate::clock::Millis;
 use crate::document::codec::{Reader, Writer};
 use crate::document::port::{Change, Index};
+use crate::document::reads::Reads;
 use crate::error::Result;
 use crate::queue::rules::Cap;
 
@@ -23,6 +24,9 @@ const COUNTERS: u64 = 32;
 /// A count of the queue is trusted for a millisecond for each so many messages. A store counts far more in that time, so
 /// counting takes a small share of it.
 const MESSAGES_PER_MS: u64 = 50;
+const LONGEST_TRUST_MS: u64 = 30_000;
+/// Twice as long as a handle keeps a declaration.
+const SETTLE_MS: u64 = 1000;
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
@@ -36,6 +40,8 @@ struct Room {
     /// The version of the declaration that it was counted under. Under another, the queue may have had no cap.
     declaration: i64,
     counted_at: Millis,
+    /// When every handle will have heard of that declaration, until it has been counted after that.
+    settles_at: Millis,
     held: Counts,
     /// The departures that are not in `held`.
     seen: Counts,
@@ -66,7 +72,12 @@ impl Call<'_> {
     }
 
     /// Counts the messages of `plan` in, and adds victims if that is allowed and needed. False if it lost a race.
-    pub(super) fn make_room(&self, plan: &mut Plan, fetched: &Fetched) -> Result<bool> {
+    pub(super) fn make_room(
+        &self,
+        plan: &mut Plan,
+        fetched: &Fetched,
+        has_discarded: &mut bool,
+    ) -> Result<bool> {
         let Some(key) = self.room_key().filter(|_| plan.arriving.messages > 0) else {
             return Ok(true);
         };
@@ -80,10 +91,16 @@ impl Call<'_> {
             leaving = leaving.plus(self.measure(victim)?);
         }
         let (version, stored) = fetched.get::<Room>(&key)?;
-        let mut room = match stored.filter(|room| room.declaration == self.queue.version) {
+        let (stored, now) =
+            (stored.filter(|room| room.declaration == self.queue.version), self.now());
+        let counted_at = stored.as_ref().map(|room| room.counted_at);
+        let mut room = match stored {
+            Some(room) if room.settles_at <= now => self.count_room(Millis::NEVER)?,
             Some(room) if self.passed_cap(room.held, arriving, leaving).is_none() => room,
-            Some(room) => self.tightened(room)?.map_or_else(|| self.count_room(), Ok)?,
-            None => self.count_room()?,
+            Some(room @ Room { settles_at, .. }) => {
+                self.tightened(room)?.map_or_else(|| self.count_room(settles_at), Ok)?
+            }
+            None => self.count_room(now.plus(SETTLE_MS))?,
         };
         let (replaced, mut keys) = (plan.victims.len(), self.layout().whole(Prefix::MESSAGE));
         let may_discard = self.settings().discard_oldest_when_full
@@ -94,8 +111,17 @@ impl Call<'_> {
             if oldest.len() == 0 && may_discard {
                 oldest = self.next_waiting(&mut keys, plan.victims.len() + 1)?.into_iter();
             }
-            let mut victim =
-                oldest.next().ok_or_else(|| cap.refusal(plan.arriving, self.rules()))?;
+            let Some(mut victim) = oldest.next() else {
+                // Those that the search for victims did not find may have left meanwhile.
+                if may_discard && self.departures()?.messages != room.seen.messages {
+                    return Ok(false);
+                }
+                if counted_at != Some(room.counted_at) && room.held.messages >= CHUNK as u64 {
+                    // Or each refusal would count the queue again.
+                    self.write(vec![put(key, version, None, &room)])?;
+                }
+                return Err(cap.refusal(plan.arriving, self.rules()));
+            };
             if !gone.contains(&victim.id) {
                 leaving = leaving.plus(self.measure(&mut victim)?);
                 plan.victims.push(victim);
@@ -109,6 +135,7 @@ impl Call<'_> {
             )? {
                 return Ok(false);
             }
+            *has_discarded = true;
         }
         room.held = room.held.plus(arriving);
         plan.changes.push(put(key, version, None, &room));
@@ -152,7 +179,8 @@ impl Call<'_> {
 
     /// `room` less the departures that it has not seen. `None` if it is too old, or they cannot be told.
     fn tightened(&self, room: Room) -> Result<Option<Room>> {
-        if room.counted_at.plus(room.held.messages / MESSAGES_PER_MS) <= self.now() {
+        let trust_ms = LONGEST_TRUST_MS.min(room.held.messages / MESSAGES_PER_MS);
+        if self.now().0.abs_diff(room.counted_at.0) >= trust_ms {
             return Ok(None);
         }
         let seen = self.departures()?;
@@ -164,24 +192,41 @@ impl Call<'_> {
         Ok(held.map(|held| Room { held, seen, ..room }))
     }
 
-    /// The departures are read last. A message that leaves in between is then still counted, which keeps the bound.
-    fn count_room(&self) -> Result<Room> {
-        let tally = self.store.tally(self.layout().any_state().range())?;
-        let held = Counts { messages: tally.documents, bytes: tally.body_bytes, unmeasured: 0 };
-        Ok(Room {
-            declaration: self.queue.version,
-            seen: self.departures()?,
-            counted_at: self.now(),
-            held,
-        })
+    /// A message may leave between the tally and the reading of the departures. Read last, they leave it counted, which keeps
+    /// the bound. A queue that discards reads them first: to pass the cap by a few is better than to discard without need.
+    fn count_room(&self, settles_at: Millis) -> Result<Room> {
+        let is_first = self.settings().discard_oldest_when_full;
+        let keys = self.counters().filter(|_| is_first).collect();
+        let answers = self.read(Reads {
+            keys,
+            tallies: vec![self.layout().any_state().0],
+            ..Reads::default()
+        })?;
+        let held = Counts {
+            messages: answers.tallies[0].documents,
+            bytes: answers.tallies[0].body_bytes,
+            unmeasured: 0,
+        };
+        let seen = if is_first {
+            self.departures_in(&answers.documents.into())?
+        } else {
+            self.departures()?
+        };
+        Ok(Room { declaration: self.queue.version, counted_at: self.now(), settles_at, held, seen })
     }
 
     fn departures(&self) -> Result<Counts> {
-        let keys = (0..COUNTERS).map(|number| self.counter(number));
-        let fetched = self.fetch(keys.clone())?;
-        keys.into_iter().try_fold(Counts::default(), |sum, key| {
+        self.departures_in(&self.fetch(self.counters())?)
+    }
+
+    fn departures_in(&self, fetched: &Fetched) -> Result<Counts> {
+        self.counters().try_fold(Counts::default(), |sum, key| {
             Ok(sum.plus(fetched.get(&key)?.1.unwrap_or_default()))
         })
+    }
+
+    fn counters(&self) -> impl Iterator<Item = String> {
+        (0..COUNTERS).map(|number| self.counter(number))
     }
 
     fn counter(&self, number: u64) -> String {
@@ -238,15 +283,18 @@ impl Head for Room {
     }
 
     fn write(&self, out: &mut Writer) {
-        self.held.write(out.u64(self.declaration as u64).u64(self.counted_at.0));
+        self.held
+            .write(out.u64(self.declaration as u64).u64(self.counted_at.0).u64(self.settles_at.0));
         self.seen.write(out);
     }
 
     fn read(fields: &mut Reader<'_>) -> Option<Self> {
-        let (declaration, counted_at) = (fields.u64()? as i64, time(fields)?);
+        let (declaration, counted_at, settles_at) =
+            (fields.u64()? as i64, time(fields)?, time(fields)?);
         Some(Self {
             declaration,
             counted_at,
+            settles_at,
             held: Counts::read(fields)?,
             seen: Counts::read(fields)?,
         })

@@ -133,8 +133,9 @@ impl Call<'_> {
             beside.extend(self.free_key(edit, fetched)?);
         }
         if !beside.is_empty() {
-            let given: HashSet<_> = changes.iter().map(Change::key).collect();
-            beside.retain(|change| !given.contains(change.key()));
+            let mut given: HashSet<_> =
+                changes.iter().map(|change| change.key().to_owned()).collect();
+            beside.retain(|change| given.insert(change.key().to_owned()));
         }
         let version = new_version();
         changes.extend(

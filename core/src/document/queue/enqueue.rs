@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
-use super::call::{Call, Fetched, new_version, put};
+use super::call::{Call, Fetched, interrupted, new_version, put};
 use super::edit::{Edit, Transition};
 use super::heads::{Head, TakenKey};
 use super::layout::{Id, Prefix};
@@ -31,7 +31,7 @@ pub(super) struct Plan {
     pub(super) victims: Vec<MessageDocument>,
 }
 
-fn has_to_join(parts: &MessageParts<'_>) -> bool {
+pub(super) fn has_to_join(parts: &MessageParts<'_>) -> bool {
     parts.group.or(parts.tenant).is_some()
 }
 
@@ -93,20 +93,23 @@ impl Call<'_> {
         if !self.depends_on_stored(messages) {
             return self.append(messages);
         }
-        let mut retries = self.retries();
-        loop {
-            if let Some(answers) = self.insert_beside(messages, None)? {
+        let (mut retries, mut has_discarded) = (self.retries(), false);
+        let mut insert = || loop {
+            if let Some(answers) = self.insert_beside(messages, None, &mut has_discarded)? {
                 return Ok(answers);
             }
             retries.lost(messages.len())?;
-        }
+        };
+        insert().map_err(|error| interrupted(error, has_discarded))
     }
 
-    /// One try at `insert`, with `other` in the same write. `None` if it lost a race.
+    /// One try at `insert`, with `other` in the same write. `None` if it lost a race. It sets `has_discarded` if it
+    /// has made room in writes of their own.
     pub(super) fn insert_beside(
         &self,
         messages: &[MessageParts<'_>],
         other: Option<Change>,
+        has_discarded: &mut bool,
     ) -> Result<Option<Vec<Enqueued>>> {
         let keys = messages
             .iter()
@@ -114,7 +117,7 @@ impl Call<'_> {
             .map(|key| self.layout().dedupe(key));
         let fetched = self.fetch(keys.chain(self.room_key()))?;
         let mut plan = self.plan(messages, &fetched)?;
-        if !self.make_room(&mut plan, &fetched)? {
+        if !self.make_room(&mut plan, &fetched, has_discarded)? {
             return Ok(None);
         }
         plan.changes.extend(other);
@@ -204,7 +207,9 @@ impl Call<'_> {
                     None,
                     &TakenKey { by: id, until: Millis::NEVER },
                 ));
-                if let Some(old) = old.and_then(|old| outdone.remove(&old)) {
+                if let Some(old) = old.and_then(|old| outdone.remove(&old))
+                    && old.head.dedupe_key() == Some(label)
+                {
                     let head = old.head.clone().at(now.millis(), self.settings());
                     run_began_at = head.as_ref().and_then(MessageHead::run_began_at);
                     plan.victims

@@ -147,6 +147,21 @@ impl<S: DocumentStore> DocumentQueue<S> {
     }
 }
 
+impl<S: DocumentStore + Send + Sync> DocumentQueue<S> {
+    /// `None` if `request` does not wait. A queue has a line once its declaration has been read.
+    fn begin_wait<'a>(
+        &self,
+        queues: impl IntoIterator<Item = &'a str>,
+        request: &Receive,
+    ) -> Result<Option<Wait>> {
+        let wait = request.parts().wait;
+        let queues: Vec<_> = queues.into_iter().take_while(|_| !wait.is_zero()).collect();
+        let mut unread = queues.iter().filter(|queue| self.catalog.latest(queue).is_none());
+        unread.try_for_each(|queue| self.call(queue).map(drop))?;
+        Ok(Wait::begin(self, queues, wait))
+    }
+}
+
 impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
     fn features(&self) -> QueueFeatures {
         FEATURES
@@ -174,7 +189,7 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
 
     fn receive(&self, queue: &str, request: Receive) -> Result<Vec<Lease>> {
         request.check()?;
-        match Wait::begin(self, [queue], &request)? {
+        match self.begin_wait([queue], &request)? {
             Some(wait) => wait.run(self, |_| self.look(queue, &request)),
             None => self.look(queue, &request),
         }
@@ -186,7 +201,7 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
         request: Receive,
     ) -> Result<Vec<(&'s str, Lease)>> {
         request.check()?;
-        match Wait::begin(self, set.queues().map(|(name, _)| name), &request)? {
+        match self.begin_wait(set.queues().map(|(name, _)| name), &request)? {
             Some(wait) => wait.run(self, |quiet| ask_each(self, set, &request, quiet)),
             None => ask_each(self, set, &request, vec![false; set.queues().len()]),
         }
@@ -288,12 +303,12 @@ impl<S: DocumentStore + Send + Sync> QueueStore for DocumentQueue<S> {
         identity(&self.store)
     }
 
-    fn waits(&self, queue: &str, _: Seal) -> Result<Option<Arc<Waits>>> {
-        let known = self
-            .catalog
-            .latest(queue)
-            .map_or_else(|| self.call(queue).map(|call| call.queue), Ok)?;
-        Ok(Some(known.local.waits.clone()))
+    fn waits(&self, queue: &str, _: Seal) -> Option<Arc<Waits>> {
+        self.catalog.latest(queue).map(|known| known.local.waits.clone())
+    }
+
+    fn scheduled_queue(&self, name: &str, _: Seal) -> Result<Option<String>> {
+        Schedules(self.all()).queue_of(name)
     }
 
     fn is_told(&self, _: Seal) -> bool {

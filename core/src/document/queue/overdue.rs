@@ -13,12 +13,16 @@ use crate::limits::HIGHEST_PRIORITY;
 
 /// So many timers that are due are a crowd.
 pub(super) const CROWD: usize = 256;
+/// So many of its first are applied in any case, so that a crowd ends though its messages never come first.
+const ALWAYS: usize = 2;
 
 /// The part of a crowd to apply.
 struct Slice {
     documents: Vec<Document>,
     /// Whether a take would have found expired messages.
     has_expired: bool,
+    /// Whether a take would find enough, and no delay is left that could come before that.
+    is_enough: bool,
 }
 
 impl Call<'_> {
@@ -39,13 +43,13 @@ impl Call<'_> {
                 Ok,
             )?;
             let is_crowd = due.len() >= limit;
-            let Slice { documents, has_expired } = match is_crowd {
+            let Slice { documents, has_expired, is_enough } = match is_crowd {
                 true => self.slice(due, Some(count).filter(|_| !takes_turns), now)?,
-                false => Slice { documents: due, has_expired: false },
+                false => Slice { documents: due, has_expired: false, is_enough: true },
             };
             if retries.record(documents.len(), self.apply(&documents, now))? {
                 applied += documents.len();
-                if !is_crowd || documents.is_empty() || applied >= count && !has_expired {
+                if (is_enough || applied >= count) && !has_expired {
                     return Ok(is_crowd);
                 }
             }
@@ -60,9 +64,10 @@ impl Call<'_> {
             layout.whole(Prefix::LEASED).first(Index::Order, limit),
             // Version 0.1.0 gave all delayed messages this one order, which tells no priority.
             IndexRange::only(layout.prefix(Prefix::DELAYED)).first(Index::Order, 1),
+            layout.whole(Prefix::SCHEDULE).first(Index::Key, limit),
         ];
         let answers = self.read(Reads { scans, ..Reads::default() })?.scans;
-        let (front, leased, unsorted) = (&answers[0], &answers[1], &answers[2]);
+        let [front, leased, unsorted, schedules] = [0, 1, 2, 3].map(|index| &answers[index]);
         let last = front
             .last()
             .filter(|_| Some(front.len()) == take)
@@ -75,6 +80,7 @@ impl Call<'_> {
         let ended =
             self.read(Reads { scans, ..Reads::default() })?.scans.into_iter().flatten().take(limit);
         let mut chosen: Vec<_> = ended.collect();
+        let is_enough = last.is_some() && chosen.len() < limit;
 
         // Behind the crowd's delays there may be timers that no scan above has reached, or the only ones that give a message.
         let is_blind =
@@ -85,18 +91,18 @@ impl Call<'_> {
                 .as_ref()
                 .is_some_and(|order| layout.rest(Prefix::DELAYED, order).is_some())
         };
-        let is_due = |it: &&Document| {
-            it.stamp
-                .timer
-                .as_ref()
-                .and_then(|timer| layout.time(Prefix::DUE, timer))
-                .is_some_and(|time| time <= now)
-        };
-        chosen.extend(due.into_iter().filter(|it| is_blind || !is_delayed(it)));
-        chosen.extend(front.iter().chain(leased).filter(is_due).cloned());
+        let is_due = |it: &&Document| self.is_due(it, now);
+        chosen.extend(
+            (0..)
+                .zip(due)
+                .filter(|(index, it)| is_blind || *index < ALWAYS || !is_delayed(it))
+                .map(|it| it.1),
+        );
+        chosen.extend(front.iter().chain(leased).chain(schedules).filter(is_due).cloned());
         let by_key: BTreeMap<_, _> = chosen.into_iter().map(|it| (it.key.clone(), it)).collect();
         Ok(Slice {
             documents: by_key.into_values().collect(),
+            is_enough,
             has_expired: front.iter().any(|it| is_due(&it)),
         })
     }

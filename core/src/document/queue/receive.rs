@@ -40,7 +40,7 @@ impl Call<'_> {
     /// Leases what is deliverable now.
     pub(super) fn lease(&self, request: ReceiveParts<'_>) -> Result<Received> {
         if self.rules().is_paused {
-            return Ok(Received::Nothing { until: Millis::NEVER, is_sure: true });
+            return Ok(Received::Nothing { until: self.tick_all(self.now())?, is_sure: true });
         }
         self.prune(request.count)?;
         let (mut takes_turns, mut retries) =

@@ -90,6 +90,13 @@ impl Schedules<'_> {
         }
     }
 
+    pub(super) fn queue_of(&self, name: &str) -> Result<Option<String>> {
+        limits::name("schedule", name)?;
+        let named = self.0.store.get(&[[SCHEDULES, name].concat()])?.pop();
+        let key = named.map(|named| self.key_behind(&named)).transpose()?.flatten();
+        Ok(key.and_then(|key| Some(key.split_once('/')?.0.to_owned())))
+    }
+
     /// One that is damaged is logged and left out.
     pub(super) fn list(&self) -> Result<Vec<Scheduled>> {
         let (mut scans, mut all) = (Vec::new(), Vec::new());
@@ -127,12 +134,16 @@ impl Schedules<'_> {
             let due = self.0.store.scan(Index::Order, orders.range(), CROWD, Bodies::Without)?;
             for Document { key, .. } in &due {
                 let queue = key.split('/').next().unwrap_or_default();
-                match self.0.call(queue).and_then(|call| call.tick(key.clone(), now)) {
+                match self
+                    .0
+                    .call(queue)
+                    .and_then(|call| call.apply_discards().and_then(|()| call.tick(key, now)))
+                {
                     Err(error) if error.is_retryable() => return Err(error),
                     Err(error) => {
                         _ = contain(|| tracing::warn!(%error, key, "a schedule cannot tick"))
                     }
-                    Ok(_) => {}
+                    Ok(()) => {}
                 }
             }
             let Some(last) = due.get(CROWD - 1).and_then(|it| it.stamp.order.as_ref()) else {
@@ -147,13 +158,30 @@ impl Schedules<'_> {
         let Some(named) = self.0.store.get(&[[SCHEDULES, name].concat()])?.pop() else {
             return Ok((None, None));
         };
-        let scans = pointer(&named)?.into_iter().map(IndexRange::whole_document).collect();
+        let scans = self.key_behind(&named)?.into_iter().map(IndexRange::whole_document).collect();
         let found = read(self.0.store, Reads { scans, ..Reads::default() })?
             .scans
             .into_iter()
             .flatten()
             .next();
         Ok((Some(named), found))
+    }
+
+    /// The key of the schedule that the document of a name stands for. If that is damaged, the schedule may still tick.
+    fn key_behind(&self, named: &Document) -> Result<Option<String>> {
+        if let Some(key) = pointer(named)? {
+            return Ok(Some(key));
+        }
+        let all = self.0.store.scan(
+            Index::Order,
+            IndexRange::under(TICKS.into()).range(),
+            2 * limits::SCHEDULES,
+            Bodies::Without,
+        )?;
+        Ok(all
+            .into_iter()
+            .map(|it| it.key)
+            .find(|key| key.split('/').nth(2) == named.key.strip_prefix(SCHEDULES)))
     }
 }
 

@@ -41,6 +41,8 @@ pub(super) struct Tenant {
     pub(super) label: TenantLabel,
     version: Option<i64>,
     pub(super) standing: Standing,
+    /// Where the index has it in the line. Only damage makes that differ from what `standing` says.
+    pub(super) listed_at: Option<(u8, u64)>,
 }
 
 /// The head of `Prefix::HAS_TENANTS`, which is written before the first message with a tenant, and stays.
@@ -65,7 +67,12 @@ impl Call<'_> {
         let unknown = Standing { tickets: [Some(0); PRIORITIES], ..Standing::default() };
         let standing =
             unless_damaged(&document.key, Standing::decode(document))?.unwrap_or(unknown);
+        let listed_at = document.stamp.timer.as_ref().and_then(|timer| {
+            let (lag, ticket) = self.layout().rest(Prefix::LINE, timer)?.split_once('/')?;
+            Some((lag.parse().ok()?, u64::from_str_radix(ticket, 16).ok()?))
+        });
         Ok(Tenant {
+            listed_at,
             label: TenantLabel(label.into()),
             version: Some(document.stamp.version),
             standing,
@@ -75,14 +82,16 @@ impl Call<'_> {
     pub(super) fn tenant_in(&self, fetched: &Fetched, label: TenantLabel) -> Result<Tenant> {
         match fetched.document(&self.layout().tenant(&label)) {
             Some(document) => self.tenant_of(document),
-            None => Ok(Tenant { label, version: None, standing: Standing::default() }),
+            None => {
+                Ok(Tenant { label, version: None, listed_at: None, standing: Standing::default() })
+            }
         }
     }
 
     /// Stores a tenant where it belongs at `now`. Unless `leased` counts its leases, they are taken to leave it room.
     pub(super) fn place(
         &self,
-        Tenant { label, version, mut standing }: Tenant,
+        Tenant { label, version, mut standing, .. }: Tenant,
         leased: u64,
         now: Millis,
     ) -> Option<Change> {

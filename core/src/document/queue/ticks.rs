@@ -3,10 +3,12 @@
 //! One write inserts the tick's message and moves the schedule on. Of all processes that try, one finds the version that
 //! it read, so each tick is stored once.
 
-use super::call::{Call, new_version, put_stamped};
+use super::call::{Call, for_each_document, new_version, put_stamped};
 use super::damage::unless_damaged;
+use super::enqueue::has_to_join;
 use super::heads::{Head, damaged, time};
 use super::layout::{IndexRange, Layout, Prefix, TICKS};
+use super::message::AT_ONCE;
 use super::overdue::CROWD;
 use crate::api::Message;
 use crate::clock::Millis;
@@ -16,6 +18,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{self, BATCH_BYTES};
 use crate::schedule::timing::RETRY_MS;
 use crate::schedule::{Schedule, record};
+
+/// The most writes that one call makes for one schedule. Under a cap each stores one tick, and otherwise many.
+const WRITES: usize = 8;
+const WRITES_UNDER_CAP: usize = 64;
+const LOSSES: usize = 2;
 
 /// The head of a schedule's document. The body is the schedule.
 pub(super) struct Progress {
@@ -44,16 +51,38 @@ pub(super) fn decode_schedule(document: &Document) -> Result<(Schedule, Progress
 }
 
 impl Call<'_> {
-    /// Stores what is due of the schedule in the document `key`. False if it lost a race.
-    pub(super) fn tick(&self, key: String, now: Millis) -> Result<bool> {
-        let Some(document) = self.scan(IndexRange::whole_document(key))?.pop() else {
-            return Ok(true);
-        };
-        let Document { key, stamp, .. } = &document;
-        let timer = stamp.timer.as_ref().map(|timer| self.layout().time(Prefix::DUE, timer));
-        if timer.is_none_or(|time| time > Some(now)) {
-            return Ok(true);
+    /// Stores what is due of the schedule in the document `key`. A tick that keeps losing, as to an open transaction that has
+    /// enqueued under the same cap, is put off, since it must not hold up a receive.
+    pub(super) fn tick(&self, key: &str, now: Millis) -> Result<()> {
+        let mut losses = 0;
+        for _ in 0..if self.rules().has_caps() { WRITES_UNDER_CAP } else { WRITES } {
+            let found = self.scan(IndexRange::whole_document(key.to_owned()))?.pop();
+            let Some(document) = found.filter(|it| self.is_due(it, now)) else { break };
+            if losses == LOSSES {
+                return self.put_off(&document, now.plus(RETRY_MS));
+            }
+            match self.store_ticks(&document, now)? {
+                Some(next_at) if next_at > now => break,
+                Some(_) => {}
+                None => losses += 1,
+            }
         }
+        Ok(())
+    }
+
+    /// Stores the ticks that are due, and applies no other timer. Returns the time of the next, or an earlier one.
+    pub(super) fn tick_all(&self, now: Millis) -> Result<Millis> {
+        let mut next_at = Millis::NEVER;
+        for_each_document(self.store, self.layout().whole(Prefix::SCHEDULE), |document| {
+            next_at = next_at.min(self.timer_of(document));
+            if self.is_due(document, now) { self.tick(&document.key, now) } else { Ok(()) }
+        })?;
+        Ok(next_at)
+    }
+
+    /// One write. Returns when to look at the schedule next, or `None` if it lost a race.
+    fn store_ticks(&self, document: &Document, now: Millis) -> Result<Option<Millis>> {
+        let Document { key, stamp, .. } = document;
         let update = |progress: Progress, time| {
             put_stamped(
                 key.clone(),
@@ -62,28 +91,13 @@ impl Call<'_> {
                 &progress,
             )
         };
-        let Some((schedule, progress)) = unless_damaged(key, decode_schedule(&document))? else {
-            // It stays damaged, so that it is not listed as sound, and only loses its timer.
-            let (expected, stamp) =
-                (stamp.version, Progress::stamp(self.layout(), key, Millis::NEVER));
-            return self.write(vec![Change::Update {
-                key: key.clone(),
-                expected,
-                stamp,
-                head: document.head.clone(),
-            }]);
+        let Some((schedule, progress)) = unless_damaged(key, decode_schedule(document))? else {
+            // It stays damaged, so that it is not listed as sound.
+            return self.put_off(document, Millis::NEVER).map(|()| Some(Millis::NEVER));
         };
         let stored = self.owed(&schedule, &progress, now).and_then(|(messages, next_at)| {
             let moved_on = update(Progress { next_at, refusal: None }, next_at);
-            let parts: Vec<_> = messages.iter().map(Message::parts).collect();
-            match parts.first() {
-                None => return self.write(vec![moved_on]),
-                Some(first) if first.tenant.is_some() => self.note_tenants(false)?,
-                Some(_) => {}
-            }
-            let is_stored = self.insert_beside(&parts, Some(moved_on))?.is_some();
-            is_stored.then(|| self.queue.local.waits.stir());
-            Ok(is_stored)
+            Ok(self.store_messages(&messages, moved_on, now)?.then_some(next_at))
         });
         let is_refusal = |error: &Error| {
             use ErrorKind::{Full, Invalid, TooLarge, Unsupported};
@@ -92,11 +106,47 @@ impl Call<'_> {
         };
         match stored {
             Err(error) if is_refusal(&error) => {
-                let refusal = Some(limits::cut(&error.to_string(), limits::TEXT_BYTES).to_owned());
-                self.write(vec![update(Progress { refusal, ..progress }, now.plus(RETRY_MS))])
+                let (refusal, retry_at) = (
+                    Some(limits::cut(&error.to_string(), limits::TEXT_BYTES).to_owned()),
+                    now.plus(RETRY_MS),
+                );
+                Ok(self
+                    .write(vec![update(Progress { refusal, ..progress }, retry_at)])?
+                    .then_some(retry_at))
             }
             stored => stored,
         }
+    }
+
+    /// False if it lost a race.
+    fn store_messages(
+        &self,
+        messages: &[Message<'_>],
+        moved_on: Change,
+        now: Millis,
+    ) -> Result<bool> {
+        let parts: Vec<_> = messages.iter().map(Message::parts).collect();
+        let Some(first) = parts.first() else { return self.write(vec![moved_on]) };
+        if first.tenant.is_some() {
+            self.note_tenants(false)?;
+        }
+        if self.insert_beside(&parts, Some(moved_on), &mut false)?.is_none() {
+            return Ok(false);
+        }
+        self.queue.local.waits.stir();
+        // The receive that has stored them looks at the timers no more.
+        if has_to_join(first) {
+            self.apply_timers(Prefix::DUE, AT_ONCE, now).map(|()| true)
+        } else {
+            Ok(true)
+        }
+    }
+
+    /// Moves only its timer. If that loses a race, another call has moved it.
+    fn put_off(&self, Document { key, stamp, head, .. }: &Document, time: Millis) -> Result<()> {
+        let (expected, stamp) = (stamp.version, Progress::stamp(self.layout(), key, time));
+        self.write(vec![Change::Update { key: key.clone(), expected, stamp, head: head.clone() }])
+            .map(drop)
     }
 
     /// The messages of the next ticks that are due, and the tick after them.

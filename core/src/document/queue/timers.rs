@@ -55,11 +55,20 @@ impl Call<'_> {
             list.push(document.clone());
         }
         let edits = self.edits_of(&messages, |head| self.transition_at(head.clone(), now))?;
-        let mut is_done = self.commit(edits)? && self.place_again(&tenants, now)?;
-        for schedule in schedules {
-            is_done = is_done && self.tick(schedule.key, now)?;
-        }
-        Ok(is_done)
+        let is_done = self.commit(edits)? && self.place_again(&tenants, now)?;
+        schedules.iter().try_for_each(|schedule| self.tick(&schedule.key, now)).map(|()| is_done)
+    }
+
+    /// When a document's timer is due. One that cannot be read is due at once.
+    pub(super) fn timer_of(&self, document: &Document) -> Millis {
+        let timer = document.stamp.timer.as_ref();
+        timer.map_or(Millis::NEVER, |timer| {
+            self.layout().time(Prefix::DUE, timer).unwrap_or(Millis(0))
+        })
+    }
+
+    pub(super) fn is_due(&self, document: &Document, now: Millis) -> bool {
+        self.timer_of(document) <= now
     }
 
     /// Applies `transition` to each message in `values`, which must move it out of that range, and adds

@@ -5,7 +5,7 @@
 //! reads that before it tallies the leases. So if its write is applied, no lease has begun since the tally.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BinaryHeap, HashSet, VecDeque};
 
 use super::call::{Call, Fetched, put};
 use super::edit::{Edit, Transition};
@@ -127,15 +127,13 @@ impl Call<'_> {
         let (fetched, (leased, own)) =
             (Fetched::from(answers.documents), self.leases_in(&answers.tallies));
         let (version, credit) = fetched.get::<Standing>(&layout.prefix(Prefix::CREDIT))?;
-        let timer = timers.first().and_then(|it| it.stamp.timer.as_deref());
         Ok(Front {
             credit: (version, credit.unwrap_or_default()),
             leased,
             unnamed: self.candidate(self.tenant_in(&fetched, unnamed)?, own, &ready, count + 1)?,
             is_whole: line.len() <= count,
             line: self.tenants_among(&line)?,
-            first_timer: timer
-                .map_or(Millis::NEVER, |it| layout.time(Prefix::DUE, it).unwrap_or(Millis(0))),
+            first_timer: timers.first().map_or(Millis::NEVER, |first| self.timer_of(first)),
         })
     }
 
@@ -156,11 +154,8 @@ impl Call<'_> {
             return Ok(Some(Round { leased: Vec::new(), has_moved: false, end }));
         }
         // The last tenant that was read only marks where the unread rest of the line begins.
-        let horizon = if front.is_whole {
-            None
-        } else {
-            front.line.pop().and_then(|last| last.standing.place())
-        };
+        let horizon =
+            if front.is_whole { None } else { front.line.pop().and_then(|last| last.listed_at) };
         let has_rivals = !front.line.is_empty();
         let mut candidates = self.candidates(front.line, wanted.count)?;
         candidates.push(front.unnamed);
@@ -289,7 +284,9 @@ impl Call<'_> {
     /// Sets aside what has a place in the line and is no tenant, or the line would never move.
     fn tenants_among(&self, line: &[Document]) -> Result<Vec<Tenant>> {
         let mut tenants = Vec::with_capacity(line.len());
-        for document in line {
+        // A scan need be no snapshot, and may meet a tenant again that has just gone to the back.
+        let mut seen = HashSet::new();
+        for document in line.iter().filter(|it| seen.insert(&it.key)) {
             match self.layout().rest(Prefix::TENANT, &document.key) {
                 Some(label) if !label.is_empty() => tenants.push(self.tenant_of(document)?),
                 _ => self.set_aside(document)?,
@@ -330,20 +327,20 @@ impl Call<'_> {
         let (mut next, now) = (VecDeque::with_capacity(ready.len()), self.now());
         for document in ready {
             match self.decode_one(document)? {
-                Some(found) if found.head.phase != Phase::Ready => self.set_aside(document)?,
+                Some(found)
+                    if found.head.phase != Phase::Ready
+                        || found.head.stamp(self.layout(), found.id, found.version)
+                            != document.stamp =>
+                {
+                    self.set_aside(document)?
+                }
                 // Its timer is due, and the next call applies it.
                 Some(found) if found.head.expires_at <= now => {}
                 found => next.extend(found),
             }
         }
-        Ok(Candidate {
-            tenant,
-            leased,
-            next,
-            is_whole: ready.len() < limit,
-            lag: 0,
-            is_changed: false,
-        })
+        let is_changed = tenant.label.is_named() && tenant.listed_at != tenant.standing.place();
+        Ok(Candidate { tenant, leased, next, is_whole: ready.len() < limit, lag: 0, is_changed })
     }
 
     /// The changes to the tenants. Their provisional tickets become real ones, in the same order.

@@ -20,6 +20,14 @@ pub(crate) async fn queue_call(
     call: QueueCall,
 ) -> Result<Reply> {
     scope.authorize_on_queue(&queue, &call)?;
+    let outcome = run_on_queue(scope, &queue, call).await;
+    if let Some(error) = outcome.as_ref().err().filter(|error| error.is_outcome_unknown()) {
+        scope.user.record("unfinished change", queue.name(), error);
+    }
+    outcome
+}
+
+async fn run_on_queue(scope: Scope<'_>, queue: &ServedQueue, call: QueueCall) -> Result<Reply> {
     let (Scope { served, user }, store, name) = (scope, scope.served.store(), queue.name());
     let changed = |action, detail: &str| {
         user.record(action, name, detail);
@@ -34,7 +42,7 @@ pub(crate) async fn queue_call(
         QueueCall::Stats => Reply::QueueStats(queue.stats().await?.into()),
         QueueCall::Each(_, ids) | QueueCall::Move(_, ids) if ids.is_empty() => Reply::Count(0),
         QueueCall::Each(action, ids) => {
-            let count = match &queue {
+            let count = match queue {
                 ServedQueue::Engine(queue) => {
                     action.apply(served.engine_for("queues")?, queue, &ids).await?
                 }
@@ -139,8 +147,7 @@ pub(super) async fn engine_call(scope: Scope<'_>, call: EngineCall<'_>) -> Resul
             user.record("schedule", &name, format_args!("for {queue}"));
         }
         EngineCall::Unschedule(name) => {
-            scope.authorize_schedule(name).await?;
-            let had_one = store.unschedule(name).await?;
+            let had_one = scope.authorize_schedule(name).await? && store.unschedule(name).await?;
             had_one.then(|| user.record("unschedule", name, ""));
             return Ok(Reply::Count(had_one.into()));
         }

@@ -22,8 +22,10 @@ use crate::server::memory::{Account, Hold, Shortage};
 /// What an owned message takes beside its payload and texts, and each of its headers.
 const MESSAGE_BYTES: usize = 256;
 const HEADER_BYTES: usize = 128;
-/// Nothing tells when a store's queue has room again, so a put tries this often.
+/// Nothing tells when a store's queue has room again, so a put tries this often. Each other put that waits adds to the
+/// pause, so that all together leave the store to the consumers.
 const ROOM_POLL: Duration = Duration::from_millis(100);
+const POLL_PER_PUT: Duration = Duration::from_millis(10);
 
 /// How a wait has ended.
 pub(super) enum Woken {
@@ -122,9 +124,11 @@ impl Blocked {
         let (hold, began) = (Hold::new(account), Instant::now());
         hold.take(messages.iter().map(owned_bytes).sum())?;
         let messages = messages.into_iter().map(Message::into_owned).collect();
+        let paused = &broker.traffic().paused_puts;
+        let (pause, counted) = (ROOM_POLL + POLL_PER_PUT * paused.get() as u32, paused.enter());
         Ok(Self::new(broker, None, Some(error), async move {
-            let _hold = hold;
-            Delay::new(wait.min(ROOM_POLL)).await;
+            let _held = (hold, counted);
+            Delay::new(wait.min(pause)).await;
             Ok(Woken::Again(Call::Message(
                 queue,
                 call(messages, wait.saturating_sub(began.elapsed())),

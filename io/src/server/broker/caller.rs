@@ -401,7 +401,11 @@ impl<E: ReplyEncoder> Caller<E> {
         for (queue, receipt) in self.outbox.take_unsent_leases() {
             self.pace.spend(LOOK_COST / 2).await;
             let was_held = self.changes.release_or_let_lapse(&queue, receipt).await;
-            self.broker.traffic().unsent_leases.add(was_held.into());
+            self.broker.traffic().unsent_leases.add((was_held == Some(true)).into());
+            // A store that is away could take as long to fail each of the others.
+            if was_held.is_none() && self.broker.served().engine().is_none() {
+                break;
+            }
         }
         while self.unsent_bytes() > 0 {
             self.pace.spend(CHUNK_BYTES / 4).await;

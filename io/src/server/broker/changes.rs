@@ -121,12 +121,12 @@ impl Changes {
         }
     }
 
-    /// Gives back a lease that the client cannot know of. False if that was too late, or has failed.
+    /// Gives back a lease that the client cannot know of. False if that was too late, and `None` if it has failed.
     pub(super) async fn release_or_let_lapse(
         &mut self,
         queue: &ServedQueue,
         receipt: Receipt,
-    ) -> bool {
+    ) -> Option<bool> {
         let release = async {
             match queue {
                 ServedQueue::Engine(queue) => {
@@ -137,10 +137,12 @@ impl Changes {
                 }
             }
         };
-        release.await.unwrap_or_else(|error| {
-            tracing::debug!(%error, %receipt, "an unsent lease is left to lapse");
-            false
-        })
+        release
+            .await
+            .inspect_err(
+                |error| tracing::debug!(%error, %receipt, "an unsent lease is left to lapse"),
+            )
+            .ok()
     }
 
     pub(super) async fn append(

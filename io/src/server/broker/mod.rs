@@ -14,7 +14,8 @@
 //! 8. Nothing is stored for a client that is known to have hung up. It may have given up and sent it again.
 //!
 //! Over a store each change is durable when its call returns, so no reply is held. There rule 4 is kept by releasing what
-//! a get leases too late, and by making a blocked put's tries outside its wait.
+//! a get leases too late, and by making a blocked put's tries outside its wait. Rule 8 holds as of the moment at which
+//! the store is called.
 
 mod admin;
 mod backup;

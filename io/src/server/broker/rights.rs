@@ -22,9 +22,7 @@ impl Scope<'_> {
 
     #[inline]
     pub(crate) fn stream(self, name: &str) -> Result<Stream> {
-        self.user
-            .check(Need::ANY, name)
-            .and_then(|()| self.served.engine_for("streams")?.stream(name))
+        self.user.check(Need::ANY, name).and_then(|()| self.served.stream(name))
     }
 
     /// No arm has a wildcard, so a new call does not compile before it is given a right.
@@ -79,15 +77,14 @@ impl Scope<'_> {
         targets.into_iter().try_for_each(|target| self.user.check(Need::PRODUCE, target))
     }
 
-    /// The rest of the right to set or remove a schedule. It is apart from `authorize`, since a store must be asked.
-    pub(super) async fn authorize_schedule(self, name: &str) -> Result<()> {
+    /// The rest of the right to set or remove a schedule. It is apart from `authorize`, since a store must be asked. False if
+    /// there is none of that name, and the user would have no right to one that appeared meanwhile.
+    pub(super) async fn authorize_schedule(self, name: &str) -> Result<bool> {
         // The refusal names no queue, since the user may have no right to know of it.
-        let Err(refusal) = self.user.check_everywhere(Need::ADMIN) else { return Ok(()) };
-        let queue = self.served.scheduled_queue(name).await?;
-        if queue.is_some_and(|queue| !self.user.may(Need::ADMIN, &queue)) {
-            Err(refusal)
-        } else {
-            Ok(())
+        let Err(refusal) = self.user.check_everywhere(Need::ADMIN) else { return Ok(true) };
+        match self.served.scheduled_queue(name).await? {
+            Some(queue) if !self.user.may(Need::ADMIN, &queue) => Err(refusal),
+            queue => Ok(queue.is_some()),
         }
     }
 

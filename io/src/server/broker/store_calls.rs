@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leaseq::{Enqueued, ErrorKind, Message, Result};
 
@@ -25,13 +25,15 @@ pub(super) async fn message_call(
         Reply::Count(count as u64)
     };
     let put = async |messages: Vec<Message<'_>>, wait: Duration, reply: fn(_) -> Reply, again| {
+        let began = Instant::now();
         match put_batch(&queue, &messages).await {
             Err(error)
                 if error.kind() == ErrorKind::Full
                     && !error.is_outcome_unknown()
                     && !wait.is_zero() =>
             {
-                let queue = ServedQueue::Store(queue.clone());
+                let (queue, wait) =
+                    (ServedQueue::Store(queue.clone()), wait.saturating_sub(began.elapsed()));
                 Blocked::pause_put(broker, account, (queue, messages), (wait, error), again)
                     .map(Answer::Later)
             }

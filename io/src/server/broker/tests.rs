@@ -388,7 +388,7 @@ fn a_scrape_sends_one_small_piece_in_a_turn() {
     let (_, most) = turns(
         async {
             Ok(crate::metrics::render_named(
-                crate::metrics::Census::of(broker.served()).await,
+                &crate::metrics::Census::of(broker.served()).await,
                 send,
             )
             .await?)

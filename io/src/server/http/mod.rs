@@ -14,10 +14,12 @@ mod monitoring;
 mod port;
 mod reply;
 mod route;
+mod scrapes;
 mod sessions;
 mod survey;
 mod thread;
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,6 +46,7 @@ pub(super) struct Backend {
 struct State {
     backend: Backend,
     downloads: downloads::Downloads,
+    scrapes: Rc<scrapes::Scrapes>,
     sessions: sessions::Sessions,
     survey: survey::Survey,
 }

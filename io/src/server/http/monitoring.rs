@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::reply::{self, Answer, Rejection};
 use super::{Backend, State};
-use crate::metrics::{Census, render_named};
+use crate::metrics::render_named;
 
 const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// A loop that has not answered by then counts as hung.
@@ -63,7 +63,8 @@ pub(super) async fn metrics(state: Rc<State>) -> Answer {
             sent.map_err(|_| Error::new(ErrorKind::Io, "the scraper has left"))
         };
         if send(&start).await.is_ok()
-            && let Err(error) = render_named(Census::of(&state.backend.served).await, send).await
+            && let Err(error) =
+                render_named(&*state.scrapes.census(&state.backend.served).await, send).await
         {
             sender.abort(error);
         }

@@ -27,6 +27,7 @@ impl Http {
         let state = Rc::new(State {
             backend,
             downloads: Default::default(),
+            scrapes: Default::default(),
             sessions: Default::default(),
             survey: Default::default(),
         });

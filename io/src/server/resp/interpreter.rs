@@ -1,5 +1,7 @@
 //! Running one connection's requests, in order.
 
+use std::time::{Duration, Instant};
+
 use super::admin;
 use super::args::Args;
 use super::greeting::Greeting;
@@ -18,6 +20,8 @@ const UNAUTHENTICATED_ARGUMENTS: usize = 16;
 /// A turn ends after this many requests or bytes of replies, so that others are served too.
 const TURN_REQUESTS: usize = 1024;
 const TURN_BYTES: usize = 256 << 10;
+/// A store's calls take long, so over one a turn also ends after this time. Otherwise a lease could lapse before it is sent.
+const TURN_TIME: Duration = Duration::from_millis(10);
 
 type Caller = broker::Caller<Encoder>;
 
@@ -49,6 +53,7 @@ impl Interpreter {
         caller: &mut Caller,
     ) -> WaitingFor {
         let (mut served, turn_end) = (0, caller.unsent_bytes() + TURN_BYTES);
+        let began = caller.broker().served().engine().is_none().then(Instant::now);
         self.may_batch = true;
         let waiting_for = loop {
             if let Some(overflow) = self.overflow.as_mut().filter(|_| !caller.is_locked_out()) {
@@ -57,7 +62,10 @@ impl Interpreter {
             if let Some(waiting_for) = caller.waiting_for() {
                 break waiting_for;
             }
-            if served >= TURN_REQUESTS || caller.unsent_bytes() >= turn_end {
+            if served >= TURN_REQUESTS
+                || caller.unsent_bytes() >= turn_end
+                || served > 0 && began.is_some_and(|it| it.elapsed() > TURN_TIME)
+            {
                 break WaitingFor::Turn;
             }
             match self.serve_next(input, caller).await {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::messages::{Choice, Searched};
 use crate::operator::json::unix_ms;
-use crate::operator::{Action, in_pages};
+use crate::operator::{Action, Weighed, in_pages};
 use crate::served::ServedQueue;
 use crate::server::broker::{QueueCall, Reply, Scope, queue_call};
 use crate::server::http::reply::Answer;
@@ -70,14 +70,8 @@ pub(super) async fn run(
         Some(ids) => {
             check_batch_length(ids.len())?;
             for id in &ids {
-                chosen.extend(
-                    scope
-                        .served
-                        .store()
-                        .find(queue.name(), id.parse()?)
-                        .await?
-                        .map(|message| (*message).clone()),
-                );
+                let found = scope.served.store().find(queue.name(), id.parse()?).await?;
+                chosen.extend(found.map(|message| Weighed::from(&*message)));
             }
             Searched { scanned: ids.len(), after: None }
         }
@@ -85,15 +79,14 @@ pub(super) async fn run(
             let take = |message: &StoredMessage, _: &dyn Fn() -> Value| {
                 is_past = unix_ms(message.enqueued_at()) > before;
                 (!is_past && chosen.len() < STEP_MESSAGES)
-                    .then(|| chosen.push(message.clone()))
+                    .then(|| chosen.push(message.into()))
                     .is_some()
             };
             choice.search(scope, take).await?
         }
     };
-    let (pages, count, mut done) = (in_pages(chosen.iter()), chosen.len() as u64, 0);
-    drop(chosen);
-    for page in pages {
+    let (count, mut done) = (chosen.len() as u64, 0);
+    for page in in_pages(chosen) {
         match action.apply(scope, &queue, page).await {
             Ok(more) => done += more,
             // The page must still learn of what has been done.

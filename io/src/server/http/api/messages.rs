@@ -78,20 +78,21 @@ impl Choice {
         let filter =
             Filter { tenant, group, reason, header: given(&self.header).into_iter().collect() };
         let (mut after, mut scanned, began) = (token(&self.after)?, 0, Instant::now());
+        // A store's payloads are copies, so a page grows only while they are small.
+        let mut count = 1;
         loop {
-            let page = fetch(after.into_iter().fold(Page::first(SEARCH_PAGE), Page::after)).await?;
+            let page = fetch(after.into_iter().fold(Page::first(count), Page::after)).await?;
             for message in &page {
                 if filter.has(message) && !take(message) {
                     return Ok(Searched { scanned, after });
                 }
                 (scanned, after) = (scanned + 1, Some(message.id()));
             }
-            if page.len() < SEARCH_PAGE || began.elapsed() > SEARCH_TIME {
-                return Ok(Searched {
-                    scanned,
-                    after: after.filter(|_| page.len() == SEARCH_PAGE),
-                });
+            if page.len() < count || began.elapsed() > SEARCH_TIME {
+                return Ok(Searched { scanned, after: after.filter(|_| page.len() == count) });
             }
+            let bytes: usize = page.iter().map(|message| message.payload().len()).sum();
+            count = if bytes < SHOWN_BYTES { SEARCH_PAGE.min(count * 4) } else { 1 };
             yield_now().await;
         }
     }
