@@ -1,4 +1,4 @@
-//! What format 1 stored can be read for ever, and a newer format is left alone.
+//! What each format stored can be read for ever, and a newer format is left alone.
 
 use std::fs;
 use std::path::Path;
@@ -9,6 +9,7 @@ use leaseq::{
 };
 
 use crate::rig::{JOBS, Site, drain, secs, take};
+use crate::second_format;
 
 /// What [`fill`] left in a file store of format 1, without its reserve.
 const FIXTURE: &[u8] = include_bytes!("../data/documents-1");
@@ -74,6 +75,17 @@ fn fixture_of_format_1_holds_what_a_new_store_does() {
     assert_filled(new.path());
     fs::write(old.path().join("documents"), FIXTURE).unwrap();
     assert_filled(old.path());
+}
+
+#[test]
+fn fixture_of_format_2_holds_what_a_new_store_does() {
+    let (old, new) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    second_format::fill(&open(new.path(), &ManualClock::new()));
+    fs::write(old.path().join("documents"), include_bytes!("../data/documents-2")).unwrap();
+    for directory in [new, old] {
+        let clock = ManualClock::new();
+        second_format::check(&open(directory.path(), &clock), &clock);
+    }
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod logged;
 mod races;
 mod rig;
 mod schedules;
+#[path = "../second_format/mod.rs"]
+mod second_format;
 mod sharing;
 mod slowness;
 mod suites;

@@ -263,7 +263,8 @@ fn records_are_written_as_version_1() {
 }
 
 #[test]
-fn options_of_flow_control_are_kept_as_version_2() {
+fn options_of_flow_control_are_written_and_read_as_version_2() {
+    const FIXTURE: &[u8] = include_bytes!("../data/backlog-v2/single");
     let mut rig = Rig::new();
     let (outbox, at) =
         (keeping(&rig, QueueSpec::new("a"), &["first"]), rig.clock.now() + SECOND * 60);
@@ -278,7 +279,7 @@ fn options_of_flow_control_are_kept_as_version_2() {
         )
         .unwrap();
     let stored = rig.engine.queue("a").unwrap().peek(Page::first(2)).unwrap();
-    assert!(stored[1].payload().starts_with(b"LQFW\x02"));
+    assert!(FIXTURE.starts_with(b"LQFW\x02") && stored[1].payload() == FIXTURE);
     drop((outbox, stored));
     rig.restart(SECOND);
     rig.outbox().process().unwrap();

@@ -1,5 +1,7 @@
 //! One connection, which its caller's thread drives, so that a statement costs no switch of threads.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,20 +11,23 @@ use std::time::Duration;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::{task, time};
-use tokio_postgres::{AsyncMessage, Client, Config, Error, Row};
+use tokio_postgres::{AsyncMessage, Client, Config, Error, Row, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::documents::Query;
 use super::failure::Failure;
+use super::pooler;
+use super::query::Query;
 
 /// How long we wait for a statement to end once it is cancelled. The server's error proves that it was undone,
 /// while our own timeout leaves the outcome unknown.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// It may be dropped anywhere, but not used on a thread that is running async tasks. Nothing is set or prepared in its
-/// session, which a pooler may lend to others.
+/// It may be dropped anywhere, but not used on a thread that is running async tasks. Behind a pooler nothing is set or
+/// prepared in its session, which may be lent to others.
 pub(super) struct Connection {
     client: Client,
+    /// By their texts. `None` unless the session is its own, and has been given leaseq's settings.
+    prepared: Option<RefCell<HashMap<&'static str, Statement>>>,
     tls: MakeRustlsConnect,
     /// Whether a commit has stopped waiting for its standby. The server reports that one as a success.
     is_unreplicated: Arc<AtomicBool>,
@@ -59,7 +64,30 @@ impl Connection {
             });
             Ok(client)
         })?;
-        Ok(Self { client, tls: tls.clone(), is_unreplicated, topics, runtime, reply_timeout })
+        Ok(Self {
+            client,
+            prepared: None,
+            tls: tls.clone(),
+            is_unreplicated,
+            topics,
+            runtime,
+            reply_timeout,
+        })
+    }
+
+    /// Unless it leads to a pooler, gives the session the settings that each change would make, and prepares statements
+    /// from now on. That saves the server about a quarter of its work.
+    pub(super) fn made_own(mut self) -> Result<Self, Failure> {
+        let timeout_ms = self.reply_timeout.as_millis();
+        let settings = format!(
+            "SELECT leaseq_begin({timeout_ms}, false); SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan"
+        );
+        let is_own = self.call(async |client| match pooler::is_direct(client).await? {
+            true => client.batch_execute(&settings).await.map(|()| true),
+            false => Ok(false),
+        })?;
+        self.prepared = is_own.then(RefCell::default);
+        Ok(self)
     }
 
     /// Polls the socket without blocking, to see whether the server closed the connection while it was
@@ -102,7 +130,22 @@ impl Connection {
 
     /// The rows end when the server is ready again, which is after the commit.
     pub(super) fn query(&self, query: &Query) -> Result<Vec<Row>, Failure> {
-        self.call(async |client| client.query_typed(query.sql, &query.parameters()).await)
+        let Some(prepared) = &self.prepared else {
+            return self
+                .call(async |client| client.query_typed(query.sql, &query.parameters()).await);
+        };
+        let (sql, parameters) = query.in_own_session();
+        let (values, kinds): (Vec<_>, Vec<_>) = parameters.into_iter().unzip();
+        self.call(async |client| {
+            let known = prepared.borrow().get(sql).cloned();
+            let statement = if let Some(known) = known {
+                known
+            } else {
+                client.prepare_typed(sql, &kinds).await?
+            };
+            prepared.borrow_mut().entry(sql).or_insert_with(|| statement.clone());
+            client.query(&statement, &values).await
+        })
     }
 
     /// The payload of the next notification, or `None` once the connection has ended.

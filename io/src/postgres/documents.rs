@@ -10,87 +10,20 @@ use leaseq::document::{
 };
 use leaseq::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
-use tokio_postgres::types::{FromSql, ToSql, Type};
+use tokio_postgres::types::Type;
 
 use super::clutter::{Clutter, Found, Search};
+use super::query::{Effect, GET, Query, bigint, column, unsigned};
 
 const NUMBER: &str = "SELECT nextval('leaseq_numbers') FROM generate_series(1, $1)";
 const TIME: &str = "SELECT clock_timestamp()";
+const DELETE: &str =
+    "DELETE FROM leaseq_documents WHERE key = $1 AND version = $2 RETURNING '{}'::text[]";
 // The functions are in `functions.sql`.
-const GET: &str = "SELECT * FROM leaseq_get($1)";
 const READ: &str = "SELECT * FROM leaseq_read($1, $2, $3, $4, $5, $6, $7, $8)";
 const TAKE: &str = "SELECT * FROM leaseq_take($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
 const APPEND: &str = "SELECT * FROM leaseq_append($1, $2, $3, $4, $5, $6, $7, $8)";
 const WRITE: &str = "SELECT untold FROM leaseq_write($1, $2, $3, $4, $5, $6, $7, $8) untold WHERE untold IS NOT NULL";
-const TELL: &str = "SELECT pg_notify(leaseq_channel(), topic) FROM unnest($1) topic";
-const SHARE: &str = "SELECT FROM leaseq_documents WHERE key = ANY($1) ORDER BY key FOR SHARE";
-
-/// A statement and its parameters. It owns them, so that it can cross to an async task.
-pub(super) struct Query {
-    pub(super) sql: &'static str,
-    pub(super) effect: Effect,
-    parameters: Vec<(Box<dyn ToSql + Send + Sync>, Type)>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effect {
-    /// It changes no document.
-    Read,
-    Take,
-    /// It may give way to a racing call, by answering with no row. Its row starts with the topics that it has not told of.
-    Write,
-}
-
-impl Query {
-    fn new(effect: Effect, sql: &'static str) -> Self {
-        Self { sql, effect, parameters: Vec::new() }
-    }
-
-    pub(super) fn tell(topics: Vec<String>) -> Self {
-        Self::new(Effect::Read, TELL).with(Type::TEXT_ARRAY, topics)
-    }
-
-    pub(super) fn is_get(&self) -> bool {
-        self.sql == GET
-    }
-
-    /// Statements that fail if a document has changed since their transaction's snapshot. They leave
-    /// no lock, which would hold up an ack.
-    pub(super) fn check_current(found: &[Row]) -> Result<[Self; 4]> {
-        let keys = found.iter().map(|row| column(row, 0)).collect::<Result<Vec<String>>>()?;
-        let read = |sql| Self::new(Effect::Read, sql);
-        let share = read(SHARE).with(Type::TEXT_ARRAY, keys);
-        Ok([read("SAVEPOINT leaseq"), share, read("ROLLBACK TO leaseq"), read("RELEASE leaseq")])
-    }
-
-    fn with(mut self, kind: Type, value: impl ToSql + Send + Sync + 'static) -> Self {
-        self.parameters.push((Box::new(value), kind));
-        self
-    }
-
-    fn range(self, Range { start, end }: Range<&str>) -> Self {
-        self.with(Type::TEXT, start.to_owned()).with(Type::TEXT, end.to_owned())
-    }
-
-    fn ranges<'a>(self, ranges: impl Iterator<Item = &'a Range<String>>) -> Self {
-        let (starts, ends): (Vec<_>, Vec<_>) =
-            ranges.map(|it| (it.start.clone(), it.end.clone())).unzip();
-        self.with(Type::TEXT_ARRAY, starts).with(Type::TEXT_ARRAY, ends)
-    }
-
-    fn count(self, count: usize) -> Self {
-        self.with(Type::INT8, bigint(count))
-    }
-
-    fn stamp(self, stamp: &Stamp) -> Self {
-        let Stamp { version, order, timer } = stamp.clone();
-        self.with(Type::INT8, version).with(Type::TEXT, order).with(Type::TEXT, timer)
-    }
-
-    pub(super) fn parameters(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
-        self.parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect()
-    }
-}
 
 /// The store that is reached through a way to run a [`Query`].
 pub(super) struct Documents<'a, F> {
@@ -102,7 +35,7 @@ pub(super) struct Documents<'a, F> {
 
 impl<F: Fn(Query) -> Result<Vec<Row>>> Documents<'_, F> {
     fn change(&self, effect: Effect, sql: &'static str) -> Query {
-        Query::new(effect, sql).with(Type::INT8, self.timeout.map(|it| it.as_millis() as i64))
+        Query::change(effect, sql, self.timeout)
     }
 
     fn take_rows(
@@ -206,7 +139,15 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<'_, F> {
             .change(Effect::Write, WRITE)
             .with(Type::TEXT_ARRAY, keys)
             .with(Type::INT8_ARRAY, expected);
-        Ok(!(self.run)(with_contents(query, contents))?.is_empty())
+        let shortcut = match changes {
+            [Change::Delete { key, expected }] => Some(
+                Query::new(Effect::Write, DELETE)
+                    .with(Type::TEXT, key.clone())
+                    .with(Type::INT8, *expected),
+            ),
+            _ => None,
+        };
+        Ok(!(self.run)(with_contents(query, contents).or_shortcut(shortcut))?.is_empty())
     }
 
     fn append(&self, documents: &[Unnumbered]) -> Result<Option<Vec<u64>>> {
@@ -322,19 +263,4 @@ fn document(row: Row) -> Result<Document> {
     let stamp =
         Stamp { version: column(&row, 1)?, order: column(&row, 2)?, timer: column(&row, 3)? };
     Ok(Document { key: column(&row, 0)?, stamp, head: bytes(4)?, body: bytes(5)? })
-}
-
-fn bigint(count: usize) -> i64 {
-    i64::try_from(count).unwrap_or(i64::MAX)
-}
-
-fn unsigned(row: &Row, index: usize) -> Result<u64> {
-    column(row, index).map(i64::cast_unsigned)
-}
-
-fn column<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<T> {
-    row.try_get(index).map_err(|error| {
-        let text = format!("the table leaseq_documents has been altered: {error}; restore it");
-        Error::new(ErrorKind::Damaged, text)
-    })
 }

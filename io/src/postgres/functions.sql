@@ -1,7 +1,9 @@
 -- Brings the tables of format 1, new or old, to format 2.
 --
 -- Each call of the store is one of these functions. They carry their own settings and keep their own plans, so the
--- store leaves nothing behind in a session, and works through a pooler in any mode.
+-- store need leave nothing behind in a session, and works through a pooler in any mode.
+--
+-- timeout_ms is null in the application's own transaction, and 0 in a session that has had leaseq_begin for good.
 
 -- They go where the tables are.
 SELECT set_config('search_path', relnamespace::regnamespace::text, true) FROM pg_class WHERE oid = 'leaseq_store'::regclass;
@@ -12,20 +14,20 @@ CREATE FUNCTION leaseq_channel() RETURNS text LANGUAGE sql STABLE AS $$
     SELECT 'leaseq_' || 'leaseq_documents'::regclass::oid
 $$;
 
--- Settings for the rest of a transaction that changes documents. timeout_ms is null in the application's own.
-CREATE FUNCTION leaseq_begin(timeout_ms bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- Settings for changing documents, for the rest of the transaction or else of the session.
+CREATE FUNCTION leaseq_begin(timeout_ms bigint, is_local boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     old text;
 BEGIN
     old := set_config('synchronous_commit',
-        CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, true);
+        CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, is_local);
     IF timeout_ms IS NOT NULL THEN
         -- A write soon gives way to an application's open transaction.
-        old := set_config('lock_timeout', '250ms', true);
+        old := set_config('lock_timeout', '250ms', is_local);
         -- A client that leaves the rows of a take unread must not keep its locks.
-        old := set_config('tcp_user_timeout', timeout_ms::text, true);
+        old := set_config('tcp_user_timeout', timeout_ms::text, is_local);
         -- Only a warning tells that a commit has stopped waiting for its standby.
-        old := set_config('client_min_messages', 'warning', true);
+        old := set_config('client_min_messages', 'warning', is_local);
     END IF;
 END $$;
 
@@ -125,7 +127,9 @@ BEGIN
             RETURN;
         END IF;
     END IF;
-    PERFORM leaseq_begin(timeout_ms);
+    IF timeout_ms IS DISTINCT FROM 0 THEN
+        PERFORM leaseq_begin(timeout_ms, true);
+    END IF;
     SELECT array_agg(r.key), max(r.order_value) INTO chosen, last_order FROM (
         SELECT d.key, d.order_value FROM leaseq_documents d WHERE d.order_value >= first AND d.order_value < beyond
         ORDER BY d.order_value LIMIT most FOR UPDATE SKIP LOCKED) r;
@@ -161,7 +165,9 @@ DECLARE
     new_key text;
     told text;
 BEGIN
-    PERFORM leaseq_begin(timeout_ms);
+    IF timeout_ms IS DISTINCT FROM 0 THEN
+        PERFORM leaseq_begin(timeout_ms, true);
+    END IF;
     untold := '{}';
     FOR i IN 1 .. cardinality(keys) LOOP
         numbers[i] := nextval('leaseq_numbers');
@@ -193,7 +199,9 @@ DECLARE
     topics text[] := '{}';
     told text;
 BEGIN
-    PERFORM leaseq_begin(timeout_ms);
+    IF timeout_ms IS DISTINCT FROM 0 THEN
+        PERFORM leaseq_begin(timeout_ms, true);
+    END IF;
     IF cardinality(keys) = 1 AND versions[1] IS NULL THEN
         DELETE FROM leaseq_documents WHERE key = keys[1] AND version = expected[1];
         RETURN CASE WHEN FOUND THEN untold END;

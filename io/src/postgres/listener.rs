@@ -91,14 +91,13 @@ fn listen(pool: &Pool) -> Result<Option<(Connection, String)>> {
     pool.listener.state().lock().is_in_doubt = false;
     let connection = pool.connect()?;
     let statement = connection.call(async |client| {
-        let rows = client
-            .query_typed("SELECT pg_backend_pid(), 'LISTEN ' || quote_ident(leaseq_channel())", &[])
-            .await?;
-        let Some(row) = rows.first() else { return Ok(None) };
-        if pooler::announced_pid(client).await != Some(row.try_get(0)?) {
+        if !pooler::is_direct(client).await? {
             return Ok(None);
         }
-        let statement: String = row.try_get(1)?;
+        let rows =
+            client.query_typed("SELECT 'LISTEN ' || quote_ident(leaseq_channel())", &[]).await?;
+        let Some(row) = rows.first() else { return Ok(None) };
+        let statement: String = row.try_get(0)?;
         client.batch_execute(&statement).await.map(|()| Some(statement))
     });
     Ok(statement

@@ -12,6 +12,7 @@ pub mod inbox;
 mod listener;
 mod pool;
 mod pooler;
+mod query;
 mod reminder;
 mod schema;
 mod settings;

@@ -15,9 +15,9 @@ use tokio_postgres::config::{LoadBalanceHosts, SslMode, TargetSessionAttrs};
 use super::address::{Address, Server};
 use super::clutter::Clutter;
 use super::connection::Connection;
-use super::documents::{Effect, Query};
 use super::failure::{Failure, bad_url};
 use super::listener::Listener;
+use super::query::{Effect, Query};
 use super::reminder::Reminders;
 use super::schema::{self, FORMAT};
 use super::store::PostgresOptions;
@@ -173,7 +173,7 @@ impl Pool {
     fn check_format(&self, connection: Connection) -> Result<Connection> {
         let found = connection.call(schema::format).map_err(|it| self.explain("use", &it))?;
         let (kind, why) = match found {
-            Some(FORMAT) => return Ok(connection),
+            Some(FORMAT) => return connection.made_own().map_err(|it| self.explain("use", &it)),
             Some(newer) if newer > FORMAT => (
                 ErrorKind::NewerFormat,
                 format!(

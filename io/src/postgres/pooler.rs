@@ -9,16 +9,23 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio_postgres::Client;
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
+use tokio_postgres::{Client, Error};
 
 /// It agrees to TLS, and then does without.
 struct Tape<'a>(&'a mut Vec<u8>);
 
 struct NoHandshake;
 
+/// Whether the session is the client's alone.
+pub(super) async fn is_direct(client: &Client) -> Result<bool, Error> {
+    let rows = client.query_typed("SELECT pg_backend_pid()", &[]).await?;
+    let backend = rows.first().map(|row| row.try_get(0)).transpose()?;
+    Ok(backend.is_some() && backend == announced_pid(client).await)
+}
+
 /// Nothing is sent.
-pub(super) async fn announced_pid(client: &Client) -> Option<i32> {
+async fn announced_pid(client: &Client) -> Option<i32> {
     let mut written = Vec::new();
     client.cancel_token().cancel_query_raw(Tape(&mut written), NoHandshake).await.ok()?;
     // The request ends with the id and a secret, of four bytes each.

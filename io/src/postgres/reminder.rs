@@ -7,8 +7,8 @@ use std::{mem, thread};
 
 use leaseq::internal::{Mutex, PerProcess, spawn};
 
-use super::documents::Query;
 use super::pool::Pool;
+use super::query::Query;
 
 const PAUSE: Duration = Duration::from_millis(100);
 

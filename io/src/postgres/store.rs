@@ -13,8 +13,9 @@ use leaseq::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
 
 use super::address::Address;
-use super::documents::{Documents, Effect, Query};
+use super::documents::Documents;
 use super::pool::Pool;
+use super::query::{Effect, Query};
 use super::{listener, reminder, vacuum};
 
 const MAX_CONNECTIONS: usize = 1000;

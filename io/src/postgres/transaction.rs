@@ -8,8 +8,9 @@ use leaseq::{DocumentQueue, Enqueued, Error, ErrorKind, Message, Result};
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 
-use super::documents::{Documents, Query};
+use super::documents::Documents;
 use super::failure::Failure;
+use super::query::Query;
 use super::store::PostgresStore;
 
 /// Stores messages if and when `transaction` commits. Its `search_path` must lead to the tables of

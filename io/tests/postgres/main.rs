@@ -8,6 +8,8 @@ mod inbox;
 #[cfg(feature = "cli")]
 mod libpq;
 mod pooler;
+#[path = "../../../core/tests/second_format/mod.rs"]
+mod second_format;
 mod store;
 mod tls;
 mod transaction;

@@ -53,6 +53,21 @@ fn the_first_format_opens_as_a_new_store_does() {
 
 #[test]
 #[ignore = "needs a server"]
+fn the_second_format_opens_as_a_new_store_does() {
+    let (old, new) = (Schema::new(), Schema::new());
+    old.connect().batch_execute(include_str!("format-2.sql")).unwrap();
+    crate::second_format::fill(&DocumentQueue::new(new.store()).clock(ManualClock::new()));
+    for schema in [new, old] {
+        let clock = ManualClock::new();
+        crate::second_format::check(
+            &DocumentQueue::new(schema.store()).clock(clock.clone()),
+            &clock,
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn a_newer_format_is_refused_untouched() {
     let schema = Schema::new();
     let newer = "CREATE TABLE leaseq_store AS SELECT 3 AS format";
