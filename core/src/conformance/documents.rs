@@ -8,8 +8,8 @@ use super::case::{Outcome, Stop};
 use super::report::Report;
 use super::threads::race;
 use crate::document::{
-    Answers, Bodies, Change, Document, DocumentStore, Index, Reads, Scan, Stamp, Taken, Tally,
-    Timers, Unnumbered,
+    Answers, Bodies, Change, Document, DocumentStore, Index, Most, Reads, Scan, Stamp, Taken,
+    Tally, Timers, Unnumbered,
 };
 use crate::error::Result;
 
@@ -26,6 +26,7 @@ cases![
     read_answers_as_its_parts_would,
     take_stamps_the_first_documents_of_its_range,
     take_gives_way_to_timers_that_are_due,
+    take_keeps_to_its_bytes,
     append_numbers_documents_in_their_order,
     large_write_is_applied_whole,
     numbers_rise_and_never_repeat,
@@ -272,7 +273,7 @@ fn take_gives_way_to_timers_that_are_due(c: &Namespace<'_>) -> Outcome {
         let [first, beyond, now, end] = ["1", "5", now, "9"].map(|name| c.at(name));
         c.store.take_unless_due(
             &first..&beyond,
-            9,
+            Most { documents: 9, bytes: None },
             &stamp,
             Timers { due: &beyond..&now, later: &now..&end, limit: 2 },
         )
@@ -284,6 +285,23 @@ fn take_gives_way_to_timers_that_are_due(c: &Namespace<'_>) -> Outcome {
         Taken::Documents(vec![Document { stamp: stamp.clone(), ..c.document("a", "3") }])
     );
     expect!([Taken::Documents(Vec::new()), Taken::Empty(Some(c.at("6")))].contains(&take("6")?));
+    Ok(())
+}
+
+fn take_keeps_to_its_bytes(c: &Namespace<'_>) -> Outcome {
+    let sized = |number: u8| Document {
+        head: vec![0; 10].into(),
+        body: vec![0; 90].into(),
+        ..c.document(&number.to_string(), &format!("1{number}"))
+    };
+    c.insert((0..9).map(sized))?;
+    let [first, beyond, end] = ["1", "5", "9"].map(|name| c.at(name));
+    let timers = Timers { due: &beyond..&end, later: &end..&end, limit: 1 };
+    for (bytes, count) in [(0, 1), (100, 1), (101, 2), (usize::MAX, 4)] {
+        let (most, stamp) = (Most { documents: 4, bytes: Some(bytes) }, c.stamp(2, None, None));
+        let taken = c.store.take_unless_due(&first..&beyond, most, &stamp, timers.clone())?;
+        expect!(matches!(taken, Taken::Documents(taken) if taken.len() == count));
+    }
     Ok(())
 }
 

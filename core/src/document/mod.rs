@@ -13,13 +13,13 @@ mod port;
 pub(crate) mod queue;
 mod reads;
 mod table;
+mod takes;
 
 pub use file::FileStore;
 pub use memory::MemoryStore;
-pub use port::{
-    Bodies, Change, Document, DocumentStore, Index, Stamp, Taken, Tally, Timers, Unnumbered,
-};
+pub use port::{Bodies, Change, Document, DocumentStore, Index, Stamp, Tally, Unnumbered};
 pub use queue::Watcher;
 #[cfg(feature = "testing")]
 pub(crate) use queue::fuzz;
 pub use reads::{Answers, Reads, Scan};
+pub use takes::{Most, Taken, Timers};

@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use super::queue::Watcher;
 use super::reads::{Answers, Reads};
+use super::takes::{Most, Taken, Timers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::DEFAULT_PAYLOAD_BYTES;
 
@@ -120,29 +121,6 @@ pub struct Unnumbered {
     pub is_odd: bool,
 }
 
-/// The timers that [`take_unless_due`](DocumentStore::take_unless_due) looks at.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Timers<'a> {
-    /// A range of [`Index::Timer`].
-    pub due: Range<&'a str>,
-    /// The range that follows it.
-    pub later: Range<&'a str>,
-    /// How many of those that are due to return.
-    pub limit: usize,
-}
-
-/// What [`take_unless_due`](DocumentStore::take_unless_due) has found.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Taken {
-    /// The answer of a `take`. It may be empty.
-    Documents(Vec<Document>),
-    /// Nothing was taken. These are the first documents whose timers are due, in their order and without bodies.
-    Due(Vec<Document>),
-    /// The range is empty, even of documents that other calls are changing. This is the first of the later timers, as
-    /// it was after that was seen.
-    Empty(Option<String>),
-}
-
 impl Unnumbered {
     /// The document under this number.
     pub fn numbered(&self, number: u64) -> Document {
@@ -227,21 +205,22 @@ pub trait DocumentStore {
         Ok(self.write(&changes)?.then_some(numbers))
     }
 
-    /// A scan for timers that are due and, if there is none, a [`take`](Self::take). It need not be atomic. With a
-    /// `limit` of 0 it takes nothing.
+    /// A scan for timers that are due and, if there is none, a [`take`](Self::take). It need not be atomic.
     ///
     /// A store that has to step over very many removed documents may for up to a second look only past what it has seen
     /// already, as long as it finds something there.
     fn take_unless_due(
         &self,
         range: Range<&str>,
-        limit: usize,
+        most: Most,
         stamp: &Stamp,
         timers: Timers<'_>,
     ) -> Result<Taken> {
         match self.scan(Index::Timer, timers.due, timers.limit, Bodies::Without)? {
-            due if due.is_empty() && limit == 0 => Ok(Taken::Documents(due)),
-            due if due.is_empty() => self.take(range, limit, stamp).map(Taken::Documents),
+            due if due.is_empty() && most.documents == 0 => Ok(Taken::Documents(due)),
+            due if due.is_empty() => {
+                self.take(range.clone(), most.count_in(self, range)?, stamp).map(Taken::Documents)
+            }
             due => Ok(Taken::Due(due)),
         }
     }
@@ -310,11 +289,11 @@ macro_rules! forward_through {
             fn take_unless_due(
                 &self,
                 range: Range<&str>,
-                limit: usize,
+                most: Most,
                 stamp: &Stamp,
                 timers: Timers<'_>,
             ) -> Result<Taken> {
-                S::take_unless_due(self, range, limit, stamp, timers)
+                S::take_unless_due(self, range, most, stamp, timers)
             }
             fn time(&self) -> Result<Option<SystemTime>> {
                 S::time(self)

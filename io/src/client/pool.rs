@@ -19,6 +19,7 @@ use crate::tls::explain;
 
 /// Connections beyond these are closed when their call ends.
 const MAX_IDLE: usize = 64;
+const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
 const RECONNECT: Backoff =
     Backoff::exponential(Duration::from_millis(4), Duration::from_millis(500));
 /// A shared directory has its next owner within milliseconds.
@@ -46,7 +47,7 @@ impl Pool {
         let pool = Self {
             endpoint,
             options,
-            idle: IdleConnections::new(MAX_IDLE),
+            idle: IdleConnections::new(MAX_IDLE, MAX_IDLE_TIME),
             is_closed: AtomicBool::new(false),
             features: OnceLock::new(),
         };

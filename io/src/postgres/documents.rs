@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use leaseq::document::{
-    Answers, Bodies, Change, Document, DocumentStore, Index, Reads, Scan, Stamp, Taken, Tally,
-    Timers, Unnumbered,
+    Answers, Bodies, Change, Document, DocumentStore, Index, Most, Reads, Scan, Stamp, Taken,
+    Tally, Timers, Unnumbered,
 };
 use leaseq::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
@@ -21,7 +21,7 @@ const DELETE: &str =
     "DELETE FROM leaseq_documents WHERE key = $1 AND version = $2 RETURNING '{}'::text[]";
 // The functions are in `functions.sql`.
 const READ: &str = "SELECT * FROM leaseq_read($1, $2, $3, $4, $5, $6, $7, $8)";
-const TAKE: &str = "SELECT * FROM leaseq_take($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+const TAKE: &str = "SELECT * FROM leaseq_take($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
 const APPEND: &str = "SELECT * FROM leaseq_append($1, $2, $3, $4, $5, $6, $7, $8)";
 const WRITE: &str = "SELECT untold FROM leaseq_write($1, $2, $3, $4, $5, $6, $7, $8) untold WHERE untold IS NOT NULL";
 
@@ -41,11 +41,16 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> Documents<'_, F> {
     fn take_rows(
         &self,
         range: Range<&str>,
-        limit: usize,
+        most: Most,
         stamp: &Stamp,
         timers: Option<Timers<'_>>,
     ) -> Result<Vec<Row>> {
-        let query = self.change(Effect::Take, TAKE).range(range).count(limit).stamp(stamp);
+        let query = self
+            .change(Effect::Take, TAKE)
+            .range(range)
+            .count(most.documents)
+            .with(Type::INT8, most.bytes.map(bigint))
+            .stamp(stamp);
         let bounds = timers
             .as_ref()
             .map_or([None; 3], |it| [it.due.start, it.due.end, it.later.end].map(Some));
@@ -122,7 +127,7 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<'_, F> {
     }
 
     fn take(&self, range: Range<&str>, limit: usize, stamp: &Stamp) -> Result<Vec<Document>> {
-        documents(self.take_rows(range, limit, stamp, None)?)
+        documents(self.take_rows(range, Most { documents: limit, bytes: None }, stamp, None)?)
     }
 
     fn write(&self, changes: &[Change]) -> Result<bool> {
@@ -168,7 +173,7 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<'_, F> {
     fn take_unless_due(
         &self,
         range: Range<&str>,
-        limit: usize,
+        most: Most,
         stamp: &Stamp,
         timers: Timers<'_>,
     ) -> Result<Taken> {
@@ -176,13 +181,13 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<'_, F> {
         let mut rows = Vec::new();
         if let Some([order, timer]) = &floors {
             let timers = Timers { due: timer..timers.due.end, ..timers.clone() };
-            rows = self.take_rows(order..range.end, limit, stamp, Some(timers))?;
+            rows = self.take_rows(order..range.end, most, stamp, Some(timers))?;
         }
         // Timers must be applied in their order, so those above a floor are not answered alone.
         let is_whole =
             rows.first().is_none_or(|row| column(row, 6).is_ok_and(|kind: &str| kind != "taken"));
         if is_whole {
-            rows = self.take_rows(range.clone(), limit, stamp, Some(timers.clone()))?;
+            rows = self.take_rows(range.clone(), most, stamp, Some(timers.clone()))?;
         }
         if let (Some(clutter), Some(row)) = (self.clutter, rows.first()) {
             match (column(row, 6)?, column(row, 7)?) {
@@ -190,7 +195,7 @@ impl<F: Fn(Query) -> Result<Vec<Row>>> DocumentStore for Documents<'_, F> {
                     let search = match floors.as_ref().filter(|_| !is_whole) {
                         Some([order, _]) => Search::From(order),
                         None => Search::Whole {
-                            passed: unsigned(row, 8)?.saturating_sub(4 * limit as u64),
+                            passed: unsigned(row, 8)?.saturating_sub(5 * most.documents as u64),
                         },
                     };
                     clutter

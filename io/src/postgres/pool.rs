@@ -25,6 +25,9 @@ use super::tls::Tls;
 use super::vacuum::Vacuum;
 use crate::pool::IdleConnections;
 
+/// Longer than the slow poll of a waiting receive, or each would connect anew.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
+
 pub(super) struct Pool {
     pub(super) address: Address,
     tls: Tls,
@@ -50,7 +53,8 @@ impl Pool {
         // new message as a duplicate.
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         let (reply_timeout, permits) = (options.reply_timeout, Semaphore::new(options.connections));
-        let (idle, vacuum) = (IdleConnections::new(options.connections), Vacuum::default());
+        let (idle, vacuum) =
+            (IdleConnections::new(options.connections, MAX_IDLE_TIME), Vacuum::default());
         let pool = Self {
             address,
             tls,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use leaseq::document::{
-    Answers, Bodies, Change, Document, DocumentStore, Index, Reads, Stamp, Taken, Tally, Timers,
-    Unnumbered, Watcher,
+    Answers, Bodies, Change, Document, DocumentStore, Index, Most, Reads, Stamp, Taken, Tally,
+    Timers, Unnumbered, Watcher,
 };
 use leaseq::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
@@ -152,11 +152,11 @@ impl DocumentStore for PostgresStore {
     fn take_unless_due(
         &self,
         range: Range<&str>,
-        limit: usize,
+        most: Most,
         stamp: &Stamp,
         timers: Timers<'_>,
     ) -> Result<Taken> {
-        self.documents().take_unless_due(range, limit, stamp, timers).inspect(|taken| {
+        self.documents().take_unless_due(range, most, stamp, timers).inspect(|taken| {
             if let Taken::Documents(taken) = taken {
                 vacuum::count(&self.0, taken.len());
             }

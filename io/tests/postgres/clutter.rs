@@ -8,7 +8,7 @@ use crate::Schema;
 #[ignore = "needs a server"]
 fn receives_step_over_dead_rows_and_miss_nothing_that_lies_among_them() {
     const DEAD: i64 = 20_000;
-    let (schema, one) = (Schema::new(), || Receive::up_to(1));
+    let schema = Schema::new();
     let (queues, mut client) = (schema.queues(), schema.connect());
     client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1").unwrap();
     for _ in 0..DEAD / 1000 {
@@ -35,7 +35,9 @@ fn receives_step_over_dead_rows_and_miss_nothing_that_lies_among_them() {
             _ => None,
         };
         late.map(|message| queues.enqueue("jobs", message).unwrap());
-        payloads.push(queues.receive("jobs", one()).unwrap().remove(0).payload().clone());
+        let request =
+            if number % 2 == 0 { Receive::up_to(1) } else { Receive::up_to(9).max_bytes(1) };
+        payloads.push(queues.receive("jobs", request).unwrap().remove(0).payload().clone());
     }
     let place = |payload: &str| payloads.iter().position(|it| it == payload).unwrap();
     assert!(place("urgent") < 200 && place("member") < 300 && place("last") > 600, "{payloads:?}");

@@ -119,7 +119,7 @@ BEGIN
         RETURN NEXT;
     END LOOP;
 END $$;
-CREATE FUNCTION leaseq_take(timeout_ms bigint, first text, beyond text, most bigint, new_version bigint, new_order text, new_timer text, first_due text, first_later text, beyond_later text, most_due bigint) RETURNS TABLE(key text, version bigint, order_value text, timer_value text, head bytea, body bytea, kind text, last_order text, entries bigint)
+CREATE FUNCTION leaseq_take(timeout_ms bigint, first text, beyond text, most bigint, most_bytes bigint, new_version bigint, new_order text, new_timer text, first_due text, first_later text, beyond_later text, most_due bigint) RETURNS TABLE(key text, version bigint, order_value text, timer_value text, head bytea, body bytea, kind text, last_order text, entries bigint)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -143,6 +143,14 @@ BEGIN
     END IF;
     IF timeout_ms IS DISTINCT FROM 0 THEN
         PERFORM leaseq_begin(timeout_ms, true);
+    END IF;
+    -- Sized before any row is locked, since other takes would pass over those that this one then left.
+    IF most_bytes IS NOT NULL AND most > 1 THEN
+        SELECT greatest(count(*), 1) INTO most FROM (
+            SELECT sum(r.bytes) OVER (ROWS UNBOUNDED PRECEDING) - r.bytes AS earlier_bytes FROM (
+                SELECT octet_length(d.head) + octet_length(d.body) AS bytes FROM leaseq_documents d
+                WHERE d.order_value >= first AND d.order_value < beyond ORDER BY d.order_value LIMIT most) r) s
+            WHERE s.earlier_bytes < most_bytes;
     END IF;
     SELECT array_agg(r.key), max(r.order_value) INTO chosen, last_order FROM (
         SELECT d.key, d.order_value FROM leaseq_documents d WHERE d.order_value >= first AND d.order_value < beyond

@@ -10,8 +10,9 @@ use super::layout::{IndexRange, TenantLabel};
 use super::message::{LeaseToken, MessageDocument, MessageHead, Phase};
 use crate::api::{Lease, ReceiveParts};
 use crate::clock::{Millis, span_ms};
-use crate::document::port::{Bodies, Document, Index};
+use crate::document::port::Document;
 use crate::document::reads::Reads;
+use crate::document::takes::Most;
 use crate::error::{Error, Result};
 
 impl Call<'_> {
@@ -113,29 +114,14 @@ impl Call<'_> {
         self.edit_taken(taken, edit).map(drop)
     }
 
-    /// How many of the first messages in `ready` the request's `max_bytes` allows. Only a tally tells the
-    /// size of bodies without fetching them, so this halves the batch until its tally fits.
+    /// How many of the first messages in `ready` the request's `max_bytes` allows.
     pub(super) fn count_within_bytes(
         &self,
         ready: &IndexRange,
         request: ReceiveParts<'_>,
     ) -> Result<usize> {
-        let Some(max_bytes) = request.max_bytes.filter(|_| request.count > 1) else {
-            return Ok(request.count);
-        };
-        let mut first =
-            self.store.scan(Index::Order, ready.range(), request.count, Bodies::Without)?;
-        while let [before @ .., last] = &first[..]
-            && let Some(end) = last.stamp.order.as_deref().filter(|_| !before.is_empty())
-        {
-            let head_bytes: usize = before.iter().map(|document| document.head.len()).sum();
-            let body_bytes = self.store.tally(ready.range().start..end)?.body_bytes;
-            if body_bytes + (head_bytes as u64) < max_bytes as u64 {
-                break;
-            }
-            first.truncate(first.len().div_ceil(2));
-        }
-        Ok(first.len().max(1))
+        Most { documents: request.count, bytes: request.max_bytes }
+            .count_in(self.store, ready.range())
     }
 
     /// Gives the leases of a slow take a new deadline.

@@ -9,7 +9,8 @@ use super::overdue::CROWD;
 use super::turns::{End, Front, Round, Wanted};
 use crate::api::{Lease, ReceiveParts};
 use crate::clock::Millis;
-use crate::document::port::{Document, Taken, Timers};
+use crate::document::port::Document;
+use crate::document::takes::{Most, Taken, Timers};
 use crate::error::{Error, Result};
 
 pub(super) enum Received {
@@ -82,7 +83,10 @@ impl Call<'_> {
         let (layout, unnamed, has_limits) =
             (self.layout(), TenantLabel::default(), self.rules().has_limits);
         let (ready, all) = (layout.ready_of(&unnamed), layout.whole(Prefix::DUE));
-        let count = if has_limits { 0 } else { self.count_within_bytes(&ready, request)? };
+        let most = Most {
+            documents: if has_limits { 0 } else { request.count },
+            bytes: request.max_bytes,
+        };
         let (line, token) = (layout.prefix(Prefix::LINE), self.new_token(request));
         let due_end =
             if minds_timers { layout.up_to(Prefix::DUE, now).0.end } else { all.0.start.clone() };
@@ -90,7 +94,7 @@ impl Call<'_> {
         let stamp = MessageDocument::lease_stamp(layout, &unnamed, token);
         let is_in_line =
             |it: &Document| it.stamp.timer.as_ref().is_some_and(|timer| timer.starts_with(&line));
-        Ok(match self.store.take_unless_due(ready.range(), count, &stamp, timers)? {
+        Ok(match self.store.take_unless_due(ready.range(), most, &stamp, timers)? {
             Taken::Documents(_) if has_limits => Look::Switch,
             Taken::Documents(taken) => {
                 Look::Done(Received::of(self.grant_taken(taken, request, now)?))
