@@ -57,13 +57,21 @@ struct Details {
     text: String,
     source: Option<Arc<io::Error>>,
     is_outcome_unknown: bool,
+    /// See [`from_database`].
+    is_from_database: bool,
 }
 
 impl Error {
     /// Makes an error, for a store of your own to return.
     #[cold]
     pub fn new(kind: ErrorKind, text: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, text: text.into(), source: None, is_outcome_unknown: false }))
+        Self(Arc::new(Details {
+            kind,
+            text: text.into(),
+            source: None,
+            is_outcome_unknown: false,
+            is_from_database: false,
+        }))
     }
 
     /// What went wrong.
@@ -92,8 +100,8 @@ impl Error {
             return self;
         }
         let text = format!("{self}; the outcome is unknown, so check before you repeat the call");
-        let (kind, source) = (self.kind(), self.0.source.clone());
-        Self(Arc::new(Details { kind, text, source, is_outcome_unknown: true }))
+        let source = self.0.source.clone();
+        Self(Arc::new(Details { text, source, is_outcome_unknown: true, ..*self.0 }))
     }
 
     #[cold]
@@ -121,6 +129,7 @@ impl Error {
             text,
             source: Some(Arc::new(source)),
             is_outcome_unknown: false,
+            is_from_database: false,
         }))
     }
 }
@@ -130,6 +139,21 @@ impl Error {
 pub fn within(place: impl Display, error: Error) -> Error {
     let (text, source) = (format!("{place}: {error}"), error.0.source.clone());
     Error(Arc::new(Details { text, source, ..*error.0 }))
+}
+
+/// Marks an error as a database's. If it is `Invalid`, the store's login or rights are at fault, and not the call's arguments.
+#[cold]
+pub fn from_database(error: Error) -> Error {
+    let (text, source) = (error.0.text.clone(), error.0.source.clone());
+    Error(Arc::new(Details { text, source, is_from_database: true, ..*error.0 }))
+}
+
+/// The kind that a server tells its client. Told `Invalid` of the server's own login, a producer would give up a good message.
+pub fn kind_for_client(error: &Error) -> ErrorKind {
+    match error.kind() {
+        ErrorKind::Invalid if error.0.is_from_database => ErrorKind::Unavailable,
+        kind => kind,
+    }
 }
 
 impl Display for Error {

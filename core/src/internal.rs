@@ -17,7 +17,7 @@ pub use crate::clock::span_ms;
 use crate::delivery::Record;
 pub use crate::document::file::{has_file_store, read_file_store};
 use crate::error::Result;
-pub use crate::error::within;
+pub use crate::error::{from_database, kind_for_client, within};
 pub use crate::forward::backlog::is_backlog;
 pub use crate::handles::Pipeline;
 use crate::handles::{Engine, EngineOptions};

@@ -92,7 +92,7 @@ impl StoreArgs {
             )),
             Selection::Socket(path) => Ok(self.login.client_options()?.connect_socket(path)?),
             _ => Err(Failure::Usage(format!(
-                "this command needs --dir, --addr or --socket: it does more than every store can, \
+                "this command needs a directory, by --dir or by its server's --addr or --socket, \
                  so it takes no URL from --store or {STORE_VARIABLE}"
             ))),
         }
@@ -107,7 +107,8 @@ impl StoreArgs {
         path.ok_or_else(|| Failure::Usage(format!("{command} needs --dir DIR")))
     }
 
-    /// The store that `serve` is to serve, unless that is a directory by `--dir` or its variable.
+    /// The store that `serve` is to serve, unless that is a directory by `--dir` or its variable. Beside the latter, a server's URL
+    /// is meant for other commands.
     pub(super) fn served_url(&self) -> Outcome<Option<StoreUrl>> {
         let has_directory = self.dir.is_some() || variable::get(DIR_VARIABLE).is_some();
         match (&self.store, variable::get(STORE_VARIABLE)) {
@@ -117,6 +118,13 @@ impl StoreArgs {
             (Some(given), _) => given.url().cloned().map(Some),
             (None, Some(text)) if !has_directory => {
                 UrlArgument::from(text).url().cloned().map(Some)
+            }
+            (None, Some(text))
+                if self.dir.is_none() && !text.as_encoded_bytes().starts_with(b"leaseq") =>
+            {
+                Err(Failure::Usage(format!(
+                    "both {DIR_VARIABLE} and {STORE_VARIABLE} are set; choose with --dir or --store"
+                )))
             }
             (None, None) if !has_directory => {
                 Err(Failure::Usage("serve needs --dir DIR or --store URL".into()))
@@ -183,7 +191,7 @@ pub(super) fn check_exists(url: &StoreUrl) -> Outcome {
         Some(_) if url.is_unstarted() => Failure::Failed(format!("{url} holds no leaseq data")),
         _ => return Ok(()),
     };
-    Err(failure.noting("only declare and apply start a new store"))
+    Err(failure.noting("only serve, declare and apply start a new store"))
 }
 
 /// Refuses a directory that has no log. Opening an engine there would create one, perhaps among another

@@ -84,8 +84,7 @@ pub(crate) async fn render_named(
         Census::Store(_, schedules) => ticks.add_ticks(schedules).await?,
         Census::Away => {}
     }
-    let mut is_up =
-        Family::new("store_up", "1 if the store has answered for this page.", &mut send);
+    let mut is_up = Family::new("store_up", "1 if this page has the database's counts.", &mut send);
     is_up.add(&[], matches!(census, Census::Store(..)).into()).await?;
     is_up.flush().await
 }

@@ -52,7 +52,10 @@ pub(super) fn from_driver(action: &str, url: &StoreUrl, error: &DriverError) -> 
         _ if kind == ErrorKind::Unavailable => "; try again later",
         _ => "",
     };
-    Error::new(kind, format!("cannot {action} {url}: {cause}{advice}"))
+    leaseq::internal::from_database(Error::new(
+        kind,
+        format!("cannot {action} {url}: {cause}{advice}"),
+    ))
 }
 
 pub(super) fn timed_out(action: &str, url: &StoreUrl, limit: Duration) -> Error {

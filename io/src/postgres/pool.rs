@@ -95,6 +95,7 @@ impl Pool {
             self.idle.put(connection);
             Ok(rows)
         })
+        .map_err(leaseq::internal::from_database)
     }
 
     /// Tokio panics if a thread that runs one runtime's tasks drives another.

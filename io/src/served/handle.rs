@@ -89,7 +89,7 @@ impl Served {
         let none = || {
             Error::new(
                 ErrorKind::NoStream,
-                "there is no such stream: this server is over a store, which has none",
+                "there is no such stream: this server is over a database, which has none",
             )
         };
         self.engine().ok_or_else(none)?.stream(name)
@@ -174,6 +174,6 @@ impl Served {
 #[cold]
 pub(super) fn lacks(what: &str) -> Error {
     let text =
-        format!("this server is over a store, which has no {what}; use one over a directory");
+        format!("this server is over a database, which has no {what}; use one over a directory");
     Error::new(ErrorKind::Unsupported, text)
 }

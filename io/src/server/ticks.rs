@@ -10,19 +10,19 @@ use leaseq::internal::Seal;
 
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// The work of a thread, which ends when the sender is dropped. It also logs when the store goes away and comes back.
+/// The work of a thread, which ends when the sender is dropped. It also logs when the store fails, fails in another way, and comes back.
 pub(super) fn keep(store: Arc<dyn QueueStore>) -> (Sender<()>, impl FnOnce() -> io::Result<()>) {
     let (running, has_ended) = mpsc::channel();
     let run = move || {
-        let mut was_away = false;
+        let mut last = None;
         while has_ended.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
-            let outcome = store.tick(Seal);
-            match (&outcome, was_away) {
-                (Err(error), false) => tracing::warn!(%error, "the store does not answer"),
-                (Ok(()), true) => tracing::info!("the store answers again"),
-                _ => {}
+            let error = store.tick(Seal).err().map(|error| error.to_string());
+            match &error {
+                _ if error == last => {}
+                Some(error) => tracing::warn!(%error, "the store does not answer"),
+                None => tracing::info!("the store answers again"),
             }
-            was_away = outcome.is_err();
+            last = error;
         }
         Ok(())
     };

@@ -52,7 +52,7 @@ pub(super) fn explain(action: impl Display, error: &rusqlite::Error) -> Error {
         }
         Some(_) => (ErrorKind::Io, ""),
     };
-    Error::new(kind, format!("cannot {action}: {error}{advice}"))
+    leaseq::internal::from_database(Error::new(kind, format!("cannot {action}: {error}{advice}")))
 }
 
 #[cfg(test)]

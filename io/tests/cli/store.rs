@@ -69,6 +69,8 @@ fn serve_takes_any_store_but_a_server_and_no_option_of_a_directory() {
     let rig = Rig::new();
     rig.run_bare("serve --store file:data --standby").fails(2, "--standby is for a directory");
     rig.run_bare("serve --store leaseq://127.0.0.1:1").fails(2, "another server");
+    let both = [("LEASEQ_DIR", "data"), ("LEASEQ_STORE", "file:other")];
+    Ran::of(rig.bare("serve --listen 127.0.0.1:0").envs(both), b"").fails(2, "both LEASEQ_DIR and");
     assert!(!rig.path("data").exists());
 }
 

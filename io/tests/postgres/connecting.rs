@@ -210,6 +210,16 @@ fn a_role_needs_only_the_documented_rights_and_a_standby_is_unavailable() {
         .batch_execute(&format!("REVOKE DELETE ON leaseq_documents FROM {role}"))
         .unwrap();
     assert_eq!(queues.purge("jobs").unwrap_err().kind(), ErrorKind::Invalid);
+
+    // That is no fault of a server's client.
+    let server =
+        leaseq_io::Server::options().listen(([127, 0, 0, 1], 0).into()).start_over(queues).unwrap();
+    let client = leaseq_io::Client::connect(server.addr().unwrap().to_string()).unwrap();
+    let error = client.purge("jobs").unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Unavailable && error.to_string().contains("permission denied"),
+        "{error:?}"
+    );
 }
 
 /// Passes connections on to the server, and drops its answers while the flag is set.

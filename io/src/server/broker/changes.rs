@@ -177,7 +177,7 @@ impl Changes {
         self.note_put(enqueued)
     }
 
-    /// For a call that names something of an engine, and so cannot come over a store.
+    /// For a call that names something of an engine, and so cannot come over a database.
     #[inline]
     fn pipeline(&mut self) -> Result<&mut Pipeline> {
         self.pipeline

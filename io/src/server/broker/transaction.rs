@@ -180,7 +180,7 @@ impl OpenTransaction {
 }
 
 fn only_puts() -> Refusal {
-    let text = "this server is over a store, where a transaction can only put messages into one queue; \
+    let text = "this server is over a database, where a transaction can only put messages into one queue; \
                 send the rest in a pipeline without MULTI";
     Error::new(ErrorKind::Unsupported, text).into()
 }

@@ -71,7 +71,7 @@ impl Rejection {
 
 impl From<leaseq::Error> for Rejection {
     fn from(error: leaseq::Error) -> Self {
-        let status = match error.kind() {
+        let status = match leaseq::internal::kind_for_client(&error) {
             ErrorKind::Denied => StatusCode::FORBIDDEN,
             ErrorKind::NoQueue | ErrorKind::NoStream => StatusCode::NOT_FOUND,
             ErrorKind::Invalid | ErrorKind::TooLarge | ErrorKind::StalePosition => {

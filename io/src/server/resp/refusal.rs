@@ -44,7 +44,9 @@ pub(super) fn quote(bytes: &[u8]) -> String {
 pub(super) fn encode(out: &mut Encoder, refusal: &Refusal) {
     use Refusal::*;
     let (word, text) = match refusal {
-        Failed(error) => (error_word(error.kind()), &*error_text(error)),
+        Failed(error) => {
+            (error_word(leaseq::internal::kind_for_client(error)), &*error_text(error))
+        }
         Protocol(own) => (own.0, &*own.1),
         Memory(_) => ("UNAVAILABLE", "the server's memory budget has no room; try again later"),
         NotLoggedIn => ("NOAUTH", "authenticate first, with AUTH"),
