@@ -90,10 +90,16 @@ fn damaged_count_of_discards_starts_again() {
 
 #[test]
 fn damaged_declaration_hides_no_other_and_is_mended_by_declaring() {
+    mend_declaration(|head| head.truncate(5));
+    // Its name becomes "j?bs".
+    mend_declaration(|head| head[6] = b'?');
+}
+
+fn mend_declaration(damage: fn(&mut Vec<u8>)) {
     let site = Site::new(|spec| spec);
     site.handle().declare(QueueSpec::new("other")).unwrap();
     site.handle().enqueue(JOBS, "a".into()).unwrap();
-    site.set_head("/queues/jobs", |head| head.truncate(5));
+    site.set_head("/queues/jobs", damage);
     let queues = site.handle();
     let error = queues.stats(JOBS).unwrap_err();
     assert!(error.kind() == ErrorKind::Damaged && error.to_string().contains("declare the queue"));

@@ -14,7 +14,7 @@ use crate::{ErrorKind, ManualClock, Message, Nack, Page, QueueStore, Receive, Re
 const STEPS: usize = 3;
 
 /// Parses a journal, or the body of one of its records, and then makes a few calls on one of its queues,
-/// which the input's hash picks. Every call must end, and either succeed or name a document that it
+/// which the input's hash picks. Every call must end, and either succeed, meet a cap, or name a document that it
 /// cannot read.
 pub fn fuzz_documents(bytes: &[u8]) {
     let Some(mut table) = file::parse(bytes) else { return };
@@ -32,7 +32,10 @@ pub fn fuzz_documents(bytes: &[u8]) {
 fn step(queues: &dyn QueueStore, name: &str, dice: &mut Rng) -> Result<()> {
     match dice.u8(..8) {
         0 => queues
-            .enqueue(name, Message::new("new").group("g").dedupe_key("k").priority(9))
+            .enqueue(
+                name,
+                Message::new("new").group("g").dedupe_key("k").priority(9).replace(dice.bool()),
+            )
             .map(drop),
         1 => queues.stats(name).map(drop),
         2 => queues.dead_letters(name, Page::first(usize::MAX)).map(drop),
@@ -54,7 +57,7 @@ fn step(queues: &dyn QueueStore, name: &str, dice: &mut Rng) -> Result<()> {
 }
 
 fn checked<T>(answer: Result<T>) -> Option<T> {
-    use ErrorKind::{Damaged, NewerFormat, NoQueue};
-    let is_expected = |kind| matches!(kind, Damaged | NewerFormat | NoQueue);
+    use ErrorKind::{Damaged, Full, NewerFormat, NoQueue, TooLarge};
+    let is_expected = |kind| matches!(kind, Damaged | Full | NewerFormat | NoQueue | TooLarge);
     answer.inspect_err(|error| assert!(is_expected(error.kind()), "{error:?}")).ok()
 }

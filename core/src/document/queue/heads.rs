@@ -165,7 +165,8 @@ impl Head for Declared {
             };
             limits_epoch = fields.u64()?;
         }
-        set.check().is_ok().then_some(Self { spec: QueueSpec(set), limits_epoch })
+        let spec = QueueSpec(set);
+        spec.check().is_ok().then_some(Self { spec, limits_epoch })
     }
 }
 
