@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use leaseq::worker::Worker;
 use leaseq::{DocumentQueue, Message, QueueSpec, QueueStore, Receive};
 use leaseq_io::postgres::PostgresStore;
@@ -19,6 +19,7 @@ use crate::harness::{Figures, Plan, Round, Row};
 use crate::load::payloads::{BATCH, SMALL};
 use crate::load::stores::{Host, Kind};
 use crate::load::threads::{WAIT_LIMIT, join, together};
+use crate::probes::relay::Relay;
 
 pub(super) const ROWS: &[Row] = &[
     Row {
@@ -273,29 +274,30 @@ fn idle(dir: &Path) -> Result<Plan> {
         .at_most(5.0))
 }
 
-/// Counts the database's transactions, of which each statement is one, for as long as a slow poll takes to come round.
+/// Counts requests for as long as a slow poll takes to come round. The database's own counters would miss the listeners'
+/// pings, since a backend that touches no table does not report.
 fn idle_statements(host: &Host, round: Round<'_>) -> Result<Figures> {
     let (schema, url) = host.make_room()?;
-    let (mut observer, wait) =
-        (Client::connect(&url, NoTls)?, |ms| Duration::from_millis(round.scaled(ms)));
+    let server = url.split(['@', '/']).nth(3).context("the URL has no address")?;
+    let (relay, wait) = (Relay::to(server.parse()?)?, |ms| Duration::from_millis(round.scaled(ms)));
+    let relayed = url.replace(server, &relay.addr.to_string());
     let workers = (0..50)
-        .map(|_| Ok(Worker::new(Arc::new(open(&url)?), QUEUE)))
+        .map(|_| Ok(Worker::new(Arc::new(open(&relayed)?), QUEUE)))
         .collect::<Result<Vec<_>>>()?;
     let stoppers: Vec<_> = workers.iter().map(Worker::stopper).collect();
-    let mut count_after = |pause| -> Result<i64> {
+    let count_after = |pause| {
         thread::sleep(pause);
-        let sql = "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()";
-        Ok(observer.query_one(sql, &[])?.get(0))
+        relay.requests()
     };
     let counts = thread::scope(|scope| {
         let running: Vec<_> =
             workers.into_iter().map(|it| scope.spawn(|| anyhow::Ok(it.run(|_| Ok(()))?))).collect();
-        // A backend reports its counts within ten seconds.
+        // The first pause lets them all connect and begin to listen.
         let counts = [12_000, 90_000].map(|ms| count_after(wait(ms)));
         stoppers.iter().for_each(|it| it.stop());
         running.into_iter().try_for_each(|it| join(it).map(drop)).map(|()| counts)
     });
     let [before, after] = counts?;
-    let rate = (after? - before?) as f64 / wait(90_000).as_secs_f64();
+    let rate = (after - before) as f64 / wait(90_000).as_secs_f64();
     drop_schema(&schema, &url).map(|()| Figures::default().with(STATEMENTS, rate))
 }
