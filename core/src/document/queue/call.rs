@@ -90,11 +90,8 @@ impl Call<'_> {
     }
 
     /// False if it lost a race.
-    pub(super) fn write(&self, mut changes: Vec<Change>) -> Result<bool> {
-        // A database locks rows in the order of the changes. If every writer sorts them by key, no two
-        // writers deadlock.
-        changes.sort_unstable_by(|a, b| a.key().cmp(b.key()));
-        Ok(changes.is_empty() || self.store.write(&changes)?)
+    pub(super) fn write(&self, changes: Vec<Change>) -> Result<bool> {
+        write(self.store, changes)
     }
 
     pub(super) fn retries(&self) -> Retries<'_> {
@@ -102,8 +99,21 @@ impl Call<'_> {
     }
 }
 
+/// False if it lost a race.
+pub(super) fn write(store: &dyn DocumentStore, mut changes: Vec<Change>) -> Result<bool> {
+    // A database locks rows in the order of the changes. If every writer sorts them by key, no two
+    // writers deadlock.
+    changes.sort_unstable_by(|a, b| a.key().cmp(b.key()));
+    Ok(changes.is_empty() || store.write(&changes)?)
+}
+
+/// The answer to each of `scans`, in at most one call.
+pub(super) fn scan_each(store: &dyn DocumentStore, scans: Vec<Scan>) -> Result<Vec<Vec<Document>>> {
+    Ok(read(store, Reads { scans, ..Reads::default() })?.scans)
+}
+
 /// Keys may repeat, and all lists may be empty. The answer has as many scans and tallies as were asked for.
-pub(super) fn read(store: &dyn DocumentStore, mut reads: Reads) -> Result<Answers> {
+fn read(store: &dyn DocumentStore, mut reads: Reads) -> Result<Answers> {
     reads.keys.sort_unstable();
     reads.keys.dedup();
     let asked = (reads.scans.len(), reads.tallies.len());

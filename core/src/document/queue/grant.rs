@@ -4,14 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 
-use super::call::{Call, new_version};
+use super::call::{Call, new_version, scan_each};
 use super::edit::Edit;
 use super::layout::{IndexRange, TenantLabel};
 use super::message::{LeaseToken, MessageDocument, MessageHead, Phase};
 use crate::api::{Lease, ReceiveParts};
 use crate::clock::{Millis, span_ms};
 use crate::document::port::Document;
-use crate::document::reads::Reads;
 use crate::document::takes::Most;
 use crate::error::{Error, Result};
 
@@ -67,7 +66,7 @@ impl Call<'_> {
             .iter()
             .map(|it| IndexRange::whole_document(self.layout().message(it.id)))
             .collect();
-        let found = self.read(Reads { scans, ..Reads::default() })?.scans;
+        let found = scan_each(self.store, scans)?;
         Ok(leased
             .into_iter()
             .zip(found)

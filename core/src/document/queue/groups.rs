@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 
-use super::call::{Call, Fetched, new_version, put};
+use super::call::{Call, Fetched, new_version, put, scan_each};
 use super::edit::{Edit, Transition};
 use super::heads::Group;
 use super::layout::{Id, Layout, Prefix, Rank};
@@ -93,7 +93,7 @@ impl Call<'_> {
                 fetched.get::<Group>(key).is_ok_and(|it| it.1.is_some_and(|group| group.parked > 0))
             });
             let scans = leaving.iter().map(|it| it.1.parked_scan(layout)).collect();
-            answers.scans = self.read(Reads { scans, ..Reads::default() })?.scans;
+            answers.scans = scan_each(self.store, scans)?;
         }
         leaving
             .into_iter()

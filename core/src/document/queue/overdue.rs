@@ -3,11 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use super::call::Call;
+use super::call::{Call, scan_each};
 use super::layout::{IndexRange, Prefix};
 use crate::clock::Millis;
 use crate::document::port::{Document, Index};
-use crate::document::reads::Reads;
 use crate::error::Result;
 use crate::limits::HIGHEST_PRIORITY;
 
@@ -66,7 +65,7 @@ impl Call<'_> {
             IndexRange::only(layout.prefix(Prefix::DELAYED)).first(Index::Order, 1),
             layout.whole(Prefix::SCHEDULE).first(Index::Key, limit),
         ];
-        let answers = self.read(Reads { scans, ..Reads::default() })?.scans;
+        let answers = scan_each(self.store, scans)?;
         let [front, leased, unsorted, schedules] = [0, 1, 2, 3].map(|index| &answers[index]);
         let last = front
             .last()
@@ -77,8 +76,7 @@ impl Call<'_> {
         let lags = 0..=last.as_ref().map_or(HIGHEST_PRIORITY, |last| last.rank().lag);
         let scans =
             lags.map(|lag| layout.delayed_up_to(lag, now).first(Index::Order, limit)).collect();
-        let ended =
-            self.read(Reads { scans, ..Reads::default() })?.scans.into_iter().flatten().take(limit);
+        let ended = scan_each(self.store, scans)?.into_iter().flatten().take(limit);
         let mut chosen: Vec<_> = ended.collect();
         let is_enough = last.is_some() && chosen.len() < limit;
 

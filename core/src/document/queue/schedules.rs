@@ -1,7 +1,7 @@
 //! The schedules of a store, by name. A body never changes, so setting a schedule makes a new document for it, and the
 //! document of its name tells which.
 
-use super::call::{delete, for_each_document, new_version, put, read};
+use super::call::{delete, for_each_document, new_version, put, scan_each, write};
 use super::damage::unless_damaged;
 use super::heads::Head;
 use super::layout::{IndexRange, Prefix, SCHEDULES, TICKS};
@@ -12,7 +12,6 @@ use super::ticks::{Progress, decode_schedule};
 use crate::clock::Millis;
 use crate::document::codec::{Reader, Writer};
 use crate::document::port::{Bodies, Change, Document, Index};
-use crate::document::reads::Reads;
 use crate::error::Result;
 use crate::limits;
 use crate::schedule::{Schedule, Scheduled, record};
@@ -81,9 +80,7 @@ impl Schedules<'_> {
         let mut retries = Retries::new(name);
         loop {
             let (Some(named), old) = self.find(name)? else { return Ok(false) };
-            let mut changes: Vec<_> = old.iter().chain([&named]).map(delete).collect();
-            changes.sort_unstable_by(|a, b| a.key().cmp(b.key()));
-            if self.0.store.write(&changes)? {
+            if write(self.0.store, old.iter().chain([&named]).map(delete).collect())? {
                 return Ok(true);
             }
             retries.lost(1)?;
@@ -104,11 +101,7 @@ impl Schedules<'_> {
             pointer(name).map(|key| scans.extend(key.map(IndexRange::whole_document)))
         })?;
         for page in scans.chunks(PAGE) {
-            for document in read(self.0.store, Reads { scans: page.to_vec(), ..Reads::default() })?
-                .scans
-                .iter()
-                .flatten()
-            {
+            for document in scan_each(self.0.store, page.to_vec())?.iter().flatten() {
                 let Some((schedule, progress)) =
                     unless_damaged(&document.key, decode_schedule(document))?
                 else {
@@ -159,11 +152,7 @@ impl Schedules<'_> {
             return Ok((None, None));
         };
         let scans = self.key_behind(&named)?.into_iter().map(IndexRange::whole_document).collect();
-        let found = read(self.0.store, Reads { scans, ..Reads::default() })?
-            .scans
-            .into_iter()
-            .flatten()
-            .next();
+        let found = scan_each(self.0.store, scans)?.into_iter().flatten().next();
         Ok((Some(named), found))
     }
 

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::call::{CHUNK, Call, Fetched, new_version, put, put_stamped};
+use super::call::{CHUNK, Call, Fetched, new_version, put, put_stamped, scan_each};
 use super::damage::unless_damaged;
 use super::edit::Edit;
 use super::heads::Head;
@@ -19,7 +19,6 @@ use super::layout::{IndexRange, Prefix, TenantLabel};
 use crate::clock::Millis;
 use crate::document::codec::{Reader, Writer};
 use crate::document::port::{Change, Document, Index, Stamp, draw};
-use crate::document::reads::Reads;
 use crate::error::Result;
 use crate::queue::rules::{Credit, PRIORITIES};
 
@@ -189,7 +188,7 @@ impl Call<'_> {
                 .iter()
                 .map(|it| self.layout().ready_of(&it.label).first(Index::Order, 1))
                 .collect();
-            let ready = self.read(Reads { scans, ..Reads::default() })?.scans;
+            let ready = scan_each(self.store, scans)?;
             let idle = tenants.into_iter().zip(ready).filter(|it| it.1.is_empty()).filter_map(
                 |(mut tenant, _)| {
                     tenant.standing.clear_before(PRIORITIES);

@@ -141,9 +141,8 @@ impl ManifestKeeper {
         for declaration in std::mem::take(&mut self.waiting) {
             // Each refusal costs a search for space, so after one nothing new is tried. A change to a
             // queue that exists may draw on the reserve, and may be what makes room.
-            let is_change =
-                matches!(&declaration, Declaration::Queue(spec) if store.spec(spec.name()).is_ok());
-            if refusal.is_some() && !is_change {
+            let is_change = || matches!(&declaration, Declaration::Queue(spec) if store.spec(spec.name()).is_ok());
+            if refusal.is_some() && !is_change() {
                 waiting.push(declaration);
                 continue;
             }
